@@ -1,0 +1,28 @@
+"""Timing and printing, shared by the benchmarks."""
+
+import time
+from collections.abc import Callable, Iterable, Sequence
+
+
+def best_seconds(job: Callable[[], object], repeats: int = 3) -> float:
+    """Return the quickest of a few runs."""
+    times = []
+    for _ in range(repeats):
+        began = time.perf_counter()
+        job()
+        times.append(time.perf_counter() - began)
+    return min(times)
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print a Markdown table, each row as soon as it is measured."""
+
+    def print_row(cells: Iterable[object]) -> None:
+        texts = (f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in cells)
+        print("|", " | ".join(texts), "|", flush=True)
+
+    print_row(header)
+    print_row("---" for _ in header)
+    for row in rows:
+        print_row(row)
+    print()

@@ -1,0 +1,6 @@
+"""Sequential decisions: solve or learn a problem, and know how far the answer is from the best."""
+
+import lazy_loader
+
+# The public names are listed in __init__.pyi, and each loads its module on first use.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

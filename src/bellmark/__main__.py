@@ -1,0 +1,3 @@
+from bellmark.cli.app import main
+
+main()

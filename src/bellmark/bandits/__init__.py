@@ -1,0 +1,1 @@
+"""Choosing among arms: in simulation, in a live system and from logs."""

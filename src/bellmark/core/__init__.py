@@ -1,0 +1,1 @@
+"""What every family shares: the model, objectives, policies, results and errors."""

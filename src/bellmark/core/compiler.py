@@ -1,0 +1,78 @@
+"""Numba's disk cache, keyed on all the source that a compiled function can reach.
+
+Numba alone notices edits only to the file that holds the function, so it would run stale code
+after an upgrade, or after an edit to a rule that is passed in from another file.
+"""
+
+import hashlib
+import logging
+import re
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
+
+_IMPORT_ROOT = Path(__file__).parents[2]
+_OWN_IMPORT = re.compile(rb"^from (bellmark[\w.]*) import", re.MULTILINE)
+
+
+def cached_dispatcher(function: Callable[..., Any], **options: Any) -> Any:
+    dispatcher = numba.njit(function, nogil=True, error_model="numpy", **options)
+    with suppress(RuntimeError):  # With nowhere to write, each process compiles for itself.
+        dispatcher._cache = _SourceKeyedCache(function)
+    return dispatcher
+
+
+class _SourceKeyedCache(FunctionCache):  # type: ignore[misc]
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        # Numba would import its whole compiler here, half a second that loading does not need.
+        rtsys.initialize(context)
+        loaded = self._load_overload(signature, context)
+        if loaded is None:
+            _announce_compiling()
+        return loaded
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        with suppress(OSError):  # A full disk costs the next run time, not this run its answer.
+            super().save_overload(signature, result)
+
+    def _index_key(self, signature: Any, codegen: Any) -> Any:
+        modules = [self._py_func.__module__, *_record_modules(signature)]
+        files = [getattr(sys.modules.get(module), "__file__", None) for module in modules]
+        digests = tuple(_source_digest(Path(file)) for file in files if file)
+        # As text, so that reading the index never has to import the classes it mentions.
+        return repr((super()._index_key(signature, codegen), digests))
+
+
+@cache
+def _announce_compiling() -> None:
+    logging.getLogger("bellmark").warning("Compiling for this machine. Later runs skip this.")
+
+
+def _record_modules(types: Any) -> Iterator[str]:
+    """Name the modules that define the named tuples among these Numba types, at any depth."""
+    for member in types:
+        if isinstance(member, numba.types.BaseNamedTuple):
+            yield member.instance_class.__module__
+        if isinstance(member, numba.types.BaseTuple):
+            yield from _record_modules(member.types)
+
+
+@cache
+def _source_digest(path: Path) -> str:
+    """Hash a file together with every bellmark module that it imports, however indirectly."""
+    sources: dict[Path, bytes] = {}
+    waiting = [path]
+    while waiting:
+        file = waiting.pop()
+        if file not in sources and file.is_file():
+            sources[file] = file.read_bytes()
+            for module in _OWN_IMPORT.findall(sources[file]):
+                waiting.append(_IMPORT_ROOT / f"{module.decode().replace('.', '/')}.py")
+    return hashlib.sha256(b"".join(sources.values())).hexdigest()

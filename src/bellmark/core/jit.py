@@ -1,0 +1,64 @@
+"""Functions that Numba compiles on first use, without importing Numba before then."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cached_property, update_wrapper
+from typing import Any, TypeVar, cast
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_interpreting = ContextVar("interpreting", default=False)
+
+
+class Kernel:
+    """A function in Numba's subset, callable from Python and from other kernels."""
+
+    def __init__(self, function: Callable[..., Any], **options: Any) -> None:
+        update_wrapper(self, function)
+        self.py_func = function
+        self._options = options
+
+    def __call__(self, *arguments: Any) -> Any:
+        return (self.py_func if _interpreting.get() else self.dispatcher)(*arguments)
+
+    @cached_property
+    def dispatcher(self) -> Any:
+        from bellmark.core.compiler import cached_dispatcher
+
+        return cached_dispatcher(self.py_func, **self._options)
+
+    @property
+    def _numba_type_(self) -> Any:
+        return self.dispatcher._numba_type_
+
+
+def compiled(function: _Function) -> _Function:
+    """Compile a function, keep its machine code on disk, and let it run without the GIL.
+
+    Arithmetic is done exactly as written, and division follows NumPy: it never raises.
+    """
+    return cast(_Function, Kernel(function))
+
+
+def inlined(function: _Function) -> _Function:
+    """Like `compiled`, for a small function whose body belongs inside its callers' loops."""
+    return cast(_Function, Kernel(function, forceinline=True))
+
+
+def vectorised(function: _Function) -> _Function:
+    """Like `compiled`, but sums may be reordered and fused so that they use vector instructions."""
+    return cast(_Function, Kernel(function, fastmath={"reassoc", "contract", "nsz"}))
+
+
+@contextmanager
+def interpreted() -> Iterator[None]:
+    """Run kernels as plain Python, for a one-off job that takes less time than loading Numba."""
+    token = _interpreting.set(True)
+    try:
+        yield
+    finally:
+        _interpreting.reset(token)
+
+
+def is_interpreting() -> bool:
+    return _interpreting.get()

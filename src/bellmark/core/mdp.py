@@ -1,0 +1,70 @@
+"""A finite Markov decision process."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from bellmark.core.arrays import Bools, Floats, Indices
+from bellmark.core.errors import BellmarkError
+from bellmark.core.labels import Label, Labels
+from bellmark.core.objective import Objective
+from bellmark.core.rows import Rows
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class MDP:
+    """An immutable model with labelled states and actions. The `from_*` builders make one."""
+
+    states: Labels
+    actions: Labels  # Every action that is legal somewhere.
+    rows: Rows
+    pair_action: Indices  # [pairs]: each pair's position in `actions`
+    # [outcomes], signed like `rows.reward`. None where rewards depend on the pair alone.
+    outcome_reward: Floats | None = None
+    # How far rounding may have moved any of `rows.reward` from the true mean of its outcomes.
+    reward_error: float = 0.0
+    start: Floats | None = None  # [states]: the chance of starting in each
+    minimize: bool = False
+    objective: Objective | None = None
+    # What a builder knows beyond the numbers, such as a map's layout or a log's counts.
+    notes: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def sign(self) -> float:
+        """The factor that turns the rewards in `rows` into the user's rewards or costs."""
+        return -1.0 if self.minimize else 1.0
+
+    @property
+    def is_terminal(self) -> Bools:
+        terminal: Bools = np.diff(self.rows.first_pair) == 0
+        return terminal
+
+    def pairs_of(self, index: int) -> range:
+        """Return the pairs of the state at this position in `states`."""
+        return range(self.rows.first_pair[index], self.rows.first_pair[index + 1])
+
+    def legal_actions(self, state: Label) -> list[Label]:
+        """Return the actions on offer in a state: none if it is terminal."""
+        pairs = self.pairs_of(self.states.index(state))
+        return [self.actions[self.pair_action[pair]] for pair in pairs]
+
+    def objective_for(
+        self, discount: float | None = None, horizon: int | None = None, average: bool = False
+    ) -> Objective:
+        """Return the objective that a verb was given, or else the model's own."""
+        objective = Objective.given(discount, horizon, average) or self.objective
+        if objective is None:
+            raise BellmarkError(
+                "The problem has no objective. Give a discount (discount=0.95, or 1 for the "
+                "total), a horizon (horizon=100) or average=True. On the command line these are "
+                "--discount, --horizon and --average."
+            )
+        return objective
+
+    def __repr__(self) -> str:
+        return (
+            f"<MDP: {len(self.states):,} states, {len(self.pair_action):,} state-action pairs, "
+            f"{len(self.rows.next_state):,} transitions>"
+        )

@@ -1,0 +1,69 @@
+"""A model's numbers in the form that compiled code reads."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bellmark.core.arrays import Floats, Indices, frozen
+from bellmark.core.jit import inlined
+
+NO_PAIR = np.uint32(2**32 - 1)  # What a policy holds for a terminal state.
+MAX_OUTCOMES = 2**32 - 2
+
+
+class Rows(NamedTuple):
+    """One sparse row of outcomes for each legal (state, action) pair, sorted by state.
+
+    A state with no pairs is terminal, and is worth 0. Every pair has an outcome, and every
+    probability is positive. A row of n outcomes sums to 1 within n * EPSILON; the true model is
+    the one in which each row is divided by its exact sum. A next state may repeat within a row.
+    """
+
+    first_pair: Indices  # [states + 1]: state s owns pairs first_pair[s] to first_pair[s + 1]
+    first_outcome: Indices  # [pairs + 1]: likewise from a pair to its outcomes
+    next_state: Indices  # [outcomes]
+    probability: Floats  # [outcomes]
+    reward: Floats  # [pairs]: the expected reward. Costs are negated, so more is always better.
+
+    @classmethod
+    def of(
+        cls,
+        first_pair: ArrayLike,
+        first_outcome: ArrayLike,
+        next_state: ArrayLike,
+        probability: ArrayLike,
+        reward: ArrayLike,
+    ) -> "Rows":
+        """Take over the arrays, as the one set of types for which kernels are compiled."""
+        return cls(
+            frozen(np.ascontiguousarray(first_pair, np.uint32)),
+            frozen(np.ascontiguousarray(first_outcome, np.uint32)),
+            frozen(np.ascontiguousarray(next_state, np.uint32)),
+            frozen(np.ascontiguousarray(probability, np.float64)),
+            frozen(np.ascontiguousarray(reward, np.float64)),
+        )
+
+    @property
+    def state_count(self) -> int:
+        return len(self.first_pair) - 1
+
+
+@inlined
+def expected_next(rows: Rows, pair: int, values: Floats) -> float:
+    """Return the mean of `values` over where a pair leads."""
+    total = 0.0
+    for outcome in range(rows.first_outcome[pair], rows.first_outcome[pair + 1]):
+        total += rows.probability[outcome] * values[rows.next_state[outcome]]
+    return total
+
+
+@inlined
+def draw_outcome(rows: Rows, pair: int, uniform: float) -> int:
+    """Return the outcome of a pair that a uniform draw from [0, 1) selects."""
+    outcome = int(rows.first_outcome[pair])
+    last = int(rows.first_outcome[pair + 1]) - 1
+    while outcome < last and uniform >= rows.probability[outcome]:
+        uniform -= rows.probability[outcome]
+        outcome += 1
+    return outcome

@@ -1,0 +1,1 @@
+"""Solving and evaluating a known model, with proved error bounds."""

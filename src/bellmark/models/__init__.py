@@ -1,0 +1,1 @@
+"""The ways in: functions, arrays, tables, logs, maps and Gymnasium."""

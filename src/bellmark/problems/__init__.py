@@ -1,0 +1,1 @@
+"""The built-in catalogue, written with the public builders."""

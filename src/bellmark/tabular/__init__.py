@@ -1,0 +1,1 @@
+"""Learning action values and policies from samples, one table entry at a time."""

@@ -1,0 +1,1 @@
+"""What users ask for. Each verb chooses a family and wires it up."""

@@ -1,0 +1,13 @@
+from pathlib import Path
+
+import pytest
+
+SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    """The folder of published data sets, which are not part of the project."""
+    if not SHARED_DATA.is_dir():
+        pytest.skip("the published data sets are not in ../shared/data")
+    return SHARED_DATA
