@@ -26,6 +26,8 @@ class MDP:
     # How far rounding may have moved any of `rows.reward` from the true mean of its outcomes.
     reward_error: float = 0.0
     start: Floats | None = None  # [states]: the chance of starting in each
+    # [states], signed like `rows.reward`: what each pays if a horizon ends there.
+    final_reward: Floats | None = None
     minimize: bool = False
     objective: Objective | None = None
     # What a builder knows beyond the numbers, such as a map's layout or a log's counts.

@@ -1,0 +1,115 @@
+"""A model as its builder found it, and how to tell the user what is wrong with it."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bellmark.core.arrays import Bools, Floats
+from bellmark.core.errors import ModelError, suggestion
+from bellmark.core.labels import Labels
+from bellmark.models.options import SUM_TOLERANCE
+
+Positions = NDArray[np.integer]
+
+
+@dataclass(kw_only=True, slots=True)
+class Draft:
+    """Unchecked rows, one per pair, in any order. Give `reward` or `outcome_reward`."""
+
+    states: Labels
+    actions: Labels
+    state: Positions  # [pairs]
+    action: Positions  # [pairs]
+    first_outcome: Positions  # [pairs + 1]
+    next_state: Positions  # [outcomes]
+    probability: NDArray[Any]  # [outcomes]
+    reward: NDArray[Any] | None = None  # [pairs], in the user's rewards or costs
+    outcome_reward: NDArray[Any] | None = None  # [outcomes], likewise
+    offered: Bools | None = None  # [pairs]: the rest are dropped unread
+    ends: Bools | None = None  # [states]: terminal, besides those in `terminal=`
+    # How far from 1 a row may sum and still be rescaled: for all rows, or [pairs].
+    allowance: float | Floats = SUM_TOLERANCE
+    # The arrays are the user's, to be copied. Otherwise the model takes them over and edits them.
+    borrowed: bool = False
+    locate: Callable[[int], str] | None = None  # From an outcome to where it stands: "a.csv:12".
+    advice: str = "Add the missing outcome or correct the numbers."  # for a sum below 1
+
+    def refuse_row(self, pair: int) -> ModelError:
+        """Explain why a pair's row failed its checks."""
+        first, stop = int(self.first_outcome[pair]), int(self.first_outcome[pair + 1])
+        name = self._name(pair)
+        chances = self.probability[first:stop].tolist()
+        total = sum(chances)
+        for outcome, chance in enumerate(chances, first):
+            if not 0 <= self.next_state[outcome] < len(self.states):
+                return self._error(outcome, f"{name} leads to a state that does not exist.")
+            if not 0 <= chance < math.inf:
+                found = "empty or NaN" if math.isnan(chance) else f"{chance:.12g}"
+                known = sum(chance for chance in chances if not math.isnan(chance))
+                return self._error(
+                    outcome,
+                    f"the probability that {name} leads to {self._next(outcome)} is {found}. "
+                    f"The numbers given sum to {known:.12g}. Each must be from 0 to 1, "
+                    "and they must sum to 1.",
+                )
+        for outcome, chance in enumerate(chances, first):
+            rewards = self.reward if self.outcome_reward is None else self.outcome_reward
+            assert rewards is not None
+            reward = rewards[pair if self.outcome_reward is None else outcome]
+            if chance > 0 and not math.isfinite(reward):
+                return self._error(
+                    outcome,
+                    f"the reward or cost for {name} is {reward}. Give a finite number; "
+                    "to forbid an action, leave it out.",
+                )
+        if not chances:
+            return ModelError(
+                f"There are no outcomes for {name}. Give probabilities that sum to 1, "
+                "leave the action out, or list the state in terminal=."
+            )
+        advice = self.advice if total < 1 else "Remove the extra outcome or correct the numbers."
+        return self._error(
+            first, f"the probabilities for {name} sum to {total:.12g}, not 1. {advice}"
+        )
+
+    def refuse_repeat(self, pair: int) -> ModelError:
+        same = (self.state == self.state[pair]) & (self.action == self.action[pair])
+        one, other = np.flatnonzero(same)[:2]
+        return ModelError(
+            f"The pair of {self._name(pair)} is listed twice, at positions {one} and {other}. "
+            "List each pair once."
+        )
+
+    def refuse_dead_ends(self, dead: Bools) -> ModelError:
+        """Explain that these states have no actions and are not declared terminal."""
+        index, *others = np.flatnonzero(dead).tolist()
+        label = self.states[index]
+        hint = ""
+        if isinstance(label, str):
+            hint = suggestion(label, (self.states[other] for other in np.flatnonzero(~dead)))
+        message = (
+            f"state {label!r} has no actions of its own.{hint} If the process ends there, declare "
+            f"it with terminal=[{label!r}] (on the command line, --terminal)."
+        )
+        if others:
+            shown = ", ".join(repr(self.states[other]) for other in others[:5])
+            rest = f" and {len(others) - 5:,} more" if len(others) > 5 else ""
+            message += f" The same goes for {shown}{rest}."
+        arrivals = np.flatnonzero(self.next_state == index)
+        return self._error(int(arrivals[0]) if len(arrivals) else None, message)
+
+    def _name(self, pair: int) -> str:
+        state, action = self.states[self.state[pair]], self.actions[self.action[pair]]
+        return f"state {state!r}, action {action!r}"
+
+    def _next(self, outcome: int) -> str:
+        return repr(self.states[self.next_state[outcome]])
+
+    def _error(self, outcome: int | None, message: str) -> ModelError:
+        if self.locate is None or outcome is None:
+            return ModelError(message[0].upper() + message[1:])
+        return ModelError(f"{self.locate(outcome)}: {message}")

@@ -1,0 +1,146 @@
+"""The keywords that every builder takes."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from numbers import Real
+from typing import Any, TypedDict
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bellmark.core.arrays import Bools, Floats, frozen
+from bellmark.core.errors import BellmarkError, ModelError, suggestion
+from bellmark.core.labels import Label, Labels
+from bellmark.core.objective import Objective
+
+SUM_TOLERANCE = 1e-6  # Probabilities that sum this near to 1 are rescaled.
+
+FinalReward = Callable[[Label], float] | Mapping[Label, float] | ArrayLike
+
+
+class Options(TypedDict, total=False):
+    """A builder declares `**options: Unpack[Options]`."""
+
+    start: Label | Mapping[Label, float] | None
+    terminal: Label | Iterable[Label] | Callable[[Label], bool] | None
+    minimize: bool
+    discount: float | None
+    horizon: int | None
+    average: bool
+    final_reward: FinalReward | None
+
+
+_USUAL_NAMES = {"gamma": "discount", "beta": "discount", "initial": "start", "goal": "terminal"}
+
+
+def check_options(options: Options) -> Objective | None:
+    """Refuse an unknown keyword or an impossible objective, and return the objective, if any."""
+    for name in options:
+        if name not in Options.__optional_keys__:
+            known = Options.__annotations__
+            hint = suggestion(_USUAL_NAMES.get(name, name), known)
+            hint = hint or f" Every builder takes {', '.join(known)}."
+            raise BellmarkError(f"There is no keyword {name!r}.{hint}")
+    return Objective.given(
+        options.get("discount"), options.get("horizon"), options.get("average", False)
+    )
+
+
+def distinct_labels(kind: str, given: Iterable[Label]) -> Labels:
+    if isinstance(given, range):
+        return Labels(kind, given)
+    if isinstance(given, np.ndarray):
+        given = map(tuple, given.tolist()) if given.ndim == 2 else given.tolist()
+    try:
+        counts = Counter(iter(given))
+    except TypeError as error:
+        raise ModelError(
+            f"{kind}s= must be a sequence of hashable labels, such as numbers, strings and "
+            f"tuples: {error}"
+        ) from error
+    for label, count in counts.items():
+        if count > 1:
+            raise ModelError(f"The {kind} {label!r} is listed twice in {kind}s=. List it once.")
+    return Labels(kind, list(counts))
+
+
+def start_chances(start: Any) -> Mapping[Label, float]:
+    """Return `start=` as probabilities by label, checked but not yet rescaled."""
+    if not isinstance(start, Mapping):
+        if not isinstance(start, Hashable):
+            raise ModelError(
+                f"The start is {start!r}. Give one state, with a tuple in place of a list, "
+                "or a mapping from states to probabilities."
+            )
+        return {start: 1.0}
+    for label, chance in start.items():
+        if not (isinstance(chance, Real) and chance >= 0):
+            raise ModelError(
+                f"The chance of starting in {label!r} is {chance!r}. Give a number from 0 to 1."
+            )
+    total = math.fsum(start.values())
+    if abs(total - 1) > SUM_TOLERANCE:
+        raise ModelError(f"The chances in start= sum to {total:.12g}, not 1. Correct them.")
+    return start
+
+
+def start_distribution(states: Labels, start: Any) -> Floats | None:
+    """Return the chance of starting in each state."""
+    if start is None:
+        return None
+    distribution = np.zeros(len(states))
+    for label, chance in start_chances(start).items():
+        distribution[_position(states, label, "start")] += chance
+    return frozen(distribution / distribution.sum())
+
+
+def terminal_mask(states: Labels, terminal: Any) -> Bools:
+    """Mark the states that `terminal=` declares: one label, several, or those that pass a test."""
+    mask = np.zeros(len(states), bool)
+    if terminal is None:
+        return mask
+    if callable(terminal):
+        return np.fromiter(map(terminal, states), bool, len(states))
+    is_one = isinstance(terminal, str | bytes) or not isinstance(terminal, Iterable)
+    if is_one or (isinstance(terminal, tuple | frozenset) and terminal in states):
+        terminal = [terminal]
+    for label in terminal:
+        if isinstance(label, bool | np.bool_) and not isinstance(states[0], bool):
+            raise ModelError("terminal= takes states, not a mask. Use numpy.flatnonzero(mask).")
+        mask[_position(states, label, "terminal")] = True
+    return mask
+
+
+def final_rewards(states: Labels, final_reward: Any, minimize: bool) -> Floats | None:
+    """Return what each state pays if the horizon ends there, signed like `Rows.reward`."""
+    if final_reward is None:
+        return None
+    if callable(final_reward):
+        final_reward = [final_reward(state) for state in states]
+    elif isinstance(final_reward, Mapping):
+        by_label, final_reward = final_reward, [0.0] * len(states)
+        for label, reward in by_label.items():
+            final_reward[_position(states, label, "final_reward")] = reward
+    elif not isinstance(final_reward, Sequence | Real):
+        final_reward = np.asarray(final_reward)
+    try:
+        rewards = np.broadcast_to(np.asarray(final_reward, np.float64), len(states))
+    except (TypeError, ValueError) as error:
+        raise ModelError(
+            f"final_reward= must give a number for each of the {len(states):,} states, "
+            f"as a function, a mapping or an array: {error}"
+        ) from error
+    for index in np.flatnonzero(~np.isfinite(rewards))[:1]:
+        raise ModelError(
+            f"The final reward of state {states[index]!r} is {rewards[index]}. "
+            "Give a finite number: a large penalty can stand for a state to avoid."
+        )
+    return frozen(0.0 - rewards if minimize else rewards.copy())
+
+
+def _position(states: Labels, label: Label, keyword: str) -> int:
+    try:
+        return states.index(label)
+    except BellmarkError as error:
+        raise ModelError(f"In {keyword}: {error}") from None
