@@ -1,0 +1,64 @@
+"""Columns of cells, and the grid that every kind of source is read into."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol, Self
+
+import numpy as np
+
+from bellmark.core.arrays import Floats, Indices, Integers
+
+
+class Cells(Protocol):
+    """One column. Work on every row is done here; the rest is done once per distinct cell."""
+
+    def __len__(self) -> int: ...
+
+    def take(self, rows: Integers) -> list[Any]:
+        """Return these cells as Python objects."""
+
+    def floats(self) -> Floats:
+        """Return a new array of the plainly written numbers, with NaN for every other cell."""
+
+    def coded(self, others: Sequence[Self]) -> tuple[list[Any], list[Indices]]:
+        """Return the distinct cells of these columns as first met, and each column's positions."""
+
+
+class Grid(NamedTuple):
+    """A header and the columns below it, without empty rows."""
+
+    name: str
+    header: list[str]
+    columns: Sequence[Cells]
+    where: Callable[[int], str]  # from a row to its place in the source, as in "stock.csv:12"
+    is_text: bool
+
+
+class PythonCells:
+    """Cells in a Python sequence. Reading a small file takes less time than importing Polars."""
+
+    def __init__(self, cells: Sequence[Any]) -> None:
+        self._cells = cells
+
+    def __len__(self) -> int:
+        return len(self._cells)
+
+    def take(self, rows: Integers) -> list[Any]:
+        return [self._cells[row] for row in rows.tolist()]
+
+    def floats(self) -> Floats:
+        return np.fromiter(map(_plain_number, self._cells), np.float64, len(self))
+
+    def coded(self, others: Sequence[Self]) -> tuple[list[Any], list[Indices]]:
+        seen: dict[Any, int] = {}
+        codes = [
+            np.array([seen.setdefault(cell, len(seen)) for cell in column._cells], np.uint32)
+            for column in [self, *others]
+        ]
+        return list(seen), codes
+
+
+def _plain_number(cell: Any) -> float:
+    try:
+        return float(cell)
+    except (TypeError, ValueError):
+        return np.nan

@@ -1,0 +1,186 @@
+"""A table's columns as labels and numbers, whatever it was saved as."""
+
+import os
+import unicodedata
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bellmark.core.arrays import Bools, Floats, Indices
+from bellmark.core.errors import ModelError, suggestion
+from bellmark.core.labels import Label
+from bellmark.models.reading.cells import Cells, Grid
+from bellmark.models.reading.header import Wanted
+from bellmark.models.reading.numerals import AmbiguousNumberError, decimal_marks, parse_number
+from bellmark.models.reading.text import text_grid
+
+Source = Any  # A path, or a Polars or pandas frame.
+
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+PARQUET_SUFFIXES = (".parquet", ".pq")
+_FLAGS = dict.fromkeys(["true", "t", "yes", "y", "1", "1.0"], True) | dict.fromkeys(
+    ["false", "f", "no", "n", "0", "0.0", "none"], False
+)
+_SAMPLE_ROWS = 1_000
+
+
+def read_table(
+    source: Source,
+    required: Sequence[str],
+    optional: Sequence[str] = (),
+    *,
+    numeric: Sequence[str] = (),
+    aliases: Mapping[str, Sequence[str]] | None = None,
+    columns: Mapping[str, str] | None = None,
+) -> "Table":
+    """Read a table that has the `required` columns, and at least one row.
+
+    A name also matches its `aliases`, in order of preference, whatever their case and spacing.
+    `columns` holds the user's own heading for a name. The `numeric` columns together decide
+    whether 1,234 is about one or about a thousand.
+    """
+    wanted = Wanted.of(required, optional, aliases or {}, columns or {})
+    grid = _read_grid(source, wanted)
+    table = Table(grid, wanted.positions(grid.header, grid.name), numeric)
+    if not len(table):
+        raise ModelError(f"{grid.name} has a header but no rows.")
+    return table
+
+
+class Table:
+    """Columns, asked for by the names given to `read_table` or by their own headings."""
+
+    def __init__(self, grid: Grid, positions: Mapping[str, int], numeric: Sequence[str]) -> None:
+        self.name = grid.name
+        self.where = grid.where
+        self.is_text = grid.is_text
+        self.other_headings = {
+            heading.strip(): at
+            for at, heading in enumerate(grid.header)
+            if heading.strip() and at not in positions.values()
+        }
+        self._grid = grid
+        self._positions = {**self.other_headings, **positions}
+        self._numeric = [name for name in numeric if name in positions]
+
+    def __len__(self) -> int:
+        return len(self._grid.columns[0]) if self._grid.columns else 0
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._positions
+
+    def cell(self, name: str, row: int) -> Any:
+        """Return one cell, or None if it is empty."""
+        return self._tidy(self._column(name).take(np.array([row])))[0]
+
+    def labels(self, *names: str, allow_empty: bool = False) -> tuple[list[Label], list[Indices]]:
+        """Return the distinct labels of these columns as first met, and each column's positions.
+
+        Labels in a file are text, without the spaces around it. Those of a frame keep their
+        types. An empty cell is refused, or with `allow_empty` is the label None.
+        """
+        first, *others = map(self._column, names)
+        cells, codes = first.coded(others)
+        labels = self._tidy(cells)
+        if labels != cells:
+            merged: dict[Label, int] = {}
+            moved = np.array([merged.setdefault(label, len(merged)) for label in labels], np.uint32)
+            labels, codes = list(merged), [moved[column] for column in codes]
+        if not allow_empty and None in labels:
+            for name, column in zip(names, codes, strict=True):
+                self.refuse_empty(name, column == labels.index(None))
+        return labels, codes
+
+    def numbers(self, name: str, *, finite: bool = True) -> Floats:
+        """Return a column of numbers. Without `finite`, an empty cell is NaN and inf may occur."""
+        column = self._column(name)
+        numbers = column.floats()
+        unusual = np.isnan(numbers)
+        if self.is_text and "," in self._marks:
+            unusual |= numbers % 1 != 0  # Beside decimal commas, 1.234 may mean 1234.
+        rows = np.flatnonzero(unusual)
+        parsed: dict[Any, float] = {}
+        for row, cell in zip(rows.tolist(), column.take(rows), strict=True):
+            if cell not in parsed:
+                parsed[cell] = self._number(cell, name, row)
+            numbers[row] = parsed[cell]
+        if finite and not np.isfinite(numbers).all():
+            row = int(np.isfinite(numbers).argmin())
+            cell = self.cell(name, row)
+            found = "empty" if cell is None else repr(cell)
+            raise ModelError(f"{self.where(row)}: the {name} is {found}. Write a finite number.")
+        return numbers
+
+    def flags(self, name: str) -> Bools:
+        """Return a column of true and false, yes and no, or 1 and 0. An empty cell is false."""
+        labels, (codes,) = self.labels(name, allow_empty=True)
+        flags = [_FLAGS.get(str(label).casefold()) for label in labels]
+        if None in flags:
+            code = flags.index(None)
+            raise ModelError(
+                f"{self.where(int((codes == code).argmax()))}: {name} is {labels[code]!r}. "
+                "Write true or false, yes or no, or 1 or 0."
+            )
+        return np.array(flags)[codes]
+
+    def refuse_empty(self, name: str, empty: Bools) -> None:
+        if empty.any():
+            raise ModelError(
+                f"{self.where(int(empty.argmax()))}: the {name} is empty. "
+                "Fill it in, or remove the row if it is a note or a total."
+            )
+
+    def _column(self, name: str) -> Cells:
+        if name not in self:
+            hint = suggestion(name, self._positions)
+            raise ModelError(f"{self.name}: there is no column {name!r}.{hint}")
+        return self._grid.columns[self._positions[name]]
+
+    def _tidy(self, cells: list[Any]) -> list[Any]:
+        if not self.is_text:
+            return [None if cell == "" or cell != cell else cell for cell in cells]
+        texts = [cell and (cell.strip() or None) or None for cell in cells]
+        if "".join(filter(None, texts)).isascii():
+            return texts
+        # An accent is stored as one character or as two, and looks the same either way.
+        return [text and unicodedata.normalize("NFC", text) for text in texts]
+
+    def _number(self, cell: Any, name: str, row: int) -> float:
+        text = "" if cell is None else str(cell).strip()
+        try:
+            return parse_number(text, self._marks) if text else np.nan
+        except AmbiguousNumberError:
+            problem = "which could have decimals or thousands. Remove thousands marks, and write "
+            problem += "decimals with one mark throughout or with a fourth digit."
+        except ValueError:
+            problem = "which is not a number. Write it like 0.25, 1/4 or 25%."
+        raise ModelError(f"{self.where(row)}: the {name} is {text!r}, {problem}")
+
+    @cached_property
+    def _marks(self) -> set[str]:
+        sample = np.arange(0, len(self), len(self) // _SAMPLE_ROWS + 1)
+        cells = (cell for name in self._numeric for cell in self._column(name).take(sample))
+        return decimal_marks({cell for cell in cells if isinstance(cell, str)})
+
+
+def _read_grid(source: Source, wanted: Wanted) -> Grid:
+    if not isinstance(source, str | os.PathLike):
+        from bellmark.models.reading.frames import frame_grid
+
+        return frame_grid(source)
+    path = Path(source).expanduser()
+    try:
+        if path.suffix.lower() in WORKBOOK_SUFFIXES:
+            from bellmark.models.reading.workbooks import workbook_grid
+
+            return workbook_grid(path, wanted)
+        if path.suffix.lower() in PARQUET_SUFFIXES:
+            from bellmark.models.reading.frames import parquet_grid
+
+            return parquet_grid(path)
+        return text_grid(path, wanted)
+    except OSError as error:
+        raise ModelError(f"{path} cannot be read: {error.strerror or error}.") from None
