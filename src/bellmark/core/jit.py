@@ -37,12 +37,12 @@ def compiled(function: _Function) -> _Function:
 
     Arithmetic is done exactly as written, and division follows NumPy: it never raises.
     """
-    return cast(_Function, Kernel(function))
+    return cast(_Function, Kernel(function, fastmath=False))
 
 
 def inlined(function: _Function) -> _Function:
     """Like `compiled`, for a small function whose body belongs inside its callers' loops."""
-    return cast(_Function, Kernel(function, forceinline=True))
+    return cast(_Function, Kernel(function, fastmath=False, forceinline=True))
 
 
 def vectorised(function: _Function) -> _Function:

@@ -1,0 +1,124 @@
+"""Solving a known model."""
+
+import math
+import warnings
+from dataclasses import replace
+from numbers import Real
+
+from bellmark.core.errors import BellmarkError, ConvergenceWarning, suggestion
+from bellmark.core.mdp import MDP
+from bellmark.core.objective import Objective
+from bellmark.core.solution import Solution
+from bellmark.exact.answer import Answer, Monitor
+from bellmark.exact.discounted import solve_discounted
+
+METHODS = (
+    "auto",
+    "value-iteration",
+    "gauss-seidel",
+    "policy-iteration",
+    "modified-policy-iteration",
+    "linear-program",
+)
+
+
+def solve(
+    mdp: MDP,
+    *,
+    discount: float | None = None,
+    horizon: int | None = None,
+    average: bool = False,
+    tolerance: float | None = None,
+    method: str = "auto",
+    record_values: bool = False,
+) -> Solution:
+    """Find an optimal policy and its values, with a proved bound on their error.
+
+    Args:
+        mdp: The model.
+        discount: Below 1 for a discounted sum, or 1 for the total.
+        horizon: The number of steps to plan for.
+        average: Optimise the long-run average per step. An objective given by any of these
+            three replaces the model's own entirely.
+        tolerance: The largest error allowed in any value, and the most the policy may lose. By
+            default 1e-6, times the largest reward's size where that is below 1.
+        method: Leave on "auto" unless comparing the methods in `METHODS`.
+        record_values: Keep each iteration's values in the history.
+
+    Where float64 cannot prove the tolerance, the solution has the best bound that was proved and
+    `converged` false, and a `ConvergenceWarning` says so.
+    """
+    if not isinstance(mdp, MDP):
+        raise BellmarkError(
+            f"solve takes an MDP, not {type(mdp).__name__}. Build one with from_table, "
+            "from_function, from_arrays or another builder, or take one from problem(name)."
+        )
+    objective = mdp.objective_for(discount, horizon, average)
+    tolerance = default_tolerance(mdp) if tolerance is None else _checked_tolerance(tolerance)
+    with Monitor(tolerance, record_values=record_values) as monitor:
+        answer = _solve_for(objective, mdp, _checked_method(method), monitor)
+    solution = _solution(mdp, objective, answer, monitor)
+    if not solution.converged:
+        warnings.warn(
+            f"Rounding in float64 limits what can be proved for these values: the error bound is "
+            f"{solution.error_bound:.3g}, above the tolerance of {tolerance:.3g}. "
+            "The bound still holds. If it is close enough, ask for a tolerance above it.",
+            ConvergenceWarning,
+            stacklevel=2,
+        )
+    return solution
+
+
+def default_tolerance(mdp: MDP) -> float:
+    rewards = mdp.rows.reward
+    # A sample usually shows a reward of size 1, which spares reading millions.
+    for seen in (rewards[:: len(rewards) // 1000 + 1], rewards):
+        largest = float(abs(seen).max(initial=0.0))
+        if largest >= 1 or len(seen) == len(rewards):
+            break
+    return 1e-6 * min(largest or 1.0, 1.0)
+
+
+def _checked_tolerance(tolerance: float) -> float:
+    if not (isinstance(tolerance, Real) and 0 < float(tolerance) < math.inf):
+        raise BellmarkError(f"The tolerance is {tolerance!r}. Give a number above 0, such as 1e-6.")
+    return float(tolerance)
+
+
+def _checked_method(method: str) -> str:
+    name = str(method).lower().replace("_", "-").replace(" ", "-")
+    if name not in METHODS:
+        raise BellmarkError(
+            f"There is no method {method!r}.{suggestion(method, METHODS)} "
+            f"The methods are {', '.join(METHODS)}."
+        )
+    return name
+
+
+def _solve_for(objective: Objective, mdp: MDP, method: str, monitor: Monitor) -> Answer:
+    return solve_discounted(mdp, objective.discount, method, monitor)
+
+
+def _solution(mdp: MDP, objective: Objective, answer: Answer, monitor: Monitor) -> Solution:
+    solution = Solution(
+        mdp=mdp,
+        objective=objective,
+        values=answer.values,
+        biases=answer.biases,
+        pairs=answer.pairs,
+        error_bound=float(answer.error_bound),
+        tolerance=monitor.tolerance,
+        history=tuple(monitor.history),
+    )
+    if not mdp.minimize:
+        return solution
+    # Subtracting from zero, unlike negating, never gives a cost of -0.0.
+    return replace(
+        solution,
+        values=0.0 - answer.values,
+        biases=None if answer.biases is None else 0.0 - answer.biases,
+        history=tuple(
+            step if step.values is None else step._replace(values=0.0 - step.values)
+            for step in monitor.history
+        ),
+    )
