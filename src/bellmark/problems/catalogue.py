@@ -1,0 +1,83 @@
+"""The built-in problems, by name."""
+
+from collections.abc import Callable
+from importlib import import_module
+from inspect import Parameter, signature
+from typing import Any, NamedTuple
+
+from bellmark.core.errors import BellmarkError, suggestion
+
+
+class Entry(NamedTuple):
+    """Where a problem is defined. Its module loads only when the problem is asked for."""
+
+    module: str
+    summary: str
+
+
+# Each problem is the function of its own name, with underscores for hyphens.
+PROBLEMS = {
+    "maze": Entry("grids", "Nine cells and a prize, small enough to solve by hand."),
+    "gridworld": Entry("grids", "Russell and Norvig's slippery 4 × 3 world."),
+    "treasure": Entry("grids", "A grid drawn as text, with blocks, treasure and danger."),
+    "study": Entry("small", "How many tries it takes to understand."),
+    "hunger": Entry("small", "Eat or don't, when hungry, full or starving."),
+    "office": Entry("small", "A working day as a reward process with no choices."),
+    "recycling-robot": Entry("small", "Search, wait or recharge as the battery runs down."),
+    "cliff": Entry("grids", "Walk along a cliff, by the edge or at a safe distance."),
+    "random-walk": Entry("small", "A walk between two ends, for learning to predict."),
+    "blocking-maze": Entry("grids", "A maze whose gap moves, before or after the change."),
+    "robot": Entry("robot", "Eight moves on a map, with slip and a cost for bumps."),
+    "inventory": Entry("inventory", "Order stock, with a lead time and lost sales."),
+    "replacement": Entry("replacement", "Keep or replace a wearing bus engine."),
+    "queue": Entry("queue", "Admit jobs and set service rates for queues in series."),
+}
+
+
+def problem(name: str, **parameters: Any) -> Any:
+    """Build a problem from the catalogue.
+
+    Besides its own parameters, a problem that is an `MDP` takes the keywords of every builder.
+    An objective given here replaces the problem's own.
+    """
+    from bellmark.core.mdp import MDP
+    from bellmark.models.options import Options
+    from bellmark.problems.parameters import checked
+    from bellmark.problems.restating import restated
+
+    build = _builder(name)
+    declared = signature(build, eval_str=True)
+    own = _own_parameters(build)
+    arguments, options = {}, {}
+    for key, value in parameters.items():
+        if key in own:
+            arguments[key] = checked(f"{name}'s {key}", value, own[key].annotation)
+        elif key in Options.__annotations__ and declared.return_annotation is MDP:
+            options[key] = value
+        else:
+            hint = suggestion(key, own)
+            raise BellmarkError(f"{name} has no parameter {key!r}.{hint} It has {', '.join(own)}.")
+    if not options or "options" in declared.parameters:
+        return build(**arguments, **options)
+    return restated(build(**arguments), **options)
+
+
+def default_parameters(name: str) -> dict[str, Any]:
+    return {key: own.default for key, own in _own_parameters(_builder(name)).items()}
+
+
+def _builder(name: str) -> Callable[..., Any]:
+    listed = str(name).casefold().replace("_", "-")
+    if listed not in PROBLEMS:
+        raise BellmarkError(
+            f"There is no built-in problem {name!r}.{suggestion(name, PROBLEMS)} "
+            f"The problems are {', '.join(PROBLEMS)}."
+        )
+    module = import_module(f"bellmark.problems.{PROBLEMS[listed].module}")
+    build: Callable[..., Any] = getattr(module, listed.replace("-", "_"))
+    return build
+
+
+def _own_parameters(build: Callable[..., Any]) -> dict[str, Parameter]:
+    declared = signature(build, eval_str=True).parameters
+    return {key: own for key, own in declared.items() if own.kind is not Parameter.VAR_KEYWORD}

@@ -1,0 +1,66 @@
+"""The kinds of number that problems take. `problem` checks each argument against its annotation."""
+
+from ast import literal_eval
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import Annotated, Any, get_args, get_origin
+
+from bellmark.core.errors import BellmarkError
+from bellmark.core.settings import checked_count, checked_number
+
+
+class Limits:
+    """A parameter's range: any of `above`, `at_least`, `below` and `at_most`."""
+
+    def __init__(self, **edges: float) -> None:
+        self.edges = edges
+
+
+Chance = Annotated[float, Limits(at_least=0, at_most=1)]
+Number = Annotated[float, Limits()]
+Amount = Annotated[float, Limits(at_least=0)]
+Positive = Annotated[float, Limits(above=0)]
+Count = Annotated[int, Limits(at_least=1)]
+
+MAX_TRANSITIONS = 50_000_000
+
+_SWITCHES = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+
+
+def checked(name: str, value: Any, annotation: Any) -> Any:
+    """Return an argument as its annotated type, reading it from text if need be, or refuse it."""
+    parts = get_args(annotation)
+    if type(None) in parts:
+        return value if value is None or len(parts) > 2 else checked(name, value, parts[0])
+    if annotation is bool:
+        if (switch := _SWITCHES.get(str(value).casefold())) is None:
+            raise BellmarkError(f"{name} is {value!r}. It must be true or false.")
+        return switch
+    if annotation is str and not isinstance(value, str):
+        raise BellmarkError(f"{name} is {value!r}. It must be text.")
+    if get_origin(annotation) is Sequence:
+        value = _read(value)
+        items = [value] if isinstance(value, str) or not isinstance(value, Iterable) else [*value]
+        if not items:
+            raise BellmarkError(f"{name} is empty. Give at least one value.")
+        return tuple(checked(f"A value of {name}", item, parts[0]) for item in items)
+    if get_origin(annotation) is Annotated and isinstance(parts[1], Limits):
+        check = checked_count if parts[0] is int else checked_number
+        return check(name, _read(value), **parts[1].edges)
+    return value
+
+
+def check_size(transitions: int) -> None:
+    """Refuse at once a model that would take minutes and gigabytes to list."""
+    if transitions > MAX_TRANSITIONS:
+        raise BellmarkError(
+            f"These parameters could make more than {MAX_TRANSITIONS:,} transitions, which is the "
+            "limit for a built-in problem. Choose smaller ones."
+        )
+
+
+def _read(value: Any) -> Any:
+    if isinstance(value, str):
+        with suppress(ValueError, SyntaxError):
+            return literal_eval(value)
+    return value

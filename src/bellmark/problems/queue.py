@@ -1,0 +1,65 @@
+"""Admission and service rates for queues in series."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import product
+from typing import Annotated
+
+from bellmark.core.mdp import MDP
+from bellmark.models.functions import from_function
+from bellmark.problems.parameters import Amount, Count, Limits, Positive, check_size
+
+Jobs = tuple[int, ...]  # How many are at each queue.
+Control = tuple[str, *tuple[float, ...]]  # "admit" or "reject", then the rate of each server.
+
+
+def queue(
+    *,
+    queues: Annotated[int, Limits(at_least=1, at_most=4)] = 2,
+    capacity: Count = 15,
+    arrival_rate: Positive = 1,
+    service_rates: Sequence[Amount] = (0.5, 1.0, 1.5, 2.0),
+    holding_cost: Amount = 1,
+    effort_cost: Amount = 2,
+    rejection_cost: Amount = 20,
+) -> MDP:
+    """A job passes through each queue in turn, and waits where it is while the next one is full.
+
+    A step is one tick of a Poisson clock that is fast enough for every event, and it pays the
+    current rate of cost. So the average per step is the cost per unit of time.
+    """
+    check_size(2 * ((capacity + 1) * len(service_rates)) ** queues * (queues + 2))
+    clock = arrival_rate + queues * max(service_rates)
+
+    def outcomes(jobs: Jobs, control: Control) -> Iterator[tuple[float, Jobs, float]]:
+        door, *rates = control
+        events = []
+        cost = holding_cost * sum(jobs) + effort_cost * sum(rate**2 for rate in rates)
+        if door == "admit" and jobs[0] < capacity:
+            events.append((arrival_rate, (jobs[0] + 1, *jobs[1:])))
+        else:
+            cost += rejection_cost * arrival_rate
+        for server, rate in enumerate(rates):
+            after = [*jobs, 0]  # The last place is the way out.
+            after[server] -= 1
+            after[server + 1] += 1
+            if after[server] >= 0 and after[server + 1] <= capacity:
+                events.append((rate, tuple(after[:-1])))
+        for rate, reached in events:
+            yield rate / clock, reached, cost
+        yield max(0, 1 - sum(rate for rate, _ in events) / clock), jobs, cost
+
+    line = from_function(
+        outcomes,
+        actions=list(product(["reject", "admit"], *[dict.fromkeys(service_rates)] * queues)),
+        states=list(product(range(capacity + 1), repeat=queues)),
+        start=(0,) * queues,
+        minimize=True,
+        average=True,
+    )
+    numbers = range(1, queues + 1)
+    names = {
+        "state_parts": [f"jobs at queue {number}" for number in numbers],
+        "action_parts": ["arrivals", *(f"rate of server {number}" for number in numbers)],
+    }
+    return replace(line, notes=names)
