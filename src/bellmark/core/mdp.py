@@ -11,6 +11,7 @@ from bellmark.core.errors import BellmarkError
 from bellmark.core.labels import Label, Labels
 from bellmark.core.objective import Objective
 from bellmark.core.rows import Rows
+from bellmark.core.stages import Stages
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -30,6 +31,8 @@ class MDP:
     final_reward: Floats | None = None
     minimize: bool = False
     objective: Objective | None = None
+    # None unless the model holds only up to its horizon. The fields above are then for time 0.
+    stages: Stages | None = None
     # What a builder knows beyond the numbers, such as a map's layout or a log's counts.
     notes: Mapping[str, Any] = field(default_factory=dict)
 
@@ -42,6 +45,20 @@ class MDP:
     def is_terminal(self) -> Bools:
         terminal: Bools = np.diff(self.rows.first_pair) == 0
         return terminal
+
+    @property
+    def changes_with_time(self) -> bool:
+        return self.stages is not None and len(self.stages.models) > 1
+
+    def at(self, time: int) -> "MDP":
+        """Return the model whose rows apply after `time` steps."""
+        return self if self.stages is None else self.stages.models[self.stages.schedule[time]]
+
+    def covers(self, time: int) -> Bools:
+        """Mark the states whose future is known at a time: at least all that the start reaches."""
+        if self.stages is None or time == len(self.stages.schedule):
+            return np.ones(len(self.states), bool)
+        return self.stages.known_from[self.stages.schedule[time]] <= time
 
     def pairs_of(self, index: int) -> range:
         """Return the pairs of the state at this position in `states`."""
@@ -63,6 +80,14 @@ class MDP:
                 "total), a horizon (horizon=100) or average=True. On the command line these are "
                 "--discount, --horizon and --average."
             )
+        if self.stages is not None:
+            built = len(self.stages.schedule)
+            if objective.horizon is None or objective.horizon > built:
+                raise BellmarkError(
+                    f"The model was built for {built:,} steps and says nothing beyond them, since "
+                    "its functions take `time` or its states had not run out by then. Give a "
+                    f"horizon of at most {built:,}, or pass the new objective to from_function."
+                )
         return objective
 
     def __repr__(self) -> str:

@@ -16,9 +16,9 @@ from bellmark.models.options import (
     SUM_TOLERANCE,
     Options,
     check_options,
-    final_rewards,
     start_distribution,
     terminal_mask,
+    with_final_reward,
 )
 from bellmark.models.tidying import (
     NO_FAULT,
@@ -99,7 +99,7 @@ def assemble(draft: Draft, options: Options, notes: Mapping[str, Any] | None = N
         for rewards in (reward, outcome_reward):
             if rewards is not None:
                 np.subtract(0.0, rewards, out=rewards)  # Plain negation would make -0.0.
-    return MDP(
+    mdp = MDP(
         states=draft.states,
         actions=draft.actions,
         rows=Rows.of(first_pair, first_outcome, next_state[kept], probability[kept], reward),
@@ -107,11 +107,11 @@ def assemble(draft: Draft, options: Options, notes: Mapping[str, Any] | None = N
         outcome_reward=None if outcome_reward is None else frozen(outcome_reward[kept]),
         reward_error=float(reward_error),
         start=start_distribution(draft.states, options.get("start")),
-        final_reward=final_rewards(draft.states, options.get("final_reward"), minimize),
         minimize=minimize,
         objective=objective,
         notes=notes or {},
     )
+    return with_final_reward(mdp, options.get("final_reward"), objective)
 
 
 def assemble_outcomes(

@@ -2,7 +2,8 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from dataclasses import replace
 from numbers import Real
 from typing import Any, TypedDict
 
@@ -12,6 +13,7 @@ from numpy.typing import ArrayLike
 from bellmark.core.arrays import Bools, Floats, frozen
 from bellmark.core.errors import BellmarkError, ModelError, suggestion
 from bellmark.core.labels import Label, Labels
+from bellmark.core.mdp import MDP
 from bellmark.core.objective import Objective
 
 SUM_TOLERANCE = 1e-6  # Probabilities that sum this near to 1 are rescaled.
@@ -112,31 +114,58 @@ def terminal_mask(states: Labels, terminal: Any) -> Bools:
     return mask
 
 
-def final_rewards(states: Labels, final_reward: Any, minimize: bool) -> Floats | None:
-    """Return what each state pays if the horizon ends there, signed like `Rows.reward`."""
+def with_final_reward(
+    mdp: MDP, final_reward: FinalReward | None, objective: Objective | None
+) -> MDP:
+    """Return the model in which each state pays this if the horizon finds the process there."""
     if final_reward is None:
-        return None
-    if callable(final_reward):
-        final_reward = [final_reward(state) for state in states]
-    elif isinstance(final_reward, Mapping):
-        by_label, final_reward = final_reward, [0.0] * len(states)
-        for label, reward in by_label.items():
-            final_reward[_position(states, label, "final_reward")] = reward
-    elif not isinstance(final_reward, Sequence | Real):
-        final_reward = np.asarray(final_reward)
-    try:
-        rewards = np.broadcast_to(np.asarray(final_reward, np.float64), len(states))
-    except (TypeError, ValueError) as error:
-        raise ModelError(
-            f"final_reward= must give a number for each of the {len(states):,} states, "
-            f"as a function, a mapping or an array: {error}"
-        ) from error
-    for index in np.flatnonzero(~np.isfinite(rewards))[:1]:
-        raise ModelError(
-            f"The final reward of state {states[index]!r} is {rewards[index]}. "
-            "Give a finite number: a large penalty can stand for a state to avoid."
+        return mdp
+    if objective is not None and objective.horizon is None:
+        raise BellmarkError("A final reward is paid when a horizon ends. Give horizon= as well.")
+    terminal = mdp.is_terminal if mdp.stages is None else mdp.stages.terminal
+    rewards = _per_state(mdp.states, final_reward, terminal)
+    faulty = np.flatnonzero(~np.isfinite(rewards) | (terminal & (rewards != 0)))
+    if len(faulty):
+        index = faulty[0]
+        remedy = (
+            "A terminal state is worth 0: give it 0, and pay the amount on the step into it."
+            if terminal[index]
+            else "Give a finite number: a large penalty can stand for a state to avoid."
         )
-    return frozen(0.0 - rewards if minimize else rewards.copy())
+        raise ModelError(
+            f"The final reward of state {mdp.states[index]!r} is {rewards[index]:.12g}. {remedy}"
+        )
+    return replace(mdp, final_reward=frozen(mdp.sign * rewards + 0.0))
+
+
+def _per_state(states: Labels, final_reward: Any, terminal: Bools) -> Floats:
+    if isinstance(final_reward, Real):
+        return np.where(terminal, 0.0, float(final_reward))
+    rewards = np.zeros(len(states))
+    if isinstance(final_reward, Mapping):
+        indices = [_position(states, label, "final_reward") for label in final_reward]
+        reward_of = dict(zip(indices, final_reward.values(), strict=True))
+    elif callable(final_reward):
+        reward_of = {}
+        for index, state in enumerate(states):
+            try:
+                reward_of[index] = final_reward(state)
+            except Exception as error:
+                raise ModelError(f"final_reward({state!r}) raised {error!r}.") from error
+    elif np.ndim(final_reward) == 1 and len(final_reward) == len(states):
+        reward_of = dict(enumerate(np.asarray(final_reward).tolist()))
+    else:
+        raise ModelError(
+            "final_reward= must be a function of the state, a mapping from states to numbers, "
+            f"or {len(states):,} numbers in the order of the states."
+        )
+    for index, reward in reward_of.items():
+        if not hasattr(reward, "__float__"):
+            raise ModelError(
+                f"The final reward of state {states[index]!r} is {reward!r}. Give a number."
+            )
+        rewards[index] = reward
+    return rewards
 
 
 def _position(states: Labels, label: Label, keyword: str) -> int:
