@@ -1,0 +1,75 @@
+"""Getting hold of a Gymnasium environment, however the user names it."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from typing import Any, TypeAlias
+
+import gymnasium
+import numpy as np
+
+from bellmark.core.arrays import Bools
+from bellmark.core.errors import BellmarkError
+
+Environment: TypeAlias = gymnasium.Env[Any, Any]
+
+
+def make_environment(name: str, **keywords: Any) -> Environment:
+    """Return `gymnasium.make(name, **keywords)`, or refuse with Gymnasium's reason."""
+    try:
+        return gymnasium.make(name, **keywords)
+    except (gymnasium.error.Error, ImportError, KeyError, TypeError, ValueError) as error:
+        given = f" with {keywords}" if keywords else ""
+        raise BellmarkError(f"Gymnasium cannot make {name!r}{given}: {error}") from error
+
+
+@contextmanager
+def opened(source: object, **keywords: Any) -> Iterator[Environment]:
+    """Provide an environment given itself, its id or a factory. Only one made here is closed."""
+    if isinstance(source, gymnasium.Env):
+        if keywords:
+            raise BellmarkError(
+                f"The environment is already made, so it cannot take {', '.join(keywords)}. "
+                "Pass its id instead, or give these to gymnasium.make."
+            )
+        yield source
+        return
+    made = source
+    if isinstance(source, str):
+        made = make_environment(source, **keywords)
+    elif callable(source):
+        made = source(**keywords)
+    if not isinstance(made, gymnasium.Env):
+        raise BellmarkError(
+            "Expected one Gymnasium environment, its id or a function that makes one, "
+            f"but found {type(made).__name__}."
+        )
+    with closing(made):
+        yield made
+
+
+def layers(env: Environment) -> Iterator[Environment]:
+    """Yield each wrapper from the outermost in, and last the environment itself."""
+    while isinstance(env, gymnasium.Wrapper):
+        yield env
+        env = env.env
+    yield env
+
+
+def name_of(env: Environment) -> str:
+    inner = env.unwrapped
+    return inner.spec.id if inner.spec else type(inner).__name__
+
+
+def time_limit(env: Environment) -> int | None:
+    """Return the number of steps after which an episode is cut off, if there is one."""
+    limits = (vars(layer).get("_max_episode_steps") for layer in layers(env))
+    return min((limit for limit in limits if limit is not None), default=None)
+
+
+def action_mask(env: Environment, info: Mapping[str, Any]) -> Bools | None:
+    """Return which actions are allowed now, by either of the two usual conventions."""
+    if "action_mask" in info:
+        return np.array(info["action_mask"], bool)
+    if env.has_wrapper_attr("action_masks"):
+        return np.array(env.get_wrapper_attr("action_masks")(), bool)
+    return None
