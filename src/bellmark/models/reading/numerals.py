@@ -7,7 +7,7 @@ from decimal import Decimal
 _PLAIN = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d{1,4})?|[-+]?(inf|infinity|nan)", re.I)
 _GROUPED = {
     mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+(?P<decimals>[{other}]\d*)?")
-    for mark, other in [(",", "."), (".", ","), (" '’\u00a0\u202f", ".,")]
+    for mark, other in [(",", "."), (".", ","), (" '\u2019\u00a0\u202f", ".,")]
 }
 _EITHER_WAY = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _SYMBOLS = str.maketrans({"−": "-", "–": "-"} | dict.fromkeys("$€£¥"))

@@ -13,6 +13,7 @@ from bellmark.core.arrays import Bools, Floats, Indices
 from bellmark.core.errors import ModelError, suggestion
 from bellmark.core.labels import Label
 from bellmark.models.reading.cells import Cells, Grid
+from bellmark.models.reading.dates import is_day_first, parse_date
 from bellmark.models.reading.header import Wanted
 from bellmark.models.reading.numerals import AmbiguousNumberError, decimal_marks, parse_number
 from bellmark.models.reading.text import text_grid
@@ -44,7 +45,7 @@ def read_table(
     """
     wanted = Wanted.of(required, optional, aliases or {}, columns or {})
     grid = _read_grid(source, wanted)
-    table = Table(grid, wanted.positions(grid.header, grid.name), numeric)
+    table = Table(grid, wanted, numeric)
     if not len(table):
         raise ModelError(f"{grid.name} has a header but no rows.")
     return table
@@ -53,7 +54,9 @@ def read_table(
 class Table:
     """Columns, asked for by the names given to `read_table` or by their own headings."""
 
-    def __init__(self, grid: Grid, positions: Mapping[str, int], numeric: Sequence[str]) -> None:
+    def __init__(self, grid: Grid, wanted: Wanted, numeric: Sequence[str]) -> None:
+        positions = wanted.positions(grid.header, grid.name)
+        self.chosen = wanted.chosen
         self.name = grid.name
         self.where = grid.where
         self.is_text = grid.is_text
@@ -126,6 +129,34 @@ class Table:
             )
         return np.array(flags)[codes]
 
+    def times(self, name: str) -> Floats:
+        """Return a column of numbers as they are, or one of dates as seconds since 1970."""
+        try:
+            parse_number(str(self.cell(name, 0)))
+        except ValueError:
+            return self._dates(name)
+        return self.numbers(name)
+
+    def _dates(self, name: str) -> Floats:
+        labels, (codes,) = self.labels(name)
+        texts = list(map(str, labels))
+        day_first = is_day_first(texts)
+        if day_first is None:
+            raise ModelError(
+                f"{self.where(0)}: the {name} {texts[0]!r} could begin with the day or the month, "
+                "and no other row shows which. Write dates like 2024-01-31."
+            )
+        seconds = np.empty(len(texts))
+        for code, text in enumerate(texts):
+            try:
+                seconds[code] = parse_date(text, day_first)
+            except ValueError:
+                raise ModelError(
+                    f"{self.where(int((codes == code).argmax()))}: the {name} is {text!r}. "
+                    "Write numbers throughout, or dates like 2024-01-31 or 2024-01-31 14:30."
+                ) from None
+        return seconds[codes]
+
     def refuse_empty(self, name: str, empty: Bools) -> None:
         if empty.any():
             raise ModelError(
@@ -142,7 +173,7 @@ class Table:
     def _tidy(self, cells: list[Any]) -> list[Any]:
         if not self.is_text:
             return [None if cell == "" or cell != cell else cell for cell in cells]
-        texts = [cell and (cell.strip() or None) or None for cell in cells]
+        texts = [(cell or "").strip() or None for cell in cells]
         if "".join(filter(None, texts)).isascii():
             return texts
         # An accent is stored as one character or as two, and looks the same either way.

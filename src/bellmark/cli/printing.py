@@ -1,0 +1,81 @@
+"""What commands print. Plain text, since loading Rich takes longer than a small solve."""
+
+import json
+import math
+import sys
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+from numbers import Real
+from typing import Any
+
+_PLAIN = (str, int, bool, type(None))
+_WIDEST_CELL = 60
+
+
+def print_json(result: Mapping[str, Any]) -> None:
+    """Print strict JSON: keys are text, an infinity is "Infinity" or "-Infinity", NaN is null."""
+    print(json.dumps(_strict(result), allow_nan=False))
+
+
+def print_facts(facts: Mapping[str, object]) -> None:
+    width = max(map(len, facts), default=0)
+    for name, fact in facts.items():
+        print_line(f"{name:<{width}}  {number(fact) if isinstance(fact, float) else fact}")
+
+
+def print_rows(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print aligned columns, with numbers to the right and nothing for None or NaN."""
+    columns = []
+    for heading, *cells in zip(header, *rows, strict=True):
+        texts = [_cell(cell) for cell in [heading, *cells]]
+        width = max(map(_width, texts))
+        is_numeric = any(isinstance(cell, Real) for cell in cells)
+        pads = (" " * (width - _width(text)) for text in texts)
+        columns.append(
+            [
+                pad + text if is_numeric else text + pad
+                for text, pad in zip(texts, pads, strict=True)
+            ]
+        )
+    for line in zip(*columns, strict=True):
+        print_line("  ".join(line).rstrip())
+
+
+def print_line(text: str = "") -> None:
+    """Print text that holds the user's labels, whatever they are and whatever the locale."""
+    encoding = sys.stdout.encoding or "utf-8"
+    print(_visible(text).encode(encoding, "backslashreplace").decode(encoding))
+
+
+def number(value: float, digits: int = 8) -> str:
+    return f"{value + 0.0:.{digits}g}"
+
+
+def _cell(cell: object) -> str:
+    if isinstance(cell, float):
+        return "" if math.isnan(cell) else number(cell)
+    text = "" if cell is None else _visible(str(cell))
+    return text if len(text) <= _WIDEST_CELL else text[: _WIDEST_CELL - 3] + "..."
+
+
+def _visible(text: str) -> str:
+    """Spell out control characters, which a terminal would obey."""
+    return "".join(repr(c)[1:-1] if unicodedata.category(c) == "Cc" else c for c in text)
+
+
+def _width(text: str) -> int:
+    return len(text) + sum(unicodedata.east_asian_width(c) in "WF" for c in text)
+
+
+def _strict(value: Any) -> Any:
+    if type(value) in _PLAIN:
+        return value
+    if isinstance(value, float):
+        if math.isinf(value):
+            return "Infinity" if value > 0 else "-Infinity"
+        return None if math.isnan(value) else value
+    if isinstance(value, Mapping):
+        return {str(key): _strict(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_strict(item) for item in value]
+    return _strict(value.tolist()) if hasattr(value, "tolist") else str(value)

@@ -1,0 +1,68 @@
+"""How close each of a solution's decisions was."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from bellmark.core.arrays import Floats, Integers
+from bellmark.core.policy import NO_ACTION
+from bellmark.core.solution import Solution, Valuation
+
+_CHUNK_OUTCOMES = 1 << 20
+
+
+class RunnersUp(NamedTuple):
+    choices: Integers  # [states]: a position in `actions`, or NO_ACTION where there is no other
+    losses: Floats  # [states]: what taking it once would lose, or NaN
+
+
+def runners_up(solution: Solution, count: int | None = None) -> RunnersUp:
+    """Return the second best action of every state, or of the first `count`."""
+    rows = solution.mdp.rows
+    count = rows.state_count if count is None else min(count, rows.state_count)
+    found = RunnersUp(np.full(count, NO_ACTION), np.full(count, np.nan))
+    outcomes_before = rows.first_outcome[rows.first_pair[: count + 1]]
+    cuts = np.searchsorted(outcomes_before, np.arange(0, outcomes_before[-1], _CHUNK_OUTCOMES))
+    for first, stop in zip(cuts.tolist(), [*cuts[1:].tolist(), count], strict=False):
+        _fill(found, solution, first, stop)
+    return found
+
+
+def _fill(found: RunnersUp, solution: Solution, first: int, stop: int) -> None:
+    mdp = solution.mdp
+    edges = mdp.rows.first_pair[first : stop + 1].astype(np.int64)
+    sizes = np.diff(edges)
+    if not (sizes > 1).any():
+        return
+    states = first + np.flatnonzero(sizes)
+    starts, sizes = edges[:-1][sizes > 0] - edges[0], sizes[sizes > 0]
+    chosen = solution.pairs[states] - edges[0]
+    losses = _losses(solution, first, stop, np.repeat(chosen, sizes))
+    losses[chosen] = np.nan
+    least = np.fmin.reduceat(losses, starts)
+    candidates = np.flatnonzero(losses == np.repeat(least, sizes))
+    contested = ~np.isnan(least)
+    pairs = edges[0] + candidates[np.searchsorted(candidates, starts[contested])]
+    found.choices[states[contested]] = mdp.pair_action[pairs]
+    found.losses[states] = np.maximum(least, 0)
+
+
+def _losses(solution: Solution, first: int, stop: int, chosen: Integers) -> Floats:
+    """Return how much worse each pair is than its state's choice."""
+
+    def shortfalls(valuation: Valuation) -> Floats:
+        values = valuation.mdp.sign * valuation.pair_values(first, stop)
+        with np.errstate(invalid="ignore"):
+            return np.where(values[chosen] == values, 0.0, values[chosen] - values)
+
+    losses = shortfalls(solution)
+    if solution.biases is not None:
+        # A step toward a lower gain loses a little at every later step, so without limit.
+        mdp = solution.mdp
+        unpaid = replace(
+            mdp, rows=mdp.rows._replace(reward=np.broadcast_to(0.0, len(mdp.pair_action)))
+        )
+        gains = Valuation(mdp=unpaid, objective=solution.objective, values=solution.values)
+        losses[shortfalls(gains) > 2 * max(solution.error_bound, solution.tolerance)] = np.inf
+    return losses

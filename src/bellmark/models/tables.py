@@ -1,0 +1,97 @@
+"""A model from a table with one row per outcome."""
+
+from collections.abc import Mapping, Sequence
+from typing import Unpack
+
+import numpy as np
+
+from bellmark.core.arrays import Floats, Indices
+from bellmark.core.errors import ModelError
+from bellmark.core.one_off import interpreted_if
+from bellmark.core.labels import Labels
+from bellmark.core.mdp import MDP
+from bellmark.models.assemble import assemble_outcomes
+from bellmark.models.options import Options, check_options
+from bellmark.models.reading.table import Source, Table, read_table
+
+PAYOFFS = ("reward", "cost")
+ALIASES = {"state": ["idstatefrom"], "action": ["idaction"], "next_state": ["idstateto"]}
+FEW_ROWS = 20_000  # Plain Python assembles this many in less time than Numba takes to load.
+_MOST_ROUNDING = 0.02
+
+
+def from_table(
+    source: Source, *, columns: Mapping[str, str] | None = None, **options: Unpack[Options]
+) -> MDP:
+    """Build a model from a CSV, TSV, Excel or Parquet file, or a Polars or pandas frame.
+
+    The columns are `state`, `action`, `next_state`, `probability`, and `reward` or `cost`.
+    `columns` gives other headings, as in `{"state": "from"}`. Labels in text files and workbooks
+    stay text; those in frames and Parquet keep their types.
+    """
+    check_options(options)
+    table = read_table(
+        source,
+        ["state", "action", "next_state", "probability"],
+        PAYOFFS,
+        numeric=["probability", *PAYOFFS],
+        aliases=ALIASES,
+        columns=columns,
+    )
+    payoff, options["minimize"] = payoff_column(table, options.get("minimize"))
+    states, (state, next_state) = table.labels("state", "next_state")
+    actions, (action,) = table.labels("action")
+    with interpreted_if(len(table) <= FEW_ROWS):
+        return assemble_outcomes(
+            Labels("state", states),
+            Labels("action", actions),
+            state,
+            action,
+            next_state,
+            table.numbers("probability", finite=False),
+            table.numbers(payoff),
+            options,
+            locate=table.where,
+        )
+
+
+def payoff_column(table: Table, minimize: bool | None) -> tuple[str, bool]:
+    """Return the name of the column of rewards or costs, and whether it is to be minimised."""
+    names: Sequence[str] = [name for name in PAYOFFS if name in table.chosen]
+    names = names or [name for name in PAYOFFS if name in table]
+    if len(names) != 1:
+        found = "both a reward and a cost column" if names else "no column 'reward' or 'cost'"
+        raise ModelError(
+            f"{table.name} has {found}. Say which column to use with columns={{'reward': "
+            "'HEADING'} or {'cost': 'HEADING'} (--columns reward=HEADING)."
+        )
+    return names[0], bool(minimize) or names[0] == "cost"
+
+
+def rounding_allowance(probability: Floats, first_outcome: Indices) -> Floats:
+    """Return how far from 1 each pair's probabilities may sum because they were written short.
+
+    They count as rounded at the finest decimal place that any of them uses, from the third on.
+    Fewer decimals are taken as exact, unless the shares are equal: 0.33 three times.
+    """
+    sizes = np.diff(first_outcome)
+    allowance = np.zeros(len(sizes))
+    with np.errstate(invalid="ignore", over="ignore"):
+        off = np.abs(np.add.reduceat(probability, first_outcome[:-1]) - 1) > 1e-9
+        if not off.any():
+            return allowance
+        chances, counts = probability[np.repeat(off, sizes)], sizes[off].astype(np.int64)
+        firsts = np.cumsum(counts) - counts
+        unit = np.full(len(counts), 1e-6)
+        for decimals in range(5, 0, -1):
+            is_short = np.abs(chances.round(decimals) - chances) <= 1e-7 * chances  # float32 too
+            unit[np.logical_and.reduceat(is_short, firsts)] = 10.0**-decimals
+        equal = np.minimum.reduceat(chances, firsts) == np.maximum.reduceat(chances, firsts)
+        above = np.add.reduceat(chances, firsts) > 1
+    # Each is off by half a unit at most, and by that much only upward. Unequal shares are off
+    # in both directions, so a long row is allowed less and a missing outcome is still noticed.
+    units = np.where(above, counts // 2, (counts - 1) // 2)
+    units = np.where(equal, units, np.minimum(units, 2 * np.sqrt(counts)))
+    is_rounded = (unit < 0.005) | ((unit < 0.05) & equal & (counts <= 12))
+    allowance[off] = np.where(is_rounded, np.minimum(units * unit, _MOST_ROUNDING), 0)
+    return allowance

@@ -1,0 +1,65 @@
+"""A problem that the user's own Python file defines: `module.py:name`."""
+
+import sys
+import traceback
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from importlib.machinery import SourceFileLoader
+from importlib.util import module_from_spec, spec_from_file_location
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from bellmark.core.errors import BellmarkError, suggestion
+from bellmark.core.mdp import MDP
+
+
+def load_from_module(path: Path, name: str | None, parameters: Mapping[str, Any]) -> Any:
+    """Run the file and return its `name`, or the result of calling that with `parameters`."""
+    if not path.is_file():
+        raise BellmarkError(f"There is no file {path}.")
+    if not name:
+        raise BellmarkError(f"Say which name in {path} is the problem, as in {path}:model.")
+    with _running(path):
+        names = vars(_imported(path))
+        if name not in names:
+            models = [key for key, value in names.items() if isinstance(value, MDP)]
+            hint = suggestion(name, names) or (f" It has {', '.join(models)}." if models else "")
+            raise BellmarkError(f"{path} does not define {name!r}.{hint}")
+        if callable(names[name]):
+            return names[name](**parameters)
+    if parameters:
+        raise BellmarkError(
+            f"{path}:{name} is already built, so it cannot take {', '.join(parameters)}. "
+            "Name a function that takes these and builds it."
+        )
+    return names[name]
+
+
+def _imported(path: Path) -> ModuleType:
+    # Under its own name where that is free, so that compiled code finds its module in the cache.
+    name = f"{path.stem}_problem" if path.stem in sys.modules else path.stem
+    file = str(path.resolve())
+    spec = spec_from_file_location(name, file, loader=SourceFileLoader(name, file))
+    assert spec is not None and spec.loader is not None
+    module = sys.modules[name] = module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+@contextmanager
+def _running(path: Path) -> Iterator[None]:
+    """Let the file import its neighbours, and report its failure by line."""
+    file = path.resolve()
+    sys.path.append(str(file.parent))
+    try:
+        yield
+    except BellmarkError:
+        raise
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [f":{frame.lineno}" for frame in frames if frame.filename == str(file)]
+        place = f"{path}{lines[-1] if lines else ''}"
+        raise BellmarkError(f"{place}: {type(error).__name__}: {error}") from error
+    finally:
+        sys.path.remove(str(file.parent))

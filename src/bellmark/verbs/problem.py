@@ -1,0 +1,120 @@
+"""From the name of a problem to the problem."""
+
+import os
+import re
+from dataclasses import replace
+from functools import partial
+from inspect import Parameter, signature
+from pathlib import Path
+from typing import Any
+
+from bellmark.core.errors import BellmarkError, suggestion
+from bellmark.core.mdp import MDP
+from bellmark.models.options import Options, start_distribution
+
+_MAP_SUFFIXES = (".map", ".yaml", ".yml", ".maze")
+_IN_MODULE = re.compile(r"(?P<path>.+\.py)(:(?P<name>\w*))?", re.IGNORECASE)
+_GYMNASIUM_ID = re.compile(r"([\w.]+:)?([\w-]+/)?[\w.-]+-v\d+")
+
+
+def open_problem(problem: Any, /, **options: Any) -> Any:
+    """Return what a file, `module.py:name` or a built-in name stands for, built with `options`.
+
+    A Gymnasium id is returned as it is, or as a factory if there are options. Anything but a
+    name or a path is returned as it is.
+    """
+    if not isinstance(problem, str | os.PathLike):
+        return problem
+    name = os.fspath(problem)
+    if match := _IN_MODULE.fullmatch(name):
+        return _from_module(match["path"], match["name"], options)
+    if not Path(name).suffix and isinstance(problem, str):
+        from bellmark.problems import catalogue
+
+        if name in catalogue.PROBLEMS:
+            return catalogue.problem(name, **options)
+    if _GYMNASIUM_ID.fullmatch(name) and not Path(name).is_file():
+        from bellmark.models.environments import make_environment
+
+        return partial(make_environment, name, **options) if options else name
+    path = Path(name).expanduser()
+    if path.suffix or os.path.lexists(path):
+        return _from_file(path, options)
+    raise _unknown(name)
+
+
+def open_model(problem: Any, /, **options: Any) -> MDP:
+    """Like `open_problem`, for work that needs the table of transitions."""
+    if isinstance(problem, str) and _GYMNASIUM_ID.fullmatch(problem) and not Path(problem).exists():
+        opened = problem
+    else:
+        opened, options = open_problem(problem, **options), {}
+    if isinstance(opened, MDP):
+        return opened
+    if not (isinstance(opened, str) or callable(opened) or hasattr(opened, "action_space")):
+        raise BellmarkError(
+            f"{problem} is a {type(opened).__name__}, which has no table of transitions to solve. "
+            "Learn it instead."
+        )
+    from bellmark.models.gymnasium_table import from_gymnasium
+
+    return from_gymnasium(opened, **options)
+
+
+def files_of(problem: str) -> list[Path]:
+    """Return the file that a problem's name refers to, if any, so that no output replaces it."""
+    match = _IN_MODULE.fullmatch(problem)
+    return [Path(match["path"] if match else problem).expanduser()]
+
+
+def _from_file(path: Path, options: dict[str, Any]) -> MDP:
+    build: Any
+    if options.pop("logs", False):
+        from bellmark.models.logs import from_logs as build
+
+        kind = "a log"
+    elif _is_map(path, options):
+        from bellmark.models.maps import from_map as build
+
+        kind = "a map"
+    else:
+        from bellmark.models.tables import from_table as build
+
+        kind = "a table of probabilities (for a log, add --logs)"
+    parameters = signature(build).parameters
+    known = {*Options.__annotations__} | {
+        name for name, found in parameters.items() if found.kind is not Parameter.VAR_KEYWORD
+    }
+    for name in sorted(options.keys() - known):
+        raise BellmarkError(f"{path} is read as {kind}, which has no option {name!r}.")
+    mdp: MDP = build(path, **options)
+    return mdp
+
+
+def _is_map(path: Path, options: dict[str, Any]) -> bool:
+    if path.suffix.lower() != ".txt" or "columns" in options or not os.access(path, os.R_OK):
+        return path.suffix.lower() in _MAP_SUFFIXES
+    with path.open("rb") as file:
+        return b"state" not in file.read(65_536).lower()
+
+
+def _from_module(path: str, name: str | None, options: dict[str, Any]) -> Any:
+    from bellmark.verbs.modules import load_from_module
+
+    start = options.pop("start", None)
+    problem = load_from_module(Path(path).expanduser(), name, options)
+    if start is None:
+        return problem
+    if not isinstance(problem, MDP):
+        raise BellmarkError(f"{path}:{name} is not an MDP, so its start cannot be changed.")
+    return replace(problem, start=start_distribution(problem.states, start))
+
+
+def _unknown(name: str) -> BellmarkError:
+    from bellmark.problems.catalogue import PROBLEMS
+
+    return BellmarkError(
+        f"There is no file or built-in problem {name!r}.{suggestion(name, PROBLEMS)} Give a table "
+        "or map file, module.py:name, a name from `bellmark problems`, or a Gymnasium id with its "
+        "version, such as FrozenLake-v1."
+    )
