@@ -45,6 +45,14 @@ def inlined(function: _Function) -> _Function:
     return cast(_Function, Kernel(function, fastmath=False, forceinline=True))
 
 
+def lean(function: _Function) -> _Function:
+    """Like `compiled`, for a hot loop that neither allocates nor returns an array.
+
+    In return it counts no references, which for records of arrays costs more than the arithmetic.
+    """
+    return cast(_Function, Kernel(function, fastmath=False, _nrt=False))
+
+
 def vectorised(function: _Function) -> _Function:
     """Like `compiled`, but sums may be reordered and fused so that they use vector instructions."""
     return cast(_Function, Kernel(function, fastmath={"reassoc", "contract", "nsz"}))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bellmark.core.arrays import EPSILON, Floats, Indices
-from bellmark.core.jit import compiled, inlined, vectorised
+from bellmark.core.jit import inlined, lean, vectorised
 from bellmark.core.rows import NO_PAIR, Rows, expected_next
 from bellmark.core.threads import in_parallel
 from bellmark.exact.shares import share_states
@@ -87,7 +87,7 @@ def _longest_row(rows: Rows) -> int:
     return longest
 
 
-@compiled
+@lean
 def _compare_and_keep(values: Floats, previous: Floats) -> tuple[float, float]:
     """Return the largest rise over `previous` and the largest size, then overwrite `previous`."""
     rise, size = -math.inf, 0.0
@@ -98,7 +98,7 @@ def _compare_and_keep(values: Floats, previous: Floats) -> tuple[float, float]:
     return rise, size
 
 
-@compiled
+@lean
 def _back_up(
     rows: Rows,
     values: Floats,

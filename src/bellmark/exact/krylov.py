@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bellmark.core.arrays import Floats, Indices
-from bellmark.core.jit import compiled, inlined, vectorised
+from bellmark.core.jit import inlined, lean, vectorised
 from bellmark.core.rows import NO_PAIR, Rows
 
 _LONGEST_SEARCH = 16  # A longer row is not searched for the way back: its entries matter little.
@@ -44,7 +44,7 @@ def factorise(rows: Rows, pairs: Indices, discount: float) -> Factor:
     return factor
 
 
-@compiled
+@lean
 def _count_outcomes(rows: Rows, pairs: Indices) -> int:
     count = 0
     for pair in pairs:
@@ -53,7 +53,7 @@ def _count_outcomes(rows: Rows, pairs: Indices) -> int:
     return count
 
 
-@compiled
+@lean
 def _fill(rows: Rows, pairs: Indices, discount: float, factor: Factor) -> None:
     lower, upper = factor.lower, factor.upper
     below = above = 0
@@ -101,14 +101,14 @@ def _row_product(triangle: Triangle, row: int, start: float, vector: Floats) -> 
     return start
 
 
-@compiled
+@lean
 def _solve_upper(factor: Factor, vector: Floats, out: Floats) -> None:
     for step in range(len(out)):
         row = np.uint32(len(out) - 1 - step)
         out[row] = _row_product(factor.upper, row, vector[row], out)
 
 
-@compiled
+@lean
 def _apply(factor: Factor, vector: Floats, out: Floats, half: Floats) -> None:
     """Multiply by the preconditioned matrix; `half` is scratch."""
     _solve_upper(factor, vector, half)
@@ -127,7 +127,7 @@ def _dot(left: Floats, right: Floats) -> float:
     return total
 
 
-@compiled
+@lean
 def _unprecondition(factor: Factor, residual: Floats) -> float:
     """Return the largest entry of the true residual behind a preconditioned one."""
     largest = 0.0
@@ -137,7 +137,7 @@ def _unprecondition(factor: Factor, residual: Floats) -> float:
     return largest
 
 
-@compiled
+@lean
 def bicgstab(
     factor: Factor, rhs: Floats, target: float, limit: int, solution: Floats, work: Floats
 ) -> tuple[float, int]:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bellmark.core.arrays import Floats, Indices
-from bellmark.core.jit import compiled, is_interpreting
+from bellmark.core.jit import is_interpreting, lean
 from bellmark.core.rows import NO_PAIR, Rows
 from bellmark.exact.krylov import bicgstab, factorise
 
@@ -78,7 +78,7 @@ def policy_matrix(rows: Rows, pairs: Indices) -> "sparse.csr_array":
     return chosen @ pair_matrix(rows)
 
 
-@compiled
+@lean
 def _fill_dense(rows: Rows, pairs: Indices, discount: float, matrix: Floats) -> None:
     for state, pair in enumerate(pairs):
         # Summing what leaves avoids the cancellation in 1 minus the chance of staying.

@@ -5,11 +5,11 @@ import math
 import numpy as np
 
 from bellmark.core.arrays import Floats
-from bellmark.core.jit import compiled
+from bellmark.core.jit import lean
 from bellmark.core.rows import Rows
 
 
-@compiled
+@lean
 def sweep(rows: Rows, discount: float, charge: float, values: Floats, backward: bool) -> float:
     """Update every state in turn, and return the largest change.
 
