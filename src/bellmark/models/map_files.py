@@ -71,7 +71,7 @@ def drawing_rows(text: str, name: str, marks: str, first_line: int = 1) -> list[
     for (number, _), row in zip(lines, rows, strict=True):
         if len(row) < width:
             raise ModelError(
-                f"{name}, line {number}: this row has {len(row)} cells and the longest has {width}. "
+                f"{name}, line {number}: this row has {len(row)} cells and another has {width}. "
                 "Make the rows equal, and draw open ground with dots or with spaces, not both."
             )
     return [row[:width].replace(" ", ".") for row in rows]

@@ -66,15 +66,18 @@ def default_parameters(name: str) -> dict[str, Any]:
     return {key: own.default for key, own in _own_parameters(_builder(name)).items()}
 
 
-def _builder(name: str) -> Callable[..., Any]:
-    listed = str(name).casefold().replace("_", "-")
-    if listed not in PROBLEMS:
+def entry(name: str) -> Entry:
+    if not isinstance(name, str) or name not in PROBLEMS:
         raise BellmarkError(
             f"There is no built-in problem {name!r}.{suggestion(name, PROBLEMS)} "
             f"The problems are {', '.join(PROBLEMS)}."
         )
-    module = import_module(f"bellmark.problems.{PROBLEMS[listed].module}")
-    build: Callable[..., Any] = getattr(module, listed.replace("-", "_"))
+    return PROBLEMS[name]
+
+
+def _builder(name: str) -> Callable[..., Any]:
+    module = import_module(f"bellmark.problems.{entry(name).module}")
+    build: Callable[..., Any] = getattr(module, name.replace("-", "_"))
     return build
 
 
