@@ -125,14 +125,15 @@ def assemble_outcomes(
     options: Options,
     *,
     ends: Bools | None = None,
-    rounding: Floats | None = None,
+    rounding: Callable[[Floats, Indices], Floats] | None = None,
     locate: Callable[[int], str] | None = None,
     notes: Mapping[str, Any] | None = None,
 ) -> MDP:
     """Build a model from columns with one row per outcome, in any order. None is changed.
 
-    `state`, `action` and `next_state` are positions among the labels. `rounding` is how far each
-    probability may be from the number meant. `locate` turns a row into a place: "a.csv:12".
+    `state`, `action` and `next_state` are positions among the labels. `rounding` is given the
+    probabilities grouped by pair and where each pair begins, and says how far from 1 each pair may
+    sum. `locate` turns a row into a place: "a.csv:12".
     """
     state, action = (np.require(column, np.uint32, "CW") for column in (state, action))
     order, first_outcome = _group_outcomes(state, action, len(states), len(actions))
@@ -155,7 +156,7 @@ def assemble_outcomes(
         locate=locate if order is None or locate is None else lambda row: locate(int(order[row])),
     )
     if rounding is not None and len(heads):
-        draft.allowance = SUM_TOLERANCE + np.add.reduceat(grouped(rounding), first_outcome[:-1])
+        draft.allowance = SUM_TOLERANCE + rounding(draft.probability, first_outcome)
     return assemble(draft, options, notes)
 
 
