@@ -50,6 +50,9 @@ class ProblemOptions:
     unit: Annotated[str | None, _option("HEADING", "Log: whose history a row is in.")] = None
     time: Annotated[str | None, _option("HEADING", "Log: what orders a history.")] = None
     min_count: Annotated[int | None, _option("N", "Log: drop pairs seen less often.")] = None
+    drop_unfinished: Annotated[
+        bool, Option("--drop-unfinished", help="Log: drop steps into states where it just stops.")
+    ] = False
     goal: Annotated[list[str] | None, _option("X,Y", "Map: where to go. Repeatable.")] = None
     moves: Annotated[int | None, _option("4|8", "Map: the directions of travel.")] = None
     slip: Annotated[float | None, _option("P", "Map: the chance that a move veers.")] = None

@@ -4,12 +4,16 @@ import json
 import math
 import sys
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from numbers import Real
 from typing import Any
 
 _PLAIN = (str, int, bool, type(None))
 _WIDEST_CELL = 60
+
+
+def number(value: float, digits: int = 8) -> str:
+    return f"{value + 0.0:.{digits}g}"
 
 
 def print_json(result: Mapping[str, Any]) -> None:
@@ -23,11 +27,13 @@ def print_facts(facts: Mapping[str, object]) -> None:
         print_line(f"{name:<{width}}  {number(fact) if isinstance(fact, float) else fact}")
 
 
-def print_rows(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def print_rows(
+    header: Sequence[str], rows: Iterable[Sequence[object]], write: Callable[[float], str] = number
+) -> None:
     """Print aligned columns, with numbers to the right and nothing for None or NaN."""
     columns = []
     for heading, *cells in zip(header, *rows, strict=True):
-        texts = [_cell(cell) for cell in [heading, *cells]]
+        texts = [_cell(cell, write) for cell in [heading, *cells]]
         width = max(map(_width, texts))
         is_numeric = any(isinstance(cell, Real) for cell in cells)
         pads = (" " * (width - _width(text)) for text in texts)
@@ -47,13 +53,9 @@ def print_line(text: str = "") -> None:
     print(_visible(text).encode(encoding, "backslashreplace").decode(encoding))
 
 
-def number(value: float, digits: int = 8) -> str:
-    return f"{value + 0.0:.{digits}g}"
-
-
-def _cell(cell: object) -> str:
+def _cell(cell: object, write: Callable[[float], str]) -> str:
     if isinstance(cell, float):
-        return "" if math.isnan(cell) else number(cell)
+        return "" if math.isnan(cell) else write(cell)
     text = "" if cell is None else _visible(str(cell))
     return text if len(text) <= _WIDEST_CELL else text[: _WIDEST_CELL - 3] + "..."
 

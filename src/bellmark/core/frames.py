@@ -35,7 +35,8 @@ def label_columns(name: str, labels: Labels, positions: Integers | None = None) 
     if not names:
         return [label_column(name, labels, positions)]
     if isinstance(labels.items, np.ndarray):
-        parts = map(pl.Series, names, labels.items.T.astype(np.int64, order="C"))
+        widest = np.result_type(labels.items.dtype, np.int64)
+        parts = map(pl.Series, names, labels.items.T.astype(widest, order="C"))
     else:
         parts = map(_series, names, zip(*labels, strict=True))
     return [_gathered(part, positions) for part in parts]

@@ -110,11 +110,8 @@ class Table:
             if cell not in parsed:
                 parsed[cell] = self._number(cell, name, row)
             numbers[row] = parsed[cell]
-        if finite and not np.isfinite(numbers).all():
-            row = int(np.isfinite(numbers).argmin())
-            cell = self.cell(name, row)
-            found = "empty" if cell is None else repr(cell)
-            raise ModelError(f"{self.where(row)}: the {name} is {found}. Write a finite number.")
+        if finite:
+            self.refuse_infinite(name, ~np.isfinite(numbers))
         return numbers
 
     def flags(self, name: str) -> Bools:
@@ -163,6 +160,13 @@ class Table:
                 f"{self.where(int(empty.argmax()))}: the {name} is empty. "
                 "Fill it in, or remove the row if it is a note or a total."
             )
+
+    def refuse_infinite(self, name: str, faulty: Bools) -> None:
+        if faulty.any():
+            row = int(faulty.argmax())
+            cell = self.cell(name, row)
+            found = "empty" if cell is None else repr(cell)
+            raise ModelError(f"{self.where(row)}: the {name} is {found}. Write a finite number.")
 
     def _column(self, name: str) -> Cells:
         if name not in self:

@@ -1,0 +1,135 @@
+"""The transitions that a log records, whether it lists them or holds histories."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from bellmark.core.arrays import Bools, Floats, Integers
+from bellmark.core.errors import ModelError
+from bellmark.core.labels import Label, Labels
+from bellmark.models.options import Options, terminal_mask
+from bellmark.models.reading.table import Source, Table, read_table
+from bellmark.models.tables import ALIASES, PAYOFFS, payoff_column
+
+NOWHERE = -1  # The next state of a transition that is done and names none.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Transitions:
+    """One entry per observed step. States and actions are positions among the labels."""
+
+    table: Table
+    states: Labels
+    actions: Labels
+    terminal: Bools  # [states]: as declared
+    minimize: bool
+    row: Integers  # Where in the table each step is.
+    state: Integers
+    action: Integers
+    reward: Floats
+    next_state: Integers
+    done: Bools
+
+
+def read_transitions(
+    source: Source,
+    unit: str | None,
+    time: str | None,
+    columns: Mapping[str, str] | None,
+    options: Options,
+) -> Transitions:
+    history = {name: given for name, given in [("unit", unit), ("time", time)] if given is not None}
+    table = read_table(
+        source,
+        ["state", "action"],
+        [*PAYOFFS, "next_state", "done", *history],
+        numeric=PAYOFFS,
+        aliases=ALIASES | {"done": ["terminated"]},
+        columns={**(columns or {}), **history},
+    )
+    if "next_state" not in table and not history:
+        raise ModelError(
+            f"{table.name} has no column 'next_state'. If it holds histories, name the columns "
+            "that say whose each row is and when, with unit= and time= (--unit, --time)."
+        )
+    payoff, minimize = payoff_column(table, options.get("minimize"))
+    names = [name for name in ("state", "next_state") if name in table]
+    states, (state, *listed) = _labelled(table, "state", names)
+    actions, (action,) = _labelled(table, "action", ["action"])
+    table.refuse_empty("state", state < 0)
+    terminal = terminal_mask(states, options.get("terminal"))
+    done = table.flags("done") if "done" in table else np.zeros(len(table), bool)
+    if listed:
+        next_state, is_step = listed[0], ~terminal[state]
+        table.refuse_empty("next_state", is_step & ~done & (next_state < 0))
+    else:
+        next_state, done, is_step = _follow_histories(table, state, action < 0, done)
+        is_step &= ~terminal[state]
+    table.refuse_empty("action", is_step & (action < 0))
+    reward = table.numbers(payoff, finite=False)
+    table.refuse_infinite(payoff, is_step & ~np.isfinite(reward))
+    row = np.flatnonzero(is_step)
+    if not len(row):
+        raise ModelError(
+            f"{table.name} records no transition. A history needs two rows or a row marked done, "
+            "and rows in terminal states do not count."
+        )
+    return Transitions(
+        table=table,
+        states=states,
+        actions=actions,
+        terminal=terminal,
+        minimize=minimize,
+        row=row,
+        state=state[row],
+        action=action[row],
+        reward=reward[row],
+        next_state=next_state[row],
+        done=done[row],
+    )
+
+
+def _labelled(table: Table, kind: str, names: list[str]) -> tuple[Labels, list[Integers]]:
+    """Return the labels in these columns and their positions, with NOWHERE for an empty cell."""
+    found, codes = table.labels(*names, allow_empty=True)
+    labels: list[Label] = [label for label in found if label is not None]
+    is_label = np.array([label is not None for label in found])
+    position = np.where(is_label, np.cumsum(is_label) - 1, NOWHERE)
+    return Labels(kind, labels), [position[column] for column in codes]
+
+
+def _follow_histories(
+    table: Table, state: Integers, is_idle: Bools, done: Bools
+) -> tuple[Integers, Bools, Bools]:
+    """Return each row's next state, whether that ends the episode, and whether it is a step."""
+    order, same_unit = _history_order(table)
+    goes_on = same_unit & ~done[order[:-1]]
+    row, following = order[:-1][goes_on], order[1:][goes_on]
+    next_state = np.full(len(state), NOWHERE)
+    next_state[row] = state[following]
+    # A row marked done that has no action only shows where the step before it ended.
+    is_ending = done & is_idle
+    done = done.copy()
+    done[row] = is_ending[following]
+    return next_state, done, ~is_ending & (done | (next_state != NOWHERE))
+
+
+def _history_order(table: Table) -> tuple[Integers, Bools]:
+    """Return the rows by unit and time, and whether each is of the same unit as the next."""
+    unit = table.labels("unit")[1][0] if "unit" in table else np.zeros(len(table), np.uint32)
+    time = table.times("time") if "time" in table else np.arange(len(table))
+    order = np.lexsort((time, unit))
+    same_unit: Bools = np.diff(unit[order]) == 0
+    repeats = np.flatnonzero(same_unit & (np.diff(time[order]) == 0))
+    if len(repeats):
+        first, second = order[repeats[0] : repeats[0] + 2].tolist()
+        whose = f" for {table.cell('unit', second)!r}" if "unit" in table else ""
+        remedy = "Remove one, or make the times finer"
+        if "unit" not in table:
+            remedy = "If they belong to different histories, give unit= (--unit)"
+        raise ModelError(
+            f"{table.where(second)}: the time {table.cell('time', second)} occurs twice{whose}, "
+            f"here and at {table.where(first)}, so their order is unknown. {remedy}."
+        )
+    return order, same_unit

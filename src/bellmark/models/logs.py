@@ -1,0 +1,159 @@
+"""A model estimated from a log of what happened."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from numbers import Integral
+from typing import Unpack
+
+import numpy as np
+import polars as pl
+
+from bellmark.core.arrays import Bools, Integers, frozen
+from bellmark.core.errors import ModelError, suggestion
+from bellmark.core.labels import Labels
+from bellmark.core.mdp import MDP
+from bellmark.core.one_off import interpreted_if
+from bellmark.models.assemble import assemble_outcomes
+from bellmark.models.log_rows import NOWHERE, Transitions, read_transitions
+from bellmark.models.options import Options, check_options, start_chances
+from bellmark.models.reading.table import Source
+from bellmark.models.tables import FEW_ROWS
+
+
+def from_logs(
+    source: Source,
+    *,
+    unit: str | None = None,
+    time: str | None = None,
+    min_count: int = 1,
+    drop_unfinished: bool = False,
+    columns: Mapping[str, str] | None = None,
+    **options: Unpack[Options],
+) -> MDP:
+    """Estimate a model in which each outcome is as likely as it was frequent.
+
+    Args:
+        source: A file or frame with the columns `state`, `action`, `reward` or `cost`,
+            `next_state`, and optionally `done`.
+        unit: For histories, which have no `next_state`: the column that says whose each row is.
+        time: For histories: the column of numbers or dates that orders them.
+        min_count: An action seen fewer times than this in a state is not offered there.
+        drop_unfinished: Leave out the steps into states where the log merely stops, in place of
+            refusing them. This flatters any action that tends to lead there.
+        columns: Other headings, as in `{"state": "condition"}`.
+
+    `notes["counts"]` holds how often each pair was seen. `resample` tells how far a solution of
+    the estimate can be trusted.
+    """
+    check_options(options)
+    if not isinstance(min_count, Integral) or min_count < 1:
+        raise ModelError(f"min_count is {min_count!r}. It must be a whole number from 1 up.")
+    log = read_transitions(source, unit, time, columns, options)
+    outcomes = _usable_outcomes(log, min_count, drop_unfinished)
+    state, action, next_state, reward, done, count, seen = (
+        outcomes[name].to_numpy()
+        for name in ("state", "action", "next_state", "reward", "done", "count", "seen")
+    )
+    states, position, next_position = _final_states(log, state, next_state, done)
+    _check_start(log, states, options)
+    offered, action = np.unique(action, return_inverse=True)
+    options.update({"minimize": log.minimize, "terminal": None})
+    with interpreted_if(len(state) <= FEW_ROWS):
+        mdp = assemble_outcomes(
+            states,
+            Labels("action", [log.actions[index] for index in offered]),
+            position,
+            action,
+            next_position,
+            count / seen,
+            reward,
+            options,
+            ends=np.bincount(position, minlength=len(states)) == 0,
+        )
+    counts = outcomes.unique(["state", "action"], keep="first", maintain_order=True)["seen"]
+    notes = {"counts": frozen(counts.to_numpy().astype(np.int64)), "logged": len(log.row)}
+    return replace(mdp, notes=notes)
+
+
+def _usable_outcomes(log: Transitions, min_count: int, drop_unfinished: bool) -> pl.DataFrame:
+    """Count the distinct outcomes of the pairs that are offered, sorted by state."""
+    keys = ("state", "action", "next_state", "reward", "done")
+    outcomes = (
+        pl.DataFrame({name: getattr(log, name) for name in (*keys, "row")})
+        .group_by(keys, maintain_order=True)
+        .agg(pl.col("row").first(), count=pl.len())
+    )
+    while True:
+        outcomes = outcomes.with_columns(seen=pl.col("count").sum().over("state", "action"))
+        outcomes = outcomes.filter(pl.col("seen") >= min_count)
+        if outcomes.is_empty():
+            left = " that leads on to a known state" if drop_unfinished else ""
+            raise ModelError(
+                f"{log.table.name} has no pair{left} seen at least {min_count:,} times. "
+                "Lower min_count (--min-count), declare terminal states or collect more rows."
+            )
+        is_known = log.terminal.copy()
+        is_known[outcomes["state"].to_numpy()] = True
+        stops = ~is_known[outcomes["next_state"].to_numpy()] & ~outcomes["done"].to_numpy()
+        if not stops.any():
+            return outcomes.sort("state", maintain_order=True)
+        if not drop_unfinished:
+            raise _refuse_stops(log, outcomes.filter(stops), is_known, min_count)
+        outcomes = outcomes.filter(~stops)
+
+
+def _refuse_stops(
+    log: Transitions, stops: pl.DataFrame, is_known: Bools, min_count: int
+) -> ModelError:
+    index, *others = stops["next_state"].unique(maintain_order=True).to_list()
+    label = log.states[index]
+    if index in log.state:
+        cause = f"where no action was seen min_count={min_count} times."
+        remedy = "lower min_count (--min-count)"
+    else:
+        known = (log.states[other] for other in np.flatnonzero(is_known))
+        hint = suggestion(label, known) if isinstance(label, str) else ""
+        cause = f"where the log stops without showing what happens next.{hint}"
+        remedy = "add rows that start there"
+    also = ""
+    if others:
+        shown = ", ".join(repr(log.states[other]) for other in others[:5])
+        also = f" The same goes for {shown}{f' and {len(others) - 5:,} more' * (len(others) > 5)}."
+    return ModelError(
+        f"{log.table.where(stops['row'][0])}: this row leads to state {label!r}, {cause} If the "
+        f"process ends there, declare it with terminal=[{label!r}] (--terminal) or mark the row "
+        f"done. If not, {remedy}, merge it with a similar state, or leave such rows out with "
+        f"drop_unfinished=True (--drop-unfinished).{also}"
+    )
+
+
+def _final_states(
+    log: Transitions, state: Integers, next_state: Integers, done: Bools
+) -> tuple[Labels, Integers, Integers]:
+    """Return the states in use, and the positions among them of each state and next state.
+
+    A step that is done keeps its next state if nothing else happens there, and otherwise leads to
+    one added state.
+    """
+    added = len(log.states)
+    goes_on = np.zeros(added, bool)
+    goes_on[log.state] = goes_on[log.next_state[~log.done]] = True
+    is_added = done & ((next_state == NOWHERE) | (goes_on & ~log.terminal)[next_state])
+    next_state = np.where(is_added, added, next_state)
+    in_use = np.append(log.terminal, False)
+    in_use[state] = in_use[next_state] = True
+    ending = "done"
+    while in_use[added] and ending in log.states:
+        ending += "*"
+    labels = [label for label, used in zip([*log.states, ending], in_use, strict=True) if used]
+    position = np.cumsum(in_use) - 1
+    return Labels("state", labels), position[state], position[next_state]
+
+
+def _check_start(log: Transitions, states: Labels, options: Options) -> None:
+    for label in start_chances(options["start"]) if options.get("start") is not None else ():
+        if label in log.states and label not in states:
+            raise ModelError(
+                f"The log shows too little of what happens in the start state {label!r}. "
+                "Lower min_count (--min-count), or start elsewhere."
+            )
