@@ -51,6 +51,7 @@ def from_table(
             table.numbers("probability", finite=False),
             table.numbers(payoff),
             options,
+            rounding=rounding_allowance,
             locate=table.where,
         )
 
