@@ -7,7 +7,6 @@ from functools import partial
 import numpy as np
 
 from bellmark.core.arrays import EPSILON, Floats, Indices, Integers
-from bellmark.core.jit import compiled
 from bellmark.core.mdp import MDP
 from bellmark.core.objective import Objective
 from bellmark.core.policy import NO_ACTION, TablePolicy
@@ -59,17 +58,13 @@ def solve_horizon(mdp: MDP, objective: Objective, monitor: Monitor) -> HorizonSo
 
 
 def evaluate_horizon(
-    mdp: MDP, objective: Objective, weights: Floats | Callable[[int], Floats]
+    mdp: MDP, objective: Objective, chain: Rows | Callable[[int], Rows]
 ) -> HorizonValuation:
-    """Value the policy that takes each pair with the chance in `weights`.
-
-    It is [pairs], or a function from a time to the weights of the pairs of `mdp.at(time)`.
-    """
+    """Value a policy, given the rows that it makes of the model, or of `mdp.at(time)`."""
     horizon = objective.horizon
     assert horizon is not None
-    rules = partial(_followed_at, mdp, weights) if callable(weights) else _followed(mdp, weights)
     terms = Terms(objective.discount, 0.0, 0.0, math.inf)
-    timeline = Timeline(rules, _final_values(mdp), horizon, terms)
+    timeline = Timeline(chain, _final_values(mdp), horizon, terms)
     with Progress("Evaluating") as progress:
         for time, _ in timeline.compute():
             progress.update(1 - time / horizon)
@@ -123,37 +118,3 @@ class _SteadyChoices:
 
     def choices(self) -> Integers:
         return np.where(self._choices == _UNSEEN, NO_ACTION, self._choices)
-
-
-def _followed_at(mdp: MDP, weights: Callable[[int], Floats], time: int) -> Rows:
-    return _followed(mdp.at(time), weights(time))
-
-
-def _followed(mdp: MDP, weights: Floats) -> Rows:
-    """Return the model in which each state's only action is to follow the policy."""
-    return Rows.of(*_mix_pairs(mdp.rows, np.require(weights, np.float64, "CW")))
-
-
-@compiled
-def _mix_pairs(rows: Rows, weights: Floats) -> tuple[Indices, Indices, Indices, Floats, Floats]:
-    states, size = len(rows.first_pair) - 1, 0
-    for pair in range(len(weights)):
-        if weights[pair] > 0:
-            size += rows.first_outcome[pair + 1] - rows.first_outcome[pair]
-    first_pair, first_outcome = np.zeros(states + 1, np.uint32), np.zeros(states + 1, np.uint32)
-    next_state, probability = np.empty(size, np.uint32), np.empty(size, np.float64)
-    reward = np.zeros(states, np.float64)
-    made = written = 0
-    for state in range(states):
-        for pair in range(rows.first_pair[state], rows.first_pair[state + 1]):
-            if weights[pair] > 0:
-                reward[made] += weights[pair] * rows.reward[pair]
-                for outcome in range(rows.first_outcome[pair], rows.first_outcome[pair + 1]):
-                    next_state[written] = rows.next_state[outcome]
-                    probability[written] = weights[pair] * rows.probability[outcome]
-                    written += 1
-        if written > first_outcome[made]:
-            made += 1
-            first_outcome[made] = written
-        first_pair[state + 1] = made
-    return first_pair, first_outcome[: made + 1], next_state, probability, reward[:made]

@@ -74,7 +74,13 @@ class Swept(NamedTuple):
 
 @lean
 def take_steps(
-    rows: Rows, terms: Terms, tally: Tally, segment: Segment, ceilings: Ceilings, row: int, stop: int
+    rows: Rows,
+    terms: Terms,
+    tally: Tally,
+    segment: Segment,
+    ceilings: Ceilings,
+    row: int,
+    stop: int,
 ) -> tuple[Tally, int]:
     """Fill rows from `row` on, until `stop` or until they settle. Return the next row to fill."""
     states = len(rows.first_pair) - 1

@@ -23,6 +23,7 @@ from bellmark.exact.induction import (
 from bellmark.exact.shares import share_states
 
 _MOST_KEPT = 1_000_000  # states times steps
+_OVERFLOWING = 1e270  # Values that round by this much are near the end of float64's range.
 _OUTCOMES_A_CALL = 20_000_000  # Between calls, Python can see Ctrl-C.
 
 
@@ -59,7 +60,7 @@ class Timeline:
                 first = row
                 tally, row = self._advance(tally, segment, ceilings, done, row, stop)
                 self.error = tally.worst_error
-                if not math.isfinite(self.error):
+                if not self.error < _OVERFLOWING:
                     raise BellmarkError("The values are too large for float64. Use larger units.")
                 time = self.horizon - done - row + 1
                 yield time, segment.pairs[first:row]

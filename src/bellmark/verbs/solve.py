@@ -5,12 +5,15 @@ import warnings
 from dataclasses import replace
 from numbers import Real
 
+import numpy as np
+
 from bellmark.core.errors import BellmarkError, ConvergenceWarning, suggestion
 from bellmark.core.mdp import MDP
 from bellmark.core.objective import Objective
 from bellmark.core.solution import Solution
 from bellmark.exact.answer import Answer, Monitor
 from bellmark.exact.discounted import solve_discounted
+from bellmark.models.options import FinalReward, with_final_reward
 
 METHODS = (
     "auto",
@@ -28,6 +31,7 @@ def solve(
     discount: float | None = None,
     horizon: int | None = None,
     average: bool = False,
+    final_reward: FinalReward | None = None,
     tolerance: float | None = None,
     method: str = "auto",
     record_values: bool = False,
@@ -40,6 +44,8 @@ def solve(
         horizon: The number of steps to plan for.
         average: Optimise the long-run average per step. An objective given by any of these
             three replaces the model's own entirely.
+        final_reward: What each state pays if the horizon ends there, in place of the model's own:
+            a function of the state, a mapping or an array.
         tolerance: The largest error allowed in any value, and the most the policy may lose. By
             default 1e-6, times the largest reward's size where that is below 1.
         method: Leave on "auto" unless comparing the methods in `METHODS`.
@@ -54,10 +60,14 @@ def solve(
             "from_function, from_arrays or another builder, or take one from problem(name)."
         )
     objective = mdp.objective_for(discount, horizon, average)
+    mdp = with_final_reward(mdp, final_reward, objective)
     tolerance = default_tolerance(mdp) if tolerance is None else _checked_tolerance(tolerance)
     with Monitor(tolerance, record_values=record_values) as monitor:
-        answer = _solve_for(objective, mdp, _checked_method(method), monitor)
-    solution = _solution(mdp, objective, answer, monitor)
+        if objective.horizon is None:
+            answer = _solve_for(objective, mdp, _checked_method(method), monitor)
+            solution = _solution(mdp, objective, answer, monitor)
+        else:
+            solution = _solve_up_to_horizon(objective, mdp, _checked_method(method), monitor)
     if not solution.converged:
         warnings.warn(
             f"Rounding in float64 limits what can be proved for these values: the error bound is "
@@ -71,6 +81,10 @@ def solve(
 
 def default_tolerance(mdp: MDP) -> float:
     rewards = mdp.rows.reward
+    if mdp.stages is not None or mdp.final_reward is not None:
+        models = (mdp,) if mdp.stages is None else mdp.stages.models
+        paid = [mdp.final_reward, *(model.rows.reward for model in models)]
+        rewards = np.array([abs(each).max(initial=0.0) for each in paid if each is not None])
     # A sample usually shows a reward of size 1, which spares reading millions.
     for seen in (rewards[:: len(rewards) // 1000 + 1], rewards):
         largest = float(abs(seen).max(initial=0.0))
@@ -97,6 +111,16 @@ def _checked_method(method: str) -> str:
 
 def _solve_for(objective: Objective, mdp: MDP, method: str, monitor: Monitor) -> Answer:
     return solve_discounted(mdp, objective.discount, method, monitor)
+
+
+def _solve_up_to_horizon(objective: Objective, mdp: MDP, method: str, monitor: Monitor) -> Solution:
+    from bellmark.exact.horizon import solve_horizon
+
+    if method not in ("auto", "value-iteration"):
+        raise BellmarkError(
+            f"A horizon is solved by backward induction, not by {method}. Leave the method on auto."
+        )
+    return solve_horizon(mdp, objective, monitor)
 
 
 def _solution(mdp: MDP, objective: Objective, answer: Answer, monitor: Monitor) -> Solution:
