@@ -110,6 +110,14 @@ def _checked_method(method: str) -> str:
 
 
 def _solve_for(objective: Objective, mdp: MDP, method: str, monitor: Monitor) -> Answer:
+    if objective.average:
+        from bellmark.exact.average import solve_average
+
+        return solve_average(mdp, method, monitor)
+    if objective.discount == 1:
+        from bellmark.exact.total import solve_total
+
+        return solve_total(mdp, method, monitor)
     return solve_discounted(mdp, objective.discount, method, monitor)
 
 

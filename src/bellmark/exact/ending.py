@@ -1,0 +1,154 @@
+"""The best total in a model that can end from every state, and where never ending costs."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from bellmark.core.arrays import EPSILON, Bools, Floats, Indices
+from bellmark.core.rows import NO_PAIR, Rows
+from bellmark.exact.advantages import advantages, best_by_state, with_rewards
+from bellmark.exact.certificate import Proof, certify
+from bellmark.exact.elimination import Elimination
+from bellmark.exact.graph import Graph
+from bellmark.exact.search import Search
+from bellmark.exact.sweeps import sweep
+
+Note = Callable[[str, float, Floats], None]  # Hears each round's method, error bound and values.
+
+
+def ignore(*_: object) -> None:
+    """A `Note` for work that is no part of the history."""
+
+
+class EndingSearch(Search):
+    """A search among the policies that end."""
+
+    def __init__(self, rows: Rows, pairs: Indices) -> None:
+        super().__init__(rows, pairs, np.zeros(rows.state_count))
+        self._graph = Graph(rows)
+
+    def excess(self, advantages: Floats) -> Floats:
+        return advantages
+
+    def mend(self, pairs: Indices, advantages: Floats) -> Indices:
+        stranded = self._graph.stranded(pairs, self._graph.terminal)
+        return np.where(stranded, self.pairs, pairs) if stranded.any() else pairs
+
+    def sweep(self, backward: bool) -> None:
+        sweep(self.rows, 1.0, 0.0, self.values, backward)
+
+    def step(self, advantages: Floats) -> None:
+        self.values += advantages
+
+    def eliminate(self, system: Elimination, excess: Floats) -> Floats:
+        # Afresh, since over very many steps the rounding in an excess would swamp it.
+        self.values[:] = 0.0
+        return system.solve(_rewards_of(self.rows.reward, self.pairs))
+
+
+def solve_ending(
+    rows: Rows, errors: Floats, pairs: Indices, method: str, tolerance: float, note: Note = ignore
+) -> Proof:
+    """Solve from a policy that ends. Failing the tolerance, return the best that was proved."""
+    search = EndingSearch(rows, pairs)
+    proof = _converge(search, errors, method, tolerance, note)
+    if proof.error_bound > tolerance:
+        proof = min(proof, _refined(search, errors, tolerance), key=_error_bound)
+    if proof.error_bound > tolerance and len(rows.reward) == np.count_nonzero(pairs != NO_PAIR):
+        proof = min(proof, _eliminated(rows, errors, pairs), key=_error_bound)
+    if proof.error_bound == math.inf:
+        return proof._replace(values=search.values, good=_marked(rows, search.pairs))
+    return proof
+
+
+def _converge(
+    search: EndingSearch, errors: Floats, method: str, tolerance: float, note: Note = ignore
+) -> Proof:
+    """Search, and try for a proof whenever the residual promises one."""
+    least_cost = -float(search.rows.reward.max())
+    most_error = float(errors.max())
+    target = math.inf if least_cost > 0 else tolerance / 100
+    for name in search.rounds(method):
+        bound, promising = math.inf, search.residual <= target
+        if least_cost > 0:
+            spread = 2 * (search.residual + 4 * search.rounding + most_error)
+            longest = -float(search.values.min())
+            if spread < least_cost and longest > 0:
+                bound = spread * longest / (least_cost - spread / 2)
+            promising &= 2 * search.residual * longest <= tolerance * least_cost
+        if not promising:
+            note(name, bound, search.values)
+            continue
+        proof = _prove(search, errors, tolerance)
+        note(name, proof.error_bound, search.values)
+        if proof.error_bound <= tolerance or search.residual <= search.rounding:
+            return proof
+        target = search.residual * max(tolerance / proof.error_bound / 2, 1e-4)
+    return _prove(search, errors, tolerance)
+
+
+def _prove(search: EndingSearch, errors: Floats, tolerance: float) -> Proof:
+    rows, values = search.rows, search.values.copy()
+    brackets = advantages(rows, errors, values)
+    proofs = []
+    if rows.reward.max() < 0:
+        proofs.append(certify(rows, values, brackets, tolerance))
+    if not proofs or proofs[0].error_bound > tolerance:
+        direction = _most_steps(rows, search.pairs, *brackets)
+        proofs.append(certify(rows, values, brackets, tolerance, direction))
+    return min(proofs, key=_error_bound)
+
+
+def _most_steps(rows: Rows, pairs: Indices, low: Floats, high: Floats) -> Floats:
+    """Return about the most steps in which pairs that cannot be told from the best may end."""
+    best = best_by_state(rows, high)
+    doubt = 4 * max(np.abs(best).max(), np.abs(best_by_state(rows, low)).max(), 1e-300)
+    shortfall = np.repeat(best, np.diff(rows.first_pair)) - high
+    rewards = 1 - np.minimum(shortfall, doubt * 1e30) / doubt
+    search = EndingSearch(with_rewards(rows, rewards), pairs)
+    for _ in search.rounds("auto"):
+        if search.residual <= 0.2:
+            break
+    return search.values
+
+
+def _refined(search: EndingSearch, errors: Floats, tolerance: float) -> Proof:
+    """Solve for what the values still lack, which doubles the digits to work with.
+
+    The total of the advantages is exactly that. It is found once for their upper bounds and once
+    for their lower, so each pair's rounding counts only as often as that pair is taken.
+    """
+    rounding = 2 * EPSILON * float(np.abs(search.values).max())
+    share, exact = max(tolerance, rounding) / 8, np.zeros(len(errors))
+    lower, upper = (
+        _converge(EndingSearch(with_rewards(search.rows, side), search.pairs), exact, "auto", share)
+        for side in advantages(search.rows, errors, search.values)
+    )
+    gap = float(np.abs(upper.values - lower.values).max())
+    rounding += 2 * EPSILON * float(np.abs(lower.values).max() + gap)
+    values = search.values + lower.values
+    return Proof(values, lower.good, gap + upper.above + rounding, lower.below + rounding)
+
+
+def _eliminated(rows: Rows, errors: Floats, pairs: Indices) -> Proof:
+    """Value a model without choices directly, for when it takes too long to end for a direction."""
+    system, rewards = Elimination(rows, pairs), _rewards_of(rows.reward, pairs)
+    if not system.is_affordable:
+        return Proof(rewards, _marked(rows, pairs), math.inf, math.inf)
+    bound = system.error_bound(rewards, _rewards_of(errors, pairs))
+    return Proof(system.solve(rewards), _marked(rows, pairs), bound, 0.0)
+
+
+def _rewards_of(rewards: Floats, pairs: Indices) -> Floats:
+    return np.where(pairs == NO_PAIR, 0.0, rewards.take(pairs, mode="clip"))
+
+
+def _marked(rows: Rows, pairs: Indices) -> Bools:
+    marked = np.zeros(len(rows.reward), np.bool_)
+    marked[pairs[pairs != NO_PAIR]] = True
+    return marked
+
+
+def _error_bound(proof: Proof) -> float:
+    return math.inf if math.isnan(proof.error_bound) else proof.error_bound
