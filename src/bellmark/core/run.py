@@ -1,0 +1,80 @@
+"""What `learn` returns."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bellmark.core.arrays import Integers
+from bellmark.core.errors import BellmarkError
+from bellmark.core.labels import Label
+from bellmark.core.objective import Objective
+from bellmark.core.settings import Settings, checked_count
+
+if TYPE_CHECKING:
+    import polars as pl
+
+Columns = dict[str, NDArray[Any]]  # The first is "step". NaN stands for no figure.
+MAX_STEPS = 10**15
+MAX_CHECKPOINTS = 100_000
+
+
+class Estimates(Protocol):
+    """What a learner has come to believe, in the user's rewards or costs."""
+
+    def q(self, state: Label, **when: Any) -> dict[Label, float]: ...
+
+    def value(self, state: Label, **when: Any) -> float: ...
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Run:
+    """A learnt policy, and how the learning went."""
+
+    algorithm: Settings
+    objective: Objective | None
+    seed: int
+    steps: int
+    policy: Any  # Greedy. Call it with a state, or call `batch` with many.
+    # Scoring against the optimum means solving the problem, so it waits until it is asked for.
+    measure: Callable[[], Columns]
+    estimates: Estimates | None = None
+    state: Any = None  # All that the learner needs to carry on.
+
+    @cached_property
+    def columns(self) -> Columns:
+        return self.measure()
+
+    @cached_property
+    def curve(self) -> "pl.DataFrame":
+        """A row for each checkpoint."""
+        import polars as pl
+
+        return pl.DataFrame(self.columns, nan_to_null=True)
+
+    def q(self, state: Label = None, **when: Any) -> dict[Label, float]:
+        """Return the learnt value of each legal action. With a horizon it takes `time=0`."""
+        return self._estimates().q(state, **when)
+
+    def value(self, state: Label = None, **when: Any) -> float:
+        """Return the learnt value of a state. With a horizon it takes `time=0`."""
+        return self._estimates().value(state, **when)
+
+    def _estimates(self) -> Estimates:
+        if self.estimates is None:
+            raise BellmarkError(f"{self.algorithm.name} learns no values. Use the run's policy.")
+        return self.estimates
+
+    def __repr__(self) -> str:
+        objective = f", {self.objective}" if self.objective else ""
+        return f"<Run: {self.algorithm}, {self.steps:,} steps{objective}, seed {self.seed}>"
+
+
+def checkpoint_steps(steps: int, checkpoints: int) -> Integers:
+    """Return evenly spaced step counts that end at `steps`."""
+    count = checked_count("checkpoints", checkpoints, at_least=1, at_most=MAX_CHECKPOINTS)
+    count = min(count, steps)
+    return np.array([steps * (index + 1) // count for index in range(count)])

@@ -1,0 +1,169 @@
+"""Learning while in use, one decision at a time."""
+
+import threading
+from collections.abc import Callable, Hashable, Iterable
+from copy import deepcopy
+from typing import NamedTuple
+
+from bellmark.core.errors import BellmarkError, suggestion
+from bellmark.core.labels import Label
+from bellmark.core.rules import specialised
+from bellmark.core.seeds import checked_seed
+from bellmark.core.settings import checked_number, configured
+from bellmark.tabular.algorithms import TABULAR
+from bellmark.tabular.config import Tabular
+from bellmark.tabular.discovery import ENDING, Coder, Discovery, LabelCoder, as_label
+from bellmark.tabular.greedy import GreedyPolicy
+from bellmark.tabular.learner import DEFAULT_DISCOUNT, Task, advance
+from bellmark.tabular.table import NONE
+from bellmark.tabular.tiles import TileCoder, Tiles
+
+
+class _Heard(NamedTuple):
+    """A transition whose update waits for the next action."""
+
+    state: int
+    pair: int
+    reward: float
+    next_state: int
+
+
+class Agent:
+    """A tabular learner that is asked for actions and told what came of them.
+
+    Args:
+        actions: The legal actions, or a function from a state to them. A state for which it gives
+            none is terminal. States, and the actions that a function gives, can be any hashable
+            labels, and need not be known in advance.
+        algorithm: A tabular learner's config or name.
+        discount: From 0 to 1.
+        minimize: The rewards are costs.
+        features: `Bins` or `Tiles` with `low` and `high`, if states are lists of real numbers.
+        seed: Fixes every random choice.
+
+    It may be shared among threads. Learners that look ahead or keep traces follow one episode at a
+    time: a transition that does not begin where the last one led cuts the episode short.
+    """
+
+    def __init__(
+        self,
+        actions: Iterable[Label] | Callable[[Label], Iterable[Label]],
+        algorithm: Tabular | str = "q-learning",
+        *,
+        discount: float = DEFAULT_DISCOUNT,
+        minimize: bool = False,
+        features: Tiles | None = None,
+        seed: int | None = None,
+    ) -> None:
+        self.algorithm, self.seed = configured(algorithm, TABULAR), checked_seed(seed)
+        self._labels: list[Label] = []
+        self._positions: dict[Hashable, int] = {}
+        self._actions_of = actions if callable(actions) else None
+        self._fixed = () if callable(actions) else self._numbered(actions)
+        if not (self._fixed or self._actions_of):
+            raise BellmarkError("An agent needs at least one action.")
+        coder: Coder = LabelCoder() if features is None else TileCoder(features, None, None)
+        task = Task(
+            config=self.algorithm,
+            discount=checked_number("The discount", discount, at_least=0, at_most=1),
+            sign=-1.0 if minimize else 1.0,
+            tilings=coder.tilings,
+        )
+        self._discovery = Discovery(task, coder, self.seed)
+        self._advance = specialised(advance, self._discovery.learner, 0, 0, 0.0, 0, 0, False)
+        self._heard: _Heard | None = None
+        self._lock = threading.Lock()
+
+    def act(self, state: Label, *, explore: bool = True) -> Label:
+        """Return the action to take, or None in a terminal state. It changes no estimate."""
+        with self._lock:
+            cell, legal = self._situation(state)
+            if not legal:
+                return None
+            if not explore:
+                return self._labels[self._live_policy().choose(state, legal)]
+            number = self._number(cell, legal)
+            pair = self._advance(self._discovery.learner, ENDING, NONE, 0.0, number, NONE, False)
+            return self._labels[self._discovery.pair_action[pair]]
+
+    def observe(
+        self,
+        state: Label,
+        action: Label,
+        reward: float,
+        next_state: Label = None,
+        terminated: bool = False,
+        truncated: bool = False,
+    ) -> None:
+        """Learn from one transition. The action need not be the one that `act` gave.
+
+        `terminated` says that nothing follows, so `next_state` is not needed. `truncated` says
+        that the episode was only cut short, so the next state's value still counts.
+        """
+        with self._lock:
+            reward = self._discovery.task.sign * checked_number("The reward", reward)
+            cell, legal = self._situation(state)
+            place = self._place_of(action, legal, state)
+            following = (None, ()) if terminated else self._situation(next_state)
+            number, next_number = self._number(cell, legal), self._number(*following)
+            pair = int(self._discovery.learner.table.first_pair[number]) + place
+            if self._heard is not None:
+                joins = self._heard.next_state == number
+                self._learn(self._heard, pair if joins else NONE, cut=not joins)
+            self._heard = _Heard(number, pair, reward, next_number)
+            if truncated or next_number == ENDING or not self.algorithm.looks_ahead:
+                self._learn(self._heard, NONE, cut=True)
+
+    def q(self, state: Label) -> dict[Label, float]:
+        """Return the learnt value of each action that has been on offer in a state."""
+        with self._lock:
+            return self._live_policy().q(state)
+
+    def value(self, state: Label) -> float:
+        with self._lock:
+            return self._live_policy().value(state)
+
+    @property
+    def policy(self) -> GreedyPolicy:
+        """The greedy policy as it stands, which later learning does not change."""
+        with self._lock:
+            return GreedyPolicy(deepcopy(self._discovery), tuple(self._labels), self._actions_of)
+
+    def _live_policy(self) -> GreedyPolicy:
+        return GreedyPolicy(self._discovery, self._labels, self._actions_of)
+
+    def _learn(self, heard: _Heard, next_pair: int, cut: bool) -> None:
+        self._discovery.make_room(1)
+        self._advance(self._discovery.learner, *heard, next_pair, cut)
+        self._heard = None
+
+    def _situation(self, state: Label) -> tuple[Hashable, tuple[int, ...]]:
+        cell = self._discovery.coder.cell(state)
+        return cell, self._numbered(self._actions_of(state)) if self._actions_of else self._fixed
+
+    def _number(self, cell: Hashable, legal: tuple[int, ...]) -> int:
+        key = cell, legal
+        return self._discovery.numbers.get(key) or self._discovery.add_state(key, cell, legal)
+
+    def _numbered(self, actions: Iterable[Label]) -> tuple[int, ...]:
+        if isinstance(actions, str) or not isinstance(actions, Iterable):
+            raise BellmarkError(
+                f"The actions are {actions!r}. Give a list, such as ['buy', 'sell']."
+            )
+        labels = dict.fromkeys(map(as_label, actions))
+        for label in labels:
+            if label not in self._positions:
+                self._positions[label] = len(self._labels)
+                self._labels.append(label)
+        return tuple(map(self._positions.__getitem__, labels))
+
+    def _place_of(self, action: Label, legal: tuple[int, ...], state: Label) -> int:
+        position = self._positions.get(as_label(action))
+        if position not in legal:
+            labels = [self._labels[other] for other in legal]
+            hint = suggestion(action, labels) or f" The legal actions are {labels[:20]}."
+            raise BellmarkError(f"There is no action {action!r} in state {state!r}.{hint}")
+        return legal.index(position)
+
+    def __repr__(self) -> str:
+        return f"<Agent: {self.algorithm}, {len(self._discovery.numbers):,} states met>"

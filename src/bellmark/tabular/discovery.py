@@ -1,0 +1,115 @@
+"""A table that grows as states are met, for learners that are given no list of them.
+
+To the learner, a state is a cell together with the actions that are legal in it. States that
+differ only in those actions share their slots, so a mask may change from one visit to the next.
+"""
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, Protocol
+
+import numpy as np
+
+from bellmark.core.arrays import Indices
+from bellmark.core.errors import BellmarkError
+from bellmark.tabular.learner import Task
+
+ENDING = 0  # The one state with no pairs.
+_FIRST_SIZE = 1024
+
+
+class Coder(Protocol):
+    """How observations map to slots. Actions are given by number."""
+
+    tilings: int
+
+    def cell(self, observation: Any) -> Hashable:
+        """Return what stands for an observation, and will not change if it is edited in place."""
+
+    def claim(self, cell: Any, actions: Sequence[int]) -> int:
+        """Set slots aside for these actions, and return a number above any of theirs."""
+
+    def slots(self, cell: Any, actions: Sequence[int]) -> Indices:
+        """Return the slots of actions that have some, [actions, tilings]."""
+
+    def known_actions(self, cell: Any, among: Sequence[int]) -> Sequence[int]:
+        """Return those of these actions that have slots."""
+
+
+class LabelCoder:
+    """One slot for each action in each distinct observation."""
+
+    tilings = 1
+
+    def __init__(self) -> None:
+        self._slots: dict[tuple[Hashable, int], int] = {}
+
+    @staticmethod
+    def cell(observation: Any) -> Hashable:
+        return as_label(observation)
+
+    def claim(self, cell: Any, actions: Sequence[int]) -> int:
+        for action in actions:
+            self._slots.setdefault((cell, action), len(self._slots))
+        return len(self._slots)
+
+    def slots(self, cell: Any, actions: Sequence[int]) -> Indices:
+        return np.array([self._slots[cell, action] for action in actions], np.uint32)[:, None]
+
+    def known_actions(self, cell: Any, among: Sequence[int]) -> Sequence[int]:
+        return [action for action in among if (cell, action) in self._slots]
+
+
+class Discovery:
+    """A learner, and the numbers that it has given to states and pairs."""
+
+    def __init__(self, task: Task, coder: Coder, seed: int) -> None:
+        self.task, self.coder = task, coder
+        self.learner = task.start(seed, _FIRST_SIZE)  # Replaced whenever it outgrows its room.
+        self.numbers: dict[Hashable, int] = {}
+        self.pair_action: list[int] = []
+        self._size, self._entries = _FIRST_SIZE, 0
+
+    def add_state(self, key: Hashable, cell: Hashable, actions: Sequence[int]) -> int:
+        """Number a state, which `numbers` then finds by the key."""
+        if not actions:
+            return ENDING
+        state, first = len(self.numbers) + 1, len(self.pair_action)
+        stop = first + len(actions)
+        needed = max(stop + 1, self.coder.claim(cell, actions))
+        if needed > self._size:
+            self._size = max(needed, 2 * self._size)
+            self.learner = self.task.copied(self.learner, self._size, self._entries)
+        table = self.learner.table
+        assert table.slots is not None
+        table.first_pair[state + 1] = stop
+        table.slots[first:stop] = self.coder.slots(cell, actions)
+        self.pair_action += actions
+        self.numbers[key] = state
+        return state
+
+    def make_room(self, steps: int) -> None:
+        """Let the rule remember this many more steps."""
+        if self.task.config.remembers:
+            needed = int(self.learner.table.entries[0]) + steps
+            if needed > self._entries:
+                self._entries = max(2 * needed, _FIRST_SIZE)
+                self.learner = self.task.copied(self.learner, self._size, self._entries)
+
+
+def as_label(thing: Any) -> Hashable:
+    """Return a thing if it is hashable, or else its contents as tuples."""
+    if isinstance(thing, np.ndarray):
+        return as_label(thing.tolist()) if thing.ndim != 1 else tuple(thing.tolist())
+    try:
+        hash(thing)
+    except TypeError:
+        if isinstance(thing, Mapping):
+            return tuple((name, as_label(thing[name])) for name in sorted(thing, key=str))
+        if isinstance(thing, set):
+            return frozenset(thing)
+        if isinstance(thing, list | tuple):
+            return tuple(map(as_label, thing))
+        raise BellmarkError(
+            f"{thing!r} cannot name a state or an action, as it is not hashable. Use a tuple."
+        ) from None
+    return thing  # type: ignore[no-any-return]

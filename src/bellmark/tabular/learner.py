@@ -1,0 +1,141 @@
+"""A learner's whole state, and the one step that every loop takes with it."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from bellmark.core.arrays import Floats
+from bellmark.core.errors import BellmarkError
+from bellmark.core.jit import inlined
+from bellmark.core.rules import compiled_for
+from bellmark.core.seeds import new_stream
+from bellmark.tabular.config import Prediction, Room, Rule, Tabular
+from bellmark.tabular.exploration import pick
+from bellmark.tabular.table import AUTOMATIC, NONE, Ramp, Step, Table, add, is_ending, pairs_of
+
+DEFAULT_DISCOUNT = 0.99
+
+_Record = TypeVar("_Record")
+# Tiles share each update among neighbours, whose traces and returns then add up.
+_FIRST_SHARED_STEP = 0.2
+
+
+class Learner(NamedTuple):
+    """Nothing but numbers and arrays, so a copy of it carries on exactly as it would have."""
+
+    table: Table
+    rule: Rule
+    looks_ahead: bool
+    centres: bool  # The table's offset follows the reward per step.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Task:
+    """What a learner is told before it starts."""
+
+    config: Tabular
+    discount: float
+    sign: float = 1.0  # -1 if the user's numbers are costs
+    centres: bool = False
+    tilings: int | None = None  # None if pairs share no slots
+
+    def start(self, seed: int, size: int, entries: int = 0) -> Learner:
+        config = self.config
+        room = Room(size, entries, self.sign * config.initial_value)
+        rate, temperature, bonus = map(Ramp.of, config.exploration())
+        table = Table(
+            first_pair=np.zeros(size + 1, np.uint32),
+            slots=None if self.tilings is None else np.zeros((size, self.tilings), np.uint32),
+            values=room.values(),
+            visits=room.zeros(),
+            arrivals=room.zeros(),
+            chances=room.zeros(),
+            stream=new_stream(seed, 0),
+            steps=np.zeros(1, np.int64),
+            entries=np.zeros(1, np.int64),
+            offset=np.zeros(1),
+            discount=self.discount,
+            step_size=Ramp.of(config.step_size or AUTOMATIC),
+            exploration_rate=rate,
+            temperature=temperature,
+            count_bonus=bonus,
+            first_step=_FIRST_SHARED_STEP if (self.tilings or 1) > 1 else 1.0,
+            patience=config.patience,
+            curiosity=config.curiosity,
+        )
+        return Learner(table, config.rule(room), config.looks_ahead, self.centres)
+
+    def copied(self, learner: Learner, size: int, entries: int) -> Learner:
+        """Return a learner with this task's settings, this much room, and the other's arrays."""
+        return _filled(self.start(0, size, entries), learner)
+
+    def to_user(self, learner: Learner, estimates: Floats) -> Floats:
+        """Return estimates as the user's rewards or costs. For an average they stay relative."""
+        if self.discount < 1:
+            estimates = estimates + learner.table.offset[0] / (1 - self.discount)
+        return self.sign * estimates + 0.0  # Adding 0 turns -0 into 0.
+
+    def action_values(self, learner: Learner) -> Floats:
+        config = self.config
+        if isinstance(config, Prediction) or config.state_values(learner.rule) is not None:
+            raise BellmarkError(
+                f"{config.name} learns the values of states, not of actions. Use value(state)."
+            )
+        return config.preferences(learner.table, learner.rule)
+
+    def check_finite(self, learner: Learner) -> None:
+        if not np.isfinite(learner.table.values).all():
+            raise BellmarkError(
+                f"The estimates of {self.config} grew without limit. "
+                "Use a smaller step_size, or rewards of a smaller size."
+            )
+
+
+def _filled(blank: _Record, old: Any) -> _Record:
+    for new_part, old_part in zip(blank, old, strict=True):  # type: ignore[call-overload]
+        if isinstance(new_part, np.ndarray):
+            kept = min(len(new_part), len(old_part))
+            new_part[:kept] = old_part[:kept]
+        elif isinstance(new_part, tuple):
+            _filled(new_part, old_part)
+    return blank
+
+
+@inlined
+def take_step(learner: Learner, step: Step) -> int:
+    """Learn from a step, and return the pair to take next, or NONE if the episode is over.
+
+    A step whose own pair is NONE is the start of an episode, with nothing to learn from.
+    """
+    table, next_pair = learner.table, step.next_pair
+    if step.pair != NONE:
+        if learner.looks_ahead and next_pair == NONE:
+            next_pair = pick(table, step.next_state)
+        add(table, table.visits, step.pair, 1.0)
+        add(table, table.arrivals, pairs_of(table, step.state)[0], 1.0)
+        last = step.last or is_ending(table, step.next_state)
+        error = learner.rule.learn(
+            table, Step(step.state, step.pair, step.reward, step.next_state, next_pair, last)
+        )
+        table.steps[0] += 1
+        if learner.centres:
+            root = np.sqrt(table.steps[0] + 10.0)
+            table.offset[0] += error / (root * np.sqrt(root))
+        if last:
+            return NONE
+    return pick(table, step.next_state) if next_pair == NONE else next_pair
+
+
+@compiled_for(Rule)
+def advance(
+    learner: Learner,
+    state: int,
+    pair: int,
+    reward: float,
+    next_state: int,
+    next_pair: int,
+    cut: bool,
+) -> int:
+    """`take_step`, for a loop that runs in Python."""
+    return take_step(learner, Step(state, pair, reward, next_state, next_pair, cut))

@@ -1,0 +1,136 @@
+"""Other questions, recast as a plain MDP so that no learner needs to know of them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from bellmark.core.arrays import Floats, Indices, Integers
+from bellmark.core.choices import Choices
+from bellmark.core.errors import BellmarkError
+from bellmark.core.labels import Label, Labels
+from bellmark.core.mdp import MDP
+from bellmark.core.policy import NO_ACTION, TablePolicy
+from bellmark.core.rows import Rows
+from bellmark.core.settings import checked_count
+
+MAX_UNROLLED = 30_000_000  # outcomes
+
+
+def following(mdp: MDP, choices: Choices) -> MDP:
+    """Return the model in which each state's one action is to follow a policy."""
+    rows = mdp.rows
+    firsts = rows.first_outcome[choices.pairs].astype(np.int64)
+    widths = rows.first_outcome[choices.pairs + 1] - firsts
+    edges = _edges(widths)
+    outcomes = np.repeat(firsts - edges[:-1], widths) + np.arange(edges[-1])
+    acting = ~mdp.is_terminal
+    return _model(
+        mdp,
+        mdp.states,
+        Labels("action", ["follow"]),
+        pair_counts=acting.astype(np.int64),
+        pair_action=np.zeros(np.count_nonzero(acting), np.uint32),
+        outcome_counts=np.diff(edges[choices.first])[acting],
+        next_state=rows.next_state[outcomes],
+        probability=rows.probability[outcomes] * np.repeat(choices.weights, widths),
+        reward=_outcome_rewards(mdp)[outcomes],
+        start=mdp.start,
+    )
+
+
+def unrolled(mdp: MDP, horizon: int, discount: float) -> MDP:
+    """Return the model whose states are each of these at each time, and last an ending."""
+    count = len(mdp.states)
+    if horizon * max(count, len(mdp.rows.next_state)) > MAX_UNROLLED:
+        raise BellmarkError(
+            f"With a horizon a learner keeps a table for each step, and {horizon:,} steps of this "
+            f"problem come to more than {MAX_UNROLLED:,} transitions. Give a discount instead."
+        )
+    stages = [mdp.at(time) for time in range(horizon)]
+    rewards = [_outcome_rewards(stage) for stage in stages]
+    if mdp.final_reward is not None:
+        rewards[-1] = rewards[-1] + discount * mdp.final_reward[stages[-1].rows.next_state]
+    later = [stage.rows.next_state + (time + 1) * count for time, stage in enumerate(stages)]
+    start = np.zeros(horizon * count + 1)
+    start[:count] = 1 / count if mdp.start is None else mdp.start
+    return _model(
+        mdp,
+        Labels("state", range(len(start))),
+        mdp.actions,
+        pair_counts=np.concatenate([*(np.diff(stage.rows.first_pair) for stage in stages), [0]]),
+        pair_action=np.concatenate([stage.pair_action for stage in stages]),
+        outcome_counts=np.concatenate([np.diff(stage.rows.first_outcome) for stage in stages]),
+        next_state=np.minimum(np.concatenate(later), horizon * count),
+        probability=np.concatenate([stage.rows.probability for stage in stages]),
+        reward=np.concatenate(rewards),
+        start=start,
+    )
+
+
+def position_at(mdp: MDP, horizon: int, state: Label, time: int) -> int:
+    """Return where a state at a time is among the states of the unrolled model."""
+    time = checked_count("The time", time, at_least=0, below=horizon)
+    return time * len(mdp.states) + mdp.states.index(state)
+
+
+@dataclass(frozen=True, repr=False)
+class UnrolledPolicy:
+    """Call it with a state and the steps elapsed to get the action."""
+
+    mdp: MDP
+    horizon: int
+    table: TablePolicy  # of the unrolled model
+
+    def __call__(self, state: Label, time: int | None = None) -> Label:
+        if time is not None:
+            return self.table(position_at(self.mdp, self.horizon, state, time))
+        choices = self.table.choices[self.mdp.states.index(state) : -1 : len(self.mdp.states)]
+        if len(set(choices.tolist()) - {NO_ACTION}) > 1:
+            raise BellmarkError(
+                f"The action in state {state!r} depends on the time. Pass time=, the steps elapsed."
+            )
+        return self(state, int(choices.argmax()))
+
+    def batch(self, states: Iterable[Label], time: int | None = None) -> list[Label]:
+        return [self(state, time) for state in states]
+
+    def __repr__(self) -> str:
+        return f"<policy over {len(self.mdp.states):,} states and {self.horizon:,} steps>"
+
+
+def _outcome_rewards(mdp: MDP) -> Floats:
+    if mdp.outcome_reward is not None:
+        return mdp.outcome_reward
+    return np.repeat(mdp.rows.reward, np.diff(mdp.rows.first_outcome))
+
+
+def _edges(counts: Integers) -> Integers:
+    return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
+
+
+def _model(
+    source: MDP,
+    states: Labels,
+    actions: Labels,
+    *,
+    pair_counts: Integers,
+    pair_action: Indices,
+    outcome_counts: Integers,
+    next_state: Indices,
+    probability: Floats,
+    reward: Floats,
+    start: Floats | None,
+) -> MDP:
+    first_outcome = _edges(outcome_counts)
+    expected = np.add.reduceat(probability * reward, first_outcome[:-1])
+    return MDP(
+        states=states,
+        actions=actions,
+        rows=Rows.of(_edges(pair_counts), first_outcome, next_state, probability, expected),
+        pair_action=pair_action,
+        outcome_reward=reward,
+        reward_error=source.reward_error,
+        start=start,
+        minimize=source.minimize,
+    )

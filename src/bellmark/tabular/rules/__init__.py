@@ -1,0 +1,1 @@
+"""One file a learner: its settings and its update rule."""

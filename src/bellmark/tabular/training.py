@@ -1,0 +1,60 @@
+"""Stepping a learner from checkpoint to checkpoint, wherever its samples come from."""
+
+import time
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from bellmark.core.arrays import Integers
+from bellmark.core.run import Columns
+
+_CHUNK_SECONDS = 0.05  # Between chunks, Python sees Ctrl-C and reports progress.
+_FIRST_CHUNK = 1024
+_LARGEST_CHUNK = 2**18  # Some rules need room for an entry at each step of a chunk.
+
+Report = Callable[[int], None]  # Told of each so many steps taken.
+
+
+class Tally(NamedTuple):
+    """Totals so far, in the user's rewards or costs."""
+
+    steps: int
+    episodes: int
+    earned: float  # in the episodes that have finished
+    current: float  # in the one that has not
+
+
+class Training(Protocol):
+    """A learner in its world. How the steps are split into chunks makes no difference."""
+
+    def walk(self, steps: int) -> None: ...
+
+    def tally(self) -> Tally: ...
+
+
+def train(training: Training, checkpoints: Integers, report: Report) -> Iterator[Tally]:
+    """Yield the tally at the start, and after each of these numbers of further steps."""
+    yield training.tally()
+    done, chunk = 0, _FIRST_CHUNK
+    for checkpoint in checkpoints.tolist():
+        while done < checkpoint:
+            steps, began = min(chunk, checkpoint - done), time.perf_counter()
+            training.walk(steps)
+            if steps == chunk and time.perf_counter() - began < _CHUNK_SECONDS:
+                chunk = min(2 * chunk, _LARGEST_CHUNK)
+            done += steps
+            report(steps)
+        yield training.tally()
+
+
+def experience(tallies: list[Tally]) -> Columns:
+    """Return what was earned, exploration included, between each tally and the next."""
+    steps, episodes, earned, current = map(np.array, zip(*tallies, strict=True))
+    finished = np.diff(episodes)
+    return {
+        "step": steps[1:],
+        "episodes": episodes[1:],
+        "mean_reward": np.diff(earned + current) / np.diff(steps),
+        "mean_return": np.diff(earned) / np.where(finished > 0, finished, np.nan),
+    }

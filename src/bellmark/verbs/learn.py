@@ -1,0 +1,145 @@
+"""Learning by trial and error."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, TypedDict, Unpack
+
+from bellmark.core.errors import BellmarkError, suggestion
+from bellmark.core.mdp import MDP
+from bellmark.core.objective import Objective
+from bellmark.core.progress import Progress
+from bellmark.core.run import MAX_STEPS, Run, checkpoint_steps
+from bellmark.core.seeds import checked_seed
+from bellmark.core.settings import checked_count
+from bellmark.verbs.problem import open_problem
+from bellmark.verbs.request import Family, Report, Request
+
+_USUAL_CHECKPOINTS = 50
+_FEWEST_CHECKPOINTS = 5
+_STEPS_A_STATE = 20  # Scoring a policy takes about as long as this many steps for each state.
+
+
+class LearningOptions(TypedDict, total=False):
+    """The keywords that `learn` and `compare` share. `learn` describes them."""
+
+    discount: float | None
+    horizon: int | None
+    average: bool
+    checkpoints: int | None
+    episode_steps: int | None
+    exploring_starts: bool
+    features: Any
+    policy: Any
+
+
+def learn(
+    problem: Any,
+    algorithm: Any = "q-learning",
+    *,
+    steps: int,
+    seed: int | None = None,
+    **options: Unpack[LearningOptions],
+) -> Run:
+    """Learn from samples of a problem, without being shown its model.
+
+    Args:
+        problem: An `MDP`, a bandit problem, a Gymnasium environment, its id or a function that
+            makes one, or the name of a file or a built-in problem.
+        algorithm: A config such as `QLearning(step_size=0.1)`, or its name. An earlier `Run`
+            carries on from where it stopped, in a problem that may have changed.
+        steps: How many transitions to sample.
+        seed: Fixes the result. By default one is drawn, and kept as `run.seed`.
+        discount, horizon, average: The objective, which replaces the problem's own entirely.
+            With none at all, the discount is 0.99.
+        checkpoints: The number of rows in `run.curve`: by default 50, or fewer on a large model.
+        episode_steps: Cut every episode short after this many steps, which is not an ending.
+        exploring_starts: Begin an MDP's episodes in any state, not only at its start.
+        features: `Bins` or `Tiles` for continuous observations. By default, `Tiles()`.
+        policy: The policy whose values a prediction learner such as `TD` is to learn.
+    """
+    earlier = algorithm if isinstance(algorithm, Run) else None
+    if earlier is not None:
+        if seed not in (None, earlier.seed):
+            raise BellmarkError("A run carries on with its own random streams. Leave out the seed.")
+        algorithm, seed = earlier.algorithm, earlier.seed
+    seed = checked_seed(seed)
+    family, request = family_for(problem, steps, options, earlier)
+    config = family.configure(algorithm)
+    with reporting(f"Learning by {config.name}", int(request.checkpoints[-1])) as report:
+        return family.run(config, seed, report, earlier)
+
+
+def family_for(
+    problem: Any, steps: int, options: LearningOptions, earlier: Run | None = None
+) -> tuple[Family, Request]:
+    """Check a verb's arguments, and set up the learners that suit its problem."""
+    problem = open_problem(problem)
+    request = _request(problem, steps, options, earlier)
+    if isinstance(problem, MDP):
+        from bellmark.verbs.tabular_runs import TabularOnModel
+
+        return TabularOnModel(problem, request), request
+    if not (isinstance(problem, str) or callable(problem) or hasattr(problem, "action_space")):
+        raise BellmarkError(
+            f"Cannot learn a {type(problem).__name__}. Give an MDP, a bandit problem, a Gymnasium "
+            "environment or its id, or the name of a built-in problem."
+        )
+    from bellmark.verbs.environment_runs import TabularOnEnvironment
+
+    return TabularOnEnvironment(problem, request), request
+
+
+@contextmanager
+def reporting(title: str, total: int) -> Iterator[Report]:
+    """Show progress toward a total of steps. Threads that report after it is left are stopped."""
+    done, over, lock = 0, False, threading.Lock()
+
+    def report(steps: int) -> None:
+        nonlocal done
+        with lock:
+            if over:
+                raise KeyboardInterrupt
+            done += steps
+            progress.update(done / total, f"{done:,} steps")
+
+    with Progress(title) as progress:
+        try:
+            yield report
+        finally:
+            over = True
+
+
+def _request(problem: Any, steps: int, options: LearningOptions, earlier: Run | None) -> Request:
+    known = LearningOptions.__annotations__
+    for name in sorted(options.keys() - known):
+        hint = suggestion(name, known) or " An algorithm's settings go in its config."
+        raise BellmarkError(f"There is no option {name!r}.{hint}")
+    steps = checked_count("steps", steps, at_least=1, at_most=MAX_STEPS)
+    objective = Objective.given(
+        options.get("discount"), options.get("horizon"), options.get("average", False)
+    )
+    if earlier is not None:
+        if objective not in (None, earlier.objective):
+            raise BellmarkError(f"A run carries on with its own objective: {earlier.objective}.")
+        objective = earlier.objective
+    checkpoints, episode_steps = options.get("checkpoints"), options.get("episode_steps")
+    if checkpoints is None:
+        checkpoints = _usual_checkpoints(problem, steps)
+    if episode_steps is not None:
+        episode_steps = checked_count("episode_steps", episode_steps, at_least=1, at_most=MAX_STEPS)
+    return Request(
+        checkpoints=checkpoint_steps(steps, checkpoints),
+        objective=objective,
+        policy=options.get("policy"),
+        features=options.get("features"),
+        episode_steps=episode_steps,
+        exploring_starts=options.get("exploring_starts") or None,
+    )
+
+
+def _usual_checkpoints(problem: Any, steps: int) -> int:
+    if not isinstance(problem, MDP):
+        return _USUAL_CHECKPOINTS
+    affordable = steps // (_STEPS_A_STATE * len(problem.states))
+    return min(max(affordable, _FEWEST_CHECKPOINTS), _USUAL_CHECKPOINTS)

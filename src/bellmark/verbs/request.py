@@ -1,0 +1,52 @@
+"""What `learn` and `compare` ask of a family of learners."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, Protocol
+
+import numpy as np
+
+from bellmark.core.arrays import Floats, Integers
+from bellmark.core.errors import BellmarkError
+from bellmark.core.objective import Objective
+from bellmark.core.run import Run
+from bellmark.core.settings import Settings
+
+Report = Callable[[int], None]  # Told of each so many steps taken. It raises to stop a run.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """The checked keywords of a verb. Those with defaults apply only to some problems."""
+
+    checkpoints: Integers  # rising numbers of steps
+    objective: Objective | None = None
+    policy: Any = None
+    features: Any = None
+    episode_steps: int | None = None
+    exploring_starts: bool | None = None
+
+    def refuse(self, problem: str, *names: str) -> None:
+        """Refuse these options, or by default all, if they were given: they would be ignored."""
+        for name in names or [member.name for member in fields(self)][1:]:
+            if getattr(self, name) is not None:
+                shown = "discount, horizon or average" if name == "objective" else name
+                raise BellmarkError(f"Learning {problem} takes no {shown}. Leave it out.")
+
+
+class Family(Protocol):
+    """Learners of one kind, set up for one problem."""
+
+    def configure(self, algorithm: object) -> Any:
+        """Return the config that an algorithm stands for, or refuse it for this problem."""
+
+    def run(self, config: Any, seed: int, report: Report, earlier: Run | None = None) -> Run: ...
+
+    def results(self, config: Settings, seeds: Sequence[int], report: Report) -> dict[str, Floats]:
+        """Return each measure of a run's curve, as [seeds, checkpoints]."""
+
+
+def stacked(curves: Sequence[dict[str, Any]]) -> dict[str, Floats]:
+    """Return the measures of several runs' columns, as `Family.results` does."""
+    names = [name for name in curves[0] if name not in ("step", "episodes")]
+    return {name: np.array([curve[name] for curve in curves]) for name in names}
