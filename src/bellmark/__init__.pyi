@@ -6,6 +6,7 @@ from .core.errors import ModelError as ModelError
 from .core.mdp import MDP as MDP
 from .core.run import Run as Run
 from .core.schedule import Schedule as Schedule
+from .core.simulator import Simulator as Simulator
 from .core.solution import Solution as Solution
 from .models.arrays import from_arrays as from_arrays
 from .models.arrays import from_pairs as from_pairs
