@@ -9,6 +9,7 @@ import numpy as np
 
 from bellmark.core.arrays import Bools
 from bellmark.core.errors import BellmarkError
+from bellmark.core.labels import Label
 
 Environment: TypeAlias = gymnasium.Env[Any, Any]
 
@@ -58,6 +59,13 @@ def layers(env: Environment) -> Iterator[Environment]:
 def name_of(env: Environment) -> str:
     inner = env.unwrapped
     return inner.spec.id if inner.spec else type(inner).__name__
+
+
+def label_of(observation: Any) -> Label:
+    """Return an observation as plain Python, which can be a key."""
+    if isinstance(observation, np.ndarray | np.generic):
+        observation = observation.tolist()
+    return tuple(observation) if isinstance(observation, list) else observation
 
 
 def time_limit(env: Environment) -> int | None:

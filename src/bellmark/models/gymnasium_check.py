@@ -7,12 +7,11 @@ from copy import deepcopy
 from typing import Any, NamedTuple, NoReturn
 
 import gymnasium
-import numpy as np
 from gymnasium import wrappers
 
 from bellmark.core.errors import ModelError
 from bellmark.core.labels import Label
-from bellmark.models.environments import Environment, layers, name_of
+from bellmark.models.environments import Environment, label_of, layers, name_of
 
 # These watch or cut short an episode, and change no state, action or reward.
 _HARMLESS_WRAPPERS = (
@@ -92,7 +91,7 @@ def check_steps(env: Environment, table: Table, start: Mapping[Label, float] | N
 def sample_starts(env: Environment) -> Counter[Label]:
     """Count the states in which a number of episodes begin."""
     trial = _private_copy(env)
-    return Counter(_label(trial.reset(seed=seed)[0]) for seed in range(_TRIAL_RESETS))
+    return Counter(label_of(trial.reset(seed=seed)[0]) for seed in range(_TRIAL_RESETS))
 
 
 def _may_alter(wrapper: Environment, method: str) -> bool:
@@ -130,12 +129,12 @@ def _explore(env: Environment, table: Table) -> dict[tuple[Label, Label], Counte
             staleness[state] = dict.fromkeys(table[state], 0)
         return staleness[state]
 
-    state, age = _label(env.reset(seed=0)[0]), 0
+    state, age = label_of(env.reset(seed=0)[0]), 0
     for _ in range(_TRIAL_STEPS):
         choices = options(state)
         action = min(choices, key=choices.__getitem__)
         observation, reward, done, truncated, _ = env.step(action)
-        seen = Outcome(1.0, _label(observation), float(reward), bool(done))
+        seen = Outcome(1.0, label_of(observation), float(reward), bool(done))
         position = _position(seen, table[state][action])
         if position is None:
             _refuse(
@@ -146,7 +145,7 @@ def _explore(env: Environment, table: Table) -> dict[tuple[Label, Label], Counte
         counts[state, action][position] += 1
         state, age = seen.next_state, age + 1
         if done or truncated or age == _TRIAL_EPISODE_STEPS:
-            state, age = _label(env.reset()[0]), 0
+            state, age = label_of(env.reset()[0]), 0
         choices[action] = 1 + max(choices[action], min(options(state).values()))
     return counts
 
@@ -194,12 +193,6 @@ def _check_count(env: Environment, event: str, hits: int, tries: int, chance: fl
     )
     if surprise > _MOST_SURPRISE:
         _refuse(env, f"it {event} {hits:,} times in {tries:,}, not with probability {chance:.3g}")
-
-
-def _label(observation: Any) -> Label:
-    if isinstance(observation, np.ndarray | np.generic):
-        observation = observation.tolist()
-    return tuple(observation) if isinstance(observation, list) else observation
 
 
 def _refuse(

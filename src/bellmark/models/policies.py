@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from inspect import signature
+from itertools import compress
 from numbers import Real
 from typing import Any, NamedTuple, NoReturn
 
@@ -19,6 +20,7 @@ from bellmark.models.options import SUM_TOLERANCE
 
 _UNKNOWN = -2  # An action that the model does not have.
 _ALL_LEGAL = -1
+_REPEATS = 64
 
 
 class _Entries(NamedTuple):
@@ -59,6 +61,19 @@ def choices_of(mdp: MDP, policy: Any, asked: Bools | None = None) -> Choices:
     return Choices.of(counts, pairs, weights)
 
 
+def check_repeatable(mdp: MDP, function: Callable[..., Any], asked: Bools) -> None:
+    """Refuse a function that draws its action at random: one draw would pass for the policy."""
+    indices = np.flatnonzero(asked & (np.diff(mdp.rows.first_pair) > 1))[: _REPEATS // 2].tolist()
+    repeated = indices * (_REPEATS // max(len(indices), 1))
+    first_answers: dict[int, str] = {}
+    for index, answer in _answers_of(mdp, function, ((i, mdp.states[i]) for i in repeated)):
+        if first_answers.setdefault(index, str(answer)) != str(answer):
+            raise BellmarkError(
+                f"In state {mdp.states[index]!r} the policy gave {first_answers[index]} and then "
+                f"{answer}. A policy that chooses at random must return {{action: probability}}."
+            )
+
+
 def takes_mask(policy: Callable[..., Any]) -> bool:
     try:
         return "mask" in signature(policy).parameters
@@ -91,14 +106,12 @@ def _read(mdp: MDP, policy: Any, consulted: Bools) -> _Entries:
         return _from_answers(mdp, _answers_in(mdp, policy, consulted))
     if callable(policy) or isinstance(policy, Mapping):
         function = policy if callable(policy) else policy.__getitem__
-        return _from_answers(mdp, _answers_of(mdp, function, consulted))
+        states = compress(enumerate(mdp.states), consulted.tolist())
+        return _from_answers(mdp, _answers_of(mdp, function, states))
     if isinstance(policy, str | bytes) or not (
         isinstance(policy, Sequence) or getattr(policy, "ndim", 0) > 0
     ):
-        raise BellmarkError(
-            f"The policy is {policy!r}. Give a function or a mapping from a state to an action "
-            "or to {action: probability}."
-        )
+        refuse_form(policy)
     if len(policy) != len(mdp.states):
         raise BellmarkError(
             f"The policy lists {len(policy):,} entries, but the model has {len(mdp.states):,} "
@@ -184,12 +197,10 @@ def _answers_in(mdp: MDP, policy: Any, consulted: Bools) -> Iterable[tuple[int, 
 
 
 def _answers_of(
-    mdp: MDP, function: Callable[..., Any], consulted: Bools
+    mdp: MDP, function: Callable[..., Any], states: Iterable[tuple[int, Label]]
 ) -> Iterable[tuple[int, Any]]:
     masked = takes_mask(function)
-    for index, (state, wanted) in enumerate(zip(mdp.states, consulted.tolist(), strict=True)):
-        if not wanted:
-            continue
+    for index, state in states:
         try:
             answer = function(state, mask=_mask(mdp, index)) if masked else function(state)
         except Exception as error:
@@ -257,6 +268,13 @@ def _find_pairs(
 
 def _legal(mdp: MDP, index: int) -> Labels:
     return Labels("action", [mdp.actions[mdp.pair_action[pair]] for pair in mdp.pairs_of(index)])
+
+
+def refuse_form(policy: object) -> NoReturn:
+    raise BellmarkError(
+        f"The policy is {policy!r}. Give a function or a mapping from a state to an action "
+        "or to {action: probability}."
+    )
 
 
 def _refuse_action(mdp: MDP, index: int, action: Label) -> NoReturn:

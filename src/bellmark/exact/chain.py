@@ -1,0 +1,78 @@
+"""The Markov chain that a policy makes of a model."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bellmark.core.arrays import EPSILON, Floats, Indices, frozen
+from bellmark.core.choices import Choices
+from bellmark.core.jit import compiled
+from bellmark.core.labels import Labels
+from bellmark.core.mdp import MDP
+from bellmark.core.rows import Rows
+
+_LEAST_CHANCE = float(np.finfo(np.float64).tiny)
+
+
+def chain_of(mdp: MDP, choices: Choices) -> MDP:
+    """Return the model whose only action in each state is to do as the policy does."""
+    rows = mdp.rows
+    first_pair = np.zeros(rows.state_count + 1, np.uint32)
+    np.cumsum(choices.first[1:] != choices.first[:-1], out=first_pair[1:], dtype=np.uint32)
+    size = (rows.first_outcome[choices.pairs + 1] - rows.first_outcome[choices.pairs]).sum()
+    first_outcome, reward = np.zeros(first_pair[-1] + 1, np.uint32), np.empty(first_pair[-1])
+    next_state, probability = np.empty(size, np.uint32), np.empty(size)
+    rounding = _mix(rows, choices, first_outcome, next_state, probability, reward)
+    return replace(
+        mdp,
+        actions=Labels("action", ["the policy's"]),
+        rows=Rows.of(first_pair, first_outcome, next_state, probability, reward),
+        pair_action=frozen(np.zeros(len(reward), np.uint32)),
+        outcome_reward=None,
+        reward_error=mdp.reward_error + float(rounding),
+    )
+
+
+@compiled
+def _mix(
+    rows: Rows,
+    choices: Choices,
+    first_outcome: Indices,
+    next_state: Indices,
+    probability: Floats,
+    reward: Floats,
+) -> float:
+    """Join each state's chosen rows into one. Return the most that rounding moved a reward."""
+    row = written = 0
+    rounding = 0.0
+    for state in range(len(choices.first) - 1):
+        count = int(choices.first[state + 1]) - int(choices.first[state])
+        if count == 0:
+            continue
+        mean = size = 0.0
+        for entry in range(choices.first[state], choices.first[state + 1]):
+            pair, weight = choices.pairs[entry], choices.weights[entry]
+            mean += weight * rows.reward[pair]
+            size += weight * abs(rows.reward[pair])
+            for outcome in range(rows.first_outcome[pair], rows.first_outcome[pair + 1]):
+                next_state[written] = rows.next_state[outcome]
+                # What can happen stays possible, even if its chance underflows.
+                probability[written] = max(weight * rows.probability[outcome], _LEAST_CHANCE)
+                written += 1
+        if count > 1:
+            rounding = max(rounding, (count + 1) * EPSILON * size)
+        reward[row] = mean
+        row += 1
+        first_outcome[row] = written
+    return rounding
+
+
+@compiled
+def step_forward(rows: Rows, choices: Choices, now: Floats, later: Floats) -> None:
+    """Add to `later` where the chances in `now` are one step on. Terminal states pass none on."""
+    for state in range(len(now)):
+        if now[state] > 0:
+            for entry in range(choices.first[state], choices.first[state + 1]):
+                pair, chance = choices.pairs[entry], now[state] * choices.weights[entry]
+                for outcome in range(rows.first_outcome[pair], rows.first_outcome[pair + 1]):
+                    later[rows.next_state[outcome]] += chance * rows.probability[outcome]

@@ -1,0 +1,147 @@
+"""Finding what a given policy is worth."""
+
+import os
+from contextlib import suppress
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bellmark.core.errors import BellmarkError, ModelError
+from bellmark.core.mdp import MDP
+from bellmark.core.objective import MAX_HORIZON, Objective
+from bellmark.core.seeds import checked_seed
+from bellmark.core.settings import checked_count, checked_number
+from bellmark.exact.conduct import Conduct
+from bellmark.exact.episodes import DEFAULT_MAX_STEPS, MAX_EPISODES
+from bellmark.models.options import FinalReward, with_final_reward
+from bellmark.verbs.evaluation import ExactEvaluation, SimulatedEvaluation
+from bellmark.verbs.problem import open_problem
+from bellmark.verbs.regret import mean_over_start, value_of
+from bellmark.verbs.solve import default_tolerance
+
+if TYPE_CHECKING:
+    from bellmark.models.environments import Environment
+
+DEFAULT_EPISODES = 100
+
+
+def evaluate(
+    problem: Any,
+    policy: Any = None,
+    *,
+    discount: float | None = None,
+    horizon: int | None = None,
+    average: bool = False,
+    final_reward: FinalReward | None = None,
+    tolerance: float | None = None,
+    episodes: int | None = None,
+    seed: int | None = None,
+    max_steps: int | None = None,
+) -> Any:
+    """Find what a policy is worth: exactly if there is a table and an objective, else by trial.
+
+    Args:
+        problem: An `MDP`; a Gymnasium environment, factory or id; or a built-in's or file's name.
+        policy: A function or a mapping from a state to an action or to `{action: probability}`,
+            an array, or a policy file or frame. A function may also take `time` and `mask`.
+            States with one action may be left out, so a model with no choices needs no policy.
+        discount, horizon, average, final_reward, tolerance: As for `solve`.
+        episodes: How many to simulate, by default 100. Giving it has an environment simulated
+            even if it has a table, and lets a model with no objective be simulated.
+        seed: Fixes a simulation.
+        max_steps: Where a simulated episode stops if it has not ended. By default that is the
+            horizon, or the environment's time limit, or 10,000.
+
+    Returns:
+        An `ExactEvaluation` or a `SimulatedEvaluation`. With no objective, a simulation sums
+        each episode's rewards.
+    """
+    objective = Objective.given(discount, horizon, average)
+    if tolerance is not None:
+        tolerance = checked_number("tolerance", tolerance, above=0)
+    if episodes is not None:
+        episodes = checked_count("episodes", episodes, at_least=1, at_most=MAX_EPISODES)
+    if max_steps is not None:
+        max_steps = checked_count("max_steps", max_steps, at_least=1, at_most=MAX_HORIZON)
+    problem = open_problem(problem)
+    if not isinstance(problem, MDP):
+        from bellmark.models.environments import opened
+
+        with opened(problem) as env:
+            problem = _table_of(env) if objective and episodes is None else None
+            if problem is None:
+                if final_reward is not None:
+                    raise BellmarkError("A final reward needs a model. Use from_gymnasium.")
+                return _by_trial(env, policy, objective, episodes, max_steps, checked_seed(seed))
+    if episodes is not None and not (objective or problem.objective):
+        from bellmark.verbs.simulate import simulate_model
+
+        max_steps = max_steps or problem.notes.get("time_limit") or DEFAULT_MAX_STEPS
+        conduct = Conduct(problem, _rule(policy, problem))
+        return simulate_model(conduct, episodes, max_steps, checked_seed(seed))
+    objective = problem.objective_for(discount, horizon, average)
+    mdp = replace(with_final_reward(problem, final_reward, objective), objective=objective)
+    return _exactly(mdp, objective, _rule(policy, mdp), tolerance or default_tolerance(mdp))
+
+
+def _exactly(mdp: MDP, objective: Objective, policy: Any, tolerance: float) -> ExactEvaluation:
+    conduct = Conduct(mdp, policy, objective.horizon)
+    valuation, error_bound = value_of(conduct, objective, tolerance)
+    mean = mean_over_start(mdp, valuation.values)
+    margin = error_bound if np.isfinite(mean) else 0.0
+    return ExactEvaluation(
+        mdp=mdp,
+        objective=objective,
+        values=valuation.values,
+        biases=valuation.biases,
+        mean=mean,
+        interval=(mean - margin, mean + margin),
+        error_bound=error_bound,
+        tolerance=tolerance,
+        _conduct=conduct,
+        _valuation=valuation,
+    )
+
+
+def _table_of(env: "Environment") -> MDP | None:
+    from bellmark.models.gymnasium_table import from_gymnasium
+
+    with suppress(ModelError):
+        return from_gymnasium(env)
+    return None
+
+
+def _by_trial(
+    env: "Environment",
+    policy: Any,
+    objective: Objective | None,
+    episodes: int | None,
+    max_steps: int | None,
+    seed: int,
+) -> SimulatedEvaluation:
+    from bellmark.models.environment_policies import bare_model
+    from bellmark.models.environments import time_limit
+    from bellmark.verbs.simulate import simulate_environment
+
+    objective = objective or Objective()
+    rule = _rule(policy, bare_model(env)) if _is_table(policy) else _rule_of(policy)
+    max_steps = max_steps or objective.horizon or time_limit(env) or DEFAULT_MAX_STEPS
+    return simulate_environment(env, rule, objective, episodes or DEFAULT_EPISODES, max_steps, seed)
+
+
+def _is_table(policy: Any) -> bool:
+    return isinstance(policy, str | os.PathLike) or hasattr(policy, "columns")
+
+
+def _rule(policy: Any, mdp: MDP) -> Any:
+    if _is_table(policy):
+        from bellmark.models.policy_files import read_policy
+
+        return read_policy(policy, mdp)
+    return {} if policy is None else _rule_of(policy)
+
+
+def _rule_of(policy: Any) -> Any:
+    """Let a solution or a run stand for its policy."""
+    return policy if callable(policy) else getattr(policy, "policy", policy)

@@ -1,0 +1,100 @@
+"""A policy's exact values, and how far they fall short of the best."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from bellmark.core.arrays import EPSILON, Floats, Indices
+from bellmark.core.choices import Choices
+from bellmark.core.errors import BellmarkError
+from bellmark.core.mdp import MDP
+from bellmark.core.objective import Objective
+from bellmark.core.policy import TablePolicy
+from bellmark.core.solution import Solution, Valuation
+from bellmark.exact.chain import chain_of
+from bellmark.exact.conduct import Conduct
+from bellmark.exact.horizon import evaluate_horizon
+from bellmark.models.options import start_distribution
+from bellmark.verbs.solve import solve
+
+
+def value_of(conduct: Conduct, objective: Objective, tolerance: float) -> tuple[Valuation, float]:
+    """Return a policy's values in its model, and a proved bound on their error."""
+    mdp = conduct.mdp
+    if objective.horizon is None:
+        found = _solve_chain(mdp, objective, conduct.choices(), tolerance)
+        valuation = Valuation(
+            mdp=mdp, objective=objective, values=found.values, biases=found.biases
+        )
+        return valuation, found.error_bound
+
+    def chain_at(time: int) -> MDP:
+        return chain_of(mdp.at(time), conduct.choices(time))
+
+    return evaluate_horizon(
+        mdp, objective, chain_at(0) if conduct.is_steady else chain_at, tolerance
+    )
+
+
+def _solve_chain(mdp: MDP, objective: Objective, choices: Choices, tolerance: float) -> Solution:
+    """Solve the model in which the policy has made every choice. Its optimum is the policy's."""
+    chain = chain_of(mdp, choices)
+    try:
+        solution = solve(replace(chain, objective=objective), tolerance=tolerance)
+    except BellmarkError as error:
+        raise type(error)(f"With this policy as the only choice: {error}") from None
+    if objective.discount == 1 or len(choices.pairs) == len(chain.rows.reward):
+        return solution
+    # At its tightest the discounted proof rescales a row as a whole, but each action's part of a
+    # mixed row has its own rounding, of up to a unit for each outcome.
+    drift = (int(np.diff(chain.rows.first_outcome).max()) + 2) * EPSILON
+    widening = drift * float(np.ptp(solution.values)) / (1 - objective.discount)
+    return replace(solution, error_bound=solution.error_bound + widening)
+
+
+def shortfalls(best: Solution, values: Floats, error_bound: float) -> Floats:
+    """Return each state's regret. What lies within the two error bounds counts as none."""
+    with np.errstate(invalid="ignore"):
+        gaps = best.mdp.sign * (best.values - values)
+    unproved = min(best.error_bound + error_bound, np.finfo(float).max)
+    return np.where((best.values == values) | (gaps <= unproved), 0.0, gaps)
+
+
+def start_of(mdp: MDP, start: Any = None) -> Floats:
+    """Return the start that is given, or else the model's, or else all states alike."""
+    chances = mdp.start if start is None else start_distribution(mdp.states, start)
+    if chances is None:
+        return np.full(len(mdp.states), 1 / len(mdp.states))
+    for index in np.flatnonzero((chances > 0) & ~mdp.covers(0))[:1]:
+        raise BellmarkError(
+            f"The model does not say what follows a start in {mdp.states[index]!r}. "
+            "Build it with that state in start= or states=."
+        )
+    return chances
+
+
+def mean_over_start(mdp: MDP, values: Floats) -> float:
+    """Return the mean of the values where episodes begin: NaN if they hold both infinities."""
+    with np.errstate(invalid="ignore"):
+        if mdp.start is None:
+            return float(values.mean())
+        possible = mdp.start > 0
+        return float((mdp.start[possible] * values[possible]).sum())
+
+
+def regret_of_pairs(best: Solution, pairs: Indices) -> float:
+    """Return `evaluate(...).regret` for the policy that takes pair `pairs[s]` in each state s.
+
+    It is NaN where the policy's total reward is undefined.
+    """
+    mdp, objective = best.mdp, best.objective
+    if objective.horizon is None and np.array_equal(pairs, best.pairs):
+        return 0.0
+    conduct = Conduct(mdp, TablePolicy.from_pairs(mdp, pairs), objective.horizon)
+    try:
+        valuation, error_bound = value_of(conduct, objective, best.tolerance)
+    except BellmarkError:
+        return math.nan
+    return mean_over_start(mdp, shortfalls(best, valuation.values, error_bound))
