@@ -1,8 +1,8 @@
 """A policy at work in a model: what it chooses at each time, and where that leads."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,22 +17,28 @@ from bellmark.exact.horizon_results import HorizonPolicy
 from bellmark.models.policies import check_repeatable, choices_of
 
 
+class TablesByTime(NamedTuple):
+    """A policy that is a table at each time."""
+
+    at: Callable[[int], TablePolicy]
+
+
 class Conduct:
     """A checked policy and its model. Either may change with time, if there is a horizon."""
 
     def __init__(self, mdp: MDP, policy: Any, horizon: int | None = None) -> None:
-        if isinstance(policy, HorizonPolicy) and not (mdp.stages or policy.varies.any()):
-            policy = policy.at(0)
+        if isinstance(policy, HorizonPolicy):
+            policy = TablesByTime(policy.at) if mdp.stages or policy.varies.any() else policy.at(0)
         self.mdp = mdp
         self.horizon = horizon
         self._policy = policy
-        self._follows_time = callable(policy) and takes_time(policy)
+        self._follows_time = isinstance(policy, TablesByTime) or (
+            callable(policy) and takes_time(policy)
+        )
         self._by_stage: dict[int, Choices] = {}
         if self._follows_time and horizon is None:
-            raise BellmarkError(
-                "The policy depends on `time`, so it can be evaluated only over a horizon. Give one."
-            )
-        if callable(policy) and not isinstance(self._policy_at(0), TablePolicy):
+            raise BellmarkError("The policy depends on `time`, so it needs a horizon. Give one.")
+        if callable(policy) and not isinstance(policy, TablePolicy):
             check_repeatable(mdp, self._policy_at(0), mdp.covers(0))
 
     @property
@@ -77,6 +83,6 @@ class Conduct:
             step_forward(self.mdp.at(time).rows, self.choices(time), before, live)
 
     def _policy_at(self, time: int) -> Any:
-        if isinstance(self._policy, HorizonPolicy):
+        if isinstance(self._policy, TablesByTime):
             return self._policy.at(time)
         return partial(self._policy, time=time) if self._follows_time else self._policy

@@ -127,9 +127,10 @@ def _checked_action(space: spaces.Space[Any], observation: Any, action: Any) -> 
             return array
     elif isinstance(space, spaces.Discrete):
         number = np.asarray(action).item() if np.size(action) == 1 else None
-        if isinstance(number, int | float) and space.start <= number < space.start + space.n:
-            if number == int(number):
-                return int(number)
+        if isinstance(number, float) and number.is_integer():
+            number = int(number)
+        if isinstance(number, int) and number in _numbers(space):
+            return int(number)
     elif space.contains(action):
         return action
     what = "gives no action" if action is None else f"takes {action!r}, which is not legal"

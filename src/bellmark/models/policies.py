@@ -136,29 +136,43 @@ def _from_sequence(mdp: MDP, policy: Any, consulted: Bools) -> _Entries:
 
 
 def _from_table(mdp: MDP, policy: TablePolicy, consulted: Bools) -> _Entries:
-    own = policy.choices
-    if not same_labels(policy.states, mdp.states):
-        own = np.append(own, NO_ACTION)[positions_in(policy.states, mdp.states, -1)]
-    state = np.flatnonzero(consulted & (own != NO_ACTION))
-    action = own[state].astype(np.int64, copy=False)
-    if not same_labels(policy.actions, mdp.actions):
-        action = positions_in(mdp.actions, policy.actions, _UNKNOWN)[action]
-        for index in state[action == _UNKNOWN][:1]:
-            _refuse_action(mdp, int(index), policy.actions[own[index]])
+    actions = translated(policy, mdp)
+    state = np.flatnonzero(consulted & (actions != NO_ACTION))
+    action = actions[state]
+    for index in state[action == _UNKNOWN][:1].tolist():
+        _refuse_action(mdp, index, policy(mdp.states[index]))
     return _Entries(state, action)
 
 
-def same_labels(ours: Labels, theirs: Labels) -> bool:
-    """Compare labels and their order, without making an object for each where none exists."""
-    if ours is theirs or len(ours) != len(theirs):
-        return ours is theirs
-    if isinstance(ours.items, np.ndarray) and isinstance(theirs.items, np.ndarray):
-        return np.array_equal(ours.items, theirs.items)
-    return bool(ours.items == theirs.items if type(ours.items) is type(theirs.items) else False)
+def translated(policy: TablePolicy, mdp: MDP) -> Integers:
+    """Return a table's choices for a model's states, as positions among that model's actions.
+
+    An action that the model does not have becomes a negative number other than NO_ACTION.
+    """
+    choices = in_state_order(policy, mdp.states)
+    if _same_labels(policy.actions, mdp.actions):
+        return choices
+    return np.append(_positions_in(mdp.actions, policy.actions, _UNKNOWN), NO_ACTION)[choices]
 
 
-def positions_in(known: Labels, labels: Labels, missing: int) -> Integers:
-    """Return where each of the labels is among the known ones, or `missing`."""
+def in_state_order(policy: TablePolicy, states: Labels) -> Integers:
+    """Return a table's choices for these states, with NO_ACTION for those that it lacks."""
+    choices = policy.choices.astype(np.int64, copy=False)
+    if _same_labels(policy.states, states):
+        return choices
+    return np.append(choices, NO_ACTION)[_positions_in(policy.states, states, -1)]
+
+
+def _same_labels(ours: Labels, theirs: Labels) -> bool:
+    """Say whether the labels are plainly the same, without making an object for each."""
+    if type(ours.items) is not type(theirs.items):
+        return False
+    if isinstance(ours.items, np.ndarray):
+        return ours is theirs or np.array_equal(ours.items, theirs.items)
+    return ours is theirs or bool(ours.items == theirs.items)
+
+
+def _positions_in(known: Labels, labels: Labels, missing: int) -> Integers:
     found = (missing if place is None else place for place in map(known.find, labels))
     return np.fromiter(found, np.int64, len(labels))
 

@@ -38,7 +38,7 @@ def evaluate(
     episodes: int | None = None,
     seed: int | None = None,
     max_steps: int | None = None,
-) -> Any:
+) -> ExactEvaluation | SimulatedEvaluation:
     """Find what a policy is worth: exactly if there is a table and an objective, else by trial.
 
     Args:

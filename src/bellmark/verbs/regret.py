@@ -1,6 +1,5 @@
 """A policy's exact values, and how far they fall short of the best."""
 
-import math
 from dataclasses import replace
 from typing import Any
 
@@ -14,7 +13,7 @@ from bellmark.core.objective import Objective
 from bellmark.core.policy import TablePolicy
 from bellmark.core.solution import Solution, Valuation
 from bellmark.exact.chain import chain_of
-from bellmark.exact.conduct import Conduct
+from bellmark.exact.conduct import Conduct, TablesByTime
 from bellmark.exact.horizon import evaluate_horizon
 from bellmark.models.options import start_distribution
 from bellmark.verbs.solve import solve
@@ -84,17 +83,23 @@ def mean_over_start(mdp: MDP, values: Floats) -> float:
         return float((mdp.start[possible] * values[possible]).sum())
 
 
-def regret_of_pairs(best: Solution, pairs: Indices) -> float:
-    """Return `evaluate(...).regret` for the policy that takes pair `pairs[s]` in each state s.
-
-    It is NaN where the policy's total reward is undefined.
-    """
-    mdp, objective = best.mdp, best.objective
-    if objective.horizon is None and np.array_equal(pairs, best.pairs):
-        return 0.0
-    conduct = Conduct(mdp, TablePolicy.from_pairs(mdp, pairs), objective.horizon)
+def values_and_regrets(best: Solution, policy: TablePolicy | TablesByTime) -> tuple[Floats, Floats]:
+    """Value a policy beside a known optimum. All is NaN if its total reward is undefined."""
+    conduct = Conduct(best.mdp, policy, best.objective.horizon)
     try:
-        valuation, error_bound = value_of(conduct, objective, best.tolerance)
+        valuation, error_bound = value_of(conduct, best.objective, best.tolerance)
     except BellmarkError:
-        return math.nan
-    return mean_over_start(mdp, shortfalls(best, valuation.values, error_bound))
+        return np.full_like(best.values, np.nan), np.full_like(best.values, np.nan)
+    return valuation.values, shortfalls(best, valuation.values, error_bound)
+
+
+def regrets_of_pairs(best: Solution, pairs: Indices) -> Floats:
+    """Return each state's regret under the policy that takes pair `pairs[s]` in each state s."""
+    if best.objective.horizon is None and np.array_equal(pairs, best.pairs):
+        return np.zeros(len(pairs))
+    return values_and_regrets(best, TablePolicy.from_pairs(best.mdp, pairs))[1]
+
+
+def regret_of_pairs(best: Solution, pairs: Indices) -> float:
+    """Return `regrets_of_pairs` averaged over the start, as `evaluate(...).regret` is."""
+    return mean_over_start(best.mdp, regrets_of_pairs(best, pairs))
