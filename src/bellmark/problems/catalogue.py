@@ -27,6 +27,8 @@ PROBLEMS = {
     "cliff": Entry("grids", "Walk along a cliff, by the edge or at a safe distance."),
     "random-walk": Entry("small", "A walk between two ends, for learning to predict."),
     "blocking-maze": Entry("grids", "A maze whose gap moves, before or after the change."),
+    "casino-a": Entry("casino", "Slot machines with different odds, each paying 1."),
+    "casino-b": Entry("casino", "Slot machines where the longer odds pay more."),
     "robot": Entry("robot", "Eight moves on a map, with slip and a cost for bumps."),
     "inventory": Entry("inventory", "Order stock, with a lead time and lost sales."),
     "replacement": Entry("replacement", "Keep or replace a wearing bus engine."),

@@ -1,0 +1,203 @@
+"""A bandit's memory behind the user's names for its arms, with every input checked first."""
+
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bellmark.bandits.algorithms import BanditAlgorithm
+from bellmark.bandits.memory import LARGEST, Memory, blank_overall, choose_arm, reward_arm
+from bellmark.core.arrays import Floats
+from bellmark.core.errors import BellmarkError, suggestion
+from bellmark.core.jit import compiled
+from bellmark.core.labels import Label, Labels
+from bellmark.core.rules import specialised
+from bellmark.core.seeds import Stream
+
+MOST_FEATURES = 2_000  # A linear model holds half the square of this for each arm.
+
+
+class Learner:
+    """One thread's view of a bandit. The methods that change it take input already checked."""
+
+    def __init__(
+        self, arms: Iterable[Label] | int, algorithm: BanditAlgorithm, stream: Stream
+    ) -> None:
+        self.algorithm = algorithm
+        self.features: int | None = None  # fixed by the first context
+        self.known: list[Label] = []  # every arm there has ever been; its position is its key
+        self.keys: dict[Label, int] = {}
+        self.retired: dict[Label, Floats] = {}
+        self.moved: set[Label] = set()  # added or retired, and not yet stored
+        self.edits = 0
+        self._rule = algorithm.rule()
+        self._low, self._high = algorithm.reward_range
+        self.memory = Memory.of(np.zeros((0, 0)), blank_overall(), stream, 0)
+        self.lay_out({arm: algorithm.new_arm(0) for arm in checked_arms(arms)})
+
+    def lay_out(self, rows: Mapping[Label, Floats]) -> None:
+        """Put these arms, and no others, in play."""
+        for arm in rows:
+            self.remember(arm)
+        self.arms = sorted(rows, key=self.keys.__getitem__)
+        self.positions = {arm: position for position, arm in enumerate(self.arms)}
+        table = np.array([rows[arm] for arm in self.arms])
+        self.memory = Memory.of(table, self.memory.overall, self.memory.stream, self.features or 0)
+        self.edits += 1
+
+    def remember(self, arm: Label) -> None:
+        if arm not in self.keys:
+            self.keys[arm] = len(self.known)
+            self.known.append(arm)
+
+    def forget_arms(self) -> None:
+        """Make way for a store's arms, which `lay_out` must then be given."""
+        self.known, self.keys, self.retired, self.moved, self.arms = [], {}, {}, set(), []
+
+    def rows(self) -> dict[Label, Floats]:
+        return dict(zip(self.arms, self.memory.arms, strict=False))
+
+    def add(self, arm: Label) -> None:
+        if arm not in self.positions:
+            rows = self.rows()
+            newcomer = self.algorithm.new_arm(self.features or 0, list(rows.values()))
+            self.lay_out(rows | {arm: self.retired.pop(arm, newcomer)})
+            self.moved.add(arm)
+
+    def retire(self, arm: Label) -> None:
+        if self.arms == [arm]:
+            raise BellmarkError(f"{arm!r} is the only arm left. Add another before retiring it.")
+        if arm in self.positions:
+            rows = self.rows()
+            self.retired[arm] = rows.pop(arm).copy()
+            self.lay_out(rows)
+            self.moved.add(arm)
+
+    def choose(self, context: Floats | None) -> Label:
+        if context is not None:
+            self._look_at(context)
+        return self.arms[self._choose_arm(self._rule, self.memory)]
+
+    def chances(self, context: Floats | None) -> Floats:
+        """Return each arm's chance of being chosen, leaving its score and margin in `memory`."""
+        stream = self.memory.stream.copy()
+        self.choose(context)
+        self.memory.stream[:] = stream
+        return self.algorithm.chances(self.memory)
+
+    def update(self, arm: Label, reward: float, context: Floats | None) -> None:
+        if arm in self.retired:  # A late reward still counts, should the arm ever return.
+            self.add(arm)
+            self.update(arm, reward, context)
+            self.retire(arm)
+            return
+        if context is not None:
+            self._look_at(context)
+        self.edits += 1
+        self._reward_arm(self._rule, self.memory, self.positions[arm], reward)
+
+    def checked_arm(self, arm: Label) -> Label:
+        try:
+            return self.known[self.keys[arm]]
+        except (KeyError, TypeError):
+            hint = suggestion(arm, self.known) or f" The arms are {Labels('arm', self.arms)!r}."
+            raise BellmarkError(f"There is no arm {arm!r}.{hint}") from None
+
+    def checked_reward(self, reward: Any, name: str = "reward") -> float:
+        is_number = isinstance(reward, float | int | Real | np.bool_)
+        if is_number and self._low <= reward <= self._high:
+            return float(reward)
+        if is_number and abs(reward) <= LARGEST:
+            raise BellmarkError(
+                f"The {name} is {reward!r}, but {self.algorithm.name} needs one from "
+                f"{self._low:g} to {self._high:g}. For other rewards use gaussian-thompson."
+            )
+        raise BellmarkError(
+            f"The {name} is {reward!r}. It must be a number, no larger in size than {LARGEST:g}."
+        )
+
+    def checked_context(self, context: ArrayLike | None, features: int | None) -> Floats | None:
+        """Return a context as an array, if it has this many features or none are asked for."""
+        if context is None:
+            if self.algorithm.contextual:
+                raise BellmarkError(f"{self.algorithm.name} needs a context: a list of numbers.")
+            return None
+        try:
+            numbers = np.array(context, np.float64, ndmin=1)
+        except (TypeError, ValueError, OverflowError):
+            numbers = np.zeros(0)
+        if numbers.ndim != 1 or not 0 < len(numbers) <= MOST_FEATURES:
+            raise BellmarkError(
+                f"The context is {context!r:.80}. It must be a flat list of 1 to "
+                f"{MOST_FEATURES:,} numbers. Give a category as one 0 or 1 for each of its values."
+            )
+        if features is not None and len(numbers) != features:
+            raise BellmarkError(
+                f"The context has length {len(numbers)}, but this bandit's contexts have length "
+                f"{features}."
+            )
+        if (wrong := _first_unusable(numbers)) >= 0:
+            raise BellmarkError(
+                f"The context has {numbers[wrong]} at position {wrong}. Each feature must be a "
+                f"number, no larger in size than {LARGEST:g}."
+            )
+        return numbers
+
+    def _look_at(self, context: Floats) -> None:
+        if self.features is None:
+            self.features = len(context)
+            rows = self.rows()
+            if self.algorithm.contextual:  # Without a context it cannot have learnt anything yet.
+                rows = {arm: self.algorithm.new_arm(len(context)) for arm in rows}
+                self.retired = {arm: self.algorithm.new_arm(len(context)) for arm in self.retired}
+                self.moved.update(self.retired)
+            self.lay_out(rows)
+        self.memory.context[:] = context
+
+    @cached_property
+    def _choose_arm(self) -> Callable[[Any, Memory], int]:
+        return specialised(choose_arm, self._rule, self.memory)
+
+    @cached_property
+    def _reward_arm(self) -> Callable[[Any, Memory, int, float], None]:
+        return specialised(reward_arm, self._rule, self.memory, 0, 0.0)
+
+
+def checked_arms(arms: Iterable[Label] | int) -> list[Label]:
+    """Return distinct labels as plain Python values. A number n stands for arms 0 to n - 1."""
+    if isinstance(arms, int):
+        arms = range(arms)
+    if isinstance(arms, str | bytes) or not isinstance(arms, Iterable):
+        raise BellmarkError(f"The arms are {arms!r}. Give a list of names, such as ['a', 'b'].")
+    # A set's order changes from one process to the next, and a seed would then fix nothing.
+    listed = sorted(arms, key=repr) if isinstance(arms, set | frozenset) else arms
+    found: dict[Label, None] = {}
+    for given in listed:
+        arm = given.item() if isinstance(given, np.generic) else given
+        if not _can_name(arm):
+            raise BellmarkError(f"{arm!r} cannot name an arm. Use text, a number or a tuple.")
+        if arm in found:
+            raise BellmarkError(f"The arm {arm!r} is listed twice. Give each arm its own name.")
+        found[arm] = None
+    if not found:
+        raise BellmarkError("There are no arms. Give a list of names, such as ['a', 'b'].")
+    return list(found)
+
+
+def _can_name(arm: Any) -> bool:
+    try:
+        hash(arm)
+    except TypeError:
+        return False
+    return bool(arm == arm)
+
+
+@compiled
+def _first_unusable(numbers: Floats) -> int:
+    for position, number in enumerate(numbers):
+        if not abs(number) <= LARGEST:
+            return position
+    return -1

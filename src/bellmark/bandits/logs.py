@@ -1,0 +1,149 @@
+"""Reading a log of decisions, and what another policy would have done in its place."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from bellmark.bandits.live import Bandit
+from bellmark.bandits.memory import LARGEST
+from bellmark.core.arrays import Bools, Floats, Integers
+from bellmark.core.errors import BellmarkError, ModelError, suggestion
+from bellmark.core.labels import Label, Labels
+from bellmark.models.reading.table import Source, Table, read_table
+
+_ALIASES = {
+    "arm": ["action", "item_id", "variant"],
+    "reward": ["click"],
+    "probability": ["propensity", "propensity_score", "pscore"],
+}
+_STORED_FEATURE = re.compile(r"context_\d+")
+_MOST_LEVELS = 50  # of a category, in the reward model; rarer ones share its constant
+_SUM_TOLERANCE = 1e-6
+
+
+@dataclass(frozen=True, eq=False)
+class Log:
+    """Scored decisions. Each distinct context is held once."""
+
+    arms: Labels
+    arm: Integers  # [rows]: a position in `arms`
+    reward: Floats  # [rows]
+    probability: Floats  # [rows]
+    context: Integers  # [rows]: a position in `contexts`
+    contexts: list[Any]  # as a policy is given them
+    features: Floats  # [contexts, features]: as the reward model is given them
+
+
+def read_log(
+    source: Source, context: str | Sequence[str] | None, columns: Mapping[str, str] | None
+) -> Log:
+    table = read_table(
+        source.log() if isinstance(source, Bandit) else source,
+        ["arm", "reward", "probability"],
+        ["waiting"],
+        numeric=["reward", "probability"],
+        aliases=_ALIASES,
+        columns=columns,
+    )
+    scored = ~table.flags("waiting") if "waiting" in table else np.ones(len(table), bool)
+    if not scored.any():
+        raise ModelError(f"{table.name}: every decision is still waiting. Try again after `wait`.")
+    reward, probability = table.numbers("reward", finite=False), table.numbers("probability")
+    _require(
+        table,
+        "reward",
+        (np.abs(reward) <= LARGEST) | ~scored,
+        "Every decision needs one. Fill it in, or let the Bandit do so by giving it `wait`.",
+    )
+    _require(
+        table,
+        "probability",
+        (probability >= 1 / LARGEST) & (probability <= 1),
+        "It must be the chance that this arm was chosen with: above 0 and at most 1.",
+    )
+    labels, (codes,) = table.labels("arm")
+    played, arm = np.unique(codes[scored], return_inverse=True)
+    arms = Labels("arm", [labels[code] for code in played])
+    return Log(arms, arm, reward[scored], probability[scored], *_contexts(table, context, scored))
+
+
+def policy_chances(policy: Any, log: Log) -> Floats:
+    """Return the policy's chance of each logged arm, as [contexts, arms] or as one row for all.
+
+    A row sums to less than 1 where the policy also plays arms that the log never shows.
+    """
+    if isinstance(policy, Bandit):
+        policy = policy.probabilities if policy.algorithm.contextual else policy.probabilities()
+    choices = map(policy, log.contexts) if callable(policy) else [policy]
+    chances = np.zeros((len(log.contexts) if callable(policy) else 1, len(log.arms)))
+    for row, choice in zip(chances, choices, strict=True):
+        for arm, chance in _distribution(choice):
+            if (position := log.arms.find(arm)) is not None:
+                row[position] += chance
+    if not chances.any():
+        hint = suggestion(arm, log.arms) or f" Its arms are {log.arms!r}."
+        raise BellmarkError(f"The policy plays {arm!r}, which the log never shows.{hint}")
+    return chances
+
+
+def _distribution(choice: Any) -> list[tuple[Label, float]]:
+    if not isinstance(choice, Mapping):
+        return [(choice, 1.0)]
+    valid = all(isinstance(chance, float | Real) and chance >= 0 for chance in choice.values())
+    if not valid or abs(sum(choice.values()) - 1) > _SUM_TOLERANCE:
+        raise BellmarkError(
+            f"The policy gave {choice!r:.200}. Its probabilities must be from 0 up and sum to 1."
+        )
+    return list(choice.items())
+
+
+def _require(table: Table, name: str, valid: Bools, remedy: str) -> None:
+    if not valid.all():
+        row = int(valid.argmin())
+        found = "empty" if (cell := table.cell(name, row)) is None else cell
+        raise ModelError(f"{table.where(row)}: the {name} is {found}. {remedy}")
+
+
+def _contexts(
+    table: Table, names: str | Sequence[str] | None, scored: Bools
+) -> tuple[Integers, list[Any], Floats]:
+    """Return each row's context, the distinct contexts, and their standardised features."""
+    if names is None:
+        names = [heading for heading in table.other_headings if _STORED_FEATURE.fullmatch(heading)]
+    columns = [
+        _column(table, name, scored) for name in ([names] if isinstance(names, str) else names)
+    ]
+    context = np.zeros(scored.sum(), np.int64)
+    if not columns:
+        return context, [None], np.zeros((1, 0))
+    for levels, codes in columns:
+        _, first, context = np.unique(context * len(levels) + codes, True, True)
+    cells = [levels[codes[first]].tolist() for levels, codes in columns]
+    contexts = cells[0] if isinstance(names, str) else list(zip(*cells, strict=True))
+    features = [_features(levels, codes, first) for levels, codes in columns]
+    return context, contexts, np.hstack(features)
+
+
+def _column(table: Table, name: str, scored: Bools) -> tuple[Any, Integers]:
+    """Return a column's distinct values, as floats if all are numbers, and each row's position."""
+    try:
+        return np.unique(table.numbers(name, finite=False)[scored], return_inverse=True)
+    except ModelError:
+        labels, (codes,) = table.labels(name, allow_empty=True)
+        return np.fromiter(labels, object), codes[scored].astype(np.int64)
+
+
+def _features(levels: Any, codes: Integers, rows: Integers) -> Floats:
+    if levels.dtype == object:
+        common = np.argsort(-np.bincount(codes), kind="stable")[:_MOST_LEVELS]
+        return np.equal.outer(codes[rows], common).astype(np.float64)
+    usable = np.abs(levels) <= LARGEST
+    known = levels[codes[usable[codes]]]
+    if not known.size or not known.std():
+        return np.zeros((len(rows), 0))
+    standard: Floats = np.where(usable, levels - known.mean(), 0.0) / known.std()
+    return standard[codes[rows], None]

@@ -1,0 +1,78 @@
+"""A bandit's whole state, and the two steps that simulation and live use share."""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from bellmark.core.arrays import Floats
+from bellmark.core.jit import inlined
+from bellmark.core.rules import compiled_for
+from bellmark.core.seeds import Stream, uniform
+
+# The columns that begin each arm's row and `overall`. A rule's own numbers follow from OWN on.
+PULLS, MEAN, OWN = 0, 1, 2
+LOWEST, HIGHEST, REFERENCE = 2, 3, 4  # the rest of `overall`
+LARGEST = 1e100  # Squares of rewards and contexts, and their sums, must stay finite.
+
+
+class Memory(NamedTuple):
+    """What has been learnt, the random stream, and room to work on one decision."""
+
+    arms: Floats  # [arms, columns]
+    overall: Floats  # [5]: the same tallies over all arms together, and the rewards' range
+    stream: Stream
+    context: Floats  # [features]
+    scores: Floats  # [arms]: how good each looks in this context
+    margins: Floats  # [arms]: the doubt about each score, where the rule keeps any
+    chances: Floats  # [arms]
+    scratch: Floats  # [features + 2]
+
+    @classmethod
+    def of(cls, arms: Floats, overall: Floats, stream: Stream, features: int) -> "Memory":
+        scores, margins, chances = np.zeros((3, len(arms)))
+        context, scratch = np.zeros(features), np.zeros(features + 2)
+        return cls(arms, overall, stream, context, scores, margins, chances, scratch)
+
+
+def blank_overall() -> Floats:
+    return np.array([0.0, 0.0, np.inf, -np.inf, 0.0])
+
+
+class BanditRule(Protocol):
+    def weigh(self, memory: Memory) -> None:
+        """Fill in `scores`, `margins`, and the `chances` from which this decision is drawn."""
+
+    def absorb(self, memory: Memory, arm: int, reward: float) -> None:
+        """Learn from a reward. The shared tallies do not count it yet."""
+
+
+@compiled_for(BanditRule)
+def choose_arm(rule: BanditRule, memory: Memory) -> int:
+    rule.weigh(memory)
+    return draw_arm(memory.chances, uniform(memory.stream))
+
+
+@compiled_for(BanditRule)
+def reward_arm(rule: BanditRule, memory: Memory, arm: int, reward: float) -> None:
+    rule.absorb(memory, arm, reward)
+    _tally(memory.arms[arm], reward)
+    _tally(memory.overall, reward)
+    memory.overall[LOWEST] = min(memory.overall[LOWEST], reward)
+    memory.overall[HIGHEST] = max(memory.overall[HIGHEST], reward)
+
+
+@inlined
+def draw_arm(chances: Floats, draw: float) -> int:
+    """Return the arm that a draw from [0, 1) selects: never one whose chance is 0."""
+    chosen = 0
+    for arm in range(len(chances)):
+        if chances[arm] > 0 and draw >= 0:
+            chosen = arm
+        draw -= chances[arm]
+    return chosen
+
+
+@inlined
+def _tally(row: Floats, reward: float) -> None:
+    row[PULLS] += 1
+    row[MEAN] += (reward - row[MEAN]) / row[PULLS]

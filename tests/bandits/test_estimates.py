@@ -1,0 +1,179 @@
+import numpy as np
+import polars as pl
+import pytest
+from scipy import stats
+
+import bellmark as bm
+from bellmark.bandits.bounds import lower_bound, upper_bound
+
+LOG = pl.DataFrame(
+    {"arm": ["a", "a", "b", "b"], "reward": [1, 0, 1, 1], "probability": [0.5, 0.25, 0.5, 0.75]}
+)
+
+
+def estimates(result):
+    return result.inverse_propensity, result.self_normalised, result.doubly_robust
+
+
+def test_estimates_by_hand():
+    # The weights are 2, 4, 0 and 0.
+    result = bm.evaluate_logs(LOG, "a")
+    assert result.inverse_propensity.mean == pytest.approx(2 / 4)
+    assert result.self_normalised.mean == pytest.approx(2 / 6)
+    assert result.effective_sample_size == pytest.approx(36 / 20)
+    assert result.to_frame()["mean"].to_list() == [mean for mean, _ in estimates(result)]
+
+
+def test_a_file_with_its_own_headings_and_every_kind_of_policy(tmp_path):
+    LOG.rename({"arm": "Banner"}).write_csv(path := tmp_path / "log.csv", separator=";")
+    bandit = bm.Bandit(["a", "b"], "ucb1")
+    bandit.update("b", 0)
+    for policy in "a", {"a": 1}, lambda _: "a", lambda _: {"a": 1.0, "b": 0.0}, bandit:
+        assert bm.evaluate_logs(path, policy, columns={"arm": "Banner"}) == bm.evaluate_logs(
+            LOG, "a"
+        )
+
+
+@pytest.mark.parametrize(("clicks", "rows"), [(0, 1000), (1, 1000), (9, 1450), (20, 40), (3, 4)])
+def test_on_zeros_and_ones_the_bounds_are_clopper_and_pearsons(clicks, rows):
+    values = np.r_[np.ones(clicks), np.zeros(rows - clicks)]
+    exact = stats.binomtest(clicks, rows).proportion_ci(0.95)
+    found = lower_bound(values, 0, 0.025), upper_bound(values, 1, 0.025)
+    assert found == pytest.approx(tuple(exact), rel=0.06)
+
+
+def fixed(logged, rates, policy, rows, noise=0):
+    logged, rates = np.array(logged), np.array(rates)
+
+    def draw(random):
+        arm = random.choice(len(logged), rows, p=logged)
+        reward = random.normal(rates[arm], noise) if noise else random.binomial(1, rates[arm])
+        log = pl.DataFrame({"arm": arm, "reward": reward, "probability": logged[arm]})
+        return bm.evaluate_logs(log, dict(enumerate(policy)))
+
+    return draw, rates @ policy
+
+
+def contextual(exploring, rows=400):
+    """Arm 1 pays with chance x and arm 0 with 1 - x. The log switches at 0.5, the policy at 0.7."""
+
+    def draw(random):
+        x, explored = random.random(rows), random.random(rows) < exploring
+        arm = ((x > 0.5) ^ explored).astype(int)
+        reward = random.binomial(1, np.where(arm, x, 1 - x))
+        chance = np.where(explored, exploring, 1 - exploring)
+        log = pl.DataFrame({"arm": arm, "reward": reward, "probability": chance, "x": x})
+        return bm.evaluate_logs(log, lambda x: int(x > 0.7), context="x")
+
+    return draw, 0.71
+
+
+SETTINGS = {
+    "plain": fixed([0.5, 0.3, 0.2], [0.2, 0.5, 0.7], [0.1, 0.2, 0.7], 1000),
+    "rare clicks": fixed([0.5, 0.5], [0.002, 0.004], [0, 1], 1000),
+    "heavy weights": fixed([0.98, 0.018, 0.002], [0.1, 0.3, 0.9], [0.3, 0.3, 0.4], 500),
+    "normal rewards": fixed([0.5, 0.3, 0.2], [-2, 5, 7], [0.1, 0.2, 0.7], 500, noise=3),
+    "contexts": contextual(0.2),
+    "contexts hardly explored": contextual(0.002),
+}
+
+
+@pytest.mark.parametrize("setting", SETTINGS)
+def test_intervals_cover_the_truth_at_their_stated_rate(setting):
+    (draw, truth), random, runs = SETTINGS[setting], np.random.default_rng(0), 200
+    found = np.array([[ends for _, ends in estimates(draw(random))] for _ in range(runs)])
+    covered = ((found[..., 0] <= truth) & (truth <= found[..., 1])).sum(axis=0)
+    assert covered.min() >= stats.binom(runs, 0.95).ppf(0.005)
+
+
+def test_on_an_easy_log_intervals_are_no_wider_than_need_be():
+    (draw, _), random = SETTINGS["plain"], np.random.default_rng(0)
+    results = [draw(random) for _ in range(200)]
+    ideal = 2 * 1.96 * np.std([result.mean for result in results])
+    assert np.mean([np.diff(result.interval) for result in results]) < 1.2 * ideal
+
+
+def test_intervals_cover_on_the_log_of_a_bandit_that_was_learning():
+    rates, random, covered = [0.3, 0.5], np.random.default_rng(0), 0
+    for seed in range(60):
+        bandit = bm.Bandit(2, "thompson", seed)
+        for _ in range(150):
+            decision = bandit.decide()
+            bandit.reward(decision.id, random.random() < rates[decision.arm])
+        result = bm.evaluate_logs(bandit, 0)
+        covered += np.array([low <= 0.3 <= high for _, (low, high) in estimates(result)])
+    assert covered.min() >= stats.binom(60, 0.95).ppf(0.005)
+
+
+def test_a_context_that_explains_the_reward_narrows_only_the_doubly_robust_interval():
+    random = np.random.default_rng(0)
+    arm, x, phone = random.integers(2, size=4000), random.random(4000), random.random(4000) < 0.5
+    log = pl.DataFrame(
+        {
+            "arm": arm,
+            "reward": arm * (x + phone) + random.normal(0, 0.05, 4000),
+            "probability": np.full(4000, 0.5),
+            "x": x,
+            "device": np.where(phone, "phone", "desk"),
+        }
+    )
+    blind, seeing = (bm.evaluate_logs(log, 1, context=names) for names in (None, ["x", "device"]))
+    assert seeing.self_normalised == blind.self_normalised
+    assert np.diff(seeing.interval) < 0.8 * np.diff(blind.interval)
+    by_device = bm.evaluate_logs(log, lambda user: int(user[1] == "phone"), context=["x", "device"])
+    assert by_device.interval[0] < 0.75 < by_device.interval[1]
+
+
+def test_a_log_that_never_explored_admits_what_it_cannot_know():
+    arm = np.repeat([0, 1], [900, 100])
+    log = pl.DataFrame({"arm": arm, "reward": np.arange(1000) % 2, "probability": np.ones(1000)})
+    for policy in 1, {0: 0.1, "unseen": 0.9}:
+        result = bm.evaluate_logs(log, policy)
+        assert not result.supported
+        assert all(low < 0.1 and high > 0.9 for _, (low, high) in estimates(result))
+
+
+def test_a_contextual_bandit_is_judged_on_the_contexts_in_a_stored_log(tmp_path):
+    logging, judged = bm.Bandit(2, "epsilon-greedy:epsilon=1", 0), bm.Bandit(2, "linucb")
+    for step in range(400):
+        decision = logging.decide([step % 2])
+        logging.reward(decision.id, decision.arm == step % 2)
+        judged.update(step // 2 % 2, step // 2 % 2 == step % 2, [step % 2])
+    logging.log().write_csv(tmp_path / "log.csv")
+    for log in logging, tmp_path / "log.csv":
+        assert bm.evaluate_logs(log, judged).self_normalised.mean == 1
+
+
+@pytest.mark.parametrize(
+    ("changes", "policy", "options", "message"),
+    [
+        ({"probability": [0.5, 0, 0.5, 0.5]}, "a", {}, "the probability is 0"),
+        ({"probability": [0.5, 50, 0.5, 0.5]}, "a", {}, "the probability is 50"),
+        ({"reward": [1, None, 0, 0]}, "a", {}, "the reward is empty"),
+        ({"waiting": [True] * 4}, "a", {}, "still waiting"),
+        ({}, "aa", {}, "plays 'aa'.*Did you mean 'a'"),
+        ({}, {"a": 0.5, "b": 0.6}, {}, "sum to 1"),
+        ({"x": [0, 0, 1, 1]}, lambda x: "a" if x else "b", {"context": "x"}, "In no row"),
+        ({}, "a", {"context": "age"}, "no column 'age'"),
+        ({}, "a", {"confidence": 95}, "confidence is 95"),
+        ({}, "a", {"reward_range": (0, 0.5)}, "high end of reward_range is 0.5"),
+    ],
+)
+def test_bad_input_is_refused_by_name(changes, policy, options, message):
+    log = LOG.with_columns(pl.Series(name, cells, strict=False) for name, cells in changes.items())
+    with pytest.raises(bm.BellmarkError, match=message):
+        bm.evaluate_logs(log, policy, **options)
+
+
+def test_the_open_bandit_sample(shared_data):
+    uniform = dict.fromkeys(range(34), 1 / 34)
+    own = bm.evaluate_logs(shared_data / "obd" / "random_men_first1450.csv", uniform)
+    assert own.inverse_propensity.mean == pytest.approx(9 / 1450)
+    assert own.effective_sample_size == pytest.approx(1450)
+    path = shared_data / "obd" / "bts_men_first1450.csv"
+    other = bm.evaluate_logs(path, uniform, context=["position", "user_feature_0"])
+    weights = 1 / 34 / pl.read_csv(path)["propensity_score"]
+    assert other.inverse_propensity.mean == pytest.approx(
+        (weights * pl.read_csv(path)["click"]).mean()
+    )
+    assert all(low < 9 / 1450 < high for _, (low, high) in estimates(other))
