@@ -93,8 +93,8 @@ def policy_chances(policy: Any, log: Log) -> Floats:
 def _distribution(choice: Any) -> list[tuple[Label, float]]:
     if not isinstance(choice, Mapping):
         return [(choice, 1.0)]
-    valid = all(isinstance(chance, float | Real) and chance >= 0 for chance in choice.values())
-    if not valid or abs(sum(choice.values()) - 1) > _SUM_TOLERANCE:
+    valid = all(isinstance(chance, float | Real) and not chance < 0 for chance in choice.values())
+    if not valid or not abs(sum(choice.values()) - 1) <= _SUM_TOLERANCE:
         raise BellmarkError(
             f"The policy gave {choice!r:.200}. Its probabilities must be from 0 up and sum to 1."
         )

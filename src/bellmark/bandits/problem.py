@@ -76,7 +76,8 @@ def gaussian_arms(
 def pull(machines: Machines, context: int, arm: int, stream: Stream) -> float:
     won = uniform(stream) < machines.chance[context, arm]
     noise = machines.noise[context, arm]
-    return won * machines.payout[context, arm] + (noise * normal(stream) if noise else 0.0)
+    paid: float = won * machines.payout[context, arm]
+    return paid + float(noise * normal(stream) if noise else 0.0)
 
 
 class _Table:
