@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
+from importlib import import_module
 from typing import Any, TypeAlias
 
 import gymnasium
@@ -10,12 +11,19 @@ import numpy as np
 from bellmark.core.arrays import Bools
 from bellmark.core.errors import BellmarkError
 from bellmark.core.labels import Label
+from bellmark.core.simulator import Simulator
+from bellmark.models.simulator_view import SimulatorEnvironment
 
 Environment: TypeAlias = gymnasium.Env[Any, Any]
 
 
 def make_environment(name: str, **keywords: Any) -> Environment:
     """Return `gymnasium.make(name, **keywords)`, or refuse with Gymnasium's reason."""
+    if name.startswith("ALE/") or "NoFrameskip" in name:
+        try:
+            import_module("ale_py")  # It registers its games on import.
+        except ImportError:
+            raise BellmarkError(f'{name} needs Atari: pip install "bellmark[atari]".') from None
     try:
         return gymnasium.make(name, **keywords)
     except (gymnasium.error.Error, ImportError, KeyError, TypeError, ValueError) as error:
@@ -25,7 +33,7 @@ def make_environment(name: str, **keywords: Any) -> Environment:
 
 @contextmanager
 def opened(source: object, **keywords: Any) -> Iterator[Environment]:
-    """Provide an environment given itself, its id or a factory. Only one made here is closed."""
+    """Provide an environment from itself, an id, a factory or a simulator. Close it if it is new."""
     if isinstance(source, gymnasium.Env):
         if keywords:
             raise BellmarkError(
@@ -39,6 +47,8 @@ def opened(source: object, **keywords: Any) -> Iterator[Environment]:
         made = make_environment(source, **keywords)
     elif callable(source):
         made = source(**keywords)
+    if isinstance(made, Simulator):
+        made = SimulatorEnvironment(made)
     if not isinstance(made, gymnasium.Env):
         raise BellmarkError(
             "Expected one Gymnasium environment, its id or a function that makes one, "

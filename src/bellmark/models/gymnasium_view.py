@@ -13,12 +13,15 @@ from bellmark.core.errors import BellmarkError
 from bellmark.core.mdp import MDP
 from bellmark.core.rows import draw_outcome
 from bellmark.core.settings import checked_count
+from bellmark.core.simulator import Simulator
+from bellmark.models.environments import Environment
+from bellmark.models.simulator_view import SimulatorEnvironment
 
 
 def to_gymnasium(
-    mdp: MDP, *, max_steps: int | None = None, render_mode: str | None = None
-) -> "ModelEnvironment":
-    """Return an environment that samples a model.
+    mdp: MDP | Simulator, *, max_steps: int | None = None, render_mode: str | None = None
+) -> Environment:
+    """Return an environment that samples a model or runs a simulator.
 
     Args:
         mdp: The model. Observations are positions in `mdp.states`, actions are positions in
@@ -27,14 +30,22 @@ def to_gymnasium(
             horizon, or the time limit of the environment that it came from, or never.
         render_mode: "ansi" for `render()` to return the state's label.
     """
+    if max_steps is not None:
+        max_steps = checked_count("max_steps", max_steps, at_least=1)
+    if isinstance(mdp, Simulator):
+        env = SimulatorEnvironment(mdp)
+        return env if max_steps is None else gymnasium.wrappers.TimeLimit(env, max_steps)
     if not isinstance(mdp, MDP):
-        raise BellmarkError(f"to_gymnasium takes an MDP, not {type(mdp).__name__}.")
+        raise BellmarkError(f"to_gymnasium takes an MDP or a Simulator, not {type(mdp).__name__}.")
+    if mdp.changes_with_time:
+        raise BellmarkError(
+            "The model changes with time, which an observation of the state would not show. "
+            "Make the time a part of the state."
+        )
     if mdp.is_terminal.all():
         raise BellmarkError("Every state of the model is terminal, so it has no step to take.")
     if render_mode not in (None, "ansi"):
         raise BellmarkError(f"The render mode is {render_mode!r}. It must be 'ansi' or None.")
-    if max_steps is not None:
-        max_steps = checked_count("max_steps", max_steps, at_least=1)
     return ModelEnvironment(mdp, max_steps, render_mode)
 
 

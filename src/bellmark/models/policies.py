@@ -75,6 +75,9 @@ def check_repeatable(mdp: MDP, function: Callable[..., Any], asked: Bools) -> No
 
 
 def takes_mask(policy: Callable[..., Any]) -> bool:
+    """Say whether a policy wants to be told the legal actions. It may say so by `needs_mask`."""
+    if hasattr(policy, "needs_mask"):
+        return bool(policy.needs_mask)
     try:
         return "mask" in signature(policy).parameters
     except (TypeError, ValueError):  # Built-in functions may have no signature.

@@ -42,7 +42,7 @@ def evaluate(
     """Find what a policy is worth: exactly if there is a table and an objective, else by trial.
 
     Args:
-        problem: An `MDP`; a Gymnasium environment, factory or id; or a built-in's or file's name.
+        problem: An `MDP`, a `Simulator`, a Gymnasium environment, factory or id, or a name.
         policy: A function or a mapping from a state to an action or to `{action: probability}`,
             an array, or a policy file or frame. A function may also take `time` and `mask`.
             States with one action may be left out, so a model with no choices needs no policy.
@@ -68,6 +68,7 @@ def evaluate(
     if not isinstance(problem, MDP):
         from bellmark.models.environments import opened
 
+        objective = objective or getattr(problem, "objective", None)
         with opened(problem) as env:
             problem = _table_of(env) if objective and episodes is None else None
             if problem is None:
@@ -126,6 +127,8 @@ def _by_trial(
 
     objective = objective or Objective()
     rule = _rule(policy, bare_model(env)) if _is_table(policy) else _rule_of(policy)
+    if hasattr(rule, "prepare"):  # It was trained behind wrappers, such as Atari's.
+        env = rule.prepare(env)
     max_steps = max_steps or objective.horizon or time_limit(env) or DEFAULT_MAX_STEPS
     return simulate_environment(env, rule, objective, episodes or DEFAULT_EPISODES, max_steps, seed)
 
