@@ -54,8 +54,12 @@ from .tabular.rules.temporal_difference import TD as TD
 from .tabular.rules.temporal_difference import TDLambda as TDLambda
 from .tabular.tiles import Bins as Bins
 from .tabular.tiles import Tiles as Tiles
+from .verbs.action_list import distribution_after as distribution_after
 from .verbs.compare import compare as compare
 from .verbs.evaluate import evaluate as evaluate
+from .verbs.evaluation import Evaluation as Evaluation
+from .verbs.evaluation import ExactEvaluation as ExactEvaluation
+from .verbs.evaluation import SimulatedEvaluation as SimulatedEvaluation
 from .verbs.learn import learn as learn
 from .verbs.solve import solve as solve
 from .verbs.sweep import sweep as sweep
