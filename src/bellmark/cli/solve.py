@@ -46,13 +46,18 @@ def command(
 
         check_room(out, len(mdp.states) * (objective.horizon or 1))
     work = len(mdp.rows.next_state) * (1 + (objective.horizon or 0) // 10)
-    is_small = method == "auto" and len(mdp.states) <= _FEW_STATES and work <= _FEW_TRANSITIONS
+    is_small = len(mdp.states) <= _FEW_STATES and work <= _FEW_TRANSITIONS
+    is_small &= method == "auto" and "counts" not in mdp.notes
     began = time.perf_counter()
     with interpreted_if(is_small), warnings.catch_warnings(record=True) as warned:
         warnings.simplefilter("always", ConvergenceWarning)
         solution = solve(mdp, **problem.objective, tolerance=tolerance, method=method)
         seconds = time.perf_counter() - began
         resampling = None
+        if "counts" in mdp.notes:
+            from bellmark.verbs.resample import resample
+
+            resampling = resample(solution)
         if out is not None:
             write_table((resampling or solution).to_frame(), out)
         report = solve_report.print_as_json if as_json else solve_report.print_summary

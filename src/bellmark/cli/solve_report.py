@@ -10,7 +10,7 @@ from bellmark.cli.printing import number, print_facts, print_json, print_line, p
 from bellmark.core.arrays import Integers
 from bellmark.core.decisions import runners_up
 from bellmark.core.labels import Label, Labels
-from bellmark.core.policy import NO_ACTION, TablePolicy
+from bellmark.core.policy import NO_ACTION
 from bellmark.core.solution import Solution
 
 if TYPE_CHECKING:
@@ -62,7 +62,7 @@ def print_as_json(
         "seconds": seconds,
         "start_value": _start_value(solution),
         "values": by_state(solution.values.tolist()),
-        "policy": by_state(_actions(mdp.actions, _first_choices(solution))),
+        "policy": by_state(_actions(mdp.actions, solution.policy.choices)),
     }
     if solution.biases is not None:
         result["biases"] = by_state(solution.biases.tolist())
@@ -90,10 +90,12 @@ def _print_policy(solution: Solution) -> None:
     mdp, shown = solution.mdp, slice(_FIRST_ROWS)
     others = runners_up(solution, _FIRST_ROWS)
     is_terminal = mdp.is_terminal[shown]
-    chosen = _actions(mdp.actions, _first_choices(solution)[shown])
+    chosen = _actions(mdp.actions, solution.policy.choices[shown])
     columns = {
         "state": mdp.states[shown],
-        "action": ["(terminal)" if end else it for end, it in zip(is_terminal, chosen, strict=True)],
+        "action": [
+            "(terminal)" if end else it for end, it in zip(is_terminal, chosen, strict=True)
+        ],
         "cost" if mdp.minimize else "value": solution.values[shown].tolist(),
         **({} if solution.biases is None else {"bias": solution.biases[shown].tolist()}),
         "runner-up": _actions(mdp.actions, others.choices),
@@ -121,7 +123,7 @@ def _print_support(resampling: "Resampling") -> None:
         ["state", "action", "count", "survives"],
         zip(
             [mdp.states[index] for index in shown],
-            _actions(mdp.actions, _first_choices(solution)[shown]),
+            _actions(mdp.actions, solution.policy.choices[shown]),
             resampling.counts[shown].tolist(),
             [
                 "no rival seen" if math.isnan(share) else f"{math.floor(100 * share):>7}%"
@@ -140,10 +142,6 @@ def _print_support(resampling: "Resampling") -> None:
         f"{number(resampling.mean, 5)}, with a 95% interval of {low} to {high}."
     )
     print_line("The error bound below covers only the solver, as if the estimated model were true.")
-
-
-def _first_choices(solution: Solution) -> Integers:
-    return TablePolicy.from_pairs(solution.mdp, solution.pairs).choices
 
 
 def _actions(actions: Labels, choices: Integers) -> list[Label]:

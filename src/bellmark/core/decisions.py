@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bellmark.core.arrays import Floats, Integers
+from bellmark.core.arrays import Floats, Indices, Integers
 from bellmark.core.policy import NO_ACTION
 from bellmark.core.solution import Solution, Valuation
 
@@ -37,9 +37,9 @@ def _fill(found: RunnersUp, solution: Solution, first: int, stop: int) -> None:
         return
     states = first + np.flatnonzero(sizes)
     starts, sizes = edges[:-1][sizes > 0] - edges[0], sizes[sizes > 0]
-    chosen = solution.pairs[states] - edges[0]
-    losses = _losses(solution, first, stop, np.repeat(chosen, sizes))
-    losses[chosen] = np.nan
+    margin = 2 * max(solution.error_bound, solution.tolerance)
+    losses = pair_losses(solution, solution.pairs, margin, first, stop)
+    losses[solution.pairs[states] - edges[0]] = np.nan
     least = np.fmin.reduceat(losses, starts)
     candidates = np.flatnonzero(losses == np.repeat(least, sizes))
     contested = ~np.isnan(least)
@@ -48,21 +48,26 @@ def _fill(found: RunnersUp, solution: Solution, first: int, stop: int) -> None:
     found.losses[states] = np.maximum(least, 0)
 
 
-def _losses(solution: Solution, first: int, stop: int, chosen: Integers) -> Floats:
-    """Return how much worse each pair is than its state's choice."""
+def pair_losses(
+    valuation: Valuation, pairs: Indices, margin: float, first: int, stop: int
+) -> Floats:
+    """Return how much worse than its state's choice in `pairs` each pair of these states is.
 
-    def shortfalls(valuation: Valuation) -> Floats:
-        values = valuation.mdp.sign * valuation.pair_values(first, stop)
+    Gains within `margin` of each other count as equal.
+    """
+    mdp = valuation.mdp
+    edges = mdp.rows.first_pair[first : stop + 1]
+    chosen = np.repeat(pairs[first:stop], np.diff(edges)) - edges[0]
+
+    def shortfalls(valued: Valuation) -> Floats:
+        values = mdp.sign * valued.pair_values(first, stop)
         with np.errstate(invalid="ignore"):
             return np.where(values[chosen] == values, 0.0, values[chosen] - values)
 
-    losses = shortfalls(solution)
-    if solution.biases is not None:
+    losses = shortfalls(valuation)
+    if valuation.biases is not None:
         # A step toward a lower gain loses a little at every later step, so without limit.
-        mdp = solution.mdp
-        unpaid = replace(
-            mdp, rows=mdp.rows._replace(reward=np.broadcast_to(0.0, len(mdp.pair_action)))
-        )
-        gains = Valuation(mdp=unpaid, objective=solution.objective, values=solution.values)
-        losses[shortfalls(gains) > 2 * max(solution.error_bound, solution.tolerance)] = np.inf
+        unpaid = mdp.rows._replace(reward=np.broadcast_to(0.0, mdp.rows.reward.shape))
+        gaps = shortfalls(replace(valuation, mdp=replace(mdp, rows=unpaid), biases=None))
+        losses = np.where(np.abs(gaps) > margin, np.copysign(np.inf, gaps), losses)
     return losses

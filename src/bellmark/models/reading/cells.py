@@ -13,11 +13,10 @@ class Cells(Protocol):
 
     def __len__(self) -> int: ...
 
-    def take(self, rows: Integers) -> list[Any]:
-        """Return these cells as Python objects."""
+    def take(self, rows: Integers) -> "Cells": ...
 
-    def floats(self) -> Floats:
-        """Return a new array of the plainly written numbers, with NaN for every other cell."""
+    def floats(self, decimal_comma: bool) -> Floats:
+        """Return a new array of the numbers that are quick to read, with NaN for the rest."""
 
     def coded(self, others: Sequence[Self]) -> tuple[list[Any], list[Indices]]:
         """Return the distinct cells of these columns as first met, and each column's positions."""
@@ -42,10 +41,12 @@ class PythonCells:
     def __len__(self) -> int:
         return len(self._cells)
 
-    def take(self, rows: Integers) -> list[Any]:
-        return [self._cells[row] for row in rows.tolist()]
+    def take(self, rows: Integers) -> Cells:
+        return PythonCells([self._cells[row] for row in rows.tolist()])
 
-    def floats(self) -> Floats:
+    def floats(self, decimal_comma: bool) -> Floats:
+        if decimal_comma:
+            return np.full(len(self), np.nan)
         return np.fromiter(map(_plain_number, self._cells), np.float64, len(self))
 
     def coded(self, others: Sequence[Self]) -> tuple[list[Any], list[Indices]]:

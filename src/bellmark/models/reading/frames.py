@@ -9,7 +9,11 @@ import polars as pl
 
 from bellmark.core.arrays import Floats, Indices, Integers
 from bellmark.core.errors import ModelError
-from bellmark.models.reading.cells import Grid, PythonCells
+from bellmark.core.threads import in_parallel
+from bellmark.models.reading.cells import Cells, Grid, PythonCells
+from bellmark.models.reading.numbering import number_keys
+
+_FEW_ROWS = 20_000
 
 
 class PolarsCells:
@@ -21,25 +25,30 @@ class PolarsCells:
     def __len__(self) -> int:
         return len(self._series)
 
-    def take(self, rows: Integers) -> list[Any]:
-        return _objects(self._series.gather(rows))
+    def take(self, rows: Integers) -> Cells:
+        return PolarsCells(self._series.gather(rows))
 
-    def floats(self) -> Floats:
+    def floats(self, decimal_comma: bool) -> Floats:
         series = self._series
-        if not (series.dtype.is_numeric() or series.dtype in (pl.String, pl.Boolean)):
+        if series.dtype == pl.String and decimal_comma:
+            swapped = pl.first().str.replace(".", "?", literal=True)
+            swapped = swapped.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+            series = series.to_frame().lazy().select(swapped).collect().to_series()
+        elif not (series.dtype.is_numeric() or series.dtype in (pl.String, pl.Boolean)):
             return np.full(len(series), np.nan)
         return series.cast(pl.Float64, strict=False).to_numpy(writable=True)
 
     def coded(self, others: Sequence[Self]) -> tuple[list[Any], list[Indices]]:
-        columns = [column._series for column in [self, *others]]
-        if len({series.dtype for series in columns}) > 1 or not _is_simple(columns[0].dtype):
-            first, *rest = (PythonCells(_objects(series)) for series in columns)
-            return first.coded(rest)
-        joined = pl.concat(columns)
-        distinct = joined.unique(maintain_order=True)
-        positions = pl.Series(np.arange(len(distinct), dtype=np.uint32))
-        codes = joined.replace_strict(distinct, positions).to_numpy()
-        return distinct.to_list(), np.split(codes, len(columns))
+        columns = _alike([column._series for column in [self, *others]])
+        is_uniform = all(series.dtype == columns[0].dtype for series in columns)
+        if len(self) > _FEW_ROWS and is_uniform and _is_simple(columns[0].dtype):
+            codes, new = number_keys(in_parallel(lambda cells: cells.hash().to_numpy(), columns))
+            distinct = pl.concat(map(pl.Series.gather, columns, new), rechunk=True)
+            # Two labels could share a hash, however unlikely that is.
+            if all(map(pl.Series.equals, columns, in_parallel(distinct.gather, codes))):
+                return distinct.to_list(), codes
+        first, *rest = (PythonCells(_objects(series)) for series in columns)
+        return first.coded(rest)
 
 
 def frame_grid(source: Any, name: str = "the table") -> Grid:
@@ -59,7 +68,7 @@ def parquet_grid(path: Path) -> Grid:
 
 def without_empty_rows(frame: pl.DataFrame) -> tuple[pl.DataFrame, Sequence[int] | Integers]:
     """Return the rows that hold anything, and the position that each had."""
-    if not all(series.has_nulls() for series in frame[:, 1:]) or not frame.width:
+    if not frame.width or not all(series.has_nulls() for series in frame.get_columns()[1:]):
         return frame, range(frame.height)
     filled = pl.DataFrame(
         series.str.strip_chars().fill_null("") != ""
@@ -94,6 +103,18 @@ def _from_pandas(name: str, column: Any) -> pl.Series:
     cells = column.astype(object).to_numpy(na_value=None).tolist()
     is_text = set(map(type, cells)) <= {str, type(None)}
     return pl.Series(name, cells, pl.String if is_text else pl.Object)
+
+
+def _alike(columns: list[pl.Series]) -> list[pl.Series]:
+    """Give label columns one type. Beside a next state such as "end", 1 and "1" are one state."""
+    is_text = [series.dtype in (pl.String, pl.Categorical, pl.Enum) for series in columns]
+    if any(is_text):
+        pairs = zip(columns, is_text, strict=True)
+        return [c.cast(pl.String) if text or c.dtype.is_integer() else c for c, text in pairs]
+    if all(series.dtype.is_integer() for series in columns):
+        common = pl.concat([c.head(0).to_frame("") for c in columns], how="vertical_relaxed")
+        return [series.cast(common.dtypes[0]) for series in columns]
+    return columns
 
 
 def _is_simple(dtype: pl.DataType) -> bool:

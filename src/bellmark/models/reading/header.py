@@ -21,6 +21,7 @@ class Wanted:
 
     required: Sequence[str]
     optional: Sequence[str]
+    numeric: Sequence[str]
     aliases: Mapping[str, Sequence[str]]
     chosen: Mapping[str, str]  # the user's own heading for a name
 
@@ -29,6 +30,7 @@ class Wanted:
         cls,
         required: Sequence[str],
         optional: Sequence[str],
+        numeric: Sequence[str],
         aliases: Mapping[str, Sequence[str]],
         columns: Mapping[str, str],
     ) -> "Wanted":
@@ -45,7 +47,7 @@ class Wanted:
                     + suggestion(name, names)
                 )
             chosen[name] = str(heading)
-        return cls(required, optional, aliases, chosen)
+        return cls(required, optional, numeric, aliases, chosen)
 
     def matches(self, header: Sequence[str]) -> dict[str, list[int]]:
         """Return, for each name that the header has, the positions that fit it best."""

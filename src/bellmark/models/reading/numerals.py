@@ -1,5 +1,6 @@
 """Numbers as people write them: 0,25 and 25% and 1/4 and $1,234.50."""
 
+import math
 import re
 from collections.abc import Collection, Iterable
 from decimal import Decimal
@@ -11,10 +12,11 @@ _GROUPED = {
 }
 _EITHER_WAY = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _SYMBOLS = str.maketrans({"−": "-", "–": "-"} | dict.fromkeys("$€£¥"))
-
-
-class AmbiguousNumberError(ValueError):
-    """A number such as 1,234, whose mark may set off decimals or thousands."""
+_NOT_A_NUMBER = "which is not a number. Write it like 0.25, 1/4 or 25%."
+_AMBIGUOUS = (
+    "which could have decimals or thousands. Remove thousands marks, and write decimals with the "
+    "same mark throughout or with a fourth digit."
+)
 
 
 def decimal_marks(texts: Iterable[str]) -> set[str]:
@@ -28,9 +30,16 @@ def decimal_marks(texts: Iterable[str]) -> set[str]:
     return marks
 
 
-def parse_number(text: str, marks: Collection[str] = ()) -> float:
-    """Return the number meant, given the table's `decimal_marks`, or raise ValueError."""
-    text = text.translate(_SYMBOLS).strip()
+def parse_number(cell: object, marks: Collection[str] = ()) -> float:
+    """Return the number meant, given the table's `decimal_marks`, or NaN for an empty cell.
+
+    A ValueError says what is wrong, as a clause to follow the cell.
+    """
+    if isinstance(cell, int | float):
+        return float(cell)
+    if cell is None or not str(cell).strip():
+        return math.nan
+    text = str(cell).translate(_SYMBOLS).strip()
     if text.startswith("(") and text.endswith(")"):
         text = "-" + text[1:-1].strip()
     if text.endswith("%"):
@@ -39,7 +48,7 @@ def parse_number(text: str, marks: Collection[str] = ()) -> float:
     if not slash:
         return float(_decimal(text, marks))
     if not (divisor := float(_decimal(below, marks))):
-        raise ValueError(text)
+        raise ValueError(_NOT_A_NUMBER)
     return float(_decimal(above, marks)) / divisor
 
 
@@ -49,7 +58,7 @@ def _decimal(text: str, marks: Collection[str]) -> Decimal:
         if "," in text and set(marks) == {"."}:
             text = text.replace(",", "")
         elif ("," in text) != ("," in marks) or ("," in text and "." in marks):
-            raise AmbiguousNumberError(text)
+            raise ValueError(_AMBIGUOUS)
     else:
         for grouping, pattern in _GROUPED.items():
             if pattern.fullmatch(text):
@@ -57,5 +66,5 @@ def _decimal(text: str, marks: Collection[str]) -> Decimal:
                 break
     text = text.replace(",", ".")
     if not _PLAIN.fullmatch(text):
-        raise ValueError(text)
+        raise ValueError(_NOT_A_NUMBER)
     return Decimal(text)

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from bellmark.core.arrays import Bools, Floats, Indices
+from bellmark.core.arrays import Bools, Floats, Indices, Integers
 from bellmark.core.errors import ModelError, suggestion
 from bellmark.core.labels import Label
 from bellmark.models.reading.cells import Cells, Grid
 from bellmark.models.reading.dates import is_day_first, parse_date
 from bellmark.models.reading.header import Wanted
-from bellmark.models.reading.numerals import AmbiguousNumberError, decimal_marks, parse_number
+from bellmark.models.reading.numerals import decimal_marks, parse_number
 from bellmark.models.reading.text import text_grid
 
 Source = Any  # A path, or a Polars or pandas frame.
@@ -43,9 +43,9 @@ def read_table(
     `columns` holds the user's own heading for a name. The `numeric` columns together decide
     whether 1,234 is about one or about a thousand.
     """
-    wanted = Wanted.of(required, optional, aliases or {}, columns or {})
+    wanted = Wanted.of(required, optional, numeric, aliases or {}, columns or {})
     grid = _read_grid(source, wanted)
-    table = Table(grid, wanted, numeric)
+    table = Table(grid, wanted)
     if not len(table):
         raise ModelError(f"{grid.name} has a header but no rows.")
     return table
@@ -54,7 +54,7 @@ def read_table(
 class Table:
     """Columns, asked for by the names given to `read_table` or by their own headings."""
 
-    def __init__(self, grid: Grid, wanted: Wanted, numeric: Sequence[str]) -> None:
+    def __init__(self, grid: Grid, wanted: Wanted) -> None:
         positions = wanted.positions(grid.header, grid.name)
         self.chosen = wanted.chosen
         self.name = grid.name
@@ -67,7 +67,7 @@ class Table:
         }
         self._grid = grid
         self._positions = {**self.other_headings, **positions}
-        self._numeric = [name for name in numeric if name in positions]
+        self._numeric = [name for name in wanted.numeric if name in positions]
 
     def __len__(self) -> int:
         return len(self._grid.columns[0]) if self._grid.columns else 0
@@ -77,7 +77,7 @@ class Table:
 
     def cell(self, name: str, row: int) -> Any:
         """Return one cell, or None if it is empty."""
-        return self._tidy(self._column(name).take(np.array([row])))[0]
+        return self._tidy(self._distinct(name, np.array([row]))[0])[0]
 
     def labels(self, *names: str, allow_empty: bool = False) -> tuple[list[Label], list[Indices]]:
         """Return the distinct labels of these columns as first met, and each column's positions.
@@ -99,17 +99,18 @@ class Table:
 
     def numbers(self, name: str, *, finite: bool = True) -> Floats:
         """Return a column of numbers. Without `finite`, an empty cell is NaN and inf may occur."""
-        column = self._column(name)
-        numbers = column.floats()
-        unusual = np.isnan(numbers)
-        if self.is_text and "," in self._marks:
-            unusual |= numbers % 1 != 0  # Beside decimal commas, 1.234 may mean 1234.
-        rows = np.flatnonzero(unusual)
-        parsed: dict[Any, float] = {}
-        for row, cell in zip(rows.tolist(), column.take(rows), strict=True):
-            if cell not in parsed:
-                parsed[cell] = self._number(cell, name, row)
-            numbers[row] = parsed[cell]
+        # Beside decimal commas 1.234 may mean 1234, so no number with a point is read in haste.
+        numbers = self._column(name).floats("," in self._marks)
+        rows = np.flatnonzero(np.isnan(numbers))
+        cells, codes = self._distinct(name, rows)
+        parsed = np.empty(len(cells))
+        for code, cell in enumerate(cells):
+            try:
+                parsed[code] = parse_number(cell, self._marks)
+            except ValueError as error:
+                place = self.where(int(rows[(codes == code).argmax()]))
+                raise ModelError(f"{place}: the {name} is {cell!r}, {error}") from None
+        numbers[rows] = parsed[codes]
         if finite:
             self.refuse_infinite(name, ~np.isfinite(numbers))
         return numbers
@@ -129,7 +130,7 @@ class Table:
     def times(self, name: str) -> Floats:
         """Return a column of numbers as they are, or one of dates as seconds since 1970."""
         try:
-            parse_number(str(self.cell(name, 0)))
+            parse_number(self.cell(name, 0))
         except ValueError:
             return self._dates(name)
         return self.numbers(name)
@@ -175,29 +176,22 @@ class Table:
         return self._grid.columns[self._positions[name]]
 
     def _tidy(self, cells: list[Any]) -> list[Any]:
-        if not self.is_text:
+        if not (self.is_text and set(map(type, cells)) <= {str, type(None)}):
             return [None if cell == "" or cell != cell else cell for cell in cells]
-        texts = [(cell or "").strip() or None for cell in cells]
+        texts = [cell.strip() or None if cell else None for cell in cells]
         if "".join(filter(None, texts)).isascii():
             return texts
         # An accent is stored as one character or as two, and looks the same either way.
         return [text and unicodedata.normalize("NFC", text) for text in texts]
 
-    def _number(self, cell: Any, name: str, row: int) -> float:
-        text = "" if cell is None else str(cell).strip()
-        try:
-            return parse_number(text, self._marks) if text else np.nan
-        except AmbiguousNumberError:
-            problem = "which could have decimals or thousands. Remove thousands marks, and write "
-            problem += "decimals with one mark throughout or with a fourth digit."
-        except ValueError:
-            problem = "which is not a number. Write it like 0.25, 1/4 or 25%."
-        raise ModelError(f"{self.where(row)}: the {name} is {text!r}, {problem}")
+    def _distinct(self, name: str, rows: Integers) -> tuple[list[Any], Indices]:
+        cells, (codes,) = self._column(name).take(rows).coded([])
+        return cells, codes
 
     @cached_property
     def _marks(self) -> set[str]:
         sample = np.arange(0, len(self), len(self) // _SAMPLE_ROWS + 1)
-        cells = (cell for name in self._numeric for cell in self._column(name).take(sample))
+        cells = (cell for name in self._numeric for cell in self._distinct(name, sample)[0])
         return decimal_marks({cell for cell in cells if isinstance(cell, str)})
 
 

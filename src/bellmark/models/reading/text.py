@@ -27,9 +27,13 @@ def text_grid(path: Path, wanted: Wanted) -> Grid:
         with path.open(encoding="utf-8-sig", newline="") as file:
             head = list(islice(file, HEADER_LINES))
             header = _find_header(head, wanted, path)
-            wanted.positions(header.cells, f"{path}:{header.line}")
-            if path.stat().st_size > _LARGE_BYTES and (grid := _large_grid(path, header, head)):
-                return grid
+            found = wanted.positions(header.cells, f"{path}:{header.line}")
+            numeric = [at for name, at in found.items() if name in wanted.numeric]
+            if path.stat().st_size > _LARGE_BYTES and _is_regular(head, header.separator):
+                from bellmark.models.reading.large_text import large_grid
+
+                if grid := large_grid(path, *header, numeric):
+                    return grid
             rows = _rows(chain(head[header.line :], file), header, path)
             return rows_grid(str(path), header.cells, rows)
     except UnicodeDecodeError:
@@ -57,58 +61,43 @@ def rows_grid(name: str, header: list[str], rows: Iterable[tuple[int, list[str]]
 
 def _find_header(head: list[str], wanted: Wanted, path: Path) -> _Header:
     best, best_fit = None, (0, 0)
-    for separator in SEPARATORS:
-        # Spaces separate cells only if that reveals more columns, since titles have them too.
-        if separator == " " and best_fit[0] >= max(len(wanted.required), 2):
-            break
-        reader = csv.reader(head, delimiter=separator, skipinitialspace=True)
-        with suppress(csv.Error):
-            for cells in reader:
-                fit = wanted.fit(cells)
-                if fit > best_fit and (separator != " " or fit[0] > max(best_fit[0], 1)):
-                    best, best_fit = _Header(cells, separator, reader.line_num), fit
+    for candidate in _candidates(head):
+        fit = wanted.fit(candidate.cells)
+        # Any title can be split at its spaces, so that has to reveal several of the columns.
+        if fit > best_fit and (candidate.separator != " " or fit[0] > max(best_fit[0], 1)):
+            best, best_fit = candidate, fit
+            if fit[0] > max(len(wanted.required), 2):
+                break
     if best is None:
         raise ModelError(f"{path} is empty. It needs a header: {', '.join(wanted.required)}.")
     return best
 
 
+def _candidates(head: list[str]) -> Iterator[_Header]:
+    text = "".join(head)
+    for separator in [mark for mark in SEPARATORS if mark == "," or mark in text]:
+        reader = csv.reader(head, delimiter=separator, skipinitialspace=True)
+        with suppress(csv.Error):
+            for cells in reader:
+                yield _Header(cells, separator, reader.line_num)
+
+
 def _rows(lines: Iterable[str], header: _Header, path: Path) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(lines, delimiter=header.separator, skipinitialspace=True)
-    line = header.line + 1
+    # The added line comes out as an empty row, unless an open quote has swallowed it.
+    reader = csv.reader(chain(lines, "\n"), delimiter=header.separator, skipinitialspace=True)
+    line = following = header.line + 1
     try:
         for row in reader:
+            line, following = following, header.line + reader.line_num + 1
             yield line, row
-            line = header.line + reader.line_num + 1
     except csv.Error as error:
-        raise ModelError(f"{path}:{line}: {error}. Is a closing quote missing?") from None
+        raise ModelError(f"{path}:{following}: {error}. Is a closing quote missing?") from None
+    if row:
+        raise ModelError(f"{path}:{line}: a quote opens here and never closes. Add or remove one.")
 
 
-def _large_grid(path: Path, header: _Header, head: list[str]) -> Grid | None:
-    """Read with Polars, which is many times faster but takes only regular CSV."""
-    import polars as pl
-
-    from bellmark.models.reading.frames import PolarsCells, without_empty_rows
-
-    if header.separator == " " or any(
-        line.endswith("\r") or f'{header.separator} "' in line for line in head
-    ):
-        return None
-    try:
-        frame = pl.read_csv(
-            path.absolute(),
-            glob=False,
-            separator=header.separator,
-            skip_lines=header.line - 1,
-            infer_schema=False,
-        )
-    except pl.exceptions.PolarsError:
-        return None
-    if frame.width != len(header.cells):
-        return None
-    frame, rows = without_empty_rows(frame)
-
-    def where(row: int) -> str:
-        breaks = sum(int(series[:row].str.count_matches("\n").sum()) for series in frame)
-        return f"{path}:{header.line + 1 + rows[row] + breaks}"
-
-    return Grid(str(path), header.cells, [PolarsCells(series) for series in frame], where, True)
+def _is_regular(head: list[str], separator: str) -> bool:
+    """Say whether Polars would split these lines as the standard library does."""
+    return separator != " " and not any(
+        line.endswith("\r") or f'{separator} "' in line for line in head
+    )

@@ -1,0 +1,116 @@
+"""Models that a log could as well have given: Rubin's Bayesian bootstrap, with a row added.
+
+Reweighting a pair's rows cannot move an estimate that rests on one row, or on rows that happen to
+agree. So each pair also gets one imagined row, whose return (the reward plus the value of where it
+leads) is drawn from around those seen in the same state. It is entered as a change of reward, so
+that no resample has a path that the log does not show.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bellmark.core.arrays import Bools, Floats, Integers
+from bellmark.core.labels import Labels
+from bellmark.core.mdp import MDP
+from bellmark.core.rows import Rows
+
+_FEW_ROWS = 10  # So few rows say little about how widely a state's returns range.
+
+
+class Resampler:
+    """Draws from an estimated model. Rewards and values are signed like `Rows.reward`.
+
+    `later` is what arriving in each state is worth. The `exact` pairs get no imagined row.
+    """
+
+    def __init__(self, mdp: MDP, later: Floats, exact: Bools, seed: int) -> None:
+        rows = mdp.rows
+        self._mdp = mdp
+        self._random = np.random.default_rng(seed)
+        self._counts = mdp.notes["counts"]
+        self._exact = exact
+        pair = _owners(rows.first_outcome)
+        seen = np.rint(rows.probability * self._counts[pair])
+        reward = rows.reward[pair] if mdp.outcome_reward is None else mdp.outcome_reward
+        later = np.where(np.isfinite(later), later, 0.0)
+        self._centre, self._spread = _imagined_returns(
+            rows, seen, reward + later[rows.next_state], np.abs(reward).max()
+        )
+
+        # Rows that share a next state are drawn together, so a long log costs no more than a short.
+        keys, cell = np.unique(pair * rows.state_count + rows.next_state, return_inverse=True)
+        self._pair, self._next_state = np.divmod(keys, rows.state_count)
+        self._first_cell = np.searchsorted(self._pair, np.arange(len(rows.reward) + 1))
+        self._seen = np.bincount(cell, seen)
+        self._reward = np.bincount(cell, seen * reward) / self._seen
+        squares = np.bincount(cell, seen * (reward - self._reward[cell]) ** 2)
+        self._reward_noise = np.sqrt(squares / (self._seen * (self._seen + 1)))
+        self._later = later[self._next_state]
+
+    @property
+    def size(self) -> int:
+        """The number of transitions in one resample."""
+        return len(self._pair)
+
+    def draw(self, copies: int) -> MDP:
+        """Return resamples side by side as one model, which is quicker to solve than many."""
+        random, cells, pairs = self._random, (copies, self.size), (copies, len(self._counts))
+
+        def by_pair(terms: Floats) -> Floats:
+            return np.add.reduceat(terms, self._first_cell[:-1], axis=1)
+
+        weight = random.standard_gamma(self._seen, cells) + np.finfo(float).tiny
+        total = by_pair(weight)
+        probability = weight / total[:, self._pair]
+        cell_reward = self._reward + self._reward_noise * random.standard_normal(cells)
+        reward = by_pair(probability * cell_reward)
+        imagined = self._centre + self._spread * (1 + 1 / self._counts) * random.normal(size=pairs)
+        imagined_weight = random.standard_exponential(pairs) * ~self._exact
+        share = imagined_weight / (imagined_weight + total)
+        reward += share * (imagined - reward - by_pair(probability * self._later))
+        return self._side_by_side(probability, reward)
+
+    def _side_by_side(self, probability: Floats, reward: Floats) -> MDP:
+        mdp, copies = self._mdp, len(reward)
+        state_count = len(mdp.states)
+
+        def shifted(positions: Integers, step: int) -> Integers:
+            return (positions + step * np.arange(copies)[:, None]).ravel()
+
+        rows = Rows.of(
+            np.append(shifted(mdp.rows.first_pair[:-1].astype(int), reward.shape[1]), reward.size),
+            np.append(shifted(self._first_cell[:-1], self.size), probability.size),
+            shifted(self._next_state, state_count),
+            probability.ravel(),
+            reward.ravel(),
+        )
+        return replace(
+            mdp,
+            states=Labels("state", range(copies * state_count)),
+            rows=rows,
+            pair_action=np.tile(mdp.pair_action, copies),
+            outcome_reward=None,
+            start=None,
+            final_reward=None if mdp.final_reward is None else np.tile(mdp.final_reward, copies),
+            notes={},
+        )
+
+
+def _imagined_returns(
+    rows: Rows, seen: Floats, returns: Floats, reward_size: float
+) -> tuple[Floats, Floats]:
+    """Return for each pair the mean and the range of the returns seen in its state."""
+    sizes = np.diff(rows.first_pair)
+    firsts = rows.first_outcome[rows.first_pair[:-1][sizes > 0]]
+    count = np.add.reduceat(seen, firsts)
+    centre = np.add.reduceat(seen * returns, firsts) / count
+    spread = np.maximum.reduceat(returns, firsts) - np.minimum.reduceat(returns, firsts)
+    varies = spread > 0
+    usual = np.quantile(spread[varies], 0.5, method="lower") if varies.any() else reward_size
+    spread = np.where(varies & (count >= _FEW_ROWS), spread, np.maximum(spread, usual))
+    return np.repeat(centre, sizes[sizes > 0]), np.repeat(spread, sizes[sizes > 0])
+
+
+def _owners(firsts: np.ndarray) -> Integers:
+    return np.repeat(np.arange(len(firsts) - 1), np.diff(firsts))

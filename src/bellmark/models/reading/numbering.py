@@ -1,0 +1,51 @@
+"""Numbering the distinct hashes of a long column, several times faster than a join would."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bellmark.core.arrays import Indices
+from bellmark.core.jit import compiled
+
+Keys = NDArray[np.uint64]
+
+
+def number_keys(columns: Sequence[Keys]) -> tuple[list[Indices], list[Indices]]:
+    """Number keys as first met. Return each column's numbers, and its rows that brought new keys."""
+    total = sum(map(len, columns))
+    # Only the pages that are written to take memory, so few distinct keys cost little.
+    known, first_row = np.empty(total, np.uint64), np.empty(total, np.uint32)
+    slots = np.zeros(1 << 16, np.uint32)
+    numbers, first_rows, count = [], [], 0
+    for column in columns:
+        keys = np.require(column, np.uint64, "CW")
+        numbers.append(np.empty(len(keys), np.uint32))
+        earlier, row = count, 0
+        while row < len(keys):
+            if 2 * count >= len(slots):
+                slots = np.zeros(8 * len(slots), np.uint32)
+                _number(known[:count], 0, 0, slots, known, *np.empty((2, count), np.uint32))
+            row, count = _number(keys, row, count, slots, known, first_row, numbers[-1])
+        first_rows.append(first_row[earlier:count])
+    return numbers, first_rows
+
+
+@compiled
+def _number(
+    keys: Keys, row: int, count: int, slots: Indices, known: Keys, first_row: Indices, out: Indices
+) -> tuple[int, int]:
+    """Go on from `row` until the keys end or the slots are half full. A slot holds a number + 1."""
+    mask = np.uint64(len(slots) - 1)
+    while row < len(keys) and 2 * count < len(slots):
+        key = keys[row]
+        slot = (key ^ (key >> np.uint64(32))) & mask
+        while slots[slot] and known[slots[slot] - 1] != key:
+            slot = (slot + np.uint64(1)) & mask
+        if not slots[slot]:
+            known[count], first_row[count] = key, row
+            count += 1
+            slots[slot] = count
+        out[row] = slots[slot] - 1
+        row += 1
+    return row, count
