@@ -61,5 +61,7 @@ from .verbs.evaluation import Evaluation as Evaluation
 from .verbs.evaluation import ExactEvaluation as ExactEvaluation
 from .verbs.evaluation import SimulatedEvaluation as SimulatedEvaluation
 from .verbs.learn import learn as learn
+from .verbs.resample import Resampling as Resampling
+from .verbs.resample import resample as resample
 from .verbs.solve import solve as solve
 from .verbs.sweep import sweep as sweep
