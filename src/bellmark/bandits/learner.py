@@ -119,32 +119,8 @@ class Learner:
             f"The {name} is {reward!r}. It must be a number, no larger in size than {LARGEST:g}."
         )
 
-    def checked_context(self, context: ArrayLike | None, features: int | None) -> Floats | None:
-        """Return a context as an array, if it has this many features or none are asked for."""
-        if context is None:
-            if self.algorithm.contextual:
-                raise BellmarkError(f"{self.algorithm.name} needs a context: a list of numbers.")
-            return None
-        try:
-            numbers = np.array(context, np.float64, ndmin=1)
-        except (TypeError, ValueError, OverflowError):
-            numbers = np.zeros(0)
-        if numbers.ndim != 1 or not 0 < len(numbers) <= MOST_FEATURES:
-            raise BellmarkError(
-                f"The context is {context!r:.80}. It must be a flat list of 1 to "
-                f"{MOST_FEATURES:,} numbers. Give a category as one 0 or 1 for each of its values."
-            )
-        if features is not None and len(numbers) != features:
-            raise BellmarkError(
-                f"The context has length {len(numbers)}, but this bandit's contexts have length "
-                f"{features}."
-            )
-        if (wrong := _first_unusable(numbers)) >= 0:
-            raise BellmarkError(
-                f"The context has {numbers[wrong]} at position {wrong}. Each feature must be a "
-                f"number, no larger in size than {LARGEST:g}."
-            )
-        return numbers
+    def checked_context(self, context: ArrayLike | None) -> Floats | None:
+        return checked_context(context, self.features, self.algorithm)
 
     def _look_at(self, context: Floats) -> None:
         if self.features is None:
@@ -185,6 +161,34 @@ def checked_arms(arms: Iterable[Label] | int) -> list[Label]:
     if not found:
         raise BellmarkError("There are no arms. Give a list of names, such as ['a', 'b'].")
     return list(found)
+
+
+def checked_context(context: ArrayLike | None, features: int | None, algorithm: BanditAlgorithm) -> Floats | None:
+    """Return a context as an array, if it has this many features or none are asked for."""
+    if context is None:
+        if algorithm.contextual:
+            raise BellmarkError(f"{algorithm.name} needs a context: a list of numbers.")
+        return None
+    try:
+        numbers = np.array(context, np.float64, ndmin=1)
+    except (TypeError, ValueError, OverflowError):
+        numbers = np.zeros(0)
+    if numbers.ndim != 1 or not 0 < len(numbers) <= MOST_FEATURES:
+        raise BellmarkError(
+            f"The context is {context!r:.80}. It must be a flat list of 1 to "
+            f"{MOST_FEATURES:,} numbers. Give a category as one 0 or 1 for each of its values."
+        )
+    if features is not None and len(numbers) != features:
+        raise BellmarkError(
+            f"The context has length {len(numbers)}, but this bandit's contexts have length "
+            f"{features}."
+        )
+    if (wrong := _first_unusable(numbers)) >= 0:
+        raise BellmarkError(
+            f"The context has {numbers[wrong]} at position {wrong}. Each feature must be a "
+            f"number, no larger in size than {LARGEST:g}."
+        )
+    return numbers
 
 
 def _can_name(arm: Any) -> bool:

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from bellmark.bandits import ledger
 from bellmark.bandits.algorithms import BanditAlgorithm, bandit_algorithm
 from bellmark.bandits.database import Database
-from bellmark.bandits.learner import Learner, checked_arms
+from bellmark.bandits.learner import Learner, checked_arms, checked_context
 from bellmark.bandits.ledger import Decision
 from bellmark.bandits.memory import MEAN, PULLS, draw_arm
 from bellmark.bandits.replica import Replica, label_text
@@ -71,7 +71,7 @@ class Bandit:
         """Return the arm to play. Nothing is logged: report its reward with `update`."""
         learner = self._learner
         with self._turn(durable=False):
-            return learner.choose(learner.checked_context(context, learner.features))
+            return learner.choose(learner.checked_context(context))
 
     def update(self, arm: Label, reward: float, context: ArrayLike | None = None) -> None:
         """Learn from one reward, however late. `context` is the one in which the arm was played."""
@@ -80,7 +80,7 @@ class Bandit:
             learner.update(
                 learner.checked_arm(arm),
                 learner.checked_reward(reward),
-                learner.checked_context(context, learner.features),
+                learner.checked_context(context),
             )
 
     def update_many(
@@ -96,7 +96,7 @@ class Bandit:
             features = learner.features
             for row, (arm, reward, given) in enumerate(batch):
                 try:
-                    context = learner.checked_context(given, features)
+                    context = checked_context(given, features, self.algorithm)
                     batch[row] = learner.checked_arm(arm), learner.checked_reward(reward), context
                 except BellmarkError as error:
                     raise BellmarkError(f"Position {row} of the batch: {error}") from None
@@ -108,7 +108,7 @@ class Bandit:
         """Choose an arm and log it with its probability. Report its reward with `reward`."""
         learner = self._learner
         with self._transaction(durable=False) as connection:
-            numbers = learner.checked_context(context, learner.features)
+            numbers = learner.checked_context(context)
             chances = learner.chances(numbers)
             position = draw_arm(chances, uniform(learner.memory.stream))
             arm, chance = learner.arms[position], min(float(chances[position]), 1.0)
@@ -140,7 +140,7 @@ class Bandit:
         """Return each arm's chance of being chosen now."""
         learner = self._learner
         with self._turn(durable=False):
-            chances = learner.chances(learner.checked_context(context, learner.features))
+            chances = learner.chances(learner.checked_context(context))
             return dict(zip(learner.arms, chances.tolist(), strict=True))
 
     def to_frame(self, context: ArrayLike | None = None) -> "pl.DataFrame":
@@ -151,7 +151,7 @@ class Bandit:
 
         learner = self._learner
         with self._turn(durable=False):
-            chances = learner.chances(learner.checked_context(context, learner.features)).copy()
+            chances = learner.chances(learner.checked_context(context)).copy()
             arms, memory = Labels("arm", learner.arms), learner.memory
             columns, scores, margins = (
                 memory.arms.T.copy(),

@@ -36,6 +36,11 @@ class BanditProblem:
     machines: Machines
 
     @property
+    def features(self) -> int:
+        """The length of a context."""
+        return int(self.machines.contexts.shape[1])
+
+    @property
     def means(self) -> Floats:
         """The expected reward, as [contexts, arms]."""
         return self.machines.chance * self.machines.payout
@@ -44,6 +49,13 @@ class BanditProblem:
     def best_mean(self) -> float:
         """What a player who knows the means earns a pull."""
         return float(self.means.max(axis=1).mean())
+
+    def first_arm_outside(self, low: float, high: float) -> int | None:
+        """Return the position of an arm that can pay outside a range which includes 0."""
+        _, _, payout, noise = self.machines
+        reach = 40 * noise  # No normal draw goes further.
+        outside = ((payout - reach < low) | (payout + reach > high)).any(axis=0)
+        return int(outside.argmax()) if outside.any() else None
 
     def __repr__(self) -> str:
         return f"<BanditProblem: arms {self.arms!r}, best mean {self.best_mean:.4g}>"

@@ -1,7 +1,6 @@
 """Many independent runs of one algorithm on one problem, in one compiled loop."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -12,129 +11,84 @@ from bellmark.bandits.algorithms import BanditAlgorithm
 from bellmark.bandits.memory import BanditRule, Memory, blank_overall, choose_arm, reward_arm
 from bellmark.bandits.problem import BanditProblem, Machines, pull
 from bellmark.core.arrays import Floats, Integers
-from bellmark.core.errors import BellmarkError
-from bellmark.core.jit import inlined
-from bellmark.core.progress import Progress
+from bellmark.core.jit import compiled
 from bellmark.core.rules import compiled_for
-from bellmark.core.seeds import Stream, below, uniform
+from bellmark.core.seeds import below, uniform
 from bellmark.core.threads import in_parallel, thread_count
 
-_WORK_AT_ONCE = 20_000_000  # numbers that a thread touches before Ctrl-C is looked for
+_WORK_AT_ONCE = 10_000_000  # numbers that a thread touches before Ctrl-C is looked for
 
 
 class Players(NamedTuple):
-    """The state and the tallies of some runs."""
+    """The whole state of some runs."""
 
-    seeds: NDArray[np.uint64]  # [runs]
     arms: Floats  # [runs, arms, columns]
     overall: Floats  # [runs, 5]
     streams: NDArray[np.uint64]  # [runs, 2, 4]: the learner's and the problem's
-    reward: Floats  # [runs, checkpoints]: summed since the checkpoint before
-    regret: Floats  # likewise
-
-
-@dataclass(frozen=True, eq=False)
-class Simulation:
-    """What each run earned, and what it lost against always playing the best arm."""
-
-    steps: Integers  # [checkpoints]
-    players: Players
-
-    @property
-    def reward(self) -> Floats:
-        """The mean reward a pull since the checkpoint before, as [runs, checkpoints]."""
-        return self.players.reward / np.diff(self.steps, prepend=0)
-
-    @property
-    def regret(self) -> Floats:
-        """Like `reward`, for how far the true mean of the arm played fell short of the best."""
-        return self.players.regret / np.diff(self.steps, prepend=0)
-
-    @property
-    def total_regret(self) -> Floats:
-        return self.players.regret.cumsum(axis=1)
 
     def memory(self, run: int, features: int) -> Memory:
-        _, arms, overall, streams, _, _ = self.players
-        return Memory.of(arms[run], overall[run], streams[run, 0], features)
+        return Memory.of(self.arms[run], self.overall[run], self.streams[run, 0], features)
+
+
+def new_players(problem: BanditProblem, algorithm: BanditAlgorithm, seeds: Sequence[int]) -> Players:
+    """Start a run for each seed. It depends on its seed alone, and not on the other runs."""
+    return Players(
+        np.tile(algorithm.new_arm(problem.features), (len(seeds), len(problem.arms), 1)),
+        np.tile(blank_overall(), (len(seeds), 1)),
+        _streams(np.array([seed % 2**64 for seed in seeds], np.uint64)),
+    )
 
 
 def simulate(
-    problem: BanditProblem, algorithm: BanditAlgorithm, seeds: Sequence[int], checkpoints: Integers
-) -> Simulation:
-    """Play one run for each seed, up to the last of the checkpoints, which are rising steps.
+    problem: BanditProblem,
+    algorithm: BanditAlgorithm,
+    players: Players,
+    checkpoints: Integers,
+    report: Callable[[int], None],
+) -> tuple[Floats, Floats]:
+    """Play on for as many pulls as the last checkpoint, and report each so many pulls made.
 
-    A run depends on its seed alone, and every algorithm meets the same luck under that seed.
+    Return the rewards and the regrets summed between checkpoints, each as [runs, checkpoints].
+    A pull's regret is how far the true mean of its arm falls short of the best arm's.
     """
-    _check_rewards(problem, algorithm)
-    features = problem.machines.contexts.shape[1]
-    players = _new_players(problem, algorithm, seeds, len(checkpoints))
-    count = min(thread_count(), len(seeds))
-    shares = [
-        Players(*share) for share in zip(*(np.array_split(a, count) for a in players), strict=True)
-    ]
+    runs, steps, rule = len(players.arms), int(checkpoints[-1]), algorithm.rule()
+    rewards, regrets = np.zeros((2, runs, len(checkpoints)))
     gaps = problem.means.max(axis=1, keepdims=True) - problem.means
-    rule, steps = algorithm.rule(), int(checkpoints[-1])
+    size = -(-runs // thread_count())
+    shares = [slice(first, first + size) for first in range(0, runs, size)]
 
-    def play(first: int, stop: int, share: Players) -> None:
-        room = Memory.of(share.arms[0], share.overall[0], share.streams[0, 0], features)
-        _play(rule, room, problem.machines, gaps, share, checkpoints, first, stop)
+    def play(first: int, stop: int, share: slice) -> None:
+        own = Players(players.arms[share], players.overall[share], players.streams[share])
+        room, sums = own.memory(0, problem.features), (rewards[share], regrets[share])
+        _play(rule, room, own, problem.machines, gaps, checkpoints, first, stop, *sums)
 
-    stride = max(1, _WORK_AT_ONCE // (shares[0].arms.size + features * len(shares[0].arms)))
-    with Progress(f"Simulating {algorithm}") as progress:
-        for first in range(0, steps, stride):
-            in_parallel(partial(play, first, min(first + stride, steps)), shares)
-            progress.update(first / steps)
-    return Simulation(checkpoints, players)
-
-
-def _check_rewards(problem: BanditProblem, algorithm: BanditAlgorithm) -> None:
-    low, high = algorithm.reward_range
-    _, _, payout, noise = problem.machines
-    outside = ((payout - 40 * noise < low) | (payout + 40 * noise > high)).any(axis=0)
-    if outside.any():
-        raise BellmarkError(
-            f"{algorithm.name} needs rewards from {low:g} to {high:g}, but arm "
-            f"{problem.arms[int(outside.argmax())]!r} can pay outside that. Use gaussian-thompson."
-        )
-
-
-def _new_players(
-    problem: BanditProblem, algorithm: BanditAlgorithm, seeds: Sequence[int], checkpoints: int
-) -> Players:
-    runs = len(seeds)
-    return Players(
-        np.array([seed % 2**64 for seed in seeds], np.uint64),
-        np.tile(
-            algorithm.new_arm(problem.machines.contexts.shape[1]), (runs, len(problem.arms), 1)
-        ),
-        np.tile(blank_overall(), (runs, 1)),
-        np.zeros((runs, 2, 4), np.uint64),
-        np.zeros((runs, checkpoints)),
-        np.zeros((runs, checkpoints)),
-    )
+    stride = max(1, _WORK_AT_ONCE // (size * (players.arms[0].size + problem.features)))
+    for first in range(0, steps, stride):
+        stop = min(first + stride, steps)
+        in_parallel(partial(play, first, stop), shares)
+        report(runs * (stop - first))
+    return rewards, regrets
 
 
 @compiled_for(BanditRule)
 def _play(
     rule: BanditRule,
     room: Memory,
+    players: Players,
     machines: Machines,
     gaps: Floats,
-    players: Players,
     checkpoints: Integers,
     first: int,
     stop: int,
+    rewards: Floats,
+    regrets: Floats,
 ) -> None:
-    """Take every run from step `first` to step `stop`."""
+    """Take every run from step `first` to step `stop`, working in the spare arrays of `room`."""
     first_checkpoint = 0
     while checkpoints[first_checkpoint] <= first:
         first_checkpoint += 1
-    for run, seed in enumerate(players.seeds):
+    for run in range(len(players.arms)):
         own, luck = players.streams[run, 0], players.streams[run, 1]
-        if first == 0:
-            _start_stream(own, seed, 0)
-            _start_stream(luck, seed, 1)
         memory = Memory(players.arms[run], players.overall[run], own, *room[3:])
         checkpoint = first_checkpoint
         for step in range(first, stop):
@@ -145,13 +99,18 @@ def _play(
             arm = choose_arm(rule, memory)
             reward = pull(machines, context, arm, luck)
             reward_arm(rule, memory, arm, reward)
-            players.reward[run, checkpoint] += reward
-            players.regret[run, checkpoint] += gaps[context, arm]
+            rewards[run, checkpoint] += reward
+            regrets[run, checkpoint] += gaps[context, arm]
 
 
-@inlined
-def _start_stream(stream: Stream, seed: np.uint64, purpose: int) -> None:
+@compiled
+def _streams(seeds: NDArray[np.uint64]) -> NDArray[np.uint64]:
     """Seed SFC64 by stirring it. `new_stream` would take longer than a short run does."""
-    stream[0], stream[1], stream[2], stream[3] = seed, seed, purpose, 1
-    for _ in range(18):
-        uniform(stream)
+    streams = np.empty((len(seeds), 2, 4), np.uint64)
+    for run, seed in enumerate(seeds):
+        for purpose in range(2):
+            stream = streams[run, purpose]
+            stream[0], stream[1], stream[2], stream[3] = seed, seed, purpose, 1
+            for _ in range(18):
+                uniform(stream)
+    return streams

@@ -1,0 +1,46 @@
+"""The greedy policy that a simulated run ends with."""
+
+from collections.abc import Iterable
+from copy import deepcopy
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bellmark.bandits.algorithms import BanditAlgorithm
+from bellmark.bandits.learner import checked_context
+from bellmark.bandits.memory import MEAN, PULLS, Memory, choose_arm
+from bellmark.core.arrays import Floats
+from bellmark.core.labels import Label, Labels
+
+
+class BanditPolicy:
+    """Call it, with a context if it learnt from them, to get the arm that looks best."""
+
+    def __init__(self, arms: Labels, algorithm: BanditAlgorithm, memory: Memory) -> None:
+        self._arms, self._algorithm, self._memory = arms, algorithm, deepcopy(memory)
+
+    def __call__(self, context: ArrayLike | None = None) -> Label:
+        return self._arms[int(np.nanargmax(self._means(context)))]
+
+    def batch(self, contexts: Iterable[ArrayLike | None]) -> list[Label]:
+        return [self(context) for context in contexts]
+
+    def q(self, state: ArrayLike | None = None) -> dict[Label, float]:
+        """Return each arm's estimated mean reward in a context: NaN if it has no estimate."""
+        return dict(zip(self._arms, self._means(state).tolist(), strict=True))
+
+    def value(self, state: ArrayLike | None = None) -> float:
+        return float(np.nanmax(self._means(state)))
+
+    def __repr__(self) -> str:
+        return f"<policy over the arms {self._arms!r}>"
+
+    def _means(self, context: ArrayLike | None) -> Floats:
+        arms, overall, stream, *_ = self._memory
+        features = len(self._memory.context)
+        if not (self._algorithm.contextual and features):
+            return np.where(arms[:, PULLS] > 0, arms[:, MEAN], np.nan)
+        memory = Memory.of(arms, overall, stream.copy(), features)  # Threads may share a policy.
+        memory.context[:] = checked_context(context, features, self._algorithm)
+        choose_arm(self._algorithm.rule(), memory)
+        return memory.scores

@@ -1,0 +1,84 @@
+"""Daily closing prices: from a vendor's file, from a list, or made up."""
+
+from collections.abc import Iterable
+from os import PathLike
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bellmark.core.arrays import Floats
+from bellmark.core.errors import ModelError
+from bellmark.models.reading.table import Source, Table, read_table
+
+_ALIASES = {
+    "date": ["data", "datum", "fecha", "day", "datetime", "timestamp", "time"],
+    # Adjusted prices come first, since a split or a dividend is no loss.
+    "price": ["adj close", "adjusted close", "close", "close/last", "last", "zamkniecie"],
+}
+
+
+class Prices(NamedTuple):
+    """Oldest first."""
+
+    dates: NDArray[Any]  # datetime64, or the numbers of days
+    closes: Floats
+
+
+def read_prices(source: Source, date: str | None = None, price: str | None = None) -> Prices:
+    """Read a file or frame, given any headings of your own for its columns, or a list of prices."""
+    if not (isinstance(source, str | PathLike) or hasattr(source, "columns")):
+        return _listed(source)
+    columns = {name: heading for name, heading in [("date", date), ("price", price)] if heading}
+    table = read_table(source, ["date", "price"], numeric=["price"], aliases=_ALIASES, columns=columns)
+    times, closes = table.times("date"), table.numbers("price", finite=False)
+    rows = np.flatnonzero(~np.isnan(closes))  # Vendors list some holidays, with no price.
+    for row in rows[~_usable(closes[rows])][:1]:
+        raise ModelError(
+            f"{table.where(row)}: the price is {table.cell('price', row)}. "
+            "It must be above 0. Correct it, or remove the row."
+        )
+    rows = rows[np.argsort(times[rows], kind="stable")]
+    for repeat in np.flatnonzero(np.diff(times[rows]) == 0)[:1]:
+        first, second = rows[repeat : repeat + 2]
+        raise ModelError(
+            f"{table.where(second)}: the date {table.cell('date', second)} is also at "
+            f"{table.where(first)}. Keep one row a date, and one stock a file."
+        )
+    return Prices(_dates(table, times[rows]), closes[rows])
+
+
+def made_up_prices(days: int, reversion: float, volatility: float, seed: int) -> Prices:
+    """Return prices whose logarithm closes the share `reversion` of its gap from 100 each day."""
+    shocks = np.random.default_rng(seed).normal(0, volatility, days)
+    gaps = np.zeros(days)
+    for day in range(1, days):
+        gaps[day] = (1 - reversion) * gaps[day - 1] + shocks[day]
+    with np.errstate(over="ignore"):
+        return _listed(100 * np.exp(gaps))
+
+
+def _listed(source: Any) -> Prices:
+    try:
+        closes = np.array(list(source) if isinstance(source, Iterable) else source, np.float64)
+    except (TypeError, ValueError):
+        closes = np.zeros(())
+    if closes.ndim != 1:
+        raise ModelError("prices must be a file, a frame, or a list of numbers with the oldest first.")
+    for day in np.flatnonzero(~_usable(closes))[:1]:
+        raise ModelError(f"The price at position {day} is {closes[day]}. It must be above 0.")
+    return Prices(np.arange(len(closes)), closes)
+
+
+def _usable(closes: Floats) -> NDArray[np.bool_]:
+    return (closes > 0) & (closes < np.inf)
+
+
+def _dates(table: Table, times: Floats) -> NDArray[Any]:
+    try:
+        table.numbers("date")
+    except ModelError:
+        moments = times.astype(np.int64).astype("datetime64[s]")
+        days = moments.astype("datetime64[D]")
+        return days if (days == moments).all() else moments.astype("datetime64[ms]")
+    return times if (times % 1).any() else times.astype(np.int64)
