@@ -49,7 +49,7 @@ def test_a_bad_setting_is_refused_by_name(given):
 def test_a_config_survives_being_written_as_text():
     config = Annealing(heat=Schedule(2, 0.5, 100, "geometric"), order="random", restart=True)
     assert configured(str(config), [Annealing]) == config
-    assert configured("annealing", [Annealing], {"sweep-count": "3"}) == Annealing(sweep_count=3)
+    assert configured("annealing:sweep-count=3", [Annealing]) == Annealing(sweep_count=3)
     assert configured(Annealing, [Annealing]) == Annealing()
 
 

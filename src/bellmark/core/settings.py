@@ -6,7 +6,7 @@ class Annealing(Settings, name="annealing"):
 
 import math
 import operator
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
@@ -84,13 +84,8 @@ class Settings:
         return [(member.name, member.default, member.metadata["help"]) for member in fields(cls)]
 
 
-def configured(
-    algorithm: object, known: Iterable[type[_Config]], texts: Mapping[str, str] | None = None
-) -> _Config:
-    """Return the config meant by a config, its class, or text such as "sarsa:step_size=0.1".
-
-    `texts` holds more settings for a name, as they were typed on the command line.
-    """
+def configured(algorithm: object, known: Iterable[type[_Config]]) -> _Config:
+    """Return the config meant by a config, its class, or text such as "sarsa:step_size=0.1"."""
     by_name = {config.name: config for config in known}
     if isinstance(algorithm, type) and issubclass(algorithm, Settings):
         algorithm = algorithm()
@@ -105,7 +100,6 @@ def configured(
             f"The choices are {', '.join(by_name)}."
         )
     parts = [part.partition("=")[::2] for part in rest.split(",") if part.strip()]
-    parts.extend((texts or {}).items())
     return by_name[name](**{key.strip().replace("-", "_"): _read(text) for key, text in parts})
 
 

@@ -8,14 +8,13 @@ import numpy as np
 
 from bellmark.core.errors import BellmarkError
 from bellmark.core.rules import specialised
+from bellmark.models.environment_policies import Actor
 from bellmark.models.environments import Environment, name_of
 from bellmark.tabular.discovery import ENDING, Discovery
 from bellmark.tabular.greedy import legal_positions
 from bellmark.tabular.learner import advance
 from bellmark.tabular.table import NONE
 from bellmark.tabular.training import Tally
-
-Actor = Callable[[Any, dict[str, Any]], Any]  # From an observation and its info to an action.
 
 
 class EnvironmentTraining:
@@ -37,6 +36,7 @@ class EnvironmentTraining:
         self._steps_left, self._episode_steps = steps, episode_steps or steps
         self._episodes, self._earned = episodes, 0.0
         self._place: tuple[Any, ...] = (ENDING, NONE, 0, 0.0, None, {})
+        self._limit = 0  # on the steps of this episode
         self._ask_mask = None
         if env.has_wrapper_attr("action_masks"):
             self._ask_mask = env.get_wrapper_attr("action_masks")
@@ -51,17 +51,17 @@ class EnvironmentTraining:
             self._number,
         )
         actions, pair_action, isfinite = self._actions, discovery.pair_action, math.isfinite
-        state, pair, left, current, observation, info = self._place
+        state, pair, time, current, observation, info = self._place
         discovery.make_room(steps)
         for done in range(steps):
             if pair == NONE:
                 observation, info, state = self._reset()
                 pair = advance(discovery.learner, ENDING, NONE, 0.0, state, NONE, False)
-                left = min(self._episode_steps, self._steps_left - done)
+                time, self._limit = 0, min(self._episode_steps, self._steps_left - done)
             if isinstance(actions, list):
                 action = actions[pair_action[pair]]
             else:
-                action = actions(observation, info)
+                action = actions(observation, info, time)
             observation, reward, terminated, truncated, info = take(action)
             try:
                 reward = float(reward)
@@ -70,9 +70,9 @@ class EnvironmentTraining:
             if not isfinite(reward):
                 raise self._bad_reward(reward, action)
             next_state = ENDING if terminated else number(observation, info)
-            left -= 1
+            time += 1
             current += reward
-            cut = truncated or not left
+            cut = truncated or time == self._limit
             pair = advance(discovery.learner, state, pair, reward, next_state, NONE, cut)
             state = next_state
             if pair == NONE and (terminated or truncated or done + 1 < self._steps_left):
@@ -82,7 +82,7 @@ class EnvironmentTraining:
                     0,
                 )
         self._steps_left -= steps
-        self._place = state, pair, left, current, observation, info
+        self._place = state, pair, time, current, observation, info
 
     def tally(self) -> Tally:
         steps = int(self._discovery.learner.table.steps[0])

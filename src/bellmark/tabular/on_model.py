@@ -98,10 +98,10 @@ class ModelEstimates:
         return dict(zip(actions, values.tolist(), strict=True))
 
     def value(self, state: Label, **when: Any) -> float:
-        return float(self._values[self._position(state, **when)])
+        return float(self.values[self._position(state, **when)])
 
     @cached_property
-    def _values(self) -> Floats:
+    def values(self) -> Floats:
         return self.training.state_values()
 
     def _position(self, state: Label, time: int = 0) -> int:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bellmark.core.arrays import Floats, Indices, Integers
+from bellmark.core.arrays import Floats, Integers
 from bellmark.core.choices import Choices
 from bellmark.core.errors import BellmarkError
 from bellmark.core.labels import Label, Labels
@@ -17,26 +17,12 @@ from bellmark.core.settings import checked_count
 MAX_UNROLLED = 30_000_000  # outcomes
 
 
-def following(mdp: MDP, choices: Choices) -> MDP:
-    """Return the model in which each state's one action is to follow a policy."""
-    rows = mdp.rows
-    firsts = rows.first_outcome[choices.pairs].astype(np.int64)
-    widths = rows.first_outcome[choices.pairs + 1] - firsts
+def rewards_under(mdp: MDP, choices: Choices) -> Floats:
+    """Return the reward of each outcome of the chosen pairs, so that samples keep their spread."""
+    firsts = mdp.rows.first_outcome[choices.pairs].astype(np.int64)
+    widths = mdp.rows.first_outcome[choices.pairs + 1] - firsts
     edges = _edges(widths)
-    outcomes = np.repeat(firsts - edges[:-1], widths) + np.arange(edges[-1])
-    acting = ~mdp.is_terminal
-    return _model(
-        mdp,
-        mdp.states,
-        Labels("action", ["follow"]),
-        pair_counts=acting.astype(np.int64),
-        pair_action=np.zeros(np.count_nonzero(acting), np.uint32),
-        outcome_counts=np.diff(edges[choices.first])[acting],
-        next_state=rows.next_state[outcomes],
-        probability=rows.probability[outcomes] * np.repeat(choices.weights, widths),
-        reward=_outcome_rewards(mdp)[outcomes],
-        start=mdp.start,
-    )
+    return _outcome_rewards(mdp)[np.repeat(firsts - edges[:-1], widths) + np.arange(edges[-1])]
 
 
 def unrolled(mdp: MDP, horizon: int, discount: float) -> MDP:
@@ -48,23 +34,28 @@ def unrolled(mdp: MDP, horizon: int, discount: float) -> MDP:
             f"problem come to more than {MAX_UNROLLED:,} transitions. Give a discount instead."
         )
     stages = [mdp.at(time) for time in range(horizon)]
+    rows = [stage.rows for stage in stages]
     rewards = [_outcome_rewards(stage) for stage in stages]
     if mdp.final_reward is not None:
-        rewards[-1] = rewards[-1] + discount * mdp.final_reward[stages[-1].rows.next_state]
-    later = [stage.rows.next_state + (time + 1) * count for time, stage in enumerate(stages)]
+        rewards[-1] = rewards[-1] + discount * mdp.final_reward[rows[-1].next_state]
+    reward = np.concatenate(rewards)
+    later = np.concatenate([now.next_state + (time + 1) * count for time, now in enumerate(rows)])
+    probability = np.concatenate([now.probability for now in rows])
+    first_pair = _edges(np.concatenate([*(np.diff(now.first_pair) for now in rows), [0]]))
+    first_outcome = _edges(np.concatenate([np.diff(now.first_outcome) for now in rows]))
+    expected = np.add.reduceat(probability * reward, first_outcome[:-1])
     start = np.zeros(horizon * count + 1)
     start[:count] = 1 / count if mdp.start is None else mdp.start
-    return _model(
-        mdp,
-        Labels("state", range(len(start))),
-        mdp.actions,
-        pair_counts=np.concatenate([*(np.diff(stage.rows.first_pair) for stage in stages), [0]]),
+    return MDP(
+        states=Labels("state", range(len(start))),
+        actions=mdp.actions,
+        rows=Rows.of(
+            first_pair, first_outcome, later.clip(max=horizon * count), probability, expected
+        ),
         pair_action=np.concatenate([stage.pair_action for stage in stages]),
-        outcome_counts=np.concatenate([np.diff(stage.rows.first_outcome) for stage in stages]),
-        next_state=np.minimum(np.concatenate(later), horizon * count),
-        probability=np.concatenate([stage.rows.probability for stage in stages]),
-        reward=np.concatenate(rewards),
+        outcome_reward=reward,
         start=start,
+        minimize=mdp.minimize,
     )
 
 
@@ -107,30 +98,3 @@ def _outcome_rewards(mdp: MDP) -> Floats:
 
 def _edges(counts: Integers) -> Integers:
     return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
-
-
-def _model(
-    source: MDP,
-    states: Labels,
-    actions: Labels,
-    *,
-    pair_counts: Integers,
-    pair_action: Indices,
-    outcome_counts: Integers,
-    next_state: Indices,
-    probability: Floats,
-    reward: Floats,
-    start: Floats | None,
-) -> MDP:
-    first_outcome = _edges(outcome_counts)
-    expected = np.add.reduceat(probability * reward, first_outcome[:-1])
-    return MDP(
-        states=states,
-        actions=actions,
-        rows=Rows.of(_edges(pair_counts), first_outcome, next_state, probability, expected),
-        pair_action=pair_action,
-        outcome_reward=reward,
-        reward_error=source.reward_error,
-        start=start,
-        minimize=source.minimize,
-    )

@@ -11,7 +11,8 @@ from bellmark.core.arrays import Floats
 from bellmark.core.errors import BellmarkError
 from bellmark.core.objective import Objective
 from bellmark.core.run import Run
-from bellmark.core.seeds import new_stream
+from bellmark.core.simulator import Simulator
+from bellmark.models.environment_policies import actor_for
 from bellmark.models.environments import Environment, opened
 from bellmark.tabular.config import Tabular
 from bellmark.tabular.discovery import Discovery
@@ -23,8 +24,6 @@ from bellmark.tabular.training import experience, train
 from bellmark.verbs.request import Report, Request, stacked
 from bellmark.verbs.tabular_runs import continuing, default_objective, tabular_config
 
-_ENVIRONMENT_PURPOSE = 2
-
 
 class TabularOnEnvironment:
     def __init__(self, source: Any, request: Request) -> None:
@@ -35,7 +34,8 @@ class TabularOnEnvironment:
                 "environment. Pass a single environment, its id or a function that makes one."
             )
         self._source, self._request = source, request
-        self._objective: Objective = request.objective or default_objective()
+        own = source.objective if isinstance(source, Simulator) else None
+        self._objective: Objective = request.objective or own or default_objective()
         if self._objective.horizon is not None:
             raise BellmarkError(
                 "An environment is learnt for a discount or an average, not a horizon. To cut its "
@@ -53,11 +53,12 @@ class TabularOnEnvironment:
             tabular_config(config, request, has_choices=len(actions) > 1)
             discovery = self._discovery(env, config, seed, earlier)
             taken = int(discovery.learner.table.steps[0])
+            luck = np.random.default_rng([seed, taken])
             training = EnvironmentTraining(
                 env,
                 discovery,
-                actions if request.policy is None else self._actor(env, seed),
-                seed=int(new_stream(seed, _ENVIRONMENT_PURPOSE, taken)[0] >> np.uint64(33)),
+                actions if request.policy is None else actor_for(env, request.policy, luck),
+                seed=int(luck.integers(2**31)),
                 steps=int(request.checkpoints[-1]),
                 episode_steps=request.episode_steps,
                 episodes=int(earlier.columns["episodes"][-1]) if earlier else 0,
@@ -101,6 +102,3 @@ class TabularOnEnvironment:
             )
         discovery: Discovery = deepcopy(earlier.state[0])
         return discovery
-
-    def _actor(self, env: Environment, seed: int) -> Any:
-        raise NotImplementedError

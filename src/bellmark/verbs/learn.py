@@ -11,7 +11,7 @@ from bellmark.core.objective import Objective
 from bellmark.core.progress import Progress
 from bellmark.core.run import MAX_STEPS, Run, checkpoint_steps
 from bellmark.core.seeds import checked_seed
-from bellmark.core.settings import checked_count
+from bellmark.core.settings import Settings, checked_count
 from bellmark.verbs.problem import open_problem
 from bellmark.verbs.request import Family, Report, Request
 
@@ -35,7 +35,7 @@ class LearningOptions(TypedDict, total=False):
 
 def learn(
     problem: Any,
-    algorithm: Any = "q-learning",
+    algorithm: Any = None,
     *,
     steps: int,
     seed: int | None = None,
@@ -46,8 +46,9 @@ def learn(
     Args:
         problem: An `MDP`, a bandit problem, a Gymnasium environment, its id or a function that
             makes one, or the name of a file or a built-in problem.
-        algorithm: A config such as `QLearning(step_size=0.1)`, or its name. An earlier `Run`
-            carries on from where it stopped, in a problem that may have changed.
+        algorithm: A config such as `QLearning(step_size=0.1)`, or its name; by default one
+            that suits the problem. An earlier `Run` carries on from where it stopped, in a problem
+            that may have changed.
         steps: How many transitions to sample.
         seed: Fixes the result. By default one is drawn, and kept as `run.seed`.
         discount, horizon, average: The objective, which replaces the problem's own entirely.
@@ -80,7 +81,7 @@ def family_for(
         from bellmark.verbs.tabular_runs import TabularOnModel
 
         return TabularOnModel(problem, request), request
-    if not (isinstance(problem, str) or callable(problem) or hasattr(problem, "action_space")):
+    if not (isinstance(problem, str) or callable(problem) or hasattr(problem, "step")):
         raise BellmarkError(
             f"Cannot learn a {type(problem).__name__}. Give an MDP, a bandit problem, a Gymnasium "
             "environment or its id, or the name of a built-in problem."
@@ -88,6 +89,12 @@ def family_for(
     from bellmark.verbs.environment_runs import TabularOnEnvironment
 
     return TabularOnEnvironment(problem, request), request
+
+
+def all_algorithms() -> list[type[Settings]]:
+    from bellmark.tabular.algorithms import TABULAR
+
+    return [*TABULAR]
 
 
 @contextmanager

@@ -18,15 +18,21 @@ from bellmark.core.run import Columns, Run
 from bellmark.core.settings import configured
 from bellmark.core.solution import Solution
 from bellmark.core.threads import in_parallel
+from bellmark.exact.chain import chain_of
+from bellmark.exact.components import end_components
+from bellmark.exact.graph import Graph
 from bellmark.models.policies import choices_of
 from bellmark.tabular.algorithms import TABULAR
 from bellmark.tabular.config import Prediction, Tabular
 from bellmark.tabular.learner import DEFAULT_DISCOUNT, Task
 from bellmark.tabular.on_model import ModelEstimates, ModelTraining
-from bellmark.tabular.recast import UnrolledPolicy, following, unrolled
+from bellmark.tabular.recast import UnrolledPolicy, rewards_under, unrolled
 from bellmark.tabular.training import experience, train
 from bellmark.tabular.world import World
+from bellmark.verbs.evaluate import _rule as policy_for
+from bellmark.verbs.regret import regret_of_pairs
 from bellmark.verbs.request import Report, Request, stacked
+from bellmark.verbs.solve import solve
 
 _log = logging.getLogger("bellmark")
 
@@ -45,9 +51,11 @@ class TabularOnModel:
                 "states. Give a discount, or 1 for the total."
             )
         sampled = mdp
-        if request.policy is not None:
+        self._given = None if request.policy is None else policy_for(request.policy, mdp)
+        if self._given is not None:
             _check_predictable(objective)
-            sampled = following(mdp, choices_of(mdp, request.policy))
+            choices = choices_of(mdp, self._given)
+            sampled = replace(chain_of(mdp, choices), outcome_reward=rewards_under(mdp, choices))
         if objective.horizon is not None:
             sampled = unrolled(mdp, objective.horizon, objective.discount)
         self._sampled = replace(sampled, objective=replace(objective, horizon=None))
@@ -119,15 +127,13 @@ class TabularOnModel:
         return DEFAULT_DISCOUNT
 
     def _policy(self, training: ModelTraining) -> Any:
-        if self._request.policy is not None:
-            return self._request.policy
+        if self._given is not None:
+            return self._given
         table = TablePolicy.from_pairs(self._sampled, training.greedy_pairs())
         horizon = self._objective.horizon
         return table if horizon is None else UnrolledPolicy(self._mdp, horizon, table)
 
     def _regrets(self, policies: Sequence[Any]) -> Floats:
-        from bellmark.verbs.regret import regret_of_pairs
-
         with self._solving:
             best = self._best
         keys = [pairs.tobytes() for pairs in policies]
@@ -145,8 +151,6 @@ class TabularOnModel:
 
     @cached_property
     def _best(self) -> Solution:
-        from bellmark.verbs.solve import solve
-
         return solve(self._sampled)
 
 
@@ -156,7 +160,8 @@ def default_objective() -> Objective:
 
 
 def tabular_config(algorithm: object, request: Request, has_choices: bool) -> Tabular:
-    config = configured(algorithm, TABULAR)
+    usual = "q-learning" if request.policy is None else "td"
+    config = configured(usual if algorithm is None else algorithm, TABULAR)
     if request.policy is not None and not isinstance(config, Prediction):
         predictors = [known.name for known in TABULAR if issubclass(known, Prediction)]
         raise BellmarkError(
@@ -197,8 +202,5 @@ def _has_free_detour(mdp: MDP) -> bool:
     counts, free = np.diff(mdp.rows.first_pair), mdp.rows.reward == 0
     if not (free.any() and (counts > 1).any()):
         return False
-    from bellmark.exact.components import end_components
-    from bellmark.exact.graph import Graph
-
     loops = end_components(Graph(mdp.rows), free)
     return bool((np.repeat(loops.members, counts) & ~loops.inside).any())

@@ -1,0 +1,91 @@
+"""`bellmark compare`: several algorithms, many seeds."""
+
+from typing import Annotated
+
+from typer import Context, Option
+
+from bellmark.cli import learning_options as shared
+from bellmark.cli.options import Json, ProblemOptions, takes_problem
+from bellmark.cli.printing import number, print_json, print_line, print_rows
+
+CONTEXT = {"allow_extra_args": True, "ignore_unknown_options": True}
+
+
+@takes_problem
+def command(
+    problem: ProblemOptions,
+    context: Context,
+    algorithm: Annotated[
+        list[str],
+        Option(
+            "--algorithm",
+            "--algorithms",
+            metavar="NAME",
+            help="Such as sarsa or sarsa:step_size=0.1. Repeat it, or use commas.",
+        ),
+    ],
+    steps: shared.Steps,
+    seeds: Annotated[int, Option(metavar="N", help="How many runs of each.")] = 10,
+    seed: Annotated[int, Option(metavar="N", help="The first run's seed.")] = 0,
+    curve: shared.CurveFile = None,
+    plot: shared.PlotFile = None,
+    as_json: Json = False,
+    checkpoints: shared.Checkpoints = None,
+    episode_steps: shared.EpisodeSteps = None,
+    exploring_starts: shared.ExploringStarts = False,
+    bins: shared.BinCount = None,
+    tiles: shared.TileCount = None,
+    policy: shared.GivenPolicy = None,
+) -> None:
+    """Compare algorithms over many seeds, with intervals.
+
+    Settings for all of them may follow, as in --step-size 0.1.
+    """
+    from bellmark.verbs.compare import compare
+
+    texts = [shared.with_settings(text, problem, context.args) for text in _separated(algorithm)]
+    shared.check_files(problem, policy, curve, plot)
+    comparison = compare(
+        problem.open(),
+        texts,
+        steps=steps,  # type: ignore[arg-type]
+        seeds=seeds,
+        seed=seed,
+        checkpoints=checkpoints,
+        episode_steps=episode_steps,
+        exploring_starts=exploring_starts,
+        features=shared.features_of(bins, tiles),
+        policy=policy,
+        **problem.objective,
+    )
+    rows = comparison.to_frame().to_dicts()
+    if as_json:
+        print_json({"problem": problem.name, "steps": int(steps), "seeds": seeds, "results": rows})
+    else:
+        print_line(f"After {int(steps):,} steps: means of {seeds:,} runs, with 95% intervals.")
+        print_line()
+        measures = sorted(comparison.measures, key=lambda name: name != comparison.headline)
+        print_rows(
+            ["algorithm", *(name.replace("_", " ") for name in measures)],
+            [[row["algorithm"], *(_with_interval(row, name) for name in measures)] for row in rows],
+        )
+    shared.write_files(comparison, lambda: comparison.curves, curve, plot)
+
+
+def _separated(texts: list[str]) -> list[str]:
+    """Split at the commas between algorithms, but not at those between one's settings."""
+    separated: list[str] = []
+    for part in ",".join(texts).split(","):
+        if "=" in part.partition(":")[0] and separated:
+            separated[-1] += f",{part}"
+        elif part.strip():
+            separated.append(part)
+    return separated
+
+
+def _with_interval(row: dict[str, float | None], measure: str) -> str:
+    mean, low, high = (row[measure + end] for end in ("", "_low", "_high"))
+    if mean is None:
+        return ""
+    interval = "" if low is None or high is None else f" ({number(low, 4)} to {number(high, 4)})"
+    return number(mean, 4) + interval

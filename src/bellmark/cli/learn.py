@@ -1,0 +1,95 @@
+"""`bellmark learn`: from a problem to a learnt policy, and how good it is."""
+
+import time
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Context, Option
+
+from bellmark.cli import learning_options as shared
+from bellmark.cli.options import Json, ProblemOptions, takes_problem
+from bellmark.cli.printing import number, print_facts, print_json
+
+if TYPE_CHECKING:
+    from bellmark.core.run import Run
+
+CONTEXT = {"allow_extra_args": True, "ignore_unknown_options": True}
+_MEANINGS = {
+    "value": "from the start, exactly",
+    "regret": "exactly; the best policy has 0",
+    "error": "root mean square, against the exact values",
+    "mean_reward": "a step, since the last checkpoint",
+}
+
+
+@takes_problem
+def command(
+    problem: ProblemOptions,
+    context: Context,
+    steps: shared.Steps,
+    algorithm: Annotated[
+        str | None, Option(metavar="NAME", help="One of `bellmark algorithms`.")
+    ] = None,
+    seed: Annotated[int | None, Option(metavar="N", help="Fixes the result.")] = None,
+    episodes: Annotated[
+        int, Option(metavar="N", min=1, help="How many the result plays in an environment.")
+    ] = 100,
+    curve: shared.CurveFile = None,
+    plot: shared.PlotFile = None,
+    as_json: Json = False,
+    checkpoints: shared.Checkpoints = None,
+    episode_steps: shared.EpisodeSteps = None,
+    exploring_starts: shared.ExploringStarts = False,
+    bins: shared.BinCount = None,
+    tiles: shared.TileCount = None,
+    policy: shared.GivenPolicy = None,
+) -> None:
+    """Learn by trial and error, and say how good the result is.
+
+    The algorithm's own settings may follow, as in --step-size 0.1.
+    """
+    from bellmark.verbs.assess import assess
+    from bellmark.verbs.learn import learn
+
+    algorithm = shared.with_settings(algorithm, problem, context.args)
+    shared.check_files(problem, policy, curve, plot)
+    opened, began = problem.open(), time.perf_counter()
+    run = learn(
+        opened,
+        algorithm,
+        steps=steps,  # type: ignore[arg-type]
+        seed=seed,
+        checkpoints=checkpoints,
+        episode_steps=episode_steps,
+        exploring_starts=exploring_starts,
+        features=shared.features_of(bins, tiles),
+        policy=policy,
+        **problem.objective,
+    )
+    facts = {
+        "problem": problem.name,
+        "algorithm": str(run.algorithm),
+        "objective": run.objective and str(run.objective),
+        "steps": run.steps,
+        "seed": run.seed,
+        "seconds": time.perf_counter() - began,
+    }
+    figures = assess(opened, run, episodes)
+    if as_json:
+        print_json(facts | figures | {"curve": run.columns})
+    else:
+        _print_summary(run, facts, figures, episodes)
+    shared.write_files(run, lambda: run.curve, curve, plot)
+
+
+def _print_summary(
+    run: "Run", facts: dict[str, Any], figures: dict[str, Any], episodes: int
+) -> None:
+    lines = facts | {"steps": f"{run.steps:,}", "seconds": number(facts["seconds"], 3)}
+    meanings = dict(_MEANINGS)
+    if "interval" in figures:
+        low, high = (number(end, 5) for end in figures.pop("interval"))
+        meanings["mean_return"] = f"95% interval {low} to {high}, over {episodes:,} fresh episodes"
+    lines |= {name: f"{number(value, 5)} ({meanings[name]})" for name, value in figures.items()}
+    print_facts(
+        {name.replace("_", " ").capitalize(): it for name, it in lines.items() if it is not None}
+    )

@@ -1,0 +1,89 @@
+"""The options that `bellmark learn` and `bellmark compare` share."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from bellmark.cli.options import ProblemOptions
+from bellmark.core.errors import BellmarkError
+
+Steps = Annotated[float, Option(metavar="N", help="How many steps a run takes. 1e6 will do.")]
+Checkpoints = Annotated[int | None, Option(metavar="N", help="The rows of the learning curve.")]
+EpisodeSteps = Annotated[int | None, Option(metavar="N", help="Cut episodes short after N steps.")]
+ExploringStarts = Annotated[bool, Option("--exploring-starts", help="Begin in any state.")]
+BinCount = Annotated[int | None, Option(metavar="N", help="Put real observations in N bins each.")]
+TileCount = Annotated[int | None, Option(metavar="N", help="Or cover them N tiles to a side.")]
+GivenPolicy = Annotated[
+    Path | None, Option(metavar="FILE", help="The policy that a prediction learner is to value.")
+]
+CurveFile = Annotated[
+    Path | None, Option(metavar="FILE", help="Write the curve as .csv, .xlsx or .parquet.")
+]
+PlotFile = Annotated[
+    Path | None, Option(metavar="FILE", help="Draw the curve as .png, .svg or .pdf.")
+]
+
+
+def features_of(bins: int | None, tiles: int | None) -> Any:
+    if bins is None and tiles is None:
+        return None
+    from bellmark.tabular.tiles import Bins, Tiles
+
+    if bins is not None and tiles is not None:
+        raise BellmarkError("Give --bins or --tiles, not both.")
+    return Tiles(tiles) if bins is None else Bins(bins)
+
+
+def with_settings(algorithm: str | None, problem: ProblemOptions, words: list[str]) -> str | None:
+    """Return an algorithm's text with the settings that were typed as `--step-size 0.1`."""
+    if problem.name.startswith("-"):
+        raise BellmarkError(f"Name the problem first, and give {problem.name} after it.")
+    parts = [part for word in words for part in word.split("=", 1)]
+    names, values = parts[::2], parts[1::2]
+    for name, value in zip(names, [*values, "--"], strict=False):
+        if not name.startswith("--") or value.startswith("--"):
+            raise BellmarkError(
+                f"{name!r} is not an option of this command. A setting of the algorithm is written "
+                "--name value, and `bellmark algorithms NAME` lists them."
+            )
+    settings = ",".join(f"{name[2:]}={value}" for name, value in zip(names, values, strict=True))
+    if not settings:
+        return algorithm
+    if algorithm is None:
+        raise BellmarkError(
+            f"{names[0]} is not an option of this command. "
+            "If it is a setting, say whose with --algorithm."
+        )
+    return f"{algorithm}{',' if ':' in algorithm else ':'}{settings}"
+
+
+def check_files(
+    problem: ProblemOptions, policy: Path | None, curve: Path | None, plot: Path | None
+) -> None:
+    """Refuse an output that could not be written, before the work that it would lose."""
+    from bellmark.show.files import check_output
+
+    inputs = [*problem.files, *([policy] if policy else [])]
+    if curve is not None:
+        from bellmark.show.tables import TABLE_SUFFIXES
+
+        check_output(curve, TABLE_SUFFIXES, inputs)
+    if plot is not None:
+        from bellmark.show.plot import PICTURE_SUFFIXES
+
+        check_output(plot, PICTURE_SUFFIXES, inputs)
+
+
+def write_files(
+    result: Any, frame: Callable[[], Any], curve: Path | None, plot: Path | None
+) -> None:
+    if curve is not None:
+        from bellmark.show.tables import write_table
+
+        write_table(frame(), curve)
+    if plot is not None:
+        from bellmark.show.plot import save_plot
+
+        save_plot(result, plot)

@@ -1,0 +1,41 @@
+"""How good a run's result is, by the best means that its problem allows."""
+
+from contextlib import suppress
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from bellmark.core.errors import ModelError
+from bellmark.core.mdp import MDP
+from bellmark.core.run import Run
+from bellmark.verbs.evaluate import evaluate
+
+
+def assess(problem: Any, run: Run, episodes: int) -> dict[str, Any]:
+    """Return figures by name, for a problem that is already open.
+
+    With a table they are exact: the policy's `value` from the start and its `regret`, or a
+    prediction's `error`. An environment's policy also plays fresh episodes for its `mean_return`.
+    """
+    last = {name: float(column[-1]) for name, column in run.columns.items()}
+    exact = {name: last[name] for name in ("regret", "error") if name in last}
+    if isinstance(problem, MDP):
+        if not np.isnan(last.get("regret", np.nan)):
+            return {"value": evaluate(problem, run.policy, **_objective(run)).mean} | exact
+        return exact
+    if exact:
+        return exact | {"mean_reward": last["mean_reward"]}
+    from bellmark.models.gymnasium_table import from_gymnasium
+
+    played = evaluate(problem, run.policy, episodes=episodes, seed=run.seed)
+    figures = {"mean_return": played.mean, "interval": played.interval}
+    with suppress(ModelError):  # It has no table.
+        solved = evaluate(from_gymnasium(problem), run.policy, **_objective(run))
+        figures |= {"value": solved.mean, "regret": solved.regret}
+    return figures
+
+
+def _objective(run: Run) -> dict[str, Any]:
+    assert run.objective is not None
+    return {"average": True} if run.objective.average else asdict(run.objective)
