@@ -150,7 +150,7 @@ def test_a_log_leads_with_its_support(solve):
         ("gridwrld", "Did you mean 'gridworld'"),
         ("maze --set=size", "NAME=VALUE"),
         ("CartPole-v1 --discount=0.9", "table"),
-        ("shop.py", "shop.py:model"),
+        ("shop.py", "shop.py:name"),
         ("shop.py:shpo", "Did you mean 'shop'"),
         ("shop.py:broken", "shop.py:11: ZeroDivisionError"),
         ("shop.py:ready --set=pay=2", "already built"),

@@ -105,11 +105,13 @@ def test_bad_transitions_are_refused(rows, options, message):
     ("options", "message"),
     [
         ({"time": "month"}, "occurs twice.*give unit="),
-        ({"time": "month", "unit": "state"}, "occurs twice for 'a'"),
+        ({"time": "month", "unit": "depot"}, "occurs twice for 7"),
         ({"time": "month", "unit": "bus"}, "no transition"),
         ({"time": "week", "unit": "bus"}, "no column 'week'"),
     ],
 )
 def test_bad_histories_are_refused(options, message):
     with pytest.raises(bm.ModelError, match=message):
-        bm.from_logs(log(HISTORY, (1, 1, "a", "x", 0), (2, 1, "a", "x", 0)), **options)
+        bm.from_logs(
+            log(HISTORY, (1, 1, "a", "x", 0), (2, 1, "a", "x", 0)).with_columns(depot=7), **options
+        )

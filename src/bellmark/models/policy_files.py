@@ -103,7 +103,8 @@ def _positions(table: Table, names: Sequence[str], labels: Labels) -> list[int |
     columns = []
     for name in names:
         cells, (codes,) = table.labels(name, allow_empty=True)
-        cells = [unguarded(cell) if isinstance(cell, str) else cell for cell in cells]
+        if table.is_delimited:
+            cells = [cell and unguarded(cell) for cell in cells]
         columns.append([cells[code] for code in codes.tolist()])
     typed = columns[0] if names[0] == labels.kind else list(zip(*columns, strict=True))
     found: dict[Label, int | None] = {None: None}

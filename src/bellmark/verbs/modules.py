@@ -15,30 +15,37 @@ from bellmark.core.mdp import MDP
 
 
 def load_from_module(path: Path, name: str | None, parameters: Mapping[str, Any]) -> Any:
-    """Run the file and return its `name`, or the result of calling that with `parameters`."""
-    if not path.is_file():
-        raise BellmarkError(f"There is no file {path}.")
-    if not name:
-        raise BellmarkError(f"Say which name in {path} is the problem, as in {path}:model.")
-    with _running(path):
-        names = vars(_imported(path))
-        if name not in names:
-            models = [key for key, value in names.items() if isinstance(value, MDP)]
-            hint = suggestion(name, names) or (f" It has {', '.join(models)}." if models else "")
-            raise BellmarkError(f"{path} does not define {name!r}.{hint}")
-        if callable(names[name]):
-            return names[name](**parameters)
+    """Return the file's `name`, or the result of calling that with `parameters`."""
+    named = named_in_module(path, name)
+    if callable(named):
+        with running(path):
+            return named(**parameters)
     if parameters:
         raise BellmarkError(
             f"{path}:{name} is already built, so it cannot take {', '.join(parameters)}. "
             "Name a function that takes these and builds it."
         )
+    return named
+
+
+def named_in_module(path: Path, name: str | None) -> Any:
+    """Run the file and return what it calls `name`."""
+    if not path.is_file():
+        raise BellmarkError(f"There is no file {path}.")
+    if not name:
+        raise BellmarkError(f"Say which name in the file to use, as in {path}:name.")
+    with running(path):
+        names = vars(_imported(path))
+    if name not in names:
+        models = [key for key, value in names.items() if isinstance(value, MDP)]
+        hint = suggestion(name, names) or (f" It has {', '.join(models)}." if models else "")
+        raise BellmarkError(f"{path} does not define {name!r}.{hint}")
     return names[name]
 
 
 def _imported(path: Path) -> ModuleType:
-    # Under its own name where that is free, so that compiled code finds its module in the cache.
-    name = f"{path.stem}_problem" if path.stem in sys.modules else path.stem
+    # Compiled code finds its module by name. A file called queue.py must not hide the real one.
+    name = f"bellmark_user_{path.stem}"
     file = str(path.resolve())
     spec = spec_from_file_location(name, file, loader=SourceFileLoader(name, file))
     assert spec is not None and spec.loader is not None
@@ -48,7 +55,7 @@ def _imported(path: Path) -> ModuleType:
 
 
 @contextmanager
-def _running(path: Path) -> Iterator[None]:
+def running(path: Path) -> Iterator[None]:
     """Let the file import its neighbours, and report its failure by line."""
     file = path.resolve()
     sys.path.append(str(file.parent))

@@ -14,16 +14,16 @@ from bellmark.core.errors import BellmarkError, ConvergenceWarning
 from bellmark.core.labels import Label
 from bellmark.core.mdp import MDP
 from bellmark.core.objective import Objective
+from bellmark.core.policy import TablePolicy
 from bellmark.core.progress import Progress
 from bellmark.core.rows import NO_PAIR
 from bellmark.core.seeds import checked_seed
 from bellmark.core.settings import checked_count
 from bellmark.core.solution import Solution, Valuation
-from bellmark.exact.chain import chain_of
-from bellmark.exact.horizon import evaluate_horizon
-from bellmark.exact.horizon_results import HorizonSolution, pairs_at
+from bellmark.exact.conduct import Conduct, TablesByTime
+from bellmark.exact.horizon_results import HorizonSolution
 from bellmark.exact.resampler import Resampler
-from bellmark.verbs.solve import solve
+from bellmark.verbs.regret import value_of
 
 if TYPE_CHECKING:
     import polars as pl
@@ -146,22 +146,21 @@ def _accumulated(solution: Solution, regrets: Floats, exact: Bools, weights: Flo
 
 def _follow(solution: Solution, copies: MDP) -> Valuation:
     """Value the solution's policy in one or more models with the same pairs, side by side."""
-    mdp, objective = solution.mdp, solution.objective
+    count = len(copies.states) // len(solution.mdp.states)
 
-    def choices(pairs: Indices) -> Choices:
-        return Choices.from_pairs(_in_copies(pairs, mdp, copies))
+    def in_each(policy: TablePolicy) -> TablePolicy:
+        return TablePolicy(copies.states, copies.actions, np.tile(policy.choices, count))
 
+    policy: TablePolicy | TablesByTime
     if isinstance(solution, HorizonSolution):
-        timeline, pair_count = solution.timeline, len(copies.pair_action)
-        return evaluate_horizon(
-            copies,
-            objective,
-            lambda time: choices(pairs_at(mdp, timeline, time)).over_pairs(pair_count),
-        )
-    chain = replace(chain_of(copies, choices(solution.pairs)), objective=objective)
+        policy = TablesByTime(lambda time: in_each(solution.policy.at(time)))
+    else:
+        policy = in_each(solution.policy)
+    conduct = Conduct(copies, policy, solution.objective.horizon)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        solved = solve(chain, tolerance=max(solution.error_bound, solution.tolerance))
-    return Valuation(mdp=copies, objective=objective, values=solved.values, biases=solved.biases)
+        return value_of(conduct, solution.objective, max(solution.error_bound, solution.tolerance))[
+            0
+        ]
 
 
 def _in_copies(pairs: Indices, mdp: MDP, copies: MDP) -> Indices:

@@ -1,11 +1,13 @@
 """Columns of cells, and the grid that every kind of source is read into."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol, Self
+from typing import Any, Literal, NamedTuple, Protocol, Self
 
 import numpy as np
 
 from bellmark.core.arrays import Floats, Indices, Integers
+
+Form = Literal["delimited", "workbook", "typed"]  # The cells of the first two are text.
 
 
 class Cells(Protocol):
@@ -29,7 +31,7 @@ class Grid(NamedTuple):
     header: list[str]
     columns: Sequence[Cells]
     where: Callable[[int], str]  # from a row to its place in the source, as in "stock.csv:12"
-    is_text: bool
+    form: Form
 
 
 class PythonCells:

@@ -55,7 +55,7 @@ def frame_grid(source: Any, name: str = "the table") -> Grid:
     frame = _as_polars(source)
     frame, rows = without_empty_rows(frame)
     columns = [PolarsCells(series) for series in frame]
-    return Grid(name, frame.columns, columns, lambda row: f"{name}, row {rows[row]}", False)
+    return Grid(name, frame.columns, columns, lambda row: f"{name}, row {rows[row]}", "typed")
 
 
 def parquet_grid(path: Path) -> Grid:

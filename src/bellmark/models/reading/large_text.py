@@ -23,7 +23,7 @@ def large_grid(
         breaks = sum(int(series.str.count_matches("\n").sum()) for series in texts)
         return f"{path}:{header_line + 1 + rows[row] + breaks}"
 
-    return Grid(str(path), header, [PolarsCells(series) for series in frame], where, True)
+    return Grid(str(path), header, [PolarsCells(series) for series in frame], where, "delimited")
 
 
 def _read(

@@ -59,7 +59,7 @@ class Table:
         self.chosen = wanted.chosen
         self.name = grid.name
         self.where = grid.where
-        self.is_text = grid.is_text
+        self.is_delimited = grid.form == "delimited"
         self.other_headings = {
             heading.strip(): at
             for at, heading in enumerate(grid.header)
@@ -176,7 +176,7 @@ class Table:
         return self._grid.columns[self._positions[name]]
 
     def _tidy(self, cells: list[Any]) -> list[Any]:
-        if not (self.is_text and set(map(type, cells)) <= {str, type(None)}):
+        if not (self._grid.form != "typed" and set(map(type, cells)) <= {str, type(None)}):
             return [None if cell == "" or cell != cell else cell for cell in cells]
         texts = [cell.strip() or None if cell else None for cell in cells]
         if "".join(filter(None, texts)).isascii():

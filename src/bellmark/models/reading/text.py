@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bellmark.core.errors import ModelError
-from bellmark.models.reading.cells import Grid, PythonCells
+from bellmark.models.reading.cells import Form, Grid, PythonCells
 from bellmark.models.reading.header import Wanted
 
 SEPARATORS = ",;\t| "
@@ -35,14 +35,16 @@ def text_grid(path: Path, wanted: Wanted) -> Grid:
                 if grid := large_grid(path, *header, numeric):
                     return grid
             rows = _rows(chain(head[header.line :], file), header, path)
-            return rows_grid(str(path), header.cells, rows)
+            return rows_grid(str(path), header.cells, rows, "delimited")
     except UnicodeDecodeError:
         raise ModelError(
             f'{path} is not UTF-8 text. Save it again as "CSV UTF-8", or as an Excel workbook.'
         ) from None
 
 
-def rows_grid(name: str, header: list[str], rows: Iterable[tuple[int, list[str]]]) -> Grid:
+def rows_grid(
+    name: str, header: list[str], rows: Iterable[tuple[int, list[str]]], form: Form
+) -> Grid:
     """Return the grid of numbered rows of text."""
     lines, kept = [], []
     for line, row in rows:
@@ -56,7 +58,7 @@ def rows_grid(name: str, header: list[str], rows: Iterable[tuple[int, list[str]]
         lines.append(line)
         kept.append(row + [""] * (len(header) - len(row)))
     columns = [PythonCells([row[at] for row in kept]) for at in range(len(header))]
-    return Grid(name, header, columns, lambda row: f"{name}:{lines[row]}", True)
+    return Grid(name, header, columns, lambda row: f"{name}:{lines[row]}", form)
 
 
 def _find_header(head: list[str], wanted: Wanted, path: Path) -> _Header:

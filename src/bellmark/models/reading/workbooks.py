@@ -26,7 +26,9 @@ def workbook_grid(path: Path, wanted: Wanted) -> Grid:
     except fastexcel.FastExcelError as error:
         cause = str(error).splitlines()[0]
         raise ModelError(f"{path} cannot be read as a workbook: {cause}") from None
-    return rows_grid(f"{path}[{sheet}]" if len(book.sheet_names) > 1 else str(path), header, rows)
+    return rows_grid(
+        f"{path}[{sheet}]" if len(book.sheet_names) > 1 else str(path), header, rows, "workbook"
+    )
 
 
 def _rank(row: list[str], wanted: Wanted) -> tuple[int, int]:

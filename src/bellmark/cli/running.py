@@ -1,0 +1,30 @@
+"""The setting in which a command does its one job."""
+
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from bellmark.core.errors import ConvergenceWarning
+from bellmark.core.mdp import MDP
+from bellmark.core.objective import Objective
+from bellmark.core.one_off import interpreted_if
+
+# Plain Python solves a model of this size in less time than Numba takes to load.
+_FEW_STATES = 500
+_FEW_TRANSITIONS = 12_000
+
+
+@contextmanager
+def one_off(mdp: MDP, objective: Objective, *, few_sweeps: bool = True) -> Iterator[None]:
+    """Spare a small model the loading of Numba, and print warnings as plain lines at the end.
+
+    Without `few_sweeps`, the job may pass over the model so often that it is always compiled.
+    """
+    work = len(mdp.rows.next_state) * (1 + (objective.horizon or 0) // 10)
+    is_small = few_sweeps and len(mdp.states) <= _FEW_STATES and work <= _FEW_TRANSITIONS
+    with interpreted_if(is_small), warnings.catch_warnings(record=True) as warned:
+        warnings.simplefilter("always", ConvergenceWarning)
+        yield
+    for message in dict.fromkeys(str(warning.message) for warning in warned):
+        print(f"Warning: {message}", file=sys.stderr)
