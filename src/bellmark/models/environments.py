@@ -33,7 +33,7 @@ def make_environment(name: str, **keywords: Any) -> Environment:
 
 @contextmanager
 def opened(source: object, **keywords: Any) -> Iterator[Environment]:
-    """Provide an environment from itself, an id, a factory or a simulator. Close it if it is new."""
+    """Provide an environment from itself, an id, a factory or a simulator. Close a new one."""
     if isinstance(source, gymnasium.Env):
         if keywords:
             raise BellmarkError(
