@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bellmark.core.arrays import Bools, Floats, Indices
-from bellmark.core.jit import compiled
+from bellmark.core.jit import lean
 from bellmark.core.rows import NO_PAIR, Rows
 
 UNREACHED = np.inf
@@ -95,6 +95,13 @@ class Graph:
         _search_back(self.entrances, allowed, steps, np.empty(self.state_count, np.uint32))
         return steps
 
+    def nearest_first(self, targets: Bools) -> Indices:
+        """Return the states as a search back from the targets meets them, and then the rest."""
+        steps, order = np.where(targets, 0.0, UNREACHED), np.empty(self.state_count, np.uint32)
+        count = _search_back(self.entrances, self.every_pair(), steps, order)
+        order[count:] = np.flatnonzero(steps == UNREACHED)
+        return order
+
     def reaching(self, targets: Bools, allowed: Bools) -> Bools:
         """Mark the states that have some chance of reaching a target."""
         return self.steps_to(targets, allowed) < UNREACHED
@@ -152,7 +159,7 @@ def policy_rows(rows: Rows, pairs: Indices) -> Rows:
     return Rows.of(first_pair, first_outcome, next_state, probability, rows.reward[chosen])
 
 
-@compiled
+@lean
 def _copy_outcomes(rows: Rows, chosen: Indices, next_state: Indices, probability: Floats) -> None:
     written = 0
     for pair in chosen:
@@ -162,7 +169,7 @@ def _copy_outcomes(rows: Rows, chosen: Indices, next_state: Indices, probability
             written += 1
 
 
-@compiled
+@lean
 def _turn_round(rows: Rows, first: Indices, entering: Indices) -> None:
     """Sort the pairs by where they lead. Counts begin one place on, and filling moves them back."""
     state_count = len(rows.first_pair) - 1
@@ -182,7 +189,7 @@ def _turn_round(rows: Rows, first: Indices, entering: Indices) -> None:
                     first[target + 1] += 1
 
 
-@compiled
+@lean
 def _find_first(first_pair: Indices, allowed: Bools, pairs: Indices) -> None:
     for state in range(len(pairs)):
         for pair in range(first_pair[state], first_pair[state + 1]):
@@ -191,7 +198,7 @@ def _find_first(first_pair: Indices, allowed: Bools, pairs: Indices) -> None:
                 break
 
 
-@compiled
+@lean
 def _list_edges(
     rows: Rows, allowed: Bools, costs: Floats, first: Any, target: Any, length: Floats, place: Any
 ) -> None:
@@ -216,8 +223,8 @@ def _list_edges(
         first[state + 1] = count
 
 
-@compiled
-def _search_back(entrances: Entrances, allowed: Bools, steps: Floats, queue: Indices) -> None:
+@lean
+def _search_back(entrances: Entrances, allowed: Bools, steps: Floats, queue: Indices) -> int:
     done = count = 0
     for state in range(len(steps)):
         if steps[state] == 0:
@@ -233,9 +240,10 @@ def _search_back(entrances: Entrances, allowed: Bools, steps: Floats, queue: Ind
                 steps[source] = steps[state] + 1
                 queue[count] = source
                 count += 1
+    return count
 
 
-@compiled
+@lean
 def _choose_downhill(rows: Rows, allowed: Bools, distances: Floats, pairs: Indices) -> None:
     for state in range(len(pairs)):
         here = distances[state]
