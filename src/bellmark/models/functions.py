@@ -1,15 +1,34 @@
 """Models from a function that says what can happen."""
 
+import logging
 from collections.abc import Callable, Iterable
+from dataclasses import replace
+from numbers import Integral, Number
 from typing import Any, Unpack
 
 import numpy as np
 
+from bellmark.core.arrays import frozen
+from bellmark.core.errors import BellmarkError, ModelError, suggestion
 from bellmark.core.labels import Label, Labels
 from bellmark.core.mdp import MDP
+from bellmark.core.progress import Progress
 from bellmark.models.assemble import assemble
-from bellmark.models.draft import Draft
-from bellmark.models.options import Options, check_options, start_chances
+from bellmark.models.exploring.description import Description
+from bellmark.models.exploring.harvest import Harvest
+from bellmark.models.exploring.plain import PlainExplorer
+from bellmark.models.exploring.search import Explorer, Search
+from bellmark.models.exploring.stages import explore_changing, explore_steady
+from bellmark.models.options import (
+    Options,
+    check_options,
+    distinct_labels,
+    start_chances,
+    start_distribution,
+    with_final_reward,
+)
+
+_MOST_STATES = 2**31
 
 
 def from_function(
@@ -17,42 +36,123 @@ def from_function(
     actions: Iterable[Label] | Callable[..., Iterable[Label]],
     *,
     states: Iterable[Label] | None = None,
+    max_states: int | None = None,
     **options: Unpack[Options],
 ) -> MDP:
-    """Build a model from `outcomes(state, action)`: (probability, next state, reward) triples."""
-    check_options(options)
-    terminal: Any = options.pop("terminal", None)
-    if not callable(terminal):
-        listed = terminal if isinstance(terminal, list | set | range) else [terminal]
-        terminal = set(listed).__contains__
-    found = list(start_chances(options.get("start")) if states is None else states)
-    numbers = {state: number for number, state in enumerate(found)}
-    action_numbers: dict[Label, int] = {}
-    pair_state, pair_action, first, next_states, chances, rewards = [], [], [0], [], [], []
-    for number, state in enumerate(found):
-        if terminal(state):
-            continue
-        for action in actions(state) if callable(actions) else actions:
-            for chance, next_state, reward in outcomes(state, action):
-                if chance:
-                    if next_state not in numbers:
-                        numbers[next_state] = len(found)
-                        found.append(next_state)
-                    next_states.append(numbers[next_state])
-                    chances.append(chance)
-                    rewards.append(reward)
-            pair_state.append(number)
-            pair_action.append(action_numbers.setdefault(action, len(action_numbers)))
-            first.append(len(chances))
-    draft = Draft(
-        states=Labels("state", found),
-        actions=Labels("action", list(action_numbers)),
-        state=np.array(pair_state, np.uint32),
-        action=np.array(pair_action, np.uint32),
-        first_outcome=np.array(first, np.uint32),
-        next_state=np.array(next_states, np.uint32),
-        probability=np.array(chances, float),
-        outcome_reward=np.array(rewards, float),
-        ends=np.bincount(pair_state, minlength=len(found)) == 0,
+    """Build a model by asking what each action leads to, in every state that can be reached.
+
+    Args:
+        outcomes: `outcomes(state, action)` yields (probability, next state, reward) triples, or
+            returns a list of them. Labels are anything hashable. If it is compiled with
+            `numba.njit` and states are integers or tuples of them, the whole search is compiled.
+        actions: A sequence, or a function of the state. A state that has none is terminal.
+        states: All the states, in the order wanted. By default they are found from `start`.
+        max_states: Refuse a model with more. By default 2,000,000, or 20,000,000 if compiled.
+        options: What every builder takes. With a horizon, `outcomes` and `actions` may have a
+            last parameter `time`, the steps elapsed, and the states need not run out.
+    """
+    objective = check_options(options)
+    horizon = None if objective is None else objective.horizon
+    minimize = bool(options.get("minimize"))
+    description = _describe(outcomes, actions, states, options)
+    start = start_distribution(description.seeds, options.get("start"))
+    takes_time = description.outcomes_take_time or description.actions_take_time
+    if takes_time and horizon is None:
+        raise BellmarkError(
+            "A function that takes `time` needs a horizon, so pass horizon= to from_function. "
+            "For a cycle that goes on for ever, make the season part of the state."
+        )
+    if max_states is not None and not (isinstance(max_states, Integral) and max_states >= 1):
+        raise BellmarkError(f"max_states is {max_states!r}. Give a whole number from 1 up.")
+
+    explorer = _explorer(description)
+    with Progress("Building") as progress:
+        search = Search(description, explorer, progress, max_states, is_listed=states is not None)
+        if horizon is not None and takes_time:
+            mdp = explore_changing(search, horizon, minimize)
+        elif horizon is not None and states is None:
+            mdp = explore_steady(search, horizon, minimize)
+        else:
+            harvest = Harvest()
+            search.expand(range(_MOST_STATES), harvest)
+            found = explorer.states(0, explorer.state_count)
+            draft = harvest.draft(found, explorer.actions(explorer.action_count))
+            mdp = assemble(draft, {"minimize": minimize})
+    _check_terminal(description, mdp)
+    if start is not None:
+        start = frozen(np.concatenate([start, np.zeros(len(mdp.states) - len(start))]))
+    mdp = replace(mdp, start=start, objective=objective)
+    return with_final_reward(mdp, options.get("final_reward"), objective)
+
+
+def _describe(outcomes: Any, actions: Any, states: Any, options: Options) -> Description:
+    if not callable(outcomes):
+        raise ModelError(
+            f"`outcomes` must be a function of a state and an action, not {type(outcomes).__name__}."
+        )
+    if states is not None:
+        seeds = distinct_labels("state", states)
+    elif options.get("start") is not None:
+        seeds = distinct_labels("state", start_chances(options["start"]))
+    else:
+        raise ModelError("Give start=, from which the states are found, or list them in states=.")
+    if not len(seeds):
+        raise ModelError("The model has no states.")
+    return Description(
+        outcomes=outcomes,
+        actions=actions if callable(actions) else tuple(distinct_labels("action", actions)),
+        seeds=seeds,
+        terminal=_terminal(options.get("terminal"), seeds),
     )
-    return assemble(draft, options)
+
+
+def _terminal(given: Any, seeds: Labels) -> frozenset[Label] | Callable[[Label], bool]:
+    """Read `terminal=` before the states are known: a tuple is one state if shaped like a seed."""
+    if given is None or callable(given):
+        return frozenset() if given is None else given
+    is_one = isinstance(given, str | bytes) or not isinstance(given, Iterable)
+    if is_one or (isinstance(given, tuple | frozenset) and _shape(given) in map(_shape, seeds)):
+        given = [given]
+    try:
+        return frozenset(given)
+    except TypeError as error:
+        raise ModelError(f"terminal= must hold states, which are hashable: {error}") from error
+
+
+def _shape(label: Label) -> object:
+    if isinstance(label, tuple):
+        return len(label), any(isinstance(part, tuple) for part in label)
+    return Number if isinstance(label, Number) else type(label)
+
+
+def _explorer(description: Description) -> Explorer:
+    if type(description.outcomes).__module__.startswith("numba"):
+        from bellmark.models.exploring.compiled import CompiledExplorer, NotCompilableError
+
+        try:
+            return CompiledExplorer(description)
+        except NotCompilableError as error:
+            description.check_state(description.seeds[0], 0)
+            logging.getLogger("bellmark").warning(
+                "Calling the compiled function from Python, which is slower, because %s.", error
+            )
+    return PlainExplorer(description)
+
+
+def _check_terminal(description: Description, mdp: MDP) -> None:
+    """Refuse a terminal label that was never met and looks like a slip, not just out of reach."""
+    if callable(description.terminal) or not description.terminal:
+        return
+    ends = mdp.is_terminal if mdp.stages is None else mdp.stages.terminal
+    unmet = description.terminal - {mdp.states[index] for index in np.flatnonzero(ends)}
+    shapes = {_shape(description.seeds[0])}
+    for label in unmet:
+        if isinstance(label, str):
+            is_word = not any(map(str.isdigit, label))
+            hint = suggestion(label, mdp.states) if is_word or label in mdp.states else ""
+        else:
+            shapes = shapes if _shape(label) in shapes else set(map(_shape, mdp.states))
+            unlike = f" The states look like {mdp.states[-1]!r}; put each one in a list."
+            hint = "" if _shape(label) in shapes else unlike
+        if hint:
+            raise ModelError(f"In terminal: no action leads to a state {label!r}.{hint}")

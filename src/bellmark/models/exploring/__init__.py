@@ -1,0 +1,1 @@
+"""Finding a model by calling the functions that describe it."""
