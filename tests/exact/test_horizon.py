@@ -36,7 +36,8 @@ def random_rules(rng, periods, scale):
         for action in rng.permutation(5)[: rng.integers(state == 0 or scale > 1, 6)].tolist():
             chances = rng.dirichlet(np.ones(rng.integers(1, 4))).tolist()
             table[period, state][action] = [
-                (chance, int(rng.integers(6)), scale + int(rng.integers(-2, 2))) for chance in chances
+                (chance, int(rng.integers(6)), scale + int(rng.integers(-2, 2)))
+                for chance in chances
             ]
     return (
         lambda state, action, time=0: table[time % periods, state][action],
@@ -75,7 +76,9 @@ def test_values_policy_and_bound_agree_with_exact_recursion(seed, monkeypatch):
     q, value = exact_values(outcomes, actions, horizon, discount, final, min if minimize else max)
     _, attained = exact_values(outcomes, chosen, horizon, discount, final)
     for time, state in itertools.product(rng.permutation(horizon).tolist(), range(6)):
-        assert abs(Fraction(solution.value(state, time)) - value(state, time)) <= solution.error_bound
+        assert (
+            abs(Fraction(solution.value(state, time)) - value(state, time)) <= solution.error_bound
+        )
         assert abs(attained(state, time) - value(state, time)) <= solution.error_bound
         expected = {action: float(q(state, action, time)) for action in actions(state, time)}
         assert solution.q(state, time) == pytest.approx(expected, abs=1e-5)

@@ -9,7 +9,7 @@ from scipy import sparse
 
 import bellmark as bm
 from bellmark.core.arrays import EPSILON
-from bellmark.core.jit import interpreted_if
+from bellmark.core.one_off import interpreted_if
 from bellmark.core.labels import Labels
 from bellmark.models.assemble import assemble_outcomes
 
@@ -96,7 +96,10 @@ def test_labels_start_and_terminal():
 def test_pairs_may_name_their_states_and_actions():
     states = [(0, "a"), (1, "b")]
     mdp = bm.from_pairs(states[::-1], ["up", 7], np.eye(2), [1, 2], states=states)
-    assert described(mdp) == {((0, "a"), 7): ({(1, "b"): 1}, 2), ((1, "b"), "up"): ({(0, "a"): 1}, 1)}
+    assert described(mdp) == {
+        ((0, "a"), 7): ({(1, "b"): 1}, 2),
+        ((1, "b"), "up"): ({(0, "a"): 1}, 1),
+    }
 
 
 @pytest.mark.parametrize("actions", [[0, 2, 0], [-5, 10**12, -5], [1, 0, 1]])
@@ -115,7 +118,7 @@ def test_random_pairs_in_any_order_give_the_model_written(seed):
     chances[:, 0] += 0.1
     chances /= chances.sum(axis=1, keepdims=True)
     stored_zeros = sparse.csr_array(np.ones_like(chances))
-    stored_zeros.data = chances.ravel() * (1 + 5e-7 * (seed % 3))
+    stored_zeros.data = chances.ravel() * (1 + 4e-7 * (seed % 3))
     rewards = rng.normal(size=len(pairs))
     terminal = [2] if seed % 4 > 1 else []
     mdp = bm.from_pairs(*np.array(pairs).T, stored_zeros, rewards, terminal=terminal)

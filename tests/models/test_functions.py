@@ -73,7 +73,9 @@ def test_ways_to_end(ending):
 
 @pytest.mark.parametrize("terminal", [(2, 0), [(2, 0)], ((2, 0), (5, 5))])
 def test_a_tuple_shaped_like_the_states_is_one_terminal_state(terminal):
-    mdp = bm.from_function(lambda s, a: [(1, (s[0] + 1, 0), 0)], "a", start=(0, 0), terminal=terminal)
+    mdp = bm.from_function(
+        lambda s, a: [(1, (s[0] + 1, 0), 0)], "a", start=(0, 0), terminal=terminal
+    )
     assert len(mdp.states) == 3
 
 
@@ -96,7 +98,9 @@ def test_sums_very_near_one_are_rescaled():
 
 
 def test_numpy_scalars_in_labels_become_python_s_own():
-    mdp = bm.from_function(lambda s, a: [(1, (a, np.str_("x")), 0)], lambda s: np.arange(2), start=0)
+    mdp = bm.from_function(
+        lambda s, a: [(1, (a, np.str_("x")), 0)], lambda s: np.arange(2), start=0
+    )
     assert repr(mdp.states) + repr(mdp.actions) == "[0, (0, 'x'), (1, 'x')][0, 1]"
 
 
@@ -193,7 +197,7 @@ def test_one_large_first_state_does_not_make_the_model_look_too_large():
 
 def wide(state, action):
     for step in range(20_000 if state == 0 else 1):
-        yield (1 / 20_000 if state == 0 else 1.0), -step * 2**40, float(action == "b")
+        yield (1 / 20_000 if state == 0 else 1.0), -step * 2**40, ord(action)
 
 
 def seasonal(state, move, time):

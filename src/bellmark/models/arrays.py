@@ -193,7 +193,7 @@ def _axes(shape: tuple[int, ...], given: str | None) -> Axes:
 
 
 def _column(values: Any, name: str, length: int) -> NDArray[Any]:
-    if isinstance(values, list | tuple) and not all(type(value) is int for value in values):
+    if isinstance(values, list | tuple) and not all(map(_is_whole, set(map(type, values)))):
         values = np.fromiter(values, object, len(values))  # Tuples and mixed labels stay whole.
     column = np.asarray(values)
     if column.shape not in ((length,), (length, 1)):
@@ -202,6 +202,10 @@ def _column(values: Any, name: str, length: int) -> NDArray[Any]:
             "Give one entry for each row."
         )
     return column.reshape(length)
+
+
+def _is_whole(kind: type) -> bool:
+    return kind is int or issubclass(kind, np.integer)
 
 
 def _labels(kind: str, given: Iterable[Label] | None, count: int | None = None) -> Labels:
@@ -215,8 +219,6 @@ def _labels(kind: str, given: Iterable[Label] | None, count: int | None = None) 
 
 def _positions(column: NDArray[Any], labels: Labels) -> Positions:
     """Read whole numbers as positions, and anything else as labels."""
-    if column.dtype.kind == "O" and all(isinstance(item, int | np.integer) for item in column):
-        column = column.astype(np.int64)
     if column.dtype.kind in "iu":
         if not len(column) or (column.min() >= 0 and column.max() < len(labels)):
             return column
@@ -236,7 +238,13 @@ def _distinct_actions(column: NDArray[Any]) -> tuple[Labels, Positions]:
     """Return the actions that occur, numbers in order and others as they come, and positions."""
     if column.dtype.kind not in "iu":
         numbers: dict[Label, int] = {}
-        positions = [numbers.setdefault(label, len(numbers)) for label in column.tolist()]
+        try:
+            positions = [numbers.setdefault(label, len(numbers)) for label in column.tolist()]
+        except TypeError as error:
+            raise ModelError(f"`action` must hold hashable labels: {error}") from error
+        for label, position in numbers.items():
+            if label != label:
+                raise ModelError(f"Row {positions.index(position)} has NaN for its action.")
         return Labels("action", list(numbers)), np.array(positions, np.uint32)
     if len(column) and column.min() == 0 and (count := int(column.max()) + 1) <= len(column):
         used = np.zeros(count, bool)

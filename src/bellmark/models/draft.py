@@ -79,10 +79,9 @@ class Draft:
     def refuse_repeat(self, pair: int) -> ModelError:
         same = (self.state == self.state[pair]) & (self.action == self.action[pair])
         one, other = np.flatnonzero(same)[:2]
-        return ModelError(
-            f"The pair of {self._name(pair)} is listed twice, at positions {one} and {other}. "
-            "List each pair once."
-        )
+        rows = f", in rows {one} and {other}" if self.borrowed else ""
+        message = f"the pair of {self._name(pair)} is listed twice{rows}. List each pair once."
+        return self._error(int(self.first_outcome[other]), message)
 
     def refuse_dead_ends(self, dead: Bools) -> ModelError:
         """Explain that these states have no actions and are not declared terminal."""

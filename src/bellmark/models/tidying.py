@@ -66,7 +66,7 @@ def first_repeat(first_pair: Indices, action: Indices, latest: Indices) -> int:
     for state in range(len(first_pair) - 1):
         for pair in range(first_pair[state], first_pair[state + 1]):
             if latest[action[pair]] == state + 1:
-                return pair
+                return int(np.int64(pair))
             latest[action[pair]] = state + 1
     return NO_FAULT
 

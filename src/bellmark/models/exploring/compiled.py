@@ -73,7 +73,9 @@ class CompiledExplorer:
         rows = self._actions.rows[:count].tolist()
         if self._listed is not None:
             return Labels("action", [self._listed[position] for (position,) in rows])
-        return Labels("action", [row[0] if self._action_width is None else tuple(row) for row in rows])
+        return Labels(
+            "action", [row[0] if self._action_width is None else tuple(row) for row in rows]
+        )
 
     def expand(
         self, waiting: range | Indices, time: int, harvest: Harvest, budget: int, limit: int

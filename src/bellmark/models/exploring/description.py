@@ -39,7 +39,9 @@ class Description:
         outcomes = partial(self.outcomes, time=time) if self.outcomes_take_time else self.outcomes
         if not callable(self.actions):
             return outcomes, None
-        return outcomes, partial(self.actions, time=time) if self.actions_take_time else self.actions
+        return outcomes, partial(
+            self.actions, time=time
+        ) if self.actions_take_time else self.actions
 
     def check_state(self, state: Label, time: int) -> None:
         """Call the functions for one state with every check, and explain the first fault."""

@@ -59,7 +59,9 @@ def _accessors(width: int | None) -> tuple[Any, Any]:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             wide = context.cast(builder, arguments[2], value, label)
             parts = [wide] if width is None else cgutils.unpack_tuple(builder, wide)
-            for part, cell in zip(parts, cells(context, builder, signature, arguments), strict=True):
+            for part, cell in zip(
+                parts, cells(context, builder, signature, arguments), strict=True
+            ):
                 builder.store(part, cell)
             return context.get_dummy_value()
 
