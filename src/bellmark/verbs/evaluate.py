@@ -79,11 +79,11 @@ def evaluate(
         from bellmark.verbs.simulate import simulate_model
 
         max_steps = max_steps or problem.notes.get("time_limit") or DEFAULT_MAX_STEPS
-        conduct = Conduct(problem, _rule(policy, problem))
+        conduct = Conduct(problem, policy_for(policy, problem))
         return simulate_model(conduct, episodes, max_steps, checked_seed(seed))
     objective = problem.objective_for(discount, horizon, average)
     mdp = replace(with_final_reward(problem, final_reward, objective), objective=objective)
-    return _exactly(mdp, objective, _rule(policy, mdp), tolerance or default_tolerance(mdp))
+    return _exactly(mdp, objective, policy_for(policy, mdp), tolerance or default_tolerance(mdp))
 
 
 def _exactly(mdp: MDP, objective: Objective, policy: Any, tolerance: float) -> ExactEvaluation:
@@ -121,30 +121,27 @@ def _by_trial(
     max_steps: int | None,
     seed: int,
 ) -> SimulatedEvaluation:
-    from bellmark.models.environment_policies import bare_model
     from bellmark.models.environments import time_limit
     from bellmark.verbs.simulate import simulate_environment
 
     objective = objective or Objective()
-    rule = _rule(policy, bare_model(env)) if _is_table(policy) else _rule_of(policy)
+    rule = policy_for(policy, env)
     if hasattr(rule, "prepare"):  # It was trained behind wrappers, such as Atari's.
         env = rule.prepare(env)
     max_steps = max_steps or objective.horizon or time_limit(env) or DEFAULT_MAX_STEPS
     return simulate_environment(env, rule, objective, episodes or DEFAULT_EPISODES, max_steps, seed)
 
 
-def _is_table(policy: Any) -> bool:
-    return isinstance(policy, str | os.PathLike) or hasattr(policy, "columns")
-
-
-def _rule(policy: Any, mdp: MDP) -> Any:
-    if _is_table(policy):
+def policy_for(policy: Any, problem: "MDP | Environment") -> Any:
+    """Return the policy that a file, a frame, a solution or a run holds, and any other as it is."""
+    if isinstance(policy, str | os.PathLike) or hasattr(policy, "columns"):
         from bellmark.models.policy_files import read_policy
 
-        return read_policy(policy, mdp)
-    return {} if policy is None else _rule_of(policy)
+        if isinstance(problem, MDP):
+            return read_policy(policy, problem)
+        from bellmark.models.environment_policies import bare_model
 
-
-def _rule_of(policy: Any) -> Any:
-    """Let a solution or a run stand for its policy."""
+        return read_policy(policy, bare_model(problem))
+    if policy is None and isinstance(problem, MDP):
+        return {}
     return policy if callable(policy) else getattr(policy, "policy", policy)

@@ -57,6 +57,10 @@ class ExactEvaluation(Evaluation, Valuation):
     _conduct: Conduct
     _valuation: Valuation
 
+    @property
+    def converged(self) -> bool:
+        return self.error_bound <= self.tolerance
+
     def value(self, state: Label, time: int = 0) -> float:
         if isinstance(self._valuation, HorizonValuation):
             return self._valuation.value(state, time)

@@ -54,10 +54,10 @@ def _solve_chain(mdp: MDP, objective: Objective, choices: Choices, tolerance: fl
 
 
 def shortfalls(best: Solution, values: Floats, error_bound: float) -> Floats:
-    """Return each state's regret. What lies within the two error bounds counts as none."""
+    """Return each state's regret. A gap within both the bounds and the tolerance is none."""
     with np.errstate(invalid="ignore"):
         gaps = best.mdp.sign * (best.values - values)
-    unproved = min(best.error_bound + error_bound, np.finfo(float).max)
+    unproved = min(best.error_bound + error_bound, 2 * best.tolerance)
     return np.where((best.values == values) | (gaps <= unproved), 0.0, gaps)
 
 
