@@ -29,7 +29,7 @@ from bellmark.tabular.on_model import ModelEstimates, ModelTraining
 from bellmark.tabular.recast import UnrolledPolicy, rewards_under, unrolled
 from bellmark.tabular.training import experience, train
 from bellmark.tabular.world import World
-from bellmark.verbs.evaluate import _rule as policy_for
+from bellmark.verbs.evaluate import policy_for
 from bellmark.verbs.regret import regret_of_pairs
 from bellmark.verbs.request import Report, Request, stacked
 from bellmark.verbs.solve import solve
