@@ -23,7 +23,13 @@ def one_off(mdp: MDP, objective: Objective, *, few_sweeps: bool = True) -> Itera
     """
     work = len(mdp.rows.next_state) * (1 + (objective.horizon or 0) // 10)
     is_small = few_sweeps and len(mdp.states) <= _FEW_STATES and work <= _FEW_TRANSITIONS
-    with interpreted_if(is_small), warnings.catch_warnings(record=True) as warned:
+    with interpreted_if(is_small), plain_warnings():
+        yield
+
+
+@contextmanager
+def plain_warnings() -> Iterator[None]:
+    with warnings.catch_warnings(record=True) as warned:
         warnings.simplefilter("always", ConvergenceWarning)
         yield
     for message in dict.fromkeys(str(warning.message) for warning in warned):

@@ -1,16 +1,13 @@
 """What `bellmark solve` prints."""
 
 import math
-from decimal import ROUND_CEILING, Context
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from bellmark.cli.printing import number, print_facts, print_json, print_line, print_rows
-from bellmark.core.arrays import Integers
+from bellmark.cli.results import action_labels, exact_facts, exact_fields, proved_digits, state_keys
 from bellmark.core.decisions import runners_up
-from bellmark.core.labels import Label, Labels
-from bellmark.core.policy import NO_ACTION
 from bellmark.core.solution import Solution
 
 if TYPE_CHECKING:
@@ -35,9 +32,7 @@ def print_as_json(
 ) -> None:
     """With a horizon, the values and the policy are those of the first step."""
     mdp = solution.mdp
-    keys = list(map(str, mdp.states))
-    if len(set(keys)) < len(keys):  # As with 1 and "1".
-        keys = list(map(repr, mdp.states))
+    keys = state_keys(mdp)
 
     def by_state(items: Any) -> dict[str, Any]:
         return dict(zip(keys, items, strict=True))
@@ -52,17 +47,10 @@ def print_as_json(
             "survival": by_state(resampling.survivals.tolist()),
         }
     result |= {
-        "states": len(mdp.states),
-        "pairs": len(mdp.pair_action),
-        "transitions": len(mdp.rows.next_state),
-        "objective": vars(solution.objective) | {"minimize": mdp.minimize},
-        "error_bound": solution.error_bound,
-        "tolerance": solution.tolerance,
-        "converged": solution.converged,
-        "seconds": seconds,
+        **exact_fields(solution, seconds),
         "start_value": _start_value(solution),
         "values": by_state(solution.values.tolist()),
-        "policy": by_state(_actions(mdp.actions, solution.policy.choices)),
+        "policy": by_state(action_labels(mdp.actions, solution.policy.choices)),
     }
     if solution.biases is not None:
         result["biases"] = by_state(solution.biases.tolist())
@@ -70,19 +58,9 @@ def print_as_json(
 
 
 def _facts(name: str, solution: Solution, seconds: float) -> dict[str, str]:
-    mdp = solution.mdp
-    bound = float(Context(2, ROUND_CEILING).create_decimal(repr(solution.error_bound)))
-    verdict = "within" if solution.converged else "NOT CONVERGED: above"
-    facts = {
-        "Problem": name,
-        "Size": f"{len(mdp.states):,} states, {len(mdp.pair_action):,} state-action pairs, "
-        f"{len(mdp.rows.next_state):,} transitions",
-        "Objective": f"{'least cost' if mdp.minimize else 'most reward'}, {solution.objective}",
-        "Error bound": f"{bound:.2g}, {verdict} the tolerance of {solution.tolerance:.2g}",
-        "Time": f"{seconds:.3f} s",
-    }
+    facts = exact_facts(name, solution, seconds)
     if (start := _start_value(solution)) is not None:
-        facts["From the start"] = _proved_digits(start, solution)
+        facts["From the start"] = proved_digits(start, solution)
     return facts
 
 
@@ -90,7 +68,7 @@ def _print_policy(solution: Solution) -> None:
     mdp, shown = solution.mdp, slice(_FIRST_ROWS)
     others = runners_up(solution, _FIRST_ROWS)
     is_terminal = mdp.is_terminal[shown]
-    chosen = _actions(mdp.actions, solution.policy.choices[shown])
+    chosen = action_labels(mdp.actions, solution.policy.choices[shown])
     columns = {
         "state": mdp.states[shown],
         "action": [
@@ -98,13 +76,13 @@ def _print_policy(solution: Solution) -> None:
         ],
         "cost" if mdp.minimize else "value": solution.values[shown].tolist(),
         **({} if solution.biases is None else {"bias": solution.biases[shown].tolist()}),
-        "runner-up": _actions(mdp.actions, others.choices),
+        "runner-up": action_labels(mdp.actions, others.choices),
         "would lose": others.losses.tolist(),
     }
     if solution.objective.horizon is not None:
         print_line("At the first step:")
     rows = zip(*columns.values(), strict=True)
-    print_rows(list(columns), rows, lambda value: _proved_digits(value, solution))
+    print_rows(list(columns), rows, lambda value: proved_digits(value, solution))
     if len(mdp.states) > _FIRST_ROWS:
         print_line(f"... and {len(mdp.states) - _FIRST_ROWS:,} more. --out FILE writes them all.")
 
@@ -123,7 +101,7 @@ def _print_support(resampling: "Resampling") -> None:
         ["state", "action", "count", "survives"],
         zip(
             [mdp.states[index] for index in shown],
-            _actions(mdp.actions, solution.policy.choices[shown]),
+            action_labels(mdp.actions, solution.policy.choices[shown]),
             resampling.counts[shown].tolist(),
             [
                 "no rival seen" if math.isnan(share) else f"{math.floor(100 * share):>7}%"
@@ -144,22 +122,9 @@ def _print_support(resampling: "Resampling") -> None:
     print_line("The error bound below covers only the solver, as if the estimated model were true.")
 
 
-def _actions(actions: Labels, choices: Integers) -> list[Label]:
-    labels = {choice: actions[choice] for choice in set(choices.tolist()) - {NO_ACTION}}
-    return list(map(labels.get, choices.tolist()))
-
-
 def _start_value(solution: Solution) -> float | None:
     start = solution.mdp.start
     if start is None:
         return None
     with np.errstate(invalid="ignore"):
         return float(start[start > 0] @ solution.values[start > 0])
-
-
-def _proved_digits(value: float, solution: Solution) -> str:
-    """Write a value down to the decimal place of the tolerance, or of a wider bound."""
-    decimals = -math.log10(max(solution.error_bound, solution.tolerance))
-    if not 0 <= decimals <= 10 or abs(value) >= 1e12:
-        return number(value)
-    return f"{round(value, math.ceil(decimals)) + 0.0:.{math.ceil(decimals)}f}"

@@ -13,7 +13,7 @@ from bellmark.core.mdp import MDP
 from bellmark.models.options import Options, start_distribution
 
 _MAP_SUFFIXES = (".map", ".yaml", ".yml", ".maze")
-_IN_MODULE = re.compile(r"(?P<path>.+\.py)(:(?P<name>\w*))?", re.IGNORECASE)
+IN_MODULE = re.compile(r"(?P<path>.+\.py)(:(?P<name>\w*))?", re.IGNORECASE)
 _GYMNASIUM_ID = re.compile(r"([\w.]+:)?([\w-]+/)?[\w.-]+-v\d+")
 
 
@@ -26,7 +26,7 @@ def open_problem(problem: Any, /, **options: Any) -> Any:
     if not isinstance(problem, str | os.PathLike):
         return problem
     name = os.fspath(problem)
-    if match := _IN_MODULE.fullmatch(name):
+    if match := IN_MODULE.fullmatch(name):
         return _from_module(match["path"], match["name"], options)
     if not Path(name).suffix and isinstance(problem, str):
         from bellmark.problems import catalogue
@@ -63,7 +63,7 @@ def open_model(problem: Any, /, **options: Any) -> MDP:
 
 def files_of(problem: str) -> list[Path]:
     """Return the file that a problem's name refers to, if any, so that no output replaces it."""
-    match = _IN_MODULE.fullmatch(problem)
+    match = IN_MODULE.fullmatch(problem)
     return [Path(match["path"] if match else problem).expanduser()]
 
 

@@ -1,0 +1,107 @@
+"""`bellmark evaluate`: what a given policy is worth."""
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout, suppress
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from bellmark.cli.options import Json, ProblemOptions, takes_problem
+from bellmark.core.errors import BellmarkError, ModelError
+from bellmark.show.files import check_output
+
+
+@takes_problem
+def command(
+    problem: ProblemOptions,
+    policy: Annotated[
+        str | None,
+        Option(metavar="FILE", help="A table with columns state and action, or module.py:name."),
+    ] = None,
+    out: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Write each state's value and regret, or each return."),
+    ] = None,
+    sample: Annotated[
+        Path | None, Option(metavar="FILE", help="Write the steps of episodes drawn from a model.")
+    ] = None,
+    plot: Annotated[
+        Path | None, Option(metavar="FILE", help="Draw the result as .png, .svg or .pdf.")
+    ] = None,
+    as_json: Json = False,
+    episodes: Annotated[
+        int | None, Option(metavar="N", help="How many to simulate or sample. 100 by default.")
+    ] = None,
+    seed: Annotated[int | None, Option(metavar="N", help="Fixes the episodes.")] = None,
+    max_steps: Annotated[
+        int | None, Option(metavar="N", help="Stop an episode that has not ended by then.")
+    ] = None,
+    tolerance: Annotated[
+        float | None, Option(metavar="T", help="The largest error allowed. About 1e-6 by default.")
+    ] = None,
+) -> None:
+    """Find what a policy is worth, how far that is from the best, and what it does."""
+    from bellmark.cli.evaluate_report import report
+    from bellmark.cli.running import one_off, plain_warnings
+    from bellmark.core.mdp import MDP
+    from bellmark.core.objective import Objective
+    from bellmark.verbs.evaluate import DEFAULT_EPISODES, evaluate
+    from bellmark.verbs.problem import files_of
+
+    inputs = [*problem.files, *(files_of(policy) if policy else ())]
+    for table in filter(None, (out, sample)):
+        from bellmark.show.tables import TABLE_SUFFIXES, write_table
+
+        check_output(table, TABLE_SUFFIXES, inputs)
+    if out and sample and out.resolve() == sample.resolve():
+        raise BellmarkError(f"--out and --sample both name {out}. Give each its own file.")
+    if plot is not None:
+        from bellmark.show.plot import PICTURE_SUFFIXES, save_plot
+
+        check_output(plot, PICTURE_SUFFIXES, inputs)
+    opened, objective = problem.open(), Objective.given(**problem.objective)
+    if not isinstance(opened, MDP) and objective and (episodes is None or sample):
+        with suppress(ModelError):  # An environment with no true table is simulated.
+            opened = problem.open_model()
+    objective = (objective or opened.objective) if isinstance(opened, MDP) else None
+    if sample is not None and objective is None:
+        raise BellmarkError(
+            "--sample needs a problem with a table of transitions and an objective."
+        )
+    setting = one_off(opened, objective, few_sweeps=not sample) if objective else plain_warnings()
+    with setting, _policy_named(policy) as rule:
+        began = time.perf_counter()
+        with redirect_stdout(sys.stderr):  # What a user's function prints is not a result.
+            found = evaluate(
+                opened, rule, **problem.objective,
+                tolerance=tolerance, episodes=episodes, seed=seed, max_steps=max_steps,
+            )  # fmt: skip
+            seconds = time.perf_counter() - began
+            if sample is not None:
+                count = episodes or DEFAULT_EPISODES
+                write_table(found.sample(count, seed=seed, max_steps=max_steps), sample)
+            if out is not None:
+                write_table(found.to_frame(), out)
+            if plot is not None:
+                save_plot(found, plot)
+        report(problem.name, found, seconds, as_json)
+
+
+@contextmanager
+def _policy_named(name: str | None) -> Iterator[Any]:
+    """Provide a file's name as it is, or a policy from a module, whose errors then give a line."""
+    from bellmark.verbs.modules import named_in_module, running
+    from bellmark.verbs.problem import IN_MODULE
+
+    match = IN_MODULE.fullmatch(name or "")
+    if match is None:
+        yield name
+        return
+    path = Path(match["path"]).expanduser()
+    with redirect_stdout(sys.stderr):
+        policy = named_in_module(path, match["name"])
+    with running(path):
+        yield policy

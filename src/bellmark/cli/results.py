@@ -1,0 +1,67 @@
+"""The parts of a report that every exact result shares."""
+
+import math
+from decimal import ROUND_CEILING, Context
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from bellmark.cli.printing import number
+from bellmark.core.arrays import Integers
+from bellmark.core.labels import Label, Labels
+from bellmark.core.mdp import MDP
+from bellmark.core.policy import NO_ACTION
+
+if TYPE_CHECKING:
+    from bellmark.core.solution import Solution
+    from bellmark.verbs.evaluation import ExactEvaluation
+
+Exact: TypeAlias = "Solution | ExactEvaluation"
+
+
+def exact_facts(name: str, result: Exact, seconds: float) -> dict[str, str]:
+    mdp = result.mdp
+    bound = float(Context(2, ROUND_CEILING).create_decimal(repr(result.error_bound)))
+    verdict = "within" if result.converged else "NOT CONVERGED: above"
+    return {
+        "Problem": name,
+        "Size": f"{len(mdp.states):,} states, {len(mdp.pair_action):,} state-action pairs, "
+        f"{len(mdp.rows.next_state):,} transitions",
+        "Objective": f"{'least cost' if mdp.minimize else 'most reward'}, {result.objective}",
+        "Error bound": f"{bound:.2g}, {verdict} the tolerance of {result.tolerance:.2g}",
+        "Time": f"{seconds:.3f} s",
+    }
+
+
+def exact_fields(result: Exact, seconds: float) -> dict[str, Any]:
+    """Return the same facts for JSON."""
+    mdp = result.mdp
+    return {
+        "states": len(mdp.states),
+        "pairs": len(mdp.pair_action),
+        "transitions": len(mdp.rows.next_state),
+        "objective": vars(result.objective) | {"minimize": mdp.minimize},
+        "error_bound": result.error_bound,
+        "tolerance": result.tolerance,
+        "converged": result.converged,
+        "seconds": seconds,
+    }
+
+
+def state_keys(mdp: MDP) -> list[str]:
+    """Return a distinct text for each state."""
+    keys = list(map(str, mdp.states))
+    if len(set(keys)) < len(keys):  # As with 1 and "1".
+        keys = list(map(repr, mdp.states))
+    return keys
+
+
+def action_labels(actions: Labels, choices: Integers) -> list[Label]:
+    labels = {choice: actions[choice] for choice in set(choices.tolist()) - {NO_ACTION}}
+    return list(map(labels.get, choices.tolist()))
+
+
+def proved_digits(value: float, result: Exact) -> str:
+    """Write a value down to the decimal place of the tolerance, or of a wider bound."""
+    decimals = -math.log10(max(result.error_bound, result.tolerance))
+    if not 0 <= decimals <= 10 or abs(value) >= 1e12:
+        return number(value)
+    return f"{round(value, math.ceil(decimals)) + 0.0:.{math.ceil(decimals)}f}"
