@@ -33,6 +33,8 @@ from .models.gymnasium_view import to_gymnasium as to_gymnasium
 from .models.logs import from_logs as from_logs
 from .models.maps import from_map as from_map
 from .models.tables import from_table as from_table
+from .problems.backtest import Backtest as Backtest
+from .problems.backtest import backtest as backtest
 from .problems.catalogue import problem as problem
 from .show.plot import plot as plot
 from .tabular.agent import Agent as Agent

@@ -163,7 +163,9 @@ def checked_arms(arms: Iterable[Label] | int) -> list[Label]:
     return list(found)
 
 
-def checked_context(context: ArrayLike | None, features: int | None, algorithm: BanditAlgorithm) -> Floats | None:
+def checked_context(
+    context: ArrayLike | None, features: int | None, algorithm: BanditAlgorithm
+) -> Floats | None:
     """Return a context as an array, if it has this many features or none are asked for."""
     if context is None:
         if algorithm.contextual:

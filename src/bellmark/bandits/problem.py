@@ -122,6 +122,8 @@ class _Table:
         numbers = np.empty((len(self.contexts), len(given)))
         for column, arm in zip(numbers.T, self.given, strict=True):
             entry = given[arm]
+            if callable(entry) and not self.contexts.size:
+                raise ModelError(f"The {name} of arm {arm!r} is a function, so give `contexts`.")
             values = [entry(context) for context in self.contexts] if callable(entry) else entry
             try:
                 column[:] = values

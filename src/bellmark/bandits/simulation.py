@@ -30,7 +30,9 @@ class Players(NamedTuple):
         return Memory.of(self.arms[run], self.overall[run], self.streams[run, 0], features)
 
 
-def new_players(problem: BanditProblem, algorithm: BanditAlgorithm, seeds: Sequence[int]) -> Players:
+def new_players(
+    problem: BanditProblem, algorithm: BanditAlgorithm, seeds: Sequence[int]
+) -> Players:
     """Start a run for each seed. It depends on its seed alone, and not on the other runs."""
     return Players(
         np.tile(algorithm.new_arm(problem.features), (len(seeds), len(problem.arms), 1)),

@@ -33,6 +33,7 @@ PROBLEMS = {
     "inventory": Entry("inventory", "Order stock, with a lead time and lost sales."),
     "replacement": Entry("replacement", "Keep or replace a wearing bus engine."),
     "queue": Entry("queue", "Admit jobs and set service rates for queues in series."),
+    "trading": Entry("trading", "Long, flat or short on daily prices, with trading costs."),
 }
 
 

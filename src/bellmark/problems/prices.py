@@ -30,7 +30,9 @@ def read_prices(source: Source, date: str | None = None, price: str | None = Non
     if not (isinstance(source, str | PathLike) or hasattr(source, "columns")):
         return _listed(source)
     columns = {name: heading for name, heading in [("date", date), ("price", price)] if heading}
-    table = read_table(source, ["date", "price"], numeric=["price"], aliases=_ALIASES, columns=columns)
+    table = read_table(
+        source, ["date", "price"], numeric=["price"], aliases=_ALIASES, columns=columns
+    )
     times, closes = table.times("date"), table.numbers("price", finite=False)
     rows = np.flatnonzero(~np.isnan(closes))  # Vendors list some holidays, with no price.
     for row in rows[~_usable(closes[rows])][:1]:
@@ -64,7 +66,9 @@ def _listed(source: Any) -> Prices:
     except (TypeError, ValueError):
         closes = np.zeros(())
     if closes.ndim != 1:
-        raise ModelError("prices must be a file, a frame, or a list of numbers with the oldest first.")
+        raise ModelError(
+            "prices must be a file, a frame, or a list of numbers with the oldest first."
+        )
     for day in np.flatnonzero(~_usable(closes))[:1]:
         raise ModelError(f"The price at position {day} is {closes[day]}. It must be above 0.")
     return Prices(np.arange(len(closes)), closes)

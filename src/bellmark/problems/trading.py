@@ -57,8 +57,8 @@ def trading(
 ) -> MDP:
     """The earlier days as a model whose rewards are percentages. `backtest` plays the later ones.
 
-    Each step replays the move that followed a training day at the same level. Without `prices`,
-    the last four parameters make some up.
+    A level leads on as the training days at that level did, and a position earns their mean
+    return. Without `prices`, the last four parameters make some up.
     """
     if prices is None:
         series = made_up_prices(days, reversion, volatility, seed)
@@ -88,15 +88,14 @@ def _levels(closes: Floats, window: int, count: int, split: int) -> Integers:
 
 def _model(market: Market) -> MDP:
     today, tomorrow = market.levels[: market.split], market.levels[1 : market.split + 1]
-    counts, changes = np.zeros((2, today.max() + 1, today.max() + 1))
+    counts = np.zeros((today.max() + 1, today.max() + 1))
     np.add.at(counts, (today, tomorrow), 1)
-    np.add.at(changes, (today, tomorrow), market.returns[: market.split])
+    changes = np.bincount(today, market.returns[: market.split]) / counts.sum(axis=1)
 
     def outcomes(now: Situation, position: str) -> Iterator[tuple[float, Situation, float]]:
+        gain = market.gain(POSITIONS[now.position], POSITIONS[position], changes[now.level])
         seen = counts[now.level]
         for level in np.flatnonzero(seen).tolist():
-            change = changes[now.level, level] / seen[level]
-            gain = market.gain(POSITIONS[now.position], POSITIONS[position], change)
             yield seen[level] / seen.sum(), Situation(level, position), 100 * gain
 
     states = [Situation(level, position) for level in range(len(counts)) for position in POSITIONS]

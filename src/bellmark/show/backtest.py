@@ -12,14 +12,18 @@ _DAYS_SHOWN = 250  # More positions than this blur into one colour.
 
 def draw_backtest(result: Backtest) -> Figure:
     days = result.to_frame()
-    figure = new_figure(f"Trading on {len(result.positions):,} days that training never saw", 8, 5.5)
+    figure = new_figure(
+        f"Trading on {len(result.positions):,} days that training never saw", 8, 5.5
+    )
     growth, detail = figure.subplots(2, height_ratios=[3, 2])
     key = {}
     for name, column, colour, record in [
         ("policy", "wealth", PALETTE[0], result.policy),
         ("buy-and-hold", "buy_and_hold", MUTED, result.buy_and_hold),
     ]:
-        (line,) = growth.plot(days["date"].to_numpy(), days[column].to_numpy(), color=colour, lw=1.3)
+        (line,) = growth.plot(
+            days["date"].to_numpy(), days[column].to_numpy(), color=colour, lw=1.3
+        )
         key[f"{name} {record.total_return:+,.0%}"] = line
     tidy(growth, y="wealth, after costs")
 
@@ -29,7 +33,13 @@ def draw_backtest(result: Backtest) -> Figure:
     for position, colour in _SHADES.items():
         held = np.equal(last["position"].to_numpy(), position).astype(float)
         key[position] = detail.fill_between(
-            dates, held, step="post", color=colour, alpha=0.25, lw=0, transform=detail.get_xaxis_transform()
+            dates,
+            held,
+            step="post",
+            color=colour,
+            alpha=0.25,
+            lw=0,
+            transform=detail.get_xaxis_transform(),
         )
     tidy(detail, f"the last {len(last) - 1} days", "price", grid=False)
     legend(figure, key)

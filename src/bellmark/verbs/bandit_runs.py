@@ -33,7 +33,9 @@ class BanditRuns:
         problem = self._problem
         if algorithm is None:
             rates = problem.first_arm_outside(0, 1) is None
-            algorithm = "linucb" if problem.features else "thompson" if rates else "gaussian-thompson"
+            algorithm = (
+                "linucb" if problem.features else "thompson" if rates else "gaussian-thompson"
+            )
         config = bandit_algorithm(algorithm)
         low, high = config.reward_range
         if (arm := problem.first_arm_outside(low, high)) is not None:
@@ -70,7 +72,9 @@ class BanditRuns:
         problem = self._problem
         size = _NUMBERS_AT_ONCE // (len(config.new_arm(problem.features)) * len(problem.arms)) + 1
         batches = [
-            self._measures(config, new_players(problem, config, seeds[first : first + size]), report)
+            self._measures(
+                config, new_players(problem, config, seeds[first : first + size]), report
+            )
             for first in range(0, len(seeds), size)
         ]
         return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, TypedDict, Unpack
 
+from bellmark.bandits.problem import BanditProblem
 from bellmark.core.errors import BellmarkError, suggestion
 from bellmark.core.mdp import MDP
 from bellmark.core.objective import Objective
@@ -81,6 +82,10 @@ def family_for(
         from bellmark.verbs.tabular_runs import TabularOnModel
 
         return TabularOnModel(problem, request), request
+    if isinstance(problem, BanditProblem):
+        from bellmark.verbs.bandit_runs import BanditRuns
+
+        return BanditRuns(problem, request), request
     if not (isinstance(problem, str) or callable(problem) or hasattr(problem, "step")):
         raise BellmarkError(
             f"Cannot learn a {type(problem).__name__}. Give an MDP, a bandit problem, a Gymnasium "
