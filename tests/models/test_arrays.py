@@ -9,8 +9,8 @@ from scipy import sparse
 
 import bellmark as bm
 from bellmark.core.arrays import EPSILON
-from bellmark.core.one_off import interpreted_if
 from bellmark.core.labels import Labels
+from bellmark.core.one_off import interpreted_if
 from bellmark.models.assemble import assemble_outcomes
 
 # pymdptoolbox's forest: wait or cut, in three ages. Its manual gives the values at discount 0.9.

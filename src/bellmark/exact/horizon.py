@@ -1,17 +1,14 @@
 """Solving, and valuing a given policy, over a finite horizon."""
 
-import math
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
-from bellmark.core.arrays import EPSILON, Floats, Indices, Integers
+from bellmark.core.arrays import Floats, Indices, Integers
 from bellmark.core.mdp import MDP
 from bellmark.core.objective import Objective
 from bellmark.core.policy import NO_ACTION, TablePolicy
 from bellmark.core.progress import Progress
-from bellmark.core.rows import Rows
 from bellmark.exact.answer import Monitor
 from bellmark.exact.horizon_results import (
     VARIES,
@@ -20,8 +17,7 @@ from bellmark.exact.horizon_results import (
     pairs_at,
     values_at,
 )
-from bellmark.exact.induction import Terms
-from bellmark.exact.timeline import Timeline, discounted_steps
+from bellmark.exact.timeline import Timeline
 
 METHOD = "backward-induction"
 _UNSEEN = min(NO_ACTION, VARIES) - 1
@@ -29,18 +25,14 @@ _UNSEEN = min(NO_ACTION, VARIES) - 1
 
 def solve_horizon(mdp: MDP, objective: Objective, monitor: Monitor) -> HorizonSolution:
     """Solve by backward induction, whose only error is rounding."""
-    horizon = objective.horizon
-    assert horizon is not None
-    rules = partial(_rows_at, mdp) if mdp.changes_with_time else mdp.rows
-    terms = _terms(mdp, objective.discount, horizon, monitor.tolerance)
-    timeline = Timeline(rules, _final_values(mdp), horizon, terms)
+    rules = mdp.at if mdp.changes_with_time else mdp
+    timeline = Timeline(rules, _final_values(mdp), objective, monitor.tolerance)
     steady = _SteadyChoices(mdp)
     for time, pairs in timeline.compute():
         steady.see(time, pairs)
-        monitor.update(1 - time / horizon, f"{time:,} steps to go")
-    # The optimum and the policy's own values are each within `error` of the computed ones. The
-    # last factor covers the rounding of the bound itself.
-    error_bound = 2 * timeline.error * (1 + 1e-6)
+        monitor.update(1 - time / timeline.horizon, f"{time:,} steps to go")
+    # The optimum and the policy's own values are each within `error` of the computed ones.
+    error_bound = 2 * timeline.error
     values = values_at(mdp, timeline, 0)
     monitor.record(METHOD, error_bound, values)
     return HorizonSolution(
@@ -51,47 +43,32 @@ def solve_horizon(mdp: MDP, objective: Objective, monitor: Monitor) -> HorizonSo
         timeline=timeline,
         pairs=pairs_at(mdp, timeline, 0).copy(),
         steady_choices=steady.choices(),
-        error_bound=float(error_bound),
+        error_bound=error_bound,
         tolerance=monitor.tolerance,
         history=tuple(monitor.history),
     )
 
 
 def evaluate_horizon(
-    mdp: MDP, objective: Objective, chain: Rows | Callable[[int], Rows]
-) -> HorizonValuation:
-    """Value a policy, given the rows that it makes of the model, or of `mdp.at(time)`."""
-    horizon = objective.horizon
-    assert horizon is not None
-    terms = Terms(objective.discount, 0.0, 0.0, math.inf)
-    timeline = Timeline(chain, _final_values(mdp), horizon, terms)
+    mdp: MDP, objective: Objective, chain: MDP | Callable[[int], MDP], tolerance: float
+) -> tuple[HorizonValuation, float]:
+    """Return a policy's values and a bound on their error.
+
+    `chain` is what the policy makes of the model, or a function that gives it for each time.
+    """
+    timeline = Timeline(chain, _final_values(mdp), objective, tolerance)
     with Progress("Evaluating") as progress:
         for time, _ in timeline.compute():
-            progress.update(1 - time / horizon)
-    return HorizonValuation(
-        mdp=mdp,
-        objective=objective,
-        values=values_at(mdp, timeline, 0),
-        later=values_at(mdp, timeline, 1),
-        timeline=timeline,
+            progress.update(1 - time / timeline.horizon)
+    values, later = (values_at(mdp, timeline, time) for time in (0, 1))
+    valuation = HorizonValuation(
+        mdp=mdp, objective=objective, values=values, later=later, timeline=timeline
     )
-
-
-def _rows_at(mdp: MDP, time: int) -> Rows:
-    return mdp.at(time).rows
+    return valuation, timeline.error
 
 
 def _final_values(mdp: MDP) -> Floats:
     return np.zeros(len(mdp.states)) if mdp.final_reward is None else mdp.final_reward
-
-
-def _terms(mdp: MDP, discount: float, horizon: int, tolerance: float) -> Terms:
-    models = (mdp,) if mdp.stages is None else mdp.stages.models
-    longest = max(int(np.diff(model.rows.first_outcome).max(initial=0)) for model in models)
-    # Half a unit for each term and for the discount, and a unit a term for the row's total.
-    sum_error = (1.5 * longest + 1) * EPSILON
-    drift = tolerance / (16 * (sum_error + 2 * EPSILON) * discounted_steps(discount, horizon))
-    return Terms(discount, sum_error, max(model.reward_error for model in models), drift)
 
 
 class _SteadyChoices:

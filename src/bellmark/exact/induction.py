@@ -19,7 +19,7 @@ _PAIR_COST, _SKIPPING_PAIR_COST = 2, 8
 
 
 class Terms(NamedTuple):
-    """What stays the same from step to step."""
+    """What a step needs to know besides the rows."""
 
     discount: float
     sum_error: float  # the most that a mean over next values errs by, for values of size 1

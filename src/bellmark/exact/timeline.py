@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Callable, Iterator
-from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from bellmark.core.arrays import Floats, Indices
+from bellmark.core.arrays import EPSILON, Floats, Indices
 from bellmark.core.errors import BellmarkError
+from bellmark.core.mdp import MDP
+from bellmark.core.objective import Objective
 from bellmark.core.rows import Rows
 from bellmark.core.threads import in_parallel
 from bellmark.exact.induction import (
@@ -25,6 +27,13 @@ from bellmark.exact.shares import share_states
 _MOST_KEPT = 1_000_000  # states times steps
 _OVERFLOWING = 1e270  # Values that round by this much are near the end of float64's range.
 _OUTCOMES_A_CALL = 20_000_000  # Between calls, Python can see Ctrl-C.
+_MARGIN = 1 + 1e-6  # for the rounding of the bound itself
+
+
+class _Step(NamedTuple):
+    rows: Rows
+    terms: Terms
+    shares: list[tuple[int, int]]
 
 
 class Timeline:
@@ -35,13 +44,20 @@ class Timeline:
     """
 
     def __init__(
-        self, rules: Rows | Callable[[int], Rows], final: Floats, horizon: int, terms: Terms
+        self,
+        rules: MDP | Callable[[int], MDP],
+        final: Floats,
+        objective: Objective,
+        tolerance: float,
     ) -> None:
-        self.horizon = horizon
+        assert objective.horizon is not None
+        self.horizon = horizon = objective.horizon
         self.settled_at = 0  # Every earlier time is the same as this one.
         self.error = 0.0  # The most that rounding has moved any value.
         self._rules = rules
-        self._terms = terms
+        self._discount = objective.discount
+        self._tolerance = tolerance
+        self._steady = None if callable(rules) else self._step(0)
         self._length = horizon if horizon * len(final) <= _MOST_KEPT else math.isqrt(horizon)
         self._checkpoints = [(final, 0.0)]
         self._held = (0, self._new_segment())
@@ -59,13 +75,13 @@ class Timeline:
             while row < stop:
                 first = row
                 tally, row = self._advance(tally, segment, ceilings, done, row, stop)
-                self.error = tally.worst_error
+                self.error = _MARGIN * float(tally.worst_error)
                 if not self.error < _OVERFLOWING:
                     raise BellmarkError("The values are too large for float64. Use larger units.")
                 time = self.horizon - done - row + 1
                 yield time, segment.pairs[first:row]
-                if tally.settled and isinstance(self._rules, Rows):
-                    self._settle(time, tally, segment, row - 1)
+                if tally.settled and self._steady is not None:
+                    self._settle(self._steady, time, tally, segment, row - 1)
                     return
 
     def values(self, time: int) -> Floats:
@@ -104,47 +120,51 @@ class Timeline:
         values, segment.offsets[0] = self._checkpoints[checkpoint]
         segment.values[0] = values
         low, high = float(values.min()), float(values.max())
-        if isinstance(self._rules, Rows) and len(self._rules.reward) > len(values):
-            return Tally(low, high, rest=0), Ceilings.unknown(len(self._rules.reward), len(values))
+        pairs = 0 if self._steady is None else len(self._steady.rows.reward)
+        if pairs > len(values):
+            return Tally(low, high, rest=0), Ceilings.unknown(pairs, len(values))
         return Tally(low, high, rest=self.horizon + 1), Ceilings.unknown(0, 0)
 
     def _advance(
         self, tally: Tally, segment: Segment, ceilings: Ceilings, done: int, row: int, stop: int
     ) -> tuple[Tally, int]:
         """Fill at least one row of a segment, and return the next to fill."""
-        if isinstance(self._rules, Rows):
-            rows = self._rules
-            work = len(rows.next_state) + len(rows.first_pair)
-            stop = min(stop, row + 1 + _OUTCOMES_A_CALL // work)
-        else:
-            rows, stop = self._rules(self.horizon - done - row), row + 1
-        shares = share_states(rows.first_pair, len(rows.next_state))
+        rows, terms, shares = self._steady or self._step(self.horizon - done - row)
+        work = len(rows.next_state) + len(rows.first_pair)
+        stop = min(stop, row + 1 + (_OUTCOMES_A_CALL // work if self._steady else 0))
         if len(shares) == 1:
-            return take_steps(rows, self._terms, tally, segment, ceilings, row, stop)
+            return take_steps(rows, terms, tally, segment, ceilings, row, stop)
         while row < stop:
-            sweep = partial(sweep_states, rows, self._terms, tally, segment, ceilings, row)
-            found = in_parallel(partial(_sweep_share, sweep), shares)
-            lows, highs, leasts, mosts, reads = zip(*found, strict=True)
-            swept = Swept(min(lows), max(highs), min(leasts), max(mosts), sum(reads))
-            tally = close_step(rows, self._terms, tally, segment, row, swept)
+            swept = _sweep_shares(shares, rows, terms, tally, segment, ceilings, row)
+            tally = close_step(rows, terms, tally, segment, row, swept)
             row += 1
             if tally.settled:
                 break
         return tally, row
 
-    def _settle(self, time: int, tally: Tally, segment: Segment, row: int) -> None:
+    def _step(self, time: int) -> _Step:
+        mdp = self._rules(time) if callable(self._rules) else self._rules
+        rows = mdp.rows
+        longest = int((rows.first_outcome[1:] - rows.first_outcome[:-1]).max(initial=0))
+        # Half a unit for each term and for the discount, and a unit a term for the row's total.
+        sum_error = (1.5 * longest + 1) * EPSILON
+        drift = self._tolerance / (16 * (sum_error + 2 * EPSILON) * self._weight(self.horizon))
+        terms = Terms(self._discount, sum_error, mdp.reward_error, drift)
+        return _Step(rows, terms, share_states(rows.first_pair, len(rows.next_state)))
+
+    def _settle(self, step: _Step, time: int, tally: Tally, segment: Segment, row: int) -> None:
         """Count the rounding of the steps left, which would each repeat the last."""
         self.settled_at = time
         still = Swept(tally.low, tally.high, 0.0, 0.0, 0)
-        assert isinstance(self._rules, Rows)
-        step = close_step(self._rules, self._terms, tally._replace(error=0.0), segment, row, still)
-        self.error += step.error * discounted_steps(self._terms.discount, time)
+        repeat = close_step(step.rows, step.terms, tally._replace(error=0.0), segment, row, still)
+        self.error += _MARGIN * float(repeat.error) * self._weight(time)
+
+    def _weight(self, steps: int) -> float:
+        """Return a bound on the sum of the first `steps` powers of the discount."""
+        return steps if self._discount == 1 else min(steps, 1 / (1 - self._discount))
 
 
-def discounted_steps(discount: float, steps: int) -> float:
-    """Return a bound on the sum of the first `steps` powers of the discount."""
-    return steps if discount == 1 else min(steps, 1 / (1 - discount))
-
-
-def _sweep_share(sweep: Callable[[int, int], Swept], share: tuple[int, int]) -> Swept:
-    return sweep(*share)
+def _sweep_shares(shares: list[tuple[int, int]], *arguments: Any) -> Swept:
+    found = in_parallel(lambda share: sweep_states(*arguments, *share), shares)
+    lows, highs, leasts, mosts, reads = zip(*found, strict=True)
+    return Swept(min(lows), max(highs), min(leasts), max(mosts), sum(reads))

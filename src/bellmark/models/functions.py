@@ -88,7 +88,7 @@ def from_function(
 def _describe(outcomes: Any, actions: Any, states: Any, options: Options) -> Description:
     if not callable(outcomes):
         raise ModelError(
-            f"`outcomes` must be a function of a state and an action, not {type(outcomes).__name__}."
+            f"`outcomes` must be a function of state and action, not {type(outcomes).__name__}."
         )
     if states is not None:
         seeds = distinct_labels("state", states)

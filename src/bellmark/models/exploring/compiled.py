@@ -1,7 +1,7 @@
 """Calling the user's functions from compiled code."""
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, cast
 

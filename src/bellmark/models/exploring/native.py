@@ -107,8 +107,8 @@ def emitter(
                     offered = actions(state, time=time)
                 else:
                     offered = actions(state)
-                position = seen = 0
-                for action in offered:
+                seen = 0
+                for position, action in enumerate(offered):
                     if outcomes_take_time:
                         results = outcomes(state, action, time=time)
                     else:
@@ -132,7 +132,6 @@ def emitter(
                         else:
                             store_action(action_parts, pairs, action)
                     pairs += 1
-                    position += 1
                     if seen + position > MOST_A_STATE:
                         cursor[WANTED] = seen + position
                         return

@@ -114,7 +114,7 @@ class Search:
             )
 
     def _sampled_bytes(self, waiting: range | Indices, time: int) -> float:
-        """Estimate the memory that each waiting state will take, afresh if their count has moved."""
+        """Estimate the memory of a waiting state, afresh if their count has moved much."""
         count, size = self._sampled
         if not count / 1.5 <= len(waiting) <= count * 1.5:
             picks = np.random.default_rng(0).integers(len(waiting), size=_SAMPLE_STATES)
