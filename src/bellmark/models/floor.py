@@ -59,7 +59,8 @@ class Floor:
         x, y, yaw, size = self.pose
         cos, sin = size * math.cos(yaw), size * math.sin(yaw)
         from_corner = [[1, 0, 0.5], [0, -1, len(self.free) - 0.5], [0, 0, 1]]
-        return np.array([[cos, -sin, x], [sin, cos, y], [0, 0, 1]]) @ np.array(from_corner)
+        placement: Floats = np.array([[cos, -sin, x], [sin, cos, y], [0, 0, 1]]) @ from_corner
+        return placement
 
     def points(self, columns: ArrayLike, rows: ArrayLike) -> NDArray[np.number]:
         """Return [cells, 2]: the coordinates of these cells."""

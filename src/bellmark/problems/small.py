@@ -64,7 +64,7 @@ def office(
     work_reward: Number = 5,
 ) -> MDP:
     """A reward process: each state has the one action "go on"."""
-    days = {
+    days: dict[str, Outcomes] = {
         "Home": [(0.6, "Home", 0), (0.4, "Coffee", coffee_reward)],
         "Coffee": [(coffee_to_chat, "Chat", 0), (1 - coffee_to_chat, "Computer", 0)],
         "Chat": [

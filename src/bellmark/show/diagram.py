@@ -1,12 +1,12 @@
-"""A transition diagram: the chain that a policy makes, or one panel for each of a model's actions."""
+"""A transition diagram: the chain that a policy makes, or a panel for each action of a model."""
 
 import math
-import textwrap
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
+from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Circle, FancyArrowPatch
@@ -14,7 +14,6 @@ from matplotlib.path import Path
 
 from bellmark.core.arrays import Floats
 from bellmark.core.errors import BellmarkError
-from bellmark.core.mdp import MDP
 from bellmark.show.scene import Scene, next_chances
 from bellmark.show.style import (
     ACCENT,
@@ -27,6 +26,7 @@ from bellmark.show.style import (
     new_figure,
     plain,
     short,
+    wrapped,
 )
 
 MOST_STATES = 24
@@ -67,7 +67,7 @@ def _draw_panels(scene: Scene, places: Floats) -> Figure:
     figure = new_figure(scene.title, max(width * columns, 4), (height + 0.35) * rows + 0.6)
     for action, name in enumerate(mdp.actions):
         axes = figure.add_subplot(rows, columns, action + 1)
-        _draw_action(axes, mdp, action, places)
+        _draw_action(axes, scene, action, places)
         if len(mdp.actions) > 1:
             axes.set_title(plain(name), color=INK, fontsize=12)
     return figure
@@ -79,14 +79,17 @@ def _draw_policy(figure: Figure, scene: Scene, places: Floats) -> None:
     taken = [scene.taken(state) for state in range(len(places))]
     notes = []
     for value, pairs in zip(scene.values, taken, strict=True):
-        names = [plain(mdp.actions[mdp.pair_action[pair]]) for pair in pairs]
+        names = [plain(mdp.actions[mdp.pair_action[pair]], 14) for pair in pairs]
         action = [] if len(mdp.actions) < 2 else names if len(names) < 2 else ["mixed"]
         notes.append("\n".join([*action, short(value)]))
-    _draw_chain(axes, mdp, places, taken, notes, scale.to_rgba(scene.values))
+    colours = scale.to_rgba(scene.values)
+    colours[~np.isfinite(scene.values)] = to_rgba(FAINT)
+    _draw_chain(axes, scene, places, taken, notes, colours)
     colour_bar(figure, scale, axes, scene.value_name)
 
 
-def _draw_action(axes: Axes, mdp: MDP, action: int, places: Floats) -> None:
+def _draw_action(axes: Axes, scene: Scene, action: int, places: Floats) -> None:
+    mdp = scene.mdp
     taken = [
         {pair: 1.0 for pair in mdp.pairs_of(state) if mdp.pair_action[pair] == action}
         for state in range(len(places))
@@ -96,25 +99,28 @@ def _draw_action(axes: Axes, mdp: MDP, action: int, places: Floats) -> None:
         "".join(f"{word} {short(mdp.sign * mdp.rows.reward[pair])}" for pair in pairs)
         for pairs in taken
     ]
-    _draw_chain(axes, mdp, places, taken, notes, ["#dcefe9" if pairs else FAINT for pairs in taken])
+    _draw_chain(
+        axes, scene, places, taken, notes, ["#dcefe9" if pairs else FAINT for pairs in taken]
+    )
 
 
 def _draw_chain(
     axes: Axes,
-    mdp: MDP,
+    scene: Scene,
     places: Floats,
     taken: list[dict[int, float]],
     notes: list[str],
     colours: Any,
 ) -> None:
     """Draw the states, with a red rim where one may start and a double one where all ends."""
+    mdp = scene.mdp
     for state, (x, y) in enumerate(places):
         starts = mdp.start is not None and mdp.start[state] > 0
         rim = {"edgecolor": ACCENT if starts else INK, "linewidth": 2 if starts else 1}
         axes.add_patch(Circle((x, y), _NODE, facecolor=colours[state], **rim))
-        if mdp.is_terminal[state]:
+        if scene.ends[state]:
             axes.add_patch(Circle((x, y), _NODE + 0.05, fill=False, **rim))
-        name = textwrap.wrap(plain(mdp.states[state]), 11, max_lines=2, placeholder="…")
+        name = wrapped(mdp.states[state], 11, 2)
         middle = y + 0.07 * (len(notes[state].splitlines()) - len(name))
         style: dict[str, Any] = {"ha": "center", "color": INK, "fontsize": 8.5}
         axes.text(x, middle, "\n".join(name), va="bottom", fontweight="bold", **style)
@@ -128,7 +134,11 @@ def _draw_chain(
     for state, ahead, chance in links:
         curve = _loop(places[state]) if state == ahead else _arc(places[state], places[ahead])
         path = Path(curve, [Path.MOVETO, Path.CURVE4, Path.CURVE4, Path.CURVE4])
-        line = {"color": MUTED, "linewidth": 0.6 + 1.6 * chance, "mutation_scale": 12}
+        line: dict[str, Any] = {
+            "color": MUTED,
+            "linewidth": 0.6 + 1.6 * chance,
+            "mutation_scale": 12,
+        }
         axes.add_patch(FancyArrowPatch(path=path, arrowstyle="-|>", zorder=0.5, **line))
         if len(links) <= _MOST_LABELLED and chance < 1 - 1e-9:
             along = 0.5 if state == ahead else 0.36
@@ -146,7 +156,7 @@ def _ring(count: int) -> Floats:
     spacing = _SPACING if count <= 6 else 0.8 * _SPACING
     radius = spacing / (2 * math.sin(math.pi / max(count, 2)))
     angles = math.pi / 2 + math.pi / count - 2 * math.pi * np.arange(count) / count
-    return radius * np.column_stack([np.cos(angles), np.sin(angles)])
+    return np.column_stack([radius * np.cos(angles), radius * np.sin(angles)])
 
 
 def _arc(start: Floats, end: Floats) -> Floats:
@@ -173,4 +183,5 @@ def _rim(centre: Floats, direction: Floats) -> Floats:
 
 def _turned(vector: Floats, angle: float) -> Floats:
     cos, sin = math.cos(angle), math.sin(angle)
-    return np.array([[cos, -sin], [sin, cos]]) @ vector
+    x, y = vector
+    return np.array([cos * x - sin * y, sin * x + cos * y])

@@ -52,7 +52,8 @@ def draw_grid(scene: Scene) -> Figure:
     scale = ScalarMappable(*heat_scale(scene.values[grid.states], scene.mdp.minimize))
     key = paint_grid(axes, scene, grid, scale if shaded else None, cell)
     key |= _mark_journey(axes, scene, grid, cell)
-    tidy(axes, *grid.axis_names or (), grid=False)
+    across, up = grid.axis_names or ("", "")
+    tidy(axes, across, up, grid=False)
     axes.spines[:].set_visible(False)
     if grid.axis_names is None:
         axes.set(xticks=[], yticks=[])
@@ -95,7 +96,7 @@ def paint_grid(
 
     written = scale is not None and max(grid.extent) <= _MOST_WRITTEN and cell > 0.42
     if cell > 0.2:
-        lines = {
+        lines: dict[str, Any] = {
             "color": "white",
             "linewidth": 0.7,
             "alpha": 0.4,
@@ -117,10 +118,9 @@ def _write_values(axes: Axes, scene: Scene, grid: Grid, cell: float) -> None:
     for state in grid.states:
         place = grid.cells[state]
         below, corner = grid.points(place + np.array([(0, 0.35), (-0.45, -0.36)]))
-        if not np.isnan(scene.values[state]):
-            axes.text(*below, short(scene.values[state]), ha="center", **style)
+        axes.text(below[0], below[1], short(scene.values[state]), ha="center", **style)
         if grid.axis_names is None:
-            axes.text(*corner, plain(scene.mdp.states[state]), alpha=0.55, **style)
+            axes.text(corner[0], corner[1], plain(scene.mdp.states[state]), alpha=0.55, **style)
 
 
 def _draw_arrows(axes: Axes, scene: Scene, grid: Grid, length: float, cell: float) -> None:
@@ -168,7 +168,11 @@ def _mark_journey(axes: Axes, scene: Scene, grid: Grid, cell: float) -> dict[str
         (key[name],) = axes.plot(*points.T, marker, markeredgewidth=1.4, **style)
 
     starts = grid.states[:0] if mdp.start is None else grid.states[mdp.start[grid.states] > 0]
-    if len(starts) == 1 and len(route := _route(scene, grid, int(starts[0]))) > 2:
+    if (
+        scene.is_steady
+        and len(starts) == 1
+        and len(route := _route(scene, grid, int(starts[0]))) > 2
+    ):
         roomy = cell > 0.2
         (key["likeliest route"],) = axes.plot(
             *route.T,
@@ -182,7 +186,7 @@ def _mark_journey(axes: Axes, scene: Scene, grid: Grid, cell: float) -> dict[str
         layer = 3.5 if cell > 0.2 else 6
         mark("start", starts, "o", ms=size * 1.15, mfc="white", mec=ACCENT, zorder=layer)
     if grid.is_map:
-        endings = np.flatnonzero(mdp.is_terminal)
+        endings = np.flatnonzero(scene.ends)
     else:
         endings = np.array([state for state in grid.states if _is_ending(scene, grid, state)])
     if 0 < len(endings) <= _MOST_MARKS:
@@ -211,7 +215,7 @@ def _route(scene: Scene, grid: Grid, state: int) -> Floats:
 def _is_ending(scene: Scene, grid: Grid, state: int) -> bool:
     """Say whether no action here leads to any other cell."""
     pairs = scene.mdp.pairs_of(state)
-    if grid.is_map:
-        return not pairs
+    if grid.is_map or not pairs:
+        return bool(scene.ends[state])
     reached = next_chances(scene.mdp, dict.fromkeys(pairs, 1.0))
     return all(ahead == state or grid.cells[ahead, 0] == BLOCKED for ahead in reached)

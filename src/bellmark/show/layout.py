@@ -114,7 +114,7 @@ def _inferred(mdp: MDP, parts: list[Part]) -> Grid | None:
     names: tuple[str, str] | None = (
         (parts[across].name, parts[down].name) if len(parts) == 2 else None
     )
-    if parts[0].name == "state[0]":
+    if parts[0].name == "state_0":
         names = ("x", "y") if across == 0 else ("column", "row")
     return Grid(rows.state_count, numbers, headings @ turn.T, placement, names)
 

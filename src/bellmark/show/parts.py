@@ -44,7 +44,7 @@ def _parts(labels: Labels, needed: Bools, names: Sequence[str] | None) -> list[P
         ]
         names = names or getattr(labels[int(needed.argmax())], "_fields", None)
     if not names or len(names) != len(columns):
-        numbered = [f"{labels.kind}[{part}]" for part in range(len(columns))]
+        numbered = [f"{labels.kind}_{part}" for part in range(len(columns))]
         names = numbered if len(columns) > 1 else [labels.kind]
     return [Part(plain(name), *column) for name, column in zip(names, columns, strict=True)]
 

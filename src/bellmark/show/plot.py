@@ -1,23 +1,36 @@
 """Choose a picture for a model or a result."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from matplotlib.figure import Figure
 
+from bellmark.core.comparison import Comparison
 from bellmark.core.errors import BellmarkError, suggestion
-from bellmark.core.mdp import MDP
+from bellmark.core.run import Run
 from bellmark.core.solution import Solution
+from bellmark.exact.horizon_results import HorizonSolution
 from bellmark.show.convergence import draw_convergence, draw_sweeps
+from bellmark.show.curves import draw_comparison, draw_run
 from bellmark.show.diagram import MOST_ACTIONS, draw_diagram
 from bellmark.show.files import PathLike, check_output, written_whole
 from bellmark.show.grid import draw_grid
 from bellmark.show.policy import draw_policy, has_axes
-from bellmark.show.scene import Scene, weights_of
+from bellmark.show.returns import Simulated, draw_returns
+from bellmark.show.scene import Scene, scene_of
+from bellmark.show.timeline import draw_timeline, has_timeline
 from bellmark.show.transitions import draw_transitions
 from bellmark.show.values import draw_values
 
 PICTURE_SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg", ".webp")
 
+# Pictures of a whole result, with the kind of each.
+_OF_RESULTS: dict[type, tuple[str, Callable[[Any], Figure]]] = {
+    Run: ("curve", draw_run),
+    Comparison: ("curve", draw_comparison),
+    Simulated: ("returns", draw_returns),
+}
 _OF_STATES = {
     "grid": draw_grid,
     "policy": draw_policy,
@@ -25,28 +38,43 @@ _OF_STATES = {
     "values": draw_values,
     "transitions": draw_transitions,
 }
-KINDS = (*_OF_STATES, "convergence", "sweeps")
-_FEW_STATES = 10
+KINDS = (*_OF_STATES, "timeline", "convergence", "sweeps", "curve", "returns")
+_FEW_STATES, _FEW_NUMBERS = 10, 5
 
 
-def plot(result: Any, kind: str | None = None) -> Figure:
+def plot(result: Any, kind: str | None = None, *, time: int | None = None) -> Figure:
     """Draw a model or a result on a new figure, which pyplot knows nothing of.
 
     Args:
         result: An `MDP`, or what a verb returned.
-        kind: One of `KINDS`. By default, the one that suits the states.
+        kind: One of `KINDS`. By default, the one that suits the result and its states.
+        time: For the solution of a horizon, the steps elapsed at the moment to draw.
     """
-    if kind is not None and kind not in KINDS:
+    if time is not None and not isinstance(result, HorizonSolution):
+        raise BellmarkError("time= is for the solution of a horizon. Leave it out.")
+    offered: dict[str, Callable[[], Figure]] = {
+        name: partial(draw, result)
+        for sort, (name, draw) in _OF_RESULTS.items()
+        if isinstance(result, sort)
+    }
+    if offered and kind is None:
+        return offered.popitem()[1]()
+    scene = scene_of(result, time)
+    if scene is not None:
+        offered |= _pictures_of(result, scene)
+        kind = kind or _suitable_kind(result if time is None else None, scene)
+    if not offered:
         raise BellmarkError(
-            f"There is no kind of picture {kind!r}.{suggestion(kind, KINDS)} "
-            f"The kinds are {', '.join(KINDS)}."
+            f"Cannot plot a {type(result).__name__}. Give an MDP, or what solve, evaluate, learn "
+            "or compare returns."
         )
-    scene = _scene(result)
-    if kind in ("convergence", "sweeps"):
-        if not isinstance(result, Solution):
-            raise BellmarkError(f"Only a solution has {kind} to show. Plot what solve returns.")
-        return draw_convergence(result) if kind == "convergence" else draw_sweeps(result, scene)
-    return _OF_STATES[kind or _suitable_kind(scene)](scene)
+    if kind not in offered:
+        raise BellmarkError(
+            f"There is no picture {kind!r} of {result!r}."
+            f"{'' if kind in KINDS else suggestion(kind, offered)} "
+            f"Its kinds are {', '.join(offered)}."
+        )
+    return offered[kind]()
 
 
 def save_plot(result: Any, path: PathLike, kind: str | None = None) -> None:
@@ -57,25 +85,28 @@ def save_plot(result: Any, path: PathLike, kind: str | None = None) -> None:
         figure.savefig(draft, dpi=150)
 
 
-def _scene(result: Any) -> Scene:
-    if isinstance(result, MDP):
-        return Scene.of_model(result)
+def _pictures_of(result: Any, scene: Scene) -> dict[str, Callable[[], Figure]]:
+    offered: dict[str, Callable[[], Figure]] = {
+        name: partial(draw, scene) for name, draw in _OF_STATES.items()
+    }
+    if isinstance(result, HorizonSolution):
+        offered["timeline"] = partial(draw_timeline, result, scene)
     if isinstance(result, Solution):
-        return Scene.of_result(result, "Optimal policy", weights_of(result.mdp, result.pairs))
-    raise BellmarkError(
-        f"Cannot plot a {type(result).__name__}. Give an MDP, or what solve, evaluate, learn or "
-        "compare returns."
-    )
+        offered["convergence"] = partial(draw_convergence, result)
+        offered["sweeps"] = partial(draw_sweeps, result, scene)
+    return offered
 
 
-def _suitable_kind(scene: Scene) -> str:
-    mdp, has_policy = scene.mdp, scene.weights is not None
+def _suitable_kind(result: Any, scene: Scene) -> str:
+    mdp = scene.mdp
     if scene.grid is not None:
         return "grid"
-    is_few = len(mdp.states) <= _FEW_STATES
-    if not has_policy:
-        return "diagram" if is_few and len(mdp.actions) <= MOST_ACTIONS else "transitions"
+    if scene.weights is None:
+        is_small = len(mdp.states) <= _FEW_STATES and len(mdp.actions) <= MOST_ACTIONS
+        return "diagram" if is_small else "transitions"
+    if isinstance(result, HorizonSolution) and has_timeline(scene) and result.policy.varies.any():
+        return "timeline"
     is_numeric = not all(part.categories for part in scene.parts)
-    if is_few and not (is_numeric and len(mdp.states) > 5):
+    if len(mdp.states) <= (_FEW_NUMBERS if is_numeric else _FEW_STATES):
         return "diagram"
     return "policy" if has_axes(scene) and (is_numeric or len(scene.parts) == 2) else "values"

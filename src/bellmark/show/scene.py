@@ -2,14 +2,18 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from bellmark.core.arrays import Floats, Indices, Integers
+from bellmark.core.arrays import Bools, Floats, Indices, Integers
 from bellmark.core.mdp import MDP
-from bellmark.core.policy import NO_ACTION
+from bellmark.core.policy import NO_ACTION, TablePolicy
 from bellmark.core.rows import NO_PAIR
-from bellmark.core.solution import Valuation
+from bellmark.core.run import Run
+from bellmark.core.solution import Solution, Valuation
+from bellmark.exact.horizon_results import HorizonSolution
+from bellmark.models.policies import choices_of
 from bellmark.show.layout import Grid, find_grid
 from bellmark.show.parts import Part, state_parts
 from bellmark.show.style import short
@@ -22,26 +26,7 @@ class Scene:
     values: Floats  # [states], in the user's rewards or costs
     value_name: str
     weights: Floats | None = None  # [pairs]: the chance that the policy takes each
-
-    @classmethod
-    def of_model(cls, mdp: MDP) -> "Scene":
-        """Show what each state's best action pays at once."""
-        best = best_pairs(mdp, mdp.rows.reward)
-        acting = best != NO_PAIR
-        values = np.full(len(best), np.nan)
-        values[acting] = mdp.sign * mdp.rows.reward[best[acting]]
-        title = f"A model of {len(mdp.states):,} states"
-        return cls(mdp, title, values, "least cost of a step" if mdp.minimize else "best reward")
-
-    @classmethod
-    def of_result(cls, result: Valuation, subject: str, weights: Floats) -> "Scene":
-        mdp, title = result.mdp, f"{subject}, {result.objective}"
-        gains = result.values
-        if result.biases is not None and np.allclose(gains, gains[0], rtol=1e-4, atol=1e-5):
-            # One gain for all says nothing about the states, so show how they differ.
-            title = f"{subject}, average {'cost' if mdp.minimize else 'reward'} {short(gains[0])}"
-            return cls(mdp, title, result.biases, "bias", weights)
-        return cls(mdp, title, result.values, "cost to go" if mdp.minimize else "value", weights)
+    is_steady: bool = True  # The policy holds at every step, so it can be followed as a route.
 
     @cached_property
     def grid(self) -> Grid | None:
@@ -62,6 +47,11 @@ class Scene:
             choices[acting] = self.mdp.pair_action[pairs[acting]]
         return choices
 
+    @cached_property
+    def ends(self) -> Bools:
+        """Mark the terminal states, but not those of which a horizon's model knows nothing yet."""
+        return self.mdp.is_terminal & ~(np.isnan(self.values) & (not self.is_steady))
+
     @property
     def is_random(self) -> bool:
         return self.weights is not None and bool(((self.weights > 0) & (self.weights < 1)).any())
@@ -72,6 +62,56 @@ class Scene:
         if weights is None:
             return {}
         return {pair: weights[pair] for pair in self.mdp.pairs_of(state) if weights[pair] > 0}
+
+
+def scene_of(result: Any, time: int | None) -> Scene | None:
+    """Return what there is to draw of a result's states, if it has any."""
+    if isinstance(result, MDP):
+        return _of_model(result)
+    if isinstance(result, Solution):
+        moment = result.at(time or 0) if isinstance(result, HorizonSolution) else result
+        weights = weights_of(moment.mdp, moment.pairs)
+        return _of_valuation(moment, "Optimal policy", weights, time or 0)
+    if isinstance(result, Valuation) and hasattr(result, "choices"):
+        weights = result.choices.over_pairs(len(result.mdp.pair_action))
+        return _of_valuation(result, "The policy given", weights)
+    if isinstance(result, Run) and isinstance(result.policy, TablePolicy):
+        return _of_run(result)
+    return None
+
+
+def _of_model(mdp: MDP) -> Scene:
+    """Show what each state's best action pays at once."""
+    best = best_pairs(mdp, mdp.rows.reward)
+    acting = best != NO_PAIR
+    values = np.full(len(best), np.nan)
+    values[acting] = mdp.sign * mdp.rows.reward[best[acting]]
+    title = f"A model of {len(mdp.states):,} state{'s' * (len(mdp.states) > 1)}"
+    return Scene(mdp, title, values, "least cost of a step" if mdp.minimize else "best reward")
+
+
+def _of_run(run: Run) -> Scene | None:
+    mdp = getattr(run.estimates, "mdp", None)
+    if mdp is None or run.objective is None:
+        return None
+    values = np.array([run.value(state) for state in mdp.states])
+    weights = choices_of(mdp, run.policy).over_pairs(len(mdp.pair_action))
+    learnt = Valuation(mdp=mdp, objective=run.objective, values=values)
+    return _of_valuation(learnt, f"Learnt by {run.algorithm.name}", weights)
+
+
+def _of_valuation(result: Valuation, subject: str, weights: Floats, time: int = 0) -> Scene:
+    mdp, values, title = result.mdp, result.values, f"{subject}, {result.objective}"
+    word = "cost" if mdp.minimize else "reward"
+    if result.biases is not None:
+        if np.ptp(values) > 1e-4 * np.abs(values).max() + 1e-9:
+            return Scene(mdp, title, values, f"average {word}", weights)
+        # One gain for all says nothing about the states, so show how they differ.
+        title = f"{subject}, average {word} {short(values[0])}"
+        return Scene(mdp, title, result.biases, "bias", weights)
+    is_steady = result.objective.horizon is None
+    title = title if is_steady else f"{title}, at time {time:,}"
+    return Scene(mdp, title, values, "cost to go" if mdp.minimize else "value", weights, is_steady)
 
 
 def next_chances(mdp: MDP, taken: dict[int, float]) -> dict[int, float]:

@@ -1,5 +1,6 @@
 """The look that all pictures share. It is set on each figure, never on Matplotlib."""
 
+import textwrap
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,6 @@ PALETTE = ("#2a7ab0", "#e69f00", "#2a9d8f", "#cc79a7", "#d55e00", "#7bc4ea", "#7
 # Light enough throughout to carry dark arrows and numbers.
 _HEAT = LinearSegmentedColormap.from_list("heat", colormaps["YlGnBu"](np.linspace(0.58, 0.03, 32)))
 _TRAP = "#9d8ec7"
-_LONGEST_LABEL = 40
 
 
 def new_figure(title: str, width: float, height: float) -> Figure:
@@ -106,17 +106,27 @@ def ordered_colours() -> Colormap:
     )
 
 
-def plain(label: object) -> str:
+def plain(label: object, longest: int = 40) -> str:
     """Return a user's label as one short line that Matplotlib will not read as a formula."""
     text = " ".join(str(label).split())
-    if len(text) > _LONGEST_LABEL:
-        text = text[: _LONGEST_LABEL - 1] + "…"
+    if len(text) > longest:
+        text = text[: longest - 1] + "…"
     return text.replace("$", r"\$")
+
+
+def wrapped(label: object, width: int, most_lines: int) -> list[str]:
+    """Like `plain`, as a few narrow lines."""
+    lines = textwrap.wrap(str(label), width)
+    return [
+        plain(line, width)
+        for line in [*lines[: most_lines - 1], " ".join(lines[most_lines - 1 :])]
+        if line
+    ]
 
 
 def short(number: float) -> str:
     """Return a number in about three digits."""
-    if np.isinf(number):
-        return "∞" if number > 0 else "−∞"
+    if not np.isfinite(number):
+        return "∞" if number > 0 else "−∞" if number < 0 else ""
     text = f"{number:,.0f}" if 100 <= abs(number) < 1e6 else f"{number + 0.0:.3g}"
     return text.replace("-", "−")

@@ -25,15 +25,14 @@ def draw_values(scene: Scene) -> Figure:
             values = scene.values[members]
             widths = np.where(finite[members], values, 0)
             bars = axes.barh(np.flatnonzero(members), widths, color=colour)
-            written = ["" if np.isnan(value) else short(value) for value in values]
-            axes.bar_label(bars, written, padding=3, fontsize=8, color=INK)
+            axes.bar_label(bars, [*map(short, values)], padding=3, fontsize=8, color=INK)
         axes.set_yticks(range(count), labels=map(plain, scene.mdp.states))
         axes.set_ylim(count - 0.4, -0.6)
         axes.margins(x=0.1)
         tidy(axes, scene.value_name, grid=False)
     else:
         stacks = [scene.values[members & finite] for members in groups.values()]
-        axes.hist(stacks, np.linspace(*span(scene.values), 51), stacked=True, color=colours)
+        axes.hist(stacks, 50, span(scene.values), stacked=True, color=colours)
         tidy(axes, scene.value_name, "states")
         if infinite := np.count_nonzero(np.isinf(scene.values)):
             axes.set_title(f"Not drawn: {infinite:,} infinite", loc="right", fontsize=9)
