@@ -12,6 +12,8 @@ from bellmark.core.label_parts import part_names
 from bellmark.core.labels import Label, Labels
 from bellmark.core.solution import Solution
 
+_TYPES = {str: pl.String, int: pl.Int64, float: pl.Float64, bool: pl.Boolean}
+
 
 def policy_frame(solution: Solution) -> pl.DataFrame:
     """Return a row per state: its action and value, the runner-up and what that would lose."""
@@ -60,9 +62,9 @@ def _series(name: str, labels: Sequence[Label]) -> pl.Series:
         kinds = set(map(type, labels))
     if kinds == {int, float} and all(float(label) == label for label in labels):
         return pl.Series(name, labels, pl.Float64, strict=False)
-    if len(kinds) == 1 and kinds <= {str, int, float, bool}:
+    if len(kinds) == 1 and kinds <= _TYPES.keys():
         with suppress(OverflowError, TypeError):
-            return pl.Series(name, labels, kinds.pop())
+            return pl.Series(name, labels, _TYPES[kinds.pop()])
     return pl.Series(name, list(map(str, labels)), pl.String)
 
 

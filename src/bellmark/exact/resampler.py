@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bellmark.core.arrays import Bools, Floats, Integers
+from bellmark.core.arrays import Bools, Floats, Indices, Integers
 from bellmark.core.labels import Labels
 from bellmark.core.mdp import MDP
 from bellmark.core.rows import Rows
@@ -100,17 +100,18 @@ class Resampler:
 def _imagined_returns(
     rows: Rows, seen: Floats, returns: Floats, reward_size: float
 ) -> tuple[Floats, Floats]:
-    """Return for each pair the mean and the range of the returns seen in its state."""
+    """Return for each pair the mean return seen in its state, and the furthest from that."""
     sizes = np.diff(rows.first_pair)
     firsts = rows.first_outcome[rows.first_pair[:-1][sizes > 0]]
     count = np.add.reduceat(seen, firsts)
     centre = np.add.reduceat(seen * returns, firsts) / count
-    spread = np.maximum.reduceat(returns, firsts) - np.minimum.reduceat(returns, firsts)
-    varies = spread > 0
+    lowest, highest = np.minimum.reduceat(returns, firsts), np.maximum.reduceat(returns, firsts)
+    spread = np.maximum(highest - centre, centre - lowest)
+    varies = highest > lowest
     usual = np.quantile(spread[varies], 0.5, method="lower") if varies.any() else reward_size
     spread = np.where(varies & (count >= _FEW_ROWS), spread, np.maximum(spread, usual))
     return np.repeat(centre, sizes[sizes > 0]), np.repeat(spread, sizes[sizes > 0])
 
 
-def _owners(firsts: np.ndarray) -> Integers:
+def _owners(firsts: Indices) -> Integers:
     return np.repeat(np.arange(len(firsts) - 1), np.diff(firsts))

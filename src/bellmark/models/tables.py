@@ -7,9 +7,9 @@ import numpy as np
 
 from bellmark.core.arrays import Floats, Indices
 from bellmark.core.errors import ModelError
-from bellmark.core.one_off import interpreted_if
 from bellmark.core.labels import Labels
 from bellmark.core.mdp import MDP
+from bellmark.core.one_off import interpreted_if
 from bellmark.models.assemble import assemble_outcomes
 from bellmark.models.options import Options, check_options
 from bellmark.models.reading.table import Source, Table, read_table

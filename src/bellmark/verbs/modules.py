@@ -47,10 +47,11 @@ def _imported(path: Path) -> ModuleType:
     # Compiled code finds its module by name. A file called queue.py must not hide the real one.
     name = f"bellmark_user_{path.stem}"
     file = str(path.resolve())
-    spec = spec_from_file_location(name, file, loader=SourceFileLoader(name, file))
-    assert spec is not None and spec.loader is not None
+    loader = SourceFileLoader(name, file)
+    spec = spec_from_file_location(name, file, loader=loader)
+    assert spec is not None
     module = sys.modules[name] = module_from_spec(spec)
-    spec.loader.exec_module(module)
+    loader.exec_module(module)
     return module
 
 

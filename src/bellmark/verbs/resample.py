@@ -88,8 +88,8 @@ def resample(solution: Solution, *, resamples: int | None = None, seed: int = 0)
     means, survivals, regrets = _try_policy(solution, resampler, resamples, weights)
 
     mean = float(_weighted(mdp.sign * solution.values, weights))
-    optimism = _OPTIMISM_PER_REGRET * _accumulated(solution, regrets, exact, weights)
-    low, high = sorted(mdp.sign * end for end in _interval(mean, means, optimism))
+    regret = _accumulated(solution, regrets, exact, weights)
+    low, high = sorted(mdp.sign * end for end in _interval(mdp, mean, means, regret))
     is_acting = solution.pairs != NO_PAIR
     return Resampling(
         solution=solution,
@@ -104,7 +104,7 @@ def resample(solution: Solution, *, resamples: int | None = None, seed: int = 0)
 def _try_policy(
     solution: Solution, resampler: Resampler, resamples: int, weights: Floats
 ) -> tuple[Floats, Floats, Floats]:
-    """Return each resample's value, and each state's share of survivals and mean one-step regret."""
+    """Return each resample's value, and each state's survival rate and mean one-step regret."""
     state_count = len(weights)
     batch = max(min(_BATCH_TRANSITIONS // resampler.size, _BATCH_STATES // state_count), 1)
     margin = 2 * max(solution.error_bound, solution.tolerance)
@@ -117,19 +117,23 @@ def _try_policy(
             means.append(_weighted(values, weights))
             pairs = _in_copies(solution.pairs, solution.mdp, copies)
             losses = pair_losses(valued, pairs, margin, 0, len(pairs))
-            regret, is_acting = np.zeros(len(pairs)), pairs != NO_PAIR
-            regret[is_acting] = -np.fmin.reduceat(losses, copies.rows.first_pair[:-1][is_acting])
-            regret = regret.reshape(-1, state_count)
+            regret, is_acting = np.zeros(values.shape), pairs != NO_PAIR
+            firsts = copies.rows.first_pair[:-1][is_acting]
+            regret.flat[is_acting] = -np.fmin.reduceat(losses, firsts)
             survived += (regret <= margin).sum(axis=0)
             regrets += np.where(np.isfinite(regret), regret, 0).sum(axis=0)
             progress.update(done / resamples)
     return np.concatenate(means), survived / resamples, regrets / resamples
 
 
-def _interval(mean: float, means: Floats, optimism: float) -> tuple[float, float]:
+def _interval(mdp: MDP, mean: float, means: Floats, regret: float) -> tuple[float, float]:
     if not (math.isfinite(mean) and np.isfinite(means).all()):
         return -math.inf, math.inf
     low, high = np.quantile(means, [0.025, 0.975], method="weibull").tolist()
+    # The best of n policies is flattered by no more than √(2 ln n) of its own standard deviations,
+    # however little is known of its rivals.
+    log_policies = float(np.log(np.maximum(np.diff(mdp.rows.first_pair), 1)).sum())
+    optimism = min(_OPTIMISM_PER_REGRET * regret, math.sqrt(2 * log_policies) * float(means.std()))
     # The imagined rows pull the resamples off the estimate, and either may be nearer the truth.
     pull = mean - float(means.mean())
     return low + min(pull, 0) - optimism, high + max(pull, 0)
@@ -164,7 +168,7 @@ def _follow(solution: Solution, copies: MDP) -> Valuation:
 
 
 def _in_copies(pairs: Indices, mdp: MDP, copies: MDP) -> Indices:
-    offsets = np.arange(0, len(copies.pair_action), len(mdp.pair_action), np.uint32)
+    offsets = np.arange(0, len(copies.pair_action), len(mdp.pair_action), dtype=np.uint32)
     return np.where(pairs == NO_PAIR, NO_PAIR, pairs + offsets[:, None]).ravel()
 
 

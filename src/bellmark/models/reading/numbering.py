@@ -12,14 +12,14 @@ Keys = NDArray[np.uint64]
 
 
 def number_keys(columns: Sequence[Keys]) -> tuple[list[Indices], list[Indices]]:
-    """Number keys as first met. Return each column's numbers, and its rows that brought new keys."""
+    """Number keys as first met. Return each column's numbers, and its rows with new keys."""
     total = sum(map(len, columns))
     # Only the pages that are written to take memory, so few distinct keys cost little.
     known, first_row = np.empty(total, np.uint64), np.empty(total, np.uint32)
     slots = np.zeros(1 << 16, np.uint32)
     numbers, first_rows, count = [], [], 0
     for column in columns:
-        keys = np.require(column, np.uint64, "CW")
+        keys = np.require(column, np.uint64, ["C", "W"])
         numbers.append(np.empty(len(keys), np.uint32))
         earlier, row = count, 0
         while row < len(keys):

@@ -11,7 +11,7 @@ _GROUPED = {
     for mark, other in [(",", "."), (".", ","), (" '\u2019\u00a0\u202f", ".,")]
 }
 _EITHER_WAY = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
-_SYMBOLS = str.maketrans({"−": "-", "–": "-"} | dict.fromkeys("$€£¥"))
+_SYMBOLS = str.maketrans({"−": "-", "–": "-", "\uff0e": ".", "\uff05": "%"} | dict.fromkeys("$€£¥"))
 _NOT_A_NUMBER = "which is not a number. Write it like 0.25, 1/4 or 25%."
 _AMBIGUOUS = (
     "which could have decimals or thousands. Remove thousands marks, and write decimals with the "
