@@ -1,6 +1,8 @@
 """A bandit's memory behind the user's names for its arms, with every input checked first."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping
+from decimal import Decimal
 from functools import cached_property
 from numbers import Real
 from typing import Any
@@ -18,6 +20,8 @@ from bellmark.core.rules import specialised
 from bellmark.core.seeds import Stream
 
 MOST_FEATURES = 2_000  # A linear model holds half the square of this for each arm.
+# The quickest to test come first.
+_NUMBERS = (float, int, np.bool_, np.floating, np.integer, Real, Decimal)
 
 
 class Learner:
@@ -107,10 +111,13 @@ class Learner:
             raise BellmarkError(f"There is no arm {arm!r}.{hint}") from None
 
     def checked_reward(self, reward: Any, name: str = "reward") -> float:
-        is_number = isinstance(reward, float | int | Real | np.bool_)
-        if is_number and self._low <= reward <= self._high:
-            return float(reward)
-        if is_number and abs(reward) <= LARGEST:
+        try:
+            number = float(reward) if isinstance(reward, _NUMBERS) else math.nan
+        except (OverflowError, ValueError):
+            number = math.nan
+        if self._low <= number <= self._high:
+            return number
+        if abs(number) <= LARGEST:
             raise BellmarkError(
                 f"The {name} is {reward!r}, but {self.algorithm.name} needs one from "
                 f"{self._low:g} to {self._high:g}. For other rewards use gaussian-thompson."

@@ -29,8 +29,11 @@ class Memory(NamedTuple):
 
     @classmethod
     def of(cls, arms: Floats, overall: Floats, stream: Stream, features: int) -> "Memory":
-        scores, margins, chances = np.zeros((3, len(arms)))
-        context, scratch = np.zeros(features), np.zeros(features + 2)
+        # Padded, for threads that write to one line of the processor's cache slow each other.
+        scores, margins, chances, context, scratch = (
+            np.zeros(size + 32)[16 : 16 + size]
+            for size in [*[len(arms)] * 3, features, features + 2]
+        )
         return cls(arms, overall, stream, context, scores, margins, chances, scratch)
 
 

@@ -47,14 +47,15 @@ def simulate(
     players: Players,
     checkpoints: Integers,
     report: Callable[[int], None],
-) -> tuple[Floats, Floats]:
+    rewards: Floats,
+    regrets: Floats,
+) -> None:
     """Play on for as many pulls as the last checkpoint, and report each so many pulls made.
 
-    Return the rewards and the regrets summed between checkpoints, each as [runs, checkpoints].
+    Each pull is added to `rewards` and `regrets`, which are [runs, checkpoints].
     A pull's regret is how far the true mean of its arm falls short of the best arm's.
     """
     runs, steps, rule = len(players.arms), int(checkpoints[-1]), algorithm.rule()
-    rewards, regrets = np.zeros((2, runs, len(checkpoints)))
     gaps = problem.means.max(axis=1, keepdims=True) - problem.means
     size = -(-runs // thread_count())
     shares = [slice(first, first + size) for first in range(0, runs, size)]
@@ -69,7 +70,6 @@ def simulate(
         stop = min(first + stride, steps)
         in_parallel(partial(play, first, stop), shares)
         report(runs * (stop - first))
-    return rewards, regrets
 
 
 @compiled_for(BanditRule)

@@ -52,8 +52,9 @@ class BanditRuns:
             if not isinstance(earlier.state, _State) or earlier.state.shape != state.shape:
                 raise BellmarkError("A run carries on only with the same arms and features.")
             state = deepcopy(earlier.state)
-        measures = self._measures(config, state.players, report)
-        columns = {"step": self._checkpoints} | {name: rows[0] for name, rows in measures.items()}
+        sums = np.zeros((2, 1, len(self._checkpoints)))
+        simulate(problem, config, state.players, self._checkpoints, report, *sums)
+        columns: Columns = {"step": self._checkpoints, **self._measures(*sums[:, 0])}
         if earlier is not None:
             columns = _joined(earlier.columns, columns)
         policy = BanditPolicy(problem.arms, config, state.players.memory(0, problem.features))
@@ -71,22 +72,18 @@ class BanditRuns:
     def results(self, config: Any, seeds: Sequence[int], report: Report) -> dict[str, Floats]:
         problem = self._problem
         size = _NUMBERS_AT_ONCE // (len(config.new_arm(problem.features)) * len(problem.arms)) + 1
-        batches = [
-            self._measures(
-                config, new_players(problem, config, seeds[first : first + size]), report
-            )
-            for first in range(0, len(seeds), size)
-        ]
-        return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
+        sums = np.zeros((2, len(seeds), len(self._checkpoints)))
+        for first in range(0, len(seeds), size):
+            players = new_players(problem, config, seeds[first : first + size])
+            batch = sums[:, first : first + size]
+            simulate(problem, config, players, self._checkpoints, report, *batch)
+        return self._measures(*sums)
 
-    def _measures(self, config: Any, players: Players, report: Report) -> dict[str, Floats]:
-        rewards, regrets = simulate(self._problem, config, players, self._checkpoints, report)
-        pulls = np.diff(self._checkpoints, prepend=0)
-        return {
-            "mean_reward": rewards / pulls,
-            "regret": regrets / pulls,
-            "total_regret": regrets.cumsum(axis=1),
-        }
+    def _measures(self, rewards: Floats, regrets: Floats) -> dict[str, Floats]:
+        pulls, total_regret = np.diff(self._checkpoints, prepend=0.0), regrets.cumsum(axis=-1)
+        rewards /= pulls
+        regrets /= pulls
+        return {"mean_reward": rewards, "regret": regrets, "total_regret": total_regret}
 
 
 def _joined(earlier: Columns, later: Columns) -> Columns:

@@ -97,9 +97,10 @@ def family_for(
 
 
 def all_algorithms() -> list[type[Settings]]:
+    from bellmark.bandits.algorithms import ALGORITHMS as BANDITS
     from bellmark.tabular.algorithms import TABULAR
 
-    return [*TABULAR]
+    return [*TABULAR, *BANDITS]
 
 
 @contextmanager
