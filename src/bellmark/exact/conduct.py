@@ -12,9 +12,11 @@ from bellmark.core.errors import BellmarkError
 from bellmark.core.mdp import MDP
 from bellmark.core.policy import TablePolicy
 from bellmark.core.stages import takes_time
-from bellmark.exact.chain import step_forward
+from bellmark.exact.chain import chain_of, step_forward
 from bellmark.exact.horizon_results import HorizonPolicy
 from bellmark.models.policies import check_repeatable, choices_of
+
+_MOST_KEPT_ENTRIES = 10_000_000
 
 
 class TablesByTime(NamedTuple):
@@ -35,7 +37,10 @@ class Conduct:
         self._follows_time = isinstance(policy, TablesByTime) or (
             callable(policy) and takes_time(policy)
         )
-        self._by_stage: dict[int, Choices] = {}
+        self._kept: dict[int, Choices] = {}  # by time, or by stage if the policy ignores the time
+        self._room = _MOST_KEPT_ENTRIES
+        self._latest: Choices | None = None
+        self._last_chain: tuple[MDP, Choices, MDP] | None = None
         if self._follows_time and horizon is None:
             raise BellmarkError("The policy depends on `time`, so it needs a horizon. Give one.")
         if callable(policy) and not isinstance(policy, TablePolicy):
@@ -46,19 +51,37 @@ class Conduct:
         return not self._follows_time and self.mdp.stages is None
 
     def choices(self, time: int = 0) -> Choices:
-        """Return the policy's pairs among those of `mdp.at(time)`."""
-        mdp, stages = self.mdp, self.mdp.stages
-        if self._follows_time:
-            return choices_of(mdp.at(time), self._policy_at(time), mdp.covers(time))
-        stage = 0 if stages is None else int(stages.schedule[time])
-        if stage not in self._by_stage:
-            asked = None
-            if stages is not None:  # What is known at a stage's last use includes all before.
-                asked = mdp.covers(
-                    int(np.flatnonzero(stages.schedule[: self.horizon] == stage)[-1])
-                )
-            self._by_stage[stage] = choices_of(mdp.at(time), self._policy, asked)
-        return self._by_stage[stage]
+        """Return the policy's pairs among those of `mdp.at(time)`.
+
+        Answers are kept while there is room, so that the user's function is not asked twice.
+        """
+        stages = self.mdp.stages
+        key = time if self._follows_time else 0 if stages is None else int(stages.schedule[time])
+        if key in self._kept:
+            return self._kept[key]
+        covered_at = time
+        if stages is not None and not self._follows_time:
+            # What is known at a stage's last use includes all that was known before.
+            covered_at = int(np.flatnonzero(stages.schedule[: self.horizon] == key)[-1])
+        choices = choices_of(self.mdp.at(time), self._policy_at(time), self.mdp.covers(covered_at))
+        if self._latest is not None and all(map(np.array_equal, choices, self._latest)):
+            choices = self._latest
+        elif self._latest is not None:
+            self._room -= len(choices.pairs)
+        if self._room > 0:
+            self._kept[key] = choices
+        self._latest = choices
+        return choices
+
+    def chain(self, time: int = 0) -> MDP:
+        """Return the chain that the policy makes of `mdp.at(time)`."""
+        model, choices = self.mdp.at(time), self.choices(time)
+        if self.is_steady:
+            return chain_of(model, choices)
+        last = self._last_chain
+        if last is None or last[0] is not model or last[1] is not choices:
+            last = self._last_chain = (model, choices, chain_of(model, choices))
+        return last[2]
 
     def ends_at(self, time: int) -> Bools:
         """Mark the states in which an episode that is there after `time` steps has ended."""

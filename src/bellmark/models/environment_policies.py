@@ -26,7 +26,7 @@ def actor_for(env: Environment, policy: Any, generator: np.random.Generator) -> 
     function = _as_function(env, policy)
     timed, masked, space = takes_time(function), takes_mask(function), env.action_space
     count = int(space.n) if isinstance(space, spaces.Discrete) else 0
-    numbers = {number: number for number in _numbers(space)} if 0 < count <= 1000 else {}
+    numbers = _numbers(space) if count else ()
 
     def act(observation: Any, info: Mapping[str, Any], time: int) -> Any:
         keywords: dict[str, Any] = {"time": time} if timed else {}
@@ -34,8 +34,8 @@ def actor_for(env: Environment, policy: Any, generator: np.random.Generator) -> 
             mask = action_mask(env, info)
             keywords["mask"] = np.ones(count, bool) if mask is None and count else mask
         action = function(observation, **keywords)
-        if isinstance(action, int | np.integer) and action in numbers:
-            return numbers[action]
+        if isinstance(action, int | np.integer) and int(action) in numbers:
+            return int(action)
         if isinstance(action, Mapping) and not isinstance(space, spaces.Dict):
             chances = checked_chances(observation, action)
             action = list(action)[generator.multinomial(1, chances).argmax()]

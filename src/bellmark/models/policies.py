@@ -87,7 +87,7 @@ def takes_mask(policy: Callable[..., Any]) -> bool:
 def checked_chances(state: Label, chances: Mapping[Label, Any]) -> list[float]:
     """Return the probabilities of a stochastic policy's answer, rescaled to sum to 1."""
     for action, chance in chances.items():
-        if not (isinstance(chance, float | Real) and chance >= 0):
+        if not (isinstance(chance, float | Real) and float(chance) >= 0):
             raise BellmarkError(
                 f"In state {state!r} the policy gives action {action!r} the probability "
                 f"{chance!r}. Give a number from 0 to 1."

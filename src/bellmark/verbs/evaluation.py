@@ -20,7 +20,6 @@ from bellmark.core.rows import NO_PAIR
 from bellmark.core.seeds import checked_seed
 from bellmark.core.settings import checked_count
 from bellmark.core.solution import Solution, Valuation
-from bellmark.exact.chain import chain_of
 from bellmark.exact.conduct import Conduct
 from bellmark.exact.episodes import DEFAULT_MAX_STEPS, MAX_EPISODES, episode_frame, sample_steps
 from bellmark.exact.horizon_results import HorizonValuation
@@ -191,7 +190,7 @@ class ExactEvaluation(Evaluation, Valuation):
     def _long_run_from(self, start: Start) -> "LongRun":
         from bellmark.exact.long_run import LongRun
 
-        return LongRun(chain_of(self.mdp, self.choices).rows, start_of(self.mdp, start))
+        return LongRun(self._conduct.chain().rows, start_of(self.mdp, start))
 
     def __repr__(self) -> str:
         return (

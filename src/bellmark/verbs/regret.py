@@ -1,18 +1,17 @@
 """A policy's exact values, and how far they fall short of the best."""
 
+import warnings
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from bellmark.core.arrays import EPSILON, Floats, Indices
-from bellmark.core.choices import Choices
-from bellmark.core.errors import BellmarkError
+from bellmark.core.errors import BellmarkError, ConvergenceWarning
 from bellmark.core.mdp import MDP
 from bellmark.core.objective import Objective
 from bellmark.core.policy import TablePolicy
 from bellmark.core.solution import Solution, Valuation
-from bellmark.exact.chain import chain_of
 from bellmark.exact.conduct import Conduct, TablesByTime
 from bellmark.exact.horizon import evaluate_horizon
 from bellmark.models.options import start_distribution
@@ -23,28 +22,27 @@ def value_of(conduct: Conduct, objective: Objective, tolerance: float) -> tuple[
     """Return a policy's values in its model, and a proved bound on their error."""
     mdp = conduct.mdp
     if objective.horizon is None:
-        found = _solve_chain(mdp, objective, conduct.choices(), tolerance)
-        valuation = Valuation(
-            mdp=mdp, objective=objective, values=found.values, biases=found.biases
-        )
-        return valuation, found.error_bound
+        found = _solve_chain(conduct, objective, tolerance)
+        values, biases = found.values, found.biases
+        return Valuation(
+            mdp=mdp, objective=objective, values=values, biases=biases
+        ), found.error_bound
+    chain = conduct.chain() if conduct.is_steady else conduct.chain
+    valuation, error_bound = evaluate_horizon(mdp, objective, chain, tolerance)
+    if error_bound > tolerance:
+        message = f"Rounding limits the error bound to {error_bound:.3g}, above {tolerance:.3g}."
+        warnings.warn(message, ConvergenceWarning, stacklevel=4)
+    return valuation, error_bound
 
-    def chain_at(time: int) -> MDP:
-        return chain_of(mdp.at(time), conduct.choices(time))
 
-    return evaluate_horizon(
-        mdp, objective, chain_at(0) if conduct.is_steady else chain_at, tolerance
-    )
-
-
-def _solve_chain(mdp: MDP, objective: Objective, choices: Choices, tolerance: float) -> Solution:
+def _solve_chain(conduct: Conduct, objective: Objective, tolerance: float) -> Solution:
     """Solve the model in which the policy has made every choice. Its optimum is the policy's."""
-    chain = chain_of(mdp, choices)
+    chain = conduct.chain()
     try:
         solution = solve(replace(chain, objective=objective), tolerance=tolerance)
     except BellmarkError as error:
         raise type(error)(f"With this policy as the only choice: {error}") from None
-    if objective.discount == 1 or len(choices.pairs) == len(chain.rows.reward):
+    if objective.discount == 1 or len(conduct.choices().pairs) == len(chain.rows.reward):
         return solution
     # At its tightest the discounted proof rescales a row as a whole, but each action's part of a
     # mixed row has its own rounding, of up to a unit for each outcome.
