@@ -12,10 +12,9 @@ import numpy as np
 from bellmark.core.arrays import EPSILON, Floats, Indices
 from bellmark.core.jit import inlined, lean
 from bellmark.core.rows import NO_PAIR, Rows, expected_next
+from bellmark.exact.stencils import SHORTEST_RUN, back_up_run
 
 _LONGEST_REST = 128
-# The time that a pair takes beyond its outcomes, in outcomes: in a full sweep, and when skipping.
-_PAIR_COST, _SKIPPING_PAIR_COST = 2, 8
 
 
 class Terms(NamedTuple):
@@ -27,6 +26,7 @@ class Terms(NamedTuple):
     # Values that have all drifted further than this from 0 are held relative to their middle,
     # so that rounding grows with their spread and not with their size.
     drift: float
+    break_even: float  # Skipping pays if it reads fewer pairs than this.
 
 
 class Segment(NamedTuple):
@@ -37,16 +37,20 @@ class Segment(NamedTuple):
     pairs: Indices  # [steps + 1, states]: row 0 is unused
 
 
-class Ceilings(NamedTuple):
-    """Bounds by which pairs are skipped. Each holds once `Tally.rise` is added to it."""
+class Shortcuts(NamedTuple):
+    """What spares work when the rows are the same at every step. Otherwise all are empty."""
 
-    of_pair: Floats  # [pairs]
-    of_rivals: Floats  # [states]: the highest but for the incumbent's
-    incumbent: Indices  # [states]
+    # Once `Tally.rise` is added, each ceiling is a bound on the value of a pair.
+    ceilings: Floats  # [pairs]
+    rival_ceilings: Floats  # [states]: the highest but for the incumbent's
+    incumbents: Indices  # [states]: the best pair when the ceilings were last used
+    runs: Indices  # [states], as in `stencils`
+    sums: Floats  # [states]: scratch
 
     @classmethod
-    def unknown(cls, pair_count: int, state_count: int) -> "Ceilings":
-        return cls(np.empty(pair_count), np.empty(state_count), np.full(state_count, NO_PAIR))
+    def of(cls, pair_count: int, runs: Indices) -> "Shortcuts":
+        rivals, sums = np.empty((2, len(runs)))
+        return cls(np.empty(pair_count), rivals, np.full(len(runs), NO_PAIR), runs, sums)
 
 
 class Tally(NamedTuple):
@@ -78,15 +82,15 @@ def take_steps(
     terms: Terms,
     tally: Tally,
     segment: Segment,
-    ceilings: Ceilings,
+    shortcuts: Shortcuts,
     row: int,
     stop: int,
 ) -> tuple[Tally, int]:
     """Fill rows from `row` on, until `stop` or until they settle. Return the next row to fill."""
     states = len(rows.first_pair) - 1
     while row < stop:
-        swept = sweep_states(rows, terms, tally, segment, ceilings, row, 0, states)
-        tally = close_step(rows, terms, tally, segment, row, swept)
+        swept = sweep_states(rows, terms, tally, segment, shortcuts, row, 0, states)
+        tally = close_step(terms, tally, segment, row, swept)
         row += 1
         if tally.settled:
             break
@@ -99,36 +103,36 @@ def sweep_states(
     terms: Terms,
     tally: Tally,
     segment: Segment,
-    ceilings: Ceilings,
+    shortcuts: Shortcuts,
     row: int,
     first: int,
     stop: int,
 ) -> Swept:
     """Fill in one row for a range of states."""
     later, values, pairs = segment.values[row - 1], segment.values[row], segment.pairs[row]
+    read = 0
+    if tally.rest:
+        _back_up_all(rows, terms.discount, shortcuts, later, values, pairs, first, stop)
+    else:
+        for state in range(np.uint32(first), np.uint32(stop)):
+            values[state], pairs[state], count = _best_of_few(
+                rows, state, terms.discount, later, shortcuts, tally.rise
+            )
+            read += count
+
     offset, shift = _offset_and_shift(terms, tally, segment.offsets[row - 1])
     low = least = math.inf
     high = most = -math.inf
-    read = 0
     for state in range(np.uint32(first), np.uint32(stop)):
-        if tally.rest:
-            best, pair = _best_of_all(rows, state, terms.discount, later)
-        else:
-            best, pair, count = _best_of_few(
-                rows, state, terms.discount, later, ceilings, tally.rise
-            )
-            read += count
-        value = 0.0 - offset if pair == NO_PAIR else best - shift
-        values[state], pairs[state] = value, pair
-        low, high = min(low, value), max(high, value)
-        least, most = min(least, value - later[state]), max(most, value - later[state])
+        value = values[state] = 0.0 - offset if pairs[state] == NO_PAIR else values[state] - shift
+        change = value - later[state]
+        low, high = low if low < value else value, high if high > value else value
+        least, most = least if least < change else change, most if most > change else change
     return Swept(low, high, least, most, read)
 
 
 @lean
-def close_step(
-    rows: Rows, terms: Terms, tally: Tally, segment: Segment, row: int, swept: Swept
-) -> Tally:
+def close_step(terms: Terms, tally: Tally, segment: Segment, row: int, swept: Swept) -> Tally:
     """Account for a row that has been filled in for every state."""
     earlier_offset = segment.offsets[row - 1]
     offset, shift = _offset_and_shift(terms, tally, earlier_offset)
@@ -142,7 +146,7 @@ def close_step(
 
     rise = tally.rise + terms.discount * swept.most_change
     rise += 2 * terms.sum_error * size + 4 * EPSILON * (abs(tally.rise) + 2 * size)
-    rest, misses = _plan_skipping(rows, tally, swept.pairs_read)
+    rest, misses = _plan_skipping(terms, tally, swept.pairs_read)
     settled = swept.least_change == swept.most_change == 0 and offset == earlier_offset
     return Tally(swept.low, swept.high, rest, misses, rise, error, worst_error, settled)
 
@@ -156,53 +160,69 @@ def _offset_and_shift(terms: Terms, tally: Tally, offset: float) -> tuple[float,
 
 
 @inlined
-def _plan_skipping(rows: Rows, tally: Tally, pairs_read: int) -> tuple[int, int]:
+def _plan_skipping(terms: Terms, tally: Tally, pairs_read: int) -> tuple[int, int]:
     """Return the next `rest` and `misses`: the longer skipping fails, the less it is tried."""
     if tally.rest:
         return tally.rest - 1, tally.misses
-    length = len(rows.next_state) / max(len(rows.reward), 1)
-    if pairs_read * (length + _SKIPPING_PAIR_COST) < len(rows.reward) * (length + _PAIR_COST):
+    if pairs_read < terms.break_even:
         return 0, 0
     misses = tally.misses + 1
     # The first step after a rest only renews the ceilings, so each try takes two.
     return (0 if misses % 2 else min(misses**2, _LONGEST_REST)), misses
 
 
-@inlined
-def _best_of_all(rows: Rows, state: int, discount: float, later: Floats) -> tuple[float, int]:
-    best, best_pair = -math.inf, NO_PAIR
-    for pair in range(rows.first_pair[state], rows.first_pair[state + 1]):
-        value = rows.reward[pair] + discount * expected_next(rows, pair, later)
-        best_pair = np.uint32(pair) if value > best else best_pair
-        best = max(best, value)
-    return best, int(best_pair)
+@lean
+def _back_up_all(
+    rows: Rows,
+    discount: float,
+    shortcuts: Shortcuts,
+    later: Floats,
+    values: Floats,
+    pairs: Indices,
+    first: int,
+    stop: int,
+) -> None:
+    state, sums = first, shortcuts.sums[first:]
+    while state < stop:
+        end = min(state + shortcuts.runs[state], stop) if len(shortcuts.runs) else state
+        if end - state >= SHORTEST_RUN:
+            back_up_run(rows, state, discount, later, values[state:end], pairs[state:end], sums)
+            state = end
+            continue
+        best, best_pair = -math.inf, NO_PAIR
+        for pair in range(rows.first_pair[state], rows.first_pair[state + 1]):
+            value = rows.reward[pair] + discount * expected_next(rows, pair, later)
+            best_pair = np.uint32(pair) if value > best else best_pair
+            best = value if value > best else best
+        values[state], pairs[state] = best, best_pair
+        state += 1
 
 
 @inlined
 def _best_of_few(
-    rows: Rows, state: int, discount: float, later: Floats, ceilings: Ceilings, rise: float
+    rows: Rows, state: int, discount: float, later: Floats, shortcuts: Shortcuts, rise: float
 ) -> tuple[float, int, int]:
-    """Like `_best_of_all`, reading only the pairs that might win. Return their count too."""
-    incumbent = ceilings.incumbent[state]
+    """Return the best value and pair, reading only the pairs that might win, and their count."""
+    incumbent = shortcuts.incumbents[state]
     best = cutoff = -math.inf
     if incumbent != NO_PAIR:
         best = rows.reward[incumbent] + discount * expected_next(rows, incumbent, later)
         cutoff = best - rise - 4 * EPSILON * (abs(best) + abs(rise))
-        if ceilings.of_rivals[state] < cutoff:
+        if shortcuts.rival_ceilings[state] < cutoff:
             return best, int(incumbent), 1
-        ceilings.of_pair[incumbent] = best - rise
+        shortcuts.ceilings[incumbent] = best - rise
     best_pair, read = incumbent, 1
     rivals = -math.inf
     for pair in range(rows.first_pair[state], rows.first_pair[state + 1]):
         if pair == incumbent:
             continue
-        ceiling = math.inf if incumbent == NO_PAIR else ceilings.of_pair[pair]
+        ceiling = math.inf if incumbent == NO_PAIR else shortcuts.ceilings[pair]
         if ceiling >= cutoff:
             value = rows.reward[pair] + discount * expected_next(rows, pair, later)
-            ceiling = ceilings.of_pair[pair] = value - rise
+            ceiling = shortcuts.ceilings[pair] = value - rise
             read += 1
             if value > best or (value == best and pair < best_pair):
                 ceiling, best, best_pair = best - rise, value, np.uint32(pair)
-        rivals = max(rivals, ceiling)
-    ceilings.incumbent[state], ceilings.of_rivals[state] = best_pair, rivals
+        rivals = rivals if rivals > ceiling else ceiling
+    shortcuts.incumbents[state], shortcuts.rival_ceilings[state] = best_pair, rivals
     return best, int(best_pair), read
