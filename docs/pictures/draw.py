@@ -3,14 +3,12 @@
 Each function marked `@picture` returns a figure, which is saved here under the function's name.
 """
 
-import io
 import sys
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
-from PIL import Image
 
 import bellmark as bm
 
@@ -27,7 +25,7 @@ def picture(draw: Callable[[], Figure]) -> Callable[[], Figure]:
 def floor_plan() -> Figure:
     walls = np.ones((72, 132), bool)
     rooms = [(2, 2, 38, 30), (42, 2, 44, 22), (88, 2, 42, 36), (2, 34, 38, 36), (42, 26, 44, 44)]
-    doors = [(14, 32, 8, 2), (40, 8, 2, 8), (40, 54, 2, 9), (70, 24, 8, 2), (86, 10, 2, 2)]
+    doors = [(14, 32, 8, 2), (40, 8, 2, 8), (40, 54, 2, 9), (70, 24, 8, 2), (86, 10, 2, 1)]
     for x, y, width, height in [*rooms, (88, 40, 42, 30), *doors, (86, 56, 2, 9), (116, 38, 9, 2)]:
         walls[y : y + height, x : x + width] = False
     for x, y, width, height in [(12, 11, 16, 8), (12, 44, 6, 14), (97, 48, 22, 5), (98, 18, 5, 13)]:
@@ -82,13 +80,6 @@ def queue() -> Figure:
     return bm.plot(bm.solve(bm.problem("queue")))
 
 
-def save(figure: Figure, path: Path) -> None:
-    """Save with a palette, which makes the file a third of the size."""
-    full = io.BytesIO()
-    figure.savefig(full, dpi=110)
-    Image.open(full).convert("RGB").quantize(dither=Image.Dither.NONE).save(path, optimize=True)
-
-
 if __name__ == "__main__":
     for name in sys.argv[1:] or PICTURES:
-        save(PICTURES[name](), HERE / f"{name}.png")
+        PICTURES[name]().savefig(HERE / f"{name}.png", dpi=100, pil_kwargs={"optimize": True})

@@ -12,7 +12,7 @@ def test_studying_takes_a_try_and_a_quarter():
 
 def test_the_optimum_eats_when_hungry():
     best = bm.solve(bm.problem("hunger"))
-    assert best.policy("hungry") == best.policy("starving") == "eat"
+    assert best.policy.batch(["hungry", "full", "starving"]) == ["eat", "don't eat", "eat"]
 
 
 def test_eating_on_the_toss_of_a_coin():
@@ -20,11 +20,11 @@ def test_eating_on_the_toss_of_a_coin():
     eat = np.array([[0.1, 0.9, 0], [0, 1, 0], [0.9, 0, 0.1]])
     fast = np.array([[0.5, 0, 0.5], [0.5, 0.5, 0], [0, 0, 1]])
     rewards = np.array([-1, 1, -10])
-    values = np.linalg.solve(np.eye(3) - 0.9 * (eat + fast) / 2, rewards - 0.5)
+    values = np.linalg.solve(np.eye(3) - 0.9 * (eat + fast) / 2, rewards - 1)
     coin = bm.evaluate(bm.problem("hunger"), lambda _: {"eat": 0.5, "don't eat": 0.5})
     assert coin.values == pytest.approx(values)
     assert coin.q("hungry") == pytest.approx(
-        {"eat": -2 + 0.9 * eat[0] @ values, "don't eat": -1 + 0.9 * fast[0] @ values}
+        {"eat": -3 + 0.9 * eat[0] @ values, "don't eat": -1 + 0.9 * fast[0] @ values}
     )
 
 

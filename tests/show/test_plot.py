@@ -110,7 +110,7 @@ def test_two_parts_give_a_heat_map_for_each_part_of_the_action():
 
 def test_a_small_model_is_a_diagram_with_its_probabilities():
     assert {"Chat", "Computer", "0.5", "0.7"} <= set(texts(bm.plot(bm.problem("office"))))
-    assert {"eat", "don't eat", "pays −11"} <= set(texts(bm.plot(bm.problem("hunger"))))
+    assert {"eat", "don't eat", "pays −12"} <= set(texts(bm.plot(bm.problem("hunger"))))
 
 
 def test_the_transition_matrix_is_the_policys():

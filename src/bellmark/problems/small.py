@@ -33,7 +33,7 @@ def hunger(
     full_reward: Number = 1,
     hungry_reward: Number = -1,
     starving_reward: Number = -10,
-    meal_cost: Number = 1,
+    meal_cost: Number = 2,
     meal_fills: Chance = 0.9,
     fast_worsens: Chance = 0.5,
 ) -> MDP:

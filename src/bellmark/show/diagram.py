@@ -36,7 +36,7 @@ MOST_ACTIONS = 6
 _NODE = 0.5
 _SPACING = 2.3
 _MARGIN = 1.15
-_BEND = 0.17
+_BEND = 0.36
 _MOST_LABELLED = 60  # arrows in one panel
 
 
@@ -81,6 +81,7 @@ def _draw_policy(figure: Figure, scene: Scene, places: Floats) -> None:
     for value, pairs in zip(scene.values, taken, strict=True):
         names = [plain(mdp.actions[mdp.pair_action[pair]], 14) for pair in pairs]
         action = [] if len(mdp.actions) < 2 else names if len(names) < 2 else ["mixed"]
+        action = [f"action {name}" if name.isdigit() else name for name in action]
         notes.append("\n".join([*action, short(value)]))
     colours = scale.to_rgba(scene.values)
     colours[~np.isfinite(scene.values)] = to_rgba(FAINT)
@@ -162,7 +163,10 @@ def _ring(count: int) -> Floats:
 def _arc(start: Floats, end: Floats) -> Floats:
     """Return Bézier points from rim to rim, bent to the left so that a way back stays apart."""
     along = end - start
-    bend = _BEND * min(1, _SPACING / np.hypot(*along)) * _turned(along, math.pi / 2)
+    length = np.hypot(*along)
+    bend = _BEND / length * _turned(along, math.pi / 2)
+    if length > 1.01 * _SPACING:  # Swing towards the centre, clear of the states between.
+        bend = bend / 2 - 0.15 * (start + end)
     first, second = start + 0.38 * along + bend, start + 0.62 * along + bend
     return np.array([_rim(start, first - start), first, second, _rim(end, second - end)])
 

@@ -13,7 +13,7 @@ from matplotlib.patheffects import withStroke
 from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import Affine2D
 
-from bellmark.core.arrays import Floats
+from bellmark.core.arrays import Floats, Integers
 from bellmark.core.errors import BellmarkError
 from bellmark.models.floor import BLOCKED
 from bellmark.show.layout import Grid
@@ -135,6 +135,8 @@ def _draw_arrows(axes: Axes, scene: Scene, grid: Grid, length: float, cell: floa
         for pair, chance in taken.items():
             heading = grid.headings[scene.mdp.pair_action[pair]]
             span = heading * length * stride / (math.hypot(*heading) or 1)
+            if stride > 1 and _touches_wall(grid, grid.cells[state], span / 2):
+                continue
             if len(taken) > 1:  # Spokes from the centre, as long as each is likely.
                 span *= 0.62 * chance / max(taken.values())
             tails.append(grid.cells[state] - (span / 2 if len(taken) == 1 else 0))
@@ -156,6 +158,12 @@ def _draw_arrows(axes: Axes, scene: Scene, grid: Grid, length: float, cell: floa
             alpha=1 if stride == 1 else 0.7,
             zorder=4,
         )
+
+
+def _touches_wall(grid: Grid, centre: Integers, reach: Floats) -> bool:
+    columns, rows = np.rint([centre - reach, centre + reach]).astype(int).T
+    height, width = grid.numbers.shape
+    return BLOCKED in grid.numbers[rows.clip(0, height - 1), columns.clip(0, width - 1)]
 
 
 def _mark_journey(axes: Axes, scene: Scene, grid: Grid, cell: float) -> dict[str, Any]:

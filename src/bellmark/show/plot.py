@@ -11,6 +11,8 @@ from bellmark.core.errors import BellmarkError, suggestion
 from bellmark.core.run import Run
 from bellmark.core.solution import Solution
 from bellmark.exact.horizon_results import HorizonSolution
+from bellmark.problems.backtest import Backtest
+from bellmark.show.backtest import draw_backtest
 from bellmark.show.convergence import draw_convergence, draw_sweeps
 from bellmark.show.curves import draw_comparison, draw_run
 from bellmark.show.diagram import MOST_ACTIONS, draw_diagram
@@ -29,6 +31,7 @@ PICTURE_SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg", ".webp")
 _OF_RESULTS: dict[type, tuple[str, Callable[[Any], Figure]]] = {
     Run: ("curve", draw_run),
     Comparison: ("curve", draw_comparison),
+    Backtest: ("curve", draw_backtest),
     Simulated: ("returns", draw_returns),
 }
 _OF_STATES = {
@@ -58,7 +61,7 @@ def plot(result: Any, kind: str | None = None, *, time: int | None = None) -> Fi
         if isinstance(result, sort)
     }
     if offered and kind is None:
-        return offered.popitem()[1]()
+        return next(iter(offered.values()))()
     scene = scene_of(result, time)
     if scene is not None:
         offered |= _pictures_of(result, scene)

@@ -103,6 +103,7 @@ def _of_run(run: Run) -> Scene | None:
 def _of_valuation(result: Valuation, subject: str, weights: Floats, time: int = 0) -> Scene:
     mdp, values, title = result.mdp, result.values, f"{subject}, {result.objective}"
     word = "cost" if mdp.minimize else "reward"
+    title = title.replace("total", f"total {word}")
     if result.biases is not None:
         if np.ptp(values) > 1e-4 * np.abs(values).max() + 1e-9:
             return Scene(mdp, title, values, f"average {word}", weights)
