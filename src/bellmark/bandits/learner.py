@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bellmark.bandits.algorithms import BanditAlgorithm
-from bellmark.bandits.memory import LARGEST, Memory, blank_overall, choose_arm, reward_arm
+from bellmark.bandits.memory import LARGEST, Memory, blank_overall, choose_once, reward_once
 from bellmark.core.arrays import Floats
 from bellmark.core.errors import BellmarkError, suggestion
 from bellmark.core.jit import compiled
@@ -83,7 +83,7 @@ class Learner:
     def choose(self, context: Floats | None) -> Label:
         if context is not None:
             self._look_at(context)
-        return self.arms[self._choose_arm(self._rule, self.memory)]
+        return self.arms[self._choose_once(self._rule, self.memory)]
 
     def chances(self, context: Floats | None) -> Floats:
         """Return each arm's chance of being chosen, leaving its score and margin in `memory`."""
@@ -101,7 +101,7 @@ class Learner:
         if context is not None:
             self._look_at(context)
         self.edits += 1
-        self._reward_arm(self._rule, self.memory, self.positions[arm], reward)
+        self._reward_once(self._rule, self.memory, self.positions[arm], reward)
 
     def checked_arm(self, arm: Label) -> Label:
         try:
@@ -141,12 +141,12 @@ class Learner:
         self.memory.context[:] = context
 
     @cached_property
-    def _choose_arm(self) -> Callable[[Any, Memory], int]:
-        return specialised(choose_arm, self._rule, self.memory)
+    def _choose_once(self) -> Callable[[Any, Memory], int]:
+        return specialised(choose_once, self._rule, self.memory)
 
     @cached_property
-    def _reward_arm(self) -> Callable[[Any, Memory, int, float], None]:
-        return specialised(reward_arm, self._rule, self.memory, 0, 0.0)
+    def _reward_once(self) -> Callable[[Any, Memory, int, float], None]:
+        return specialised(reward_once, self._rule, self.memory, 0, 0.0)
 
 
 def checked_arms(arms: Iterable[Label] | int) -> list[Label]:

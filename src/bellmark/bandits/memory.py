@@ -49,19 +49,30 @@ class BanditRule(Protocol):
         """Learn from a reward. The shared tallies do not count it yet."""
 
 
-@compiled_for(BanditRule)
+@inlined
 def choose_arm(rule: BanditRule, memory: Memory) -> int:
     rule.weigh(memory)
     return draw_arm(memory.chances, uniform(memory.stream))
 
 
-@compiled_for(BanditRule)
+@inlined
 def reward_arm(rule: BanditRule, memory: Memory, arm: int, reward: float) -> None:
     rule.absorb(memory, arm, reward)
     _tally(memory.arms[arm], reward)
     _tally(memory.overall, reward)
     memory.overall[LOWEST] = min(memory.overall[LOWEST], reward)
     memory.overall[HIGHEST] = max(memory.overall[HIGHEST], reward)
+
+
+@compiled_for(BanditRule)
+def choose_once(rule: BanditRule, memory: Memory) -> int:
+    """`choose_arm`, for a call from Python."""
+    return choose_arm(rule, memory)
+
+
+@compiled_for(BanditRule)
+def reward_once(rule: BanditRule, memory: Memory, arm: int, reward: float) -> None:
+    reward_arm(rule, memory, arm, reward)
 
 
 @inlined

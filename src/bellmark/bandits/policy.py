@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from bellmark.bandits.algorithms import BanditAlgorithm
 from bellmark.bandits.learner import checked_context
-from bellmark.bandits.memory import MEAN, PULLS, Memory, choose_arm
+from bellmark.bandits.memory import MEAN, PULLS, Memory, choose_once
 from bellmark.core.arrays import Floats
 from bellmark.core.labels import Label, Labels
 
@@ -42,5 +42,5 @@ class BanditPolicy:
             return np.where(arms[:, PULLS] > 0, arms[:, MEAN], np.nan)
         memory = Memory.of(arms, overall, stream.copy(), features)  # Threads may share a policy.
         memory.context[:] = checked_context(context, features, self._algorithm)
-        choose_arm(self._algorithm.rule(), memory)
+        choose_once(self._algorithm.rule(), memory)
         return memory.scores
