@@ -130,3 +130,12 @@ def test_an_episode_that_never_ends_stops_at_max_steps():
     steps = bm.evaluate(model).sample(2, max_steps=300_000, seed=0)
     assert steps.group_by("episode").agg(pl.col("cost").sum())["cost"].to_list() == [6e5, 6e5]
     assert not steps["done"].any()
+
+
+def test_shares_where_the_state_with_most_ways_in_is_all_but_never_visited():
+    top, feeders = 1500, np.arange(1501, 2000)
+    table = {s: {0: [(1 / 3, s + 1, 0), (2 / 3, max(s - 1, 0), 0)]} for s in range(top)}
+    table[top] = {0: [(0.5, top - 1, 0), *((0.5 / len(feeders), s, 0) for s in feeders)]}
+    table |= {s: {0: [(1, top, 0)]} for s in feeders}
+    shares = bm.evaluate(model_of(table, discount=0)).long_run_shares()
+    assert shares.array[:3] == pytest.approx([1 / 2, 1 / 4, 1 / 8])

@@ -1,6 +1,7 @@
 """Where a Markov chain goes in the long run, whether it ends, cycles or splits into classes."""
 
 import math
+from contextlib import suppress
 from functools import cached_property
 
 import numpy as np
@@ -8,10 +9,11 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from bellmark.core.arrays import Bools, Floats, Integers
+from bellmark.core.errors import BellmarkError
 from bellmark.core.rows import Rows
 from bellmark.exact.visits import expected_visits
 
-_GLIMPSE_STEPS = 1e6
+_SHORT_WALK, _LONG_WALK = 30, 1e6  # steps
 
 
 class LongRun:
@@ -90,16 +92,25 @@ def _visits_within(moves: sparse.csr_array, inside: Bools, source: Floats) -> Fl
 def _stationary(moves: sparse.csr_array, classes: Integers) -> Floats:
     """Return the stationary distribution of each closed class, periodic or not.
 
-    It is in proportion to the steps spent in each state between visits to one reference state.
+    It is in proportion to the steps spent in each state between visits to a reference state.
+    Returns to a rare state take so long that the system is singular in float64, so the reference
+    is where a short walk gathers most, or failing that a long one.
     """
     leaving = moves.sum(axis=1)
-    # Returns to a rare state take so long that the system is singular in float64. A walk of
-    # limited length shows which states are common.
-    leak = np.where(leaving > 0, leaving / _GLIMPSE_STEPS, 1.0)
-    traffic = expected_visits(moves, leak, np.ones(len(classes))) * leaving
-    busiest_first = np.argsort(-traffic, kind="stable")
-    references = busiest_first[np.unique(classes[busiest_first], return_index=True)[1]]
-    stays = np.zeros(len(classes))
-    stays[references] = 1 / np.where(leaving > 0, leaving, 1.0)[references]
-    stays += _visits_within(moves, stays == 0, stays @ moves)
-    return np.asarray(stays / np.bincount(classes, stays)[classes])
+    stay = 1 / np.where(leaving > 0, leaving, 1.0)
+
+    def around_busiest(traffic: Floats) -> Floats:
+        busiest_first = np.argsort(-traffic, kind="stable")
+        references = busiest_first[np.unique(classes[busiest_first], return_index=True)[1]]
+        steps = np.zeros(len(classes))
+        steps[references] = stay[references]
+        steps += _visits_within(moves, steps == 0, steps @ moves)
+        return np.asarray(steps / np.bincount(classes, steps)[classes])
+
+    traffic = np.ones(len(classes))
+    for _ in range(_SHORT_WALK):
+        traffic += (traffic * stay) @ moves
+    with suppress(BellmarkError):
+        return around_busiest(traffic)
+    steps = expected_visits(moves, 1 / (stay * _LONG_WALK), np.ones(len(classes)))
+    return around_busiest(steps / stay)
