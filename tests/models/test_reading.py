@@ -46,7 +46,8 @@ def test_numbers_are_read_as_meant(read, cells, numbers):
     [
         (["5", "1,234"], "decimals or thousands"),
         (["0,5", "1.000"], "decimals or thousands"),
-        (["5", "n/a"], "not a number"),
+        (["5", "many"], "not a number"),
+        (["5", "n/a"], "finite"),
         (["5", "1/0"], "not a number"),
         (["5", "1 1/2"], "not a number"),
         (["5", "1,2,3"], "not a number"),

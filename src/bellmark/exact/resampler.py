@@ -28,15 +28,16 @@ class Resampler:
         rows = mdp.rows
         self._mdp = mdp
         self._random = np.random.default_rng(seed)
-        self._counts = mdp.notes["counts"]
+        counts = mdp.notes["counts"]
         self._exact = exact
         pair = _owners(rows.first_outcome)
-        seen = np.rint(rows.probability * self._counts[pair])
+        seen = np.rint(rows.probability * counts[pair])
         reward = rows.reward[pair] if mdp.outcome_reward is None else mdp.outcome_reward
         later = np.where(np.isfinite(later), later, 0.0)
         self._centre, self._spread = _imagined_returns(
             rows, seen, reward + later[rows.next_state], np.abs(reward).max()
         )
+        self._spread *= 1 + 2 / counts  # The few rows of a rare pair understate its range too.
 
         # Rows that share a next state are drawn together, so a long log costs no more than a short.
         keys, cell = np.unique(pair * rows.state_count + rows.next_state, return_inverse=True)
@@ -55,7 +56,7 @@ class Resampler:
 
     def draw(self, copies: int) -> MDP:
         """Return resamples side by side as one model, which is quicker to solve than many."""
-        random, cells, pairs = self._random, (copies, self.size), (copies, len(self._counts))
+        random, cells, pairs = self._random, (copies, self.size), (copies, len(self._exact))
 
         def by_pair(terms: Floats) -> Floats:
             return np.add.reduceat(terms, self._first_cell[:-1], axis=1)
@@ -65,7 +66,7 @@ class Resampler:
         probability = weight / total[:, self._pair]
         cell_reward = self._reward + self._reward_noise * random.standard_normal(cells)
         reward = by_pair(probability * cell_reward)
-        imagined = self._centre + self._spread * (1 + 1 / self._counts) * random.normal(size=pairs)
+        imagined = self._centre + self._spread * random.standard_normal(pairs)
         imagined_weight = random.standard_exponential(pairs) * ~self._exact
         share = imagined_weight / (imagined_weight + total)
         reward += share * (imagined - reward - by_pair(probability * self._later))

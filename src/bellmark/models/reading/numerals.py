@@ -12,6 +12,7 @@ _GROUPED = {
 }
 _EITHER_WAY = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _SYMBOLS = str.maketrans({"−": "-", "–": "-", "\uff0e": ".", "\uff05": "%"} | dict.fromkeys("$€£¥"))
+_MISSING = ("", "na", "n/a", "#n/a", "null")
 _NOT_A_NUMBER = "which is not a number. Write it like 0.25, 1/4 or 25%."
 _AMBIGUOUS = (
     "which could have decimals or thousands. Remove thousands marks, and write decimals with the "
@@ -31,13 +32,13 @@ def decimal_marks(texts: Iterable[str]) -> set[str]:
 
 
 def parse_number(cell: object, marks: Collection[str] = ()) -> float:
-    """Return the number meant, given the table's `decimal_marks`, or NaN for an empty cell.
+    """Return the number meant, given the table's `decimal_marks`, or NaN for a missing one.
 
     A ValueError says what is wrong, as a clause to follow the cell.
     """
     if isinstance(cell, int | float):
         return float(cell)
-    if cell is None or not str(cell).strip():
+    if cell is None or str(cell).strip().casefold() in _MISSING:
         return math.nan
     text = str(cell).translate(_SYMBOLS).strip()
     if text.startswith("(") and text.endswith(")"):
