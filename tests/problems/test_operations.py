@@ -20,12 +20,15 @@ def test_the_eight_optimal_inventory_costs(penalty, lead_time):
     assert best.values == pytest.approx(OPTIMAL_COSTS[penalty][lead_time - 1], abs=6e-5)
 
 
-@pytest.mark.parametrize(("lead_time", "level", "loss"), [(1, 12, 0.030), (2, 16, 0.055)])
-def test_what_the_best_base_stock_rule_loses(lead_time, level, loss):
-    shop = bm.problem("inventory", lead_time=lead_time, max_order=99)
+@pytest.mark.parametrize(
+    ("penalty", "lead_time", "level", "loss"),
+    [(4, 1, 12, 0.030), (4, 2, 16, 0.055), (9, 1, 13, 0.020), (9, 2, 19, 0.037), (9, 3, 23, 0.051)],
+)
+def test_what_the_best_base_stock_rule_loses(penalty, lead_time, level, loss):
+    shop = bm.problem("inventory", lost_sale_cost=penalty, lead_time=lead_time, max_order=99)
     rules = [bm.evaluate(shop, partial(base_stock, near)) for near in (level - 1, level, level + 1)]
     assert rules[1].mean < min(rules[0].mean, rules[2].mean)
-    assert rules[1].regret / OPTIMAL_COSTS[4][lead_time - 1] == pytest.approx(loss, abs=1e-3)
+    assert rules[1].regret / OPTIMAL_COSTS[penalty][lead_time - 1] == pytest.approx(loss, abs=1e-3)
 
     # The same rule, simulated without the model.
     demands = np.random.default_rng(0).poisson(5, (400, 2000))
@@ -33,9 +36,9 @@ def test_what_the_best_base_stock_rule_loses(lead_time, level, loss):
     costs = []
     for demand in demands:
         due.append(level - shelf - sum(due))
-        costs.append(np.maximum(shelf - demand, 4 * (demand - shelf)))
+        costs.append(np.maximum(shelf - demand, penalty * (demand - shelf)))
         shelf = np.maximum(shelf - demand, 0) + due.pop(0)
-    assert rules[1].mean == pytest.approx(np.mean(costs[50:]), abs=0.02)
+    assert rules[1].mean == pytest.approx(np.mean(costs[50:]), rel=0.005)
 
 
 def test_engines_are_replaced_beyond_a_threshold():
