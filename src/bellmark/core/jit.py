@@ -40,11 +40,6 @@ def compiled(function: _Function) -> _Function:
     return cast(_Function, Kernel(function, fastmath=False))
 
 
-def inlined(function: _Function) -> _Function:
-    """Like `compiled`, for a small function whose body belongs inside its callers' loops."""
-    return cast(_Function, Kernel(function, fastmath=False, forceinline=True))
-
-
 def lean(function: _Function) -> _Function:
     """Like `compiled`, for a hot loop that neither allocates nor returns an array.
 
@@ -53,9 +48,15 @@ def lean(function: _Function) -> _Function:
     return cast(_Function, Kernel(function, fastmath=False, _nrt=False))
 
 
+def inlined(function: _Function) -> _Function:
+    """Like `lean`, for a small function whose body belongs inside its callers' loops."""
+    return cast(_Function, Kernel(function, fastmath=False, _nrt=False, forceinline=True))
+
+
 def vectorised(function: _Function) -> _Function:
-    """Like `compiled`, but sums may be reordered and fused so that they use vector instructions."""
-    return cast(_Function, Kernel(function, fastmath={"reassoc", "contract", "nsz"}))
+    """Like `inlined`, but sums may be reordered and fused, so as to use vector instructions."""
+    reordering = {"reassoc", "contract", "nsz"}
+    return cast(_Function, Kernel(function, fastmath=reordering, _nrt=False, forceinline=True))
 
 
 @contextmanager

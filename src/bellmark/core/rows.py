@@ -6,10 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bellmark.core.arrays import Floats, Indices, frozen
-from bellmark.core.jit import inlined
+from bellmark.core.jit import inlined, vectorised
 
 NO_PAIR = np.uint32(2**32 - 1)  # What a policy holds for a terminal state.
 MAX_OUTCOMES = 2**32 - 2
+_VECTOR_WIDTH = 8  # On shorter rows, setting up vector instructions costs more than they save.
 
 
 class Rows(NamedTuple):
@@ -52,9 +53,20 @@ class Rows(NamedTuple):
 @inlined
 def expected_next(rows: Rows, pair: int, values: Floats) -> float:
     """Return the mean of `values` over where a pair leads."""
+    first, stop = rows.first_outcome[pair], rows.first_outcome[pair + 1]
+    if stop - first >= _VECTOR_WIDTH:
+        return _long_mean(rows.probability, rows.next_state, values, first, stop)
     total = 0.0
-    for outcome in range(rows.first_outcome[pair], rows.first_outcome[pair + 1]):
+    for outcome in range(first, stop):
         total += rows.probability[outcome] * values[rows.next_state[outcome]]
+    return total
+
+
+@vectorised
+def _long_mean(chances: Floats, states: Indices, values: Floats, first: int, stop: int) -> float:
+    total = 0.0
+    for outcome in range(first, stop):
+        total += chances[outcome] * values[states[outcome]]
     return total
 
 
@@ -67,3 +79,12 @@ def draw_outcome(rows: Rows, pair: int, uniform: float) -> int:
         uniform -= rows.probability[outcome]
         outcome += 1
     return outcome
+
+
+@vectorised
+def widest_gap(edges: Indices) -> int:
+    """Return the most pairs of a state, or outcomes of a pair, given where each begins."""
+    widest = np.uint32(0)
+    for index in range(len(edges) - 1):
+        widest = max(widest, np.uint32(edges[index + 1] - edges[index]))
+    return int(widest)

@@ -1,15 +1,21 @@
 """The Bellman backup: the best action in every state, given values for the next."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from bellmark.core.arrays import EPSILON, Floats, Indices
-from bellmark.core.jit import inlined, lean, vectorised
-from bellmark.core.rows import NO_PAIR, Rows, expected_next
+from bellmark.core.jit import compiled, inlined, lean
+from bellmark.core.rows import NO_PAIR, Rows, widest_gap
 from bellmark.core.threads import in_parallel
 from bellmark.exact.shares import share_states
+from bellmark.exact.shortlist import Shortlist, value_pairs, value_pairs_carefully
+from bellmark.exact.skim import skim
+
+_FEW_PAIRS = 5  # Up to this many a state, valuing them all is quicker than choosing among them.
+_BLOCK_PAIRS = 4096
 
 
 class Residual(NamedTuple):
@@ -39,12 +45,15 @@ class Backup:
         self.pairs = np.full(rows.state_count, NO_PAIR)
         # Set this for slower sums whose rounding does not grow with the length of a row.
         self.careful = False
-        self._longest_row = _longest_row(rows)
+        self._longest_row = widest_gap(rows.first_outcome)
+        self._most_pairs = max(widest_gap(rows.first_pair), 1)
         self._shares = share_states(rows.first_pair, len(rows.next_state))
         self._previous = np.zeros(rows.state_count)
-        self._ceilings = np.empty(len(rows.reward))  # Plus `_rise`, each bounds its pair's value.
+        selective = len(rows.reward) > _FEW_PAIRS * rows.state_count
+        # Plus `_rise`, each is an upper bound on its pair's value.
+        self._ceilings = np.empty(len(rows.reward) if selective else 0)
         self._rise = 0.0
-        self._fresh = True
+        self._skipping = False
 
     def __call__(self, values: Floats) -> Residual:
         """Fill `backed_up` and `pairs` from these values."""
@@ -54,19 +63,36 @@ class Backup:
         sum_error = min(plain_error, 3 * EPSILON * size) if self.careful else plain_error
         self._rise += self.discount * rise + 4 * EPSILON * (abs(self._rise) + abs(rise))
         settings = _Settings(
-            self.discount, self._rise, 2 * plain_error, min(sum_error, 3 * EPSILON * size),
-            sum_error < plain_error, self._fresh, size == 0,
-        )  # fmt: skip
-        results = (self._ceilings, self.backed_up, self.pairs)
+            discount=self.discount,
+            rise=self._rise,
+            skip_margin=2 * plain_error,
+            tie_margin=min(sum_error, 3 * EPSILON * size),
+            careful=sum_error < plain_error,
+            skipping=self._skipping,
+            all_zero=size == 0,
+            most_pairs=self._most_pairs,
+            block_states=max(_BLOCK_PAIRS // self._most_pairs, 1),
+        )
+        low, high, switches = self._in_shares(_back_up, values, settings, self._ceilings)
+        self._rise += 4 * plain_error
+        self._skipping = len(self._ceilings) > 0
+        rounding = sum_error + settings.tie_margin + EPSILON * (size + 2 * max(-low, high))
+        return Residual(low, high, rounding, switches)
+
+    def skim(self, values: Floats) -> Residual:
+        """Like a call, but trying only a few pairs of each state, which proves nothing."""
+        low, high, switches = self._in_shares(skim, self.discount, values)
+        return Residual(low, high, math.inf, switches)
+
+    def _in_shares(
+        self, kernel: Callable[..., tuple[float, float, int]], *inputs: object
+    ) -> tuple[float, float, int]:
         found = in_parallel(
-            lambda share: _back_up(self.rows, values, settings, *results, *share), self._shares
+            lambda share: kernel(self.rows, *inputs, self.backed_up, self.pairs, *share),
+            self._shares,
         )
         lows, highs, switches = zip(*found, strict=True)
-        low, high = min(lows), max(highs)
-        self._rise += 4 * plain_error
-        self._fresh = False
-        rounding = sum_error + settings.tie_margin + EPSILON * (size + 2 * max(-low, high))
-        return Residual(low, high, rounding, sum(switches))
+        return min(lows), max(highs), sum(switches)
 
 
 class _Settings(NamedTuple):
@@ -75,16 +101,10 @@ class _Settings(NamedTuple):
     skip_margin: float
     tie_margin: float
     careful: bool
-    fresh: bool  # There are no ceilings yet.
+    skipping: bool
     all_zero: bool  # A pair is worth just its reward.
-
-
-@vectorised
-def _longest_row(rows: Rows) -> int:
-    longest = 0
-    for pair in range(len(rows.reward)):
-        longest = max(longest, int(rows.first_outcome[pair + 1]) - int(rows.first_outcome[pair]))
-    return longest
+    most_pairs: int
+    block_states: int
 
 
 @lean
@@ -98,7 +118,7 @@ def _compare_and_keep(values: Floats, previous: Floats) -> tuple[float, float]:
     return rise, size
 
 
-@lean
+@compiled
 def _back_up(
     rows: Rows,
     values: Floats,
@@ -109,60 +129,104 @@ def _back_up(
     first: int,
     stop: int,
 ) -> tuple[float, float, int]:
+    """Back up a range of states, in blocks small enough for their lists to stay in cache."""
+    room = min(settings.block_states, stop - first) * settings.most_pairs + 1
+    listed = Shortlist(np.empty(room, np.uint32), np.empty(room))
+    cutoffs, ends = np.empty(settings.block_states), np.empty(settings.block_states, np.uint32)
     low, high, switches = math.inf, -math.inf, 0
-    for state in range(np.uint32(first), np.uint32(stop)):
-        incumbent = pairs[state]
-        incumbent_value = cutoff = -math.inf
-        if incumbent != NO_PAIR:
-            incumbent_value = _pair_value(rows, incumbent, values, settings)
-            slack = settings.skip_margin + 4 * EPSILON * (abs(incumbent_value) + abs(settings.rise))
-            cutoff = incumbent_value - settings.rise - slack
-
-        best, best_pair = -math.inf, NO_PAIR
-        for pair in range(rows.first_pair[state], rows.first_pair[state + 1]):
-            if pair == incumbent:
-                value = incumbent_value
-            elif settings.fresh or ceilings[pair] >= cutoff:
-                value = _pair_value(rows, pair, values, settings)
-            else:
-                continue
-            ceilings[pair] = value - settings.rise + 2 * EPSILON * abs(value)
-            if value > best + settings.tie_margin:
-                best, best_pair = value, np.uint32(pair)
-
-        if best_pair == NO_PAIR:
-            best = settings.discount * values[state]
-        backed_up[state], pairs[state] = best, best_pair
-        switches += int(best_pair != incumbent)
-        low, high = min(low, best - values[state]), max(high, best - values[state])
+    for begin in range(first, stop, settings.block_states):
+        block = slice(begin, min(begin + settings.block_states, stop))
+        first_pair = rows.first_pair[block.start : block.stop + 1]
+        if settings.skipping:
+            _find_cutoffs(rows, values, settings, pairs[block], listed, cutoffs)
+            count = _list_contenders(first_pair, ceilings, cutoffs, listed.pairs, ends)
+        else:
+            count = _list_all(first_pair, listed.pairs, ends)
+        _value(rows, values, settings, listed, count)
+        if len(ceilings):
+            for place in range(count):
+                value = listed.values[place]
+                ceilings[listed.pairs[place]] = value - settings.rise + 2 * EPSILON * abs(value)
+        found = _choose(listed, ends, settings, values[block], backed_up[block], pairs[block])
+        low, high, switches = min(low, found[0]), max(high, found[1]), switches + found[2]
     return low, high, switches
 
 
 @inlined
-def _pair_value(rows: Rows, pair: int, values: Floats, settings: _Settings) -> float:
+def _value(rows: Rows, values: Floats, settings: _Settings, listed: Shortlist, count: int) -> None:
     if settings.all_zero:
-        later = 0.0
+        for place in range(count):
+            listed.values[place] = rows.reward[listed.pairs[place]]
     elif settings.careful:
-        later = _careful_mean(rows, pair, values)
+        value_pairs_carefully(rows, settings.discount, values, listed, count)
     else:
-        later = expected_next(rows, pair, values)
-    return float(rows.reward[pair] + settings.discount * later)
+        value_pairs(rows, settings.discount, values, listed, count)
 
 
 @inlined
-def _careful_mean(rows: Rows, pair: int, values: Floats) -> float:
-    """Return the mean next value on the exactly normalised row, by compensated sums."""
-    total = total_lost = mass = mass_lost = 0.0
-    for outcome in range(rows.first_outcome[pair], rows.first_outcome[pair + 1]):
-        chance = rows.probability[outcome]
-        total, total_lost = _add(total, total_lost, chance * values[rows.next_state[outcome]])
-        mass, mass_lost = _add(mass, mass_lost, chance)
-    return (total + total_lost) / (mass + mass_lost)
+def _find_cutoffs(
+    rows: Rows,
+    values: Floats,
+    settings: _Settings,
+    incumbents: Indices,
+    listed: Shortlist,
+    cutoffs: Floats,
+) -> None:
+    """Find for each state the ceiling below which a pair cannot match the one last chosen."""
+    for place, pair in enumerate(incumbents):
+        listed.pairs[place] = 0 if pair == NO_PAIR else pair
+    _value(rows, values, settings, listed, len(incumbents))
+    for place in range(len(incumbents)):
+        to_beat = listed.values[place]
+        slack = settings.skip_margin + 4 * EPSILON * (abs(to_beat) + abs(settings.rise))
+        cutoffs[place] = to_beat - settings.rise - slack
 
 
 @inlined
-def _add(total: float, lost: float, term: float) -> tuple[float, float]:
-    """Add a term, and put the exact rounding error of doing so in `lost` (Knuth's two-sum)."""
-    rounded = total + term
-    taken = rounded - total
-    return rounded, lost + ((total - (rounded - taken)) + (term - taken))
+def _list_contenders(
+    first_pair: Indices, ceilings: Floats, cutoffs: Floats, listed: Indices, ends: Indices
+) -> int:
+    count = 0
+    for place in range(len(first_pair) - 1):
+        cutoff = cutoffs[place]
+        for pair in range(first_pair[place], first_pair[place + 1]):
+            listed[np.uint32(count)] = pair
+            count += ceilings[pair] >= cutoff  # with no branch to mispredict
+        ends[place] = count
+    return count
+
+
+@inlined
+def _list_all(first_pair: Indices, listed: Indices, ends: Indices) -> int:
+    first, count = first_pair[0], np.int64(first_pair[-1]) - first_pair[0]
+    for place in range(count):
+        listed[place] = first + place
+    for place in range(len(first_pair) - 1):
+        ends[place] = first_pair[place + 1] - first
+    return count
+
+
+@inlined
+def _choose(
+    listed: Shortlist,
+    ends: Indices,
+    settings: _Settings,
+    values: Floats,
+    backed_up: Floats,
+    pairs: Indices,
+) -> tuple[float, float, int]:
+    low, high, switches = math.inf, -math.inf, 0
+    begin = np.uint32(0)
+    for state in range(len(values)):
+        best, best_pair = -math.inf, NO_PAIR
+        for place in range(begin, ends[state]):
+            value, pair = listed.values[place], listed.pairs[place]
+            if value > best + settings.tie_margin:
+                best, best_pair = value, pair
+        begin = ends[state]
+        if best_pair == NO_PAIR:
+            best = settings.discount * values[state]
+        switches += int(best_pair != pairs[state])
+        backed_up[state], pairs[state] = best, best_pair
+        low, high = min(low, best - values[state]), max(high, best - values[state])
+    return low, high, switches

@@ -1,26 +1,69 @@
-"""Discounted models: iterate by any method, and prove the answer with one backup."""
+"""Discounted models: run a method until its estimate is proved, or rounding allows no better."""
 
-import numpy as np
+import math
 
-from bellmark.core.arrays import EPSILON
+from bellmark.core.errors import BellmarkError
 from bellmark.core.mdp import MDP
-from bellmark.core.rows import NO_PAIR
 from bellmark.exact.answer import Answer, Monitor
-from bellmark.exact.backup import Backup
-from bellmark.exact.linear import LinearSolver
+from bellmark.exact.estimate import Estimate
+from bellmark.exact.methods import METHODS, has_many_actions, policy_iteration
+
+_MOST_SKIMS = 40
+_PATIENCE = 20  # iterations without a better bound, once rounding could be the cause
 
 
 def solve_discounted(mdp: MDP, discount: float, method: str, monitor: Monitor) -> Answer:
-    backup = Backup(mdp.rows, discount)
-    linear = LinearSolver(mdp.rows, discount)
-    values = np.zeros(mdp.rows.state_count)
+    estimate = Estimate(mdp.rows, discount, mdp.reward_error)
+    if method == "auto" and has_many_actions(mdp.rows):
+        estimate.skims_left = _MOST_SKIMS
+    steps = METHODS[method](estimate, monitor.tolerance)
+    name = "value-iteration" if method == "auto" else method
+    best_bound, idle = math.inf, 0
+    while (bound := _prove(estimate, name, monitor)) > monitor.tolerance:
+        best_bound, idle = (bound, 0) if bound < best_bound else (best_bound, idle + 1)
+        if bound < math.inf and _is_held_up_by_rounding(estimate, idle):
+            return _polish(estimate, monitor)
+        name = next(steps)
+    return _answer(estimate)
+
+
+def _prove(estimate: Estimate, name: str, monitor: Monitor) -> float:
+    estimate.back_up()
+    if estimate.overflows():
+        raise BellmarkError(
+            f"With rewards this large and a discount of {estimate.discount}, values would overflow "
+            "float64. State the rewards in a larger unit."
+        )
+    bound = estimate.error_bound()
+    monitor.record(name, bound, estimate.values() if monitor.record_values else None)
+    return bound
+
+
+def _answer(estimate: Estimate) -> Answer:
+    return Answer(estimate.proved_values(), estimate.pairs(), estimate.error_bound())
+
+
+def _is_held_up_by_rounding(estimate: Estimate, idle: int) -> bool:
+    rounding = estimate.residual.rounding
+    if estimate.span <= rounding:
+        return True
+    # Each iteration's rounding fades only by the discount, so this much can build up.
+    return idle >= _PATIENCE and estimate.span <= 4 * rounding / (1 - estimate.discount)
+
+
+def _polish(estimate: Estimate, monitor: Monitor) -> Answer:
+    """Finish with exact evaluations and compensated sums, and return the best that was proved."""
+    best, idle = _answer(estimate), 0
+    estimate.backup.careful = True
+    steps = policy_iteration(estimate, monitor.tolerance)
     while True:
-        low, high, rounding, switches = backup(values)
-        estimate = backup.backed_up + discount / (1 - discount) * (low + high) / 2
-        bound = (discount * (high - low) + 2 * (rounding + mdp.reward_error)) / (1 - discount)
-        bound += 4 * EPSILON * float(np.abs(estimate).max())
-        estimate[backup.pairs == NO_PAIR] = 0.0
-        monitor.record("policy-iteration", bound, estimate)
-        if bound <= monitor.tolerance or not switches:
-            return Answer(estimate, backup.pairs, bound)
-        values += linear.solve(backup.pairs, backup.backed_up - values, 1e-12 * max(-low, high))
+        bound = _prove(estimate, "policy-iteration", monitor)
+        idle = 0 if bound < 0.9 * best.error_bound else idle + 1
+        if bound < best.error_bound:
+            best = _answer(estimate)
+        # A real improvement can pass through every state in turn before the bound shows it.
+        improving = estimate.residual.switches and estimate.span > 100 * estimate.residual.rounding
+        patience = _PATIENCE + estimate.rows.state_count if improving else 3
+        if bound <= monitor.tolerance or estimate.span == 0 or idle >= patience:
+            return best
+        next(steps)

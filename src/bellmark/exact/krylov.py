@@ -11,10 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from bellmark.core.arrays import Floats, Indices
-from bellmark.core.jit import inlined, lean, vectorised
+from bellmark.core.jit import compiled, inlined, lean, vectorised
 from bellmark.core.rows import NO_PAIR, Rows
 
 _LONGEST_SEARCH = 16  # A longer row is not searched for the way back: its entries matter little.
+# The share of dropped fill-in that is put on the diagonal. On queues this saves a third of the
+# iterations, where all of it costs more than none.
+_RELAXATION = 0.7
 
 
 class Triangle(NamedTuple):
@@ -26,22 +29,77 @@ class Triangle(NamedTuple):
 
 
 class Factor(NamedTuple):
+    order: Indices  # the state behind each row
     lower: Triangle
     upper: Triangle
     pivot: Floats
     excess: Floats  # D / P - 2
 
 
-def factorise(rows: Rows, pairs: Indices, discount: float) -> Factor:
-    """Factor I - discount * P for the policy that takes these pairs."""
-    states, size = len(pairs), _count_outcomes(rows, pairs)
+class _Vectors(NamedTuple):
+    """BiCGSTAB's state, for the preconditioned system."""
+
+    solution: Floats
+    residual: Floats
+    shadow: Floats
+    direction: Floats
+    moved: Floats
+    turned: Floats
+    scratch: Floats
+
+
+class Krylov:
+    """Solves x = rhs + discount * P x for one policy after another, reusing its memory."""
+
+    def __init__(self, rows: Rows, discount: float) -> None:
+        self._rows = rows
+        self._discount = discount
+        self._vectors = _Vectors(*np.empty((len(_Vectors._fields), rows.state_count)))
+        self._factor: Factor | None = None
+        self.scale = 0.0  # the largest entry of `rhs`
+        self.error = math.inf  # the largest residual, as a share of `scale`
+        self.iterations = 0
+
+    def start(self, pairs: Indices, order: Indices, rhs: Floats) -> None:
+        """Begin on a policy's system from zero, eliminating the states in this order."""
+        size = _count_outcomes(self._rows, pairs)
+        if self._factor is None or len(self._factor.lower.column) < size:
+            self._factor = _empty_factor(len(pairs), size + size // 4)
+        self._factor.order[:] = order
+        _factorise(self._rows, pairs, self._discount, self._factor)
+        # Scaled to 1, so that no square overflows or vanishes.
+        self.scale, self._overlap = _begin(self._factor, rhs, self._vectors)
+        self._norm_at_look = self._overlap
+        self.error, self.iterations = float(self.scale > 0), 0
+
+    def run(self, reduction: float, limit: int) -> bool:
+        """Iterate until `error` is down to `reduction`, or for `limit` iterations in all."""
+        assert self._factor is not None
+        while reduction < self.error < math.inf and self.iterations < limit:
+            self.iterations += 1
+            self._overlap, norm = _iterate(self._factor, self._vectors, self._overlap)
+            # The true residual costs a pass, so look only when the cheap norm predicts success.
+            promising = norm <= self._norm_at_look * (reduction / self.error) ** 2
+            if not math.isfinite(norm):
+                self.error = math.inf
+            elif promising or self.iterations == limit:
+                self.error = _true_error(self._factor, self._vectors.residual)
+                self._norm_at_look = norm
+        return self.error <= reduction
+
+    def solution(self) -> Floats:
+        assert self._factor is not None
+        solution = np.empty(self._rows.state_count)
+        _finish(self._factor, self._vectors, self.scale, solution)
+        return solution
+
+
+def _empty_factor(states: int, size: int) -> Factor:
     lower, upper = (
         Triangle(np.zeros(states + 1, np.uint32), np.empty(size, np.uint32), np.empty(size))
         for _ in range(2)
     )
-    factor = Factor(lower, upper, np.empty(states), np.empty(states))
-    _fill(rows, pairs, discount, factor)
-    return factor
+    return Factor(np.empty(states, np.uint32), lower, upper, np.empty(states), np.empty(states))
 
 
 @lean
@@ -53,44 +111,54 @@ def _count_outcomes(rows: Rows, pairs: Indices) -> int:
     return count
 
 
+@compiled
+def _factorise(rows: Rows, pairs: Indices, discount: float, factor: Factor) -> None:
+    position = np.empty(len(pairs), np.uint32)
+    for row, state in enumerate(factor.order):
+        position[state] = row
+    _fill(rows, pairs, position, discount, factor)
+
+
 @lean
-def _fill(rows: Rows, pairs: Indices, discount: float, factor: Factor) -> None:
+def _fill(rows: Rows, pairs: Indices, position: Indices, discount: float, factor: Factor) -> None:
     lower, upper = factor.lower, factor.upper
     below = above = 0
-    for state in range(len(pairs)):
-        pair = pairs[state]
+    for row in range(np.uint32(len(pairs))):
+        pair = pairs[factor.order[row]]
         leaving = returning = 0.0
         if pair != NO_PAIR:
             for outcome in range(rows.first_outcome[pair], rows.first_outcome[pair + 1]):
-                target, weight = rows.next_state[outcome], discount * rows.probability[outcome]
-                if target < state:
-                    lower.column[below], lower.weight[below] = target, weight
+                column = position[rows.next_state[outcome]]
+                weight = discount * rows.probability[outcome]
+                if column < row:
+                    lower.column[below], lower.weight[below] = column, weight
                     below += 1
                     leaving += weight
-                    returning += weight * _entry(upper, target, state)
-                elif target > state:
-                    upper.column[above], upper.weight[above] = target, weight
+                    returning += weight * _share_returning(upper, column, row)
+                elif column > row:
+                    upper.column[above], upper.weight[above] = column, weight
                     above += 1
                     leaving += weight
         diagonal = 1 - discount + leaving
         if diagonal == 0:
             diagonal = 1.0  # An undiscounted ending: its solution is its right-hand side.
         pivot = max(diagonal - returning, 1e-14 * diagonal)
-        lower.first[state + 1], upper.first[state + 1] = below, above
+        lower.first[row + 1], upper.first[row + 1] = below, above
         scale = 1 / pivot
-        for entry in range(lower.first[state], lower.first[state + 1]):
+        for entry in range(lower.first[row], lower.first[row + 1]):
             lower.weight[entry] *= scale
-        for entry in range(upper.first[state], upper.first[state + 1]):
+        for entry in range(upper.first[row], upper.first[row + 1]):
             upper.weight[entry] *= scale
-        factor.pivot[state], factor.excess[state] = pivot, diagonal * scale - 2
+        factor.pivot[row], factor.excess[row] = pivot, diagonal * scale - 2
 
 
 @inlined
-def _entry(triangle: Triangle, row: int, column: int) -> float:
+def _share_returning(upper: Triangle, row: int, origin: int) -> float:
+    """Return how much of what reaches a row is taken to go straight back to where it came from."""
     total = 0.0
-    if triangle.first[row + 1] - triangle.first[row] <= _LONGEST_SEARCH:
-        for entry in range(triangle.first[row], triangle.first[row + 1]):
-            total += triangle.weight[entry] if triangle.column[entry] == column else 0.0
+    if upper.first[row + 1] - upper.first[row] <= _LONGEST_SEARCH:
+        for entry in range(upper.first[row], upper.first[row + 1]):
+            total += upper.weight[entry] * (1.0 if upper.column[entry] == origin else _RELAXATION)
     return total
 
 
@@ -128,7 +196,7 @@ def _dot(left: Floats, right: Floats) -> float:
 
 
 @lean
-def _unprecondition(factor: Factor, residual: Floats) -> float:
+def _true_error(factor: Factor, residual: Floats) -> float:
     """Return the largest entry of the true residual behind a preconditioned one."""
     largest = 0.0
     for row in range(np.uint32(len(residual))):
@@ -138,53 +206,48 @@ def _unprecondition(factor: Factor, residual: Floats) -> float:
 
 
 @lean
-def bicgstab(
-    factor: Factor, rhs: Floats, target: float, limit: int, solution: Floats, work: Floats
-) -> tuple[float, int]:
-    """Solve until no residual exceeds `target`; return the largest, and the iterations taken.
+def _begin(factor: Factor, rhs: Floats, vectors: _Vectors) -> tuple[float, float]:
+    """Set the vectors for a start from zero; return the scale of `rhs` and the first overlap."""
+    scale, residual = 0.0, vectors.residual
+    for entry in rhs:
+        scale = max(scale, abs(entry))
+    for row in range(np.uint32(len(rhs))):
+        scaled = rhs[factor.order[row]] / (scale * factor.pivot[row])
+        residual[row] = _row_product(factor.lower, row, scaled, residual)
+        vectors.shadow[row] = vectors.direction[row] = residual[row]
+        vectors.solution[row] = 0.0
+    return scale, _dot(residual, residual)
 
-    `work` is scratch of shape [7, states]. After a breakdown the residual is not finite.
-    """
-    residual, shadow, direction, moved, turned, half, total = (
-        work[0], work[1], work[2], work[3], work[4], work[5], work[6],
-    )  # fmt: skip
-    states = len(rhs)
-    largest = 0.0
-    for row in range(np.uint32(states)):
-        residual[row] = _row_product(factor.lower, row, rhs[row] / factor.pivot[row], residual)
-        shadow[row] = direction[row] = residual[row]
-        total[row] = 0.0
-        largest = max(largest, abs(rhs[row]))
-    overlap = norm = _dot(residual, residual)
-    # The true residual is costly, so it is looked at only when the cheap norm predicts success.
-    next_look = norm * (target / largest) ** 2
-    iterations = 0
-    while largest > target and iterations < limit:
-        iterations += 1
-        _apply(factor, direction, moved, half)
-        step = overlap / _dot(shadow, moved)
+
+@lean
+def _iterate(factor: Factor, vectors: _Vectors, overlap: float) -> tuple[float, float]:
+    """Take one step; return the residual's products with the shadow and with itself."""
+    solution, residual, shadow, direction, moved, turned, scratch = vectors
+    states = len(solution)
+    _apply(factor, direction, moved, scratch)
+    step = overlap / _dot(shadow, moved)
+    for row in range(states):
+        residual[row] -= step * moved[row]
+    _apply(factor, residual, turned, scratch)
+    length = _dot(turned, turned)
+    damping = _dot(turned, residual) / length if length > 0 else 0.0
+    for row in range(states):
+        solution[row] += step * direction[row] + damping * residual[row]
+        residual[row] -= damping * turned[row]
+
+    norm, new_overlap = _dot(residual, residual), _dot(shadow, residual)
+    if abs(new_overlap) <= 1e-14 * norm or damping == 0:  # About to break down: start afresh.
         for row in range(states):
-            residual[row] -= step * moved[row]
-        _apply(factor, residual, turned, half)
-        length = _dot(turned, turned)
-        damping = _dot(turned, residual) / length if length > 0 else 0.0
-        for row in range(states):
-            total[row] += step * direction[row] + damping * residual[row]
-            residual[row] -= damping * turned[row]
-        norm = _dot(residual, residual)
-        if not math.isfinite(norm):
-            return math.inf, iterations
-        if norm <= next_look or iterations == limit:
-            largest = _unprecondition(factor, residual)
-            next_look = norm * (target / largest) ** 2
-        previous, overlap = overlap, _dot(shadow, residual)
-        if abs(overlap) <= 1e-14 * norm or damping == 0:  # About to break down: start afresh.
-            overlap = norm
-            for row in range(states):
-                shadow[row] = direction[row] = residual[row]
-        else:
-            carry = overlap / previous * step / damping
-            for row in range(states):
-                direction[row] = residual[row] + carry * (direction[row] - damping * moved[row])
-    _solve_upper(factor, total, solution)
-    return largest, iterations
+            shadow[row] = direction[row] = residual[row]
+        return norm, norm
+    carry = new_overlap / overlap * step / damping
+    for row in range(states):
+        direction[row] = residual[row] + carry * (direction[row] - damping * moved[row])
+    return new_overlap, norm
+
+
+@lean
+def _finish(factor: Factor, vectors: _Vectors, scale: float, solution: Floats) -> None:
+    _solve_upper(factor, vectors.solution, vectors.scratch)
+    for row, state in enumerate(factor.order):
+        solution[state] = scale * vectors.scratch[row]

@@ -1,5 +1,7 @@
 """The linear system of one policy: x = rhs + discount * P x."""
 
+import math
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -7,16 +9,21 @@ import numpy as np
 from bellmark.core.arrays import Floats, Indices
 from bellmark.core.jit import is_interpreting, lean
 from bellmark.core.rows import NO_PAIR, Rows
-from bellmark.exact.krylov import bicgstab, factorise
+from bellmark.exact.krylov import Krylov
+from bellmark.exact.ordering import flow_order
 
 if TYPE_CHECKING:
     from scipy import sparse
 
-_KRYLOV_ROUND = 100
+_TRIAL_ITERATIONS = 8
+_GREATEST_REDUCTION = 1e-14
 
 
 class LinearSolver:
     """Solves for one policy after another of the same model, and remembers what worked.
+
+    It tries BiCGSTAB with the states as numbered, then in the order in which the policy visits
+    them, and only if both fail a sparse LU, whose fill-in can be ruinous.
 
     A terminal state counts as a loop. Without a discount that would be singular, so there its
     solution is its right-hand side, and the policy must end from every state.
@@ -25,25 +32,48 @@ class LinearSolver:
     def __init__(self, rows: Rows, discount: float) -> None:
         self.rows = rows
         self.discount = discount
+        self.iterations = 0  # of the last solve
+        self._follows_flow: bool | None = None  # None until the numbering has proved slow
         self._direct = False
-        self._work = np.empty((7, rows.state_count))
-        self.iterations = 0
+
+    @cached_property
+    def _krylov(self) -> Krylov:
+        return Krylov(self.rows, self.discount)
 
     def solve(self, pairs: Indices, rhs: Floats, target: float) -> Floats:
-        """Return x with no residual above `target`, or as near as rounding allows."""
-        if is_dense_size(self.rows):
-            matrix = np.zeros((len(pairs), len(pairs)))
-            _fill_dense(self.rows, pairs, self.discount, matrix)
-            return np.linalg.solve(matrix, rhs).astype(np.float64, copy=False)
-        if not self._direct:
-            solution = np.empty(len(pairs))
-            factor = factorise(self.rows, pairs, self.discount)
-            left, used = bicgstab(factor, rhs, target, 5 * _KRYLOV_ROUND, solution, self._work)
-            self.iterations += used
-            if left <= target:
-                return solution
+        """Return x with residuals aimed at `target`, or zeros if the system is singular."""
+        try:
+            if is_dense_size(self.rows):
+                return self._solve_densely(pairs, rhs)
+            if not self._direct and self._iterate(pairs, rhs, target):
+                return self._krylov.solution()
             self._direct = True
-        return self._solve_directly(pairs, rhs)
+            return self._solve_directly(pairs, rhs)
+        except (np.linalg.LinAlgError, RuntimeError):
+            return np.zeros(len(pairs))
+
+    def _iterate(self, pairs: Indices, rhs: Floats, target: float) -> bool:
+        """Run BiCGSTAB, and say whether it came near enough for a caller to refine the rest."""
+        numbered = np.arange(len(pairs), dtype=np.uint32)
+        order = flow_order(self.rows, pairs) if self._follows_flow else numbered
+        self._krylov.start(pairs, order, rhs)
+        reduction = min(max(target / (self._krylov.scale or 1.0), _GREATEST_REDUCTION), 0.5)
+        if self._follows_flow is None and not self._krylov.run(reduction, _TRIAL_ITERATIONS):
+            rival = Krylov(self.rows, self.discount)
+            rival.start(pairs, flow_order(self.rows, pairs), rhs)
+            rival.run(reduction, _TRIAL_ITERATIONS)
+            self._follows_flow = rival.error <= max(reduction, self._krylov.error / 100)
+            if self._follows_flow:
+                self._krylov = rival
+        # Diffusion over a plane takes iterations in proportion to its side.
+        done = self._krylov.run(reduction, 200 + 4 * math.isqrt(len(pairs)))
+        self.iterations = self._krylov.iterations
+        return done or self._krylov.error < 0.01
+
+    def _solve_densely(self, pairs: Indices, rhs: Floats) -> Floats:
+        matrix = np.zeros((len(pairs), len(pairs)))
+        _fill_dense(self.rows, pairs, self.discount, matrix)
+        return np.linalg.solve(matrix, rhs).astype(np.float64, copy=False)
 
     def _solve_directly(self, pairs: Indices, rhs: Floats) -> Floats:
         from scipy import sparse

@@ -1,0 +1,77 @@
+"""`solve` on its defaults beside the fastest method of QuantEcon and mdpsolver.
+
+    python -m benchmarks.discounted [suite | shuffled | varied | scale | MODEL ...]
+
+A time is the solve call alone, after a warm-up, best of three, at tolerance 1e-6.
+Needs `quantecon` and `mdpsolver`, whose newest versions need Python 3.12.
+"""
+
+import resource
+import sys
+from statistics import geometric_mean
+
+import numpy as np
+from scipy import sparse
+
+import bellmark as bm
+from benchmarks.models import SUITE, VARIED, Pairs, garnet
+from benchmarks.peers import DISCOUNTED, TOLERANCE, fastest_peer
+from benchmarks.timing import best_seconds, print_table
+
+GROUPS = {
+    "suite": SUITE,
+    "shuffled": {name: lambda make=make: make().shuffled() for name, make in SUITE.items()},
+    "varied": VARIED,
+}
+
+
+def race(models):
+    ratios = []
+    for name, make in models.items():
+        model = make()
+        peer = fastest_peer(model, DISCOUNTED)
+        mdp = model.build()
+        solution = bm.solve(mdp)
+        assert solution.error_bound <= TOLERANCE
+        # A loose check, since the peers' stopping rules prove less than they ask for.
+        assert peer.values is None or np.allclose(solution.values, peer.values, atol=1e-3), name
+        seconds = best_seconds(lambda mdp=mdp: bm.solve(mdp))
+        ratios.append(peer.seconds / seconds)
+        yield name, f"{len(mdp.states):,}", peer.method, peer.seconds, seconds, ratios[-1]
+    yield "geometric mean", "", "", "", "", geometric_mean(ratios)
+
+
+def large_garnet(states: int) -> Pairs:
+    """Return a random model with 100 transitions a state, made without temporary copies."""
+    rng = np.random.default_rng(0)
+    chances = rng.standard_exponential((10 * states, 10))
+    chances /= chances.sum(axis=1, keepdims=True)
+    targets = rng.integers(states, size=chances.size, dtype=np.int32)
+    edges = np.arange(0, chances.size + 1, 10, dtype=np.int32)
+    transition = sparse.csr_matrix((chances.ravel(), targets, edges), (10 * states, states))
+    state, action = np.divmod(np.arange(10 * states), 10)
+    return Pairs(state, action, transition, rng.random(10 * states), 0.99)
+
+
+def scale():
+    bm.solve(garnet(200, 5, 5, 0.95).build())
+    before = None
+    for states in (10_000, 100_000, 1_000_000):
+        model = large_garnet(states)
+        mdp = model.build()
+        seconds = best_seconds(lambda mdp=mdp: bm.solve(mdp))
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+        yield f"{states:,}", seconds, seconds / before if before else "", peak
+        before = seconds
+        del model, mdp
+
+
+if __name__ == "__main__":
+    # The peak memory is the process's, so `scale` goes first.
+    for name in sys.argv[1:] or ["scale", *GROUPS]:
+        print(f"{name}\n")
+        if name == "scale":
+            print_table(["States", "Solve, s", "Growth", "Peak memory, GB"], scale())
+        else:
+            header = ["Model", "States", "Fastest peer", "Peer, s", "bellmark, s", "Ratio"]
+            print_table(header, race(GROUPS.get(name) or {name: (SUITE | VARIED)[name]}))

@@ -1,0 +1,31 @@
+"""A discounted model as a linear program."""
+
+import numpy as np
+
+from bellmark.core.arrays import Floats
+from bellmark.core.errors import BellmarkError
+from bellmark.core.rows import Rows
+from bellmark.exact.graph import Graph
+from bellmark.exact.linear import pair_matrix
+
+
+def optimal_values(rows: Rows, discount: float) -> Floats:
+    """Return the least values that no pair improves on, as HiGHS finds them."""
+    from scipy import sparse
+    from scipy.optimize import linprog
+
+    graph = Graph(rows)
+    owners = sparse.eye_array(rows.state_count, format="csr")[graph.owner]
+    scale = np.abs(rows.reward).max()  # HiGHS's tolerances are absolute.
+    result = linprog(
+        np.ones(rows.state_count),
+        A_ub=discount * pair_matrix(rows) - owners,
+        b_ub=-rows.reward / scale,
+        bounds=np.where(graph.terminal[:, None], 0.0, [-np.inf, np.inf]),
+    )
+    if not result.success:
+        raise BellmarkError(
+            f"HiGHS could not solve the linear program: {result.message} Use the method 'auto'."
+        )
+    values: Floats = scale * result.x
+    return values
