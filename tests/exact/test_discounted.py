@@ -86,7 +86,7 @@ def test_a_single_state_with_costs(method):
 @every_method
 @pytest.mark.parametrize("copies", [2, 50])
 def test_of_identical_actions_the_first_is_chosen(method, copies):
-    state, action, transition, reward, discount = models.garnet(60, 2, 3, 0.95)
+    state, _, transition, reward, discount = models.garnet(60, 2, 3, 0.95)
     rows = np.arange(len(state)).reshape(60, 1, 2).repeat(copies, axis=1).ravel()
     labels = np.tile(np.arange(2 * copies), 60)
     mdp = bm.from_pairs(state[rows], labels, transition[rows], reward[rows], discount=discount)
