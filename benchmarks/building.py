@@ -54,7 +54,7 @@ def poisson(mean: float, count: int) -> tuple[float, ...]:
     return (*head, 1 - sum(head))
 
 
-DEMAND = poisson(3.0, 6)
+DEMAND = poisson(2.5, 5)
 
 
 def perishable(stock, order):

@@ -144,7 +144,14 @@ def _rows(values: Any, name: str) -> Any:
             f"`{name}` holds {matrix.dtype} in shape {matrix.shape}. "
             "Give a real matrix with a column for each next state."
         )
-    return matrix.tocsr() if sparse.issparse(matrix) else sparse.csr_array(matrix)
+    if sparse.issparse(matrix):
+        return matrix.tocsr()
+    # SciPy's own conversion takes several times the memory and the time.
+    index = np.int32 if matrix.size < 2**31 else np.int64
+    present = matrix != 0
+    first = np.append(0, np.count_nonzero(present, axis=1).cumsum()).astype(index)
+    columns = np.broadcast_to(np.arange(matrix.shape[1], dtype=index), matrix.shape)
+    return sparse.csr_array((matrix[present], columns[present], first), matrix.shape)
 
 
 def _is_sparse_list(values: Any) -> bool:
@@ -249,7 +256,7 @@ def _distinct_actions(column: NDArray[Any]) -> tuple[Labels, Positions]:
     if len(column) and column.min() == 0 and (count := int(column.max()) + 1) <= len(column):
         used = np.zeros(count, bool)
         used[column] = True
-        if used.all():
+        if np.count_nonzero(used) == count:
             return Labels("action", range(count)), column
     distinct, inverse = np.unique(column, return_inverse=True)
     return Labels("action", distinct.tolist()), inverse

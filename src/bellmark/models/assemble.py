@@ -17,14 +17,13 @@ from bellmark.models.options import (
     Options,
     check_options,
     start_distribution,
-    terminal_mask,
     with_final_reward,
 )
+from bellmark.models.selection import Selection
 from bellmark.models.tidying import (
     NO_FAULT,
     drop_impossible,
     first_repeat,
-    gather_rows,
     mean_rewards,
     normalise,
     number_pairs,
@@ -40,78 +39,75 @@ def assemble(draft: Draft, options: Options, notes: Mapping[str, Any] | None = N
         raise ModelError("The model has no states.")
     if len(draft.next_state) > MAX_OUTCOMES:
         raise ModelError(f"A model may have at most {MAX_OUTCOMES:,} transitions.")
-    first_pair, order = _order_pairs(draft, options.get("terminal"))
-
-    def in_draft(pair: int) -> int:
-        return pair if order is None else int(order[pair])
-
-    def per_pair(array: NDArray[Any], dtype: type) -> NDArray[Any]:
-        if order is not None:
-            return np.asarray(array[order], dtype)
-        return _owned(array, dtype, draft.borrowed)
-
-    def per_outcome(array: NDArray[Any], dtype: type) -> NDArray[Any]:
-        if order is None:
-            return _owned(array, dtype, draft.borrowed)
-        gathered: NDArray[Any] = np.empty(first_outcome[-1], dtype)
-        gather_rows(order, draft_first, np.ascontiguousarray(array), gathered)
-        return gathered
-
-    action = per_pair(draft.action, np.uint32)
-    repeat = first_repeat(first_pair, action, np.zeros(len(draft.actions), np.uint32))
-    if repeat != NO_FAULT:
-        raise draft.refuse_repeat(in_draft(repeat))
-
-    first_outcome = draft_first = _owned(draft.first_outcome, np.uint32, draft.borrowed)
-    if order is not None:
-        first_outcome = np.zeros(len(order) + 1, np.uint32)
-        np.cumsum(np.diff(draft_first)[order], out=first_outcome[1:])
-    next_state = per_outcome(draft.next_state, np.uint32)
-    probability = per_outcome(draft.probability, np.float64)
-    if isinstance(draft.allowance, np.ndarray):
-        allowance = per_pair(draft.allowance, np.float64)
-    else:
-        allowance = np.array([draft.allowance])
-    fault, has_zeros = normalise(
-        first_outcome, next_state, probability, allowance, len(draft.states)
-    )
-    if fault != NO_FAULT:
-        raise draft.refuse_row(in_draft(fault))
-
-    outcome_reward, reward_error = None, 0.0
-    if draft.reward is not None:
-        reward = per_pair(draft.reward, np.float64)
-    else:
-        assert draft.outcome_reward is not None
-        outcome_reward = per_outcome(draft.outcome_reward, np.float64)
-        reward = np.empty(len(action))
-        reward_error, varies = mean_rewards(first_outcome, probability, outcome_reward, reward)
-        outcome_reward = outcome_reward if varies else None
-    finite = np.isfinite(reward)
-    if not finite.all():
-        raise draft.refuse_row(in_draft(int(finite.argmin())))
-
+    kept = Selection(draft, options.get("terminal"))
+    action = _checked_actions(draft, kept)
+    next_state, probability, has_zeros = _checked_outcomes(draft, kept)
+    reward, outcome_reward, reward_error = _checked_rewards(draft, kept, probability)
     if has_zeros:
         spare = np.empty(0) if outcome_reward is None else outcome_reward
-        drop_impossible(first_outcome, next_state, probability, spare)
-    kept = slice(first_outcome[-1])
+        drop_impossible(kept.first_outcome, next_state, probability, spare)
     if minimize:
         for rewards in (reward, outcome_reward):
             if rewards is not None:
                 np.subtract(0.0, rewards, out=rewards)  # Plain negation would make -0.0.
+    used = slice(kept.first_outcome[-1])
+    next_state, probability = frozen(next_state)[used], frozen(probability)[used]
     mdp = MDP(
         states=draft.states,
         actions=draft.actions,
-        rows=Rows.of(first_pair, first_outcome, next_state[kept], probability[kept], reward),
+        rows=Rows.of(kept.first_pair, kept.first_outcome, next_state, probability, reward),
         pair_action=frozen(action),
-        outcome_reward=None if outcome_reward is None else frozen(outcome_reward[kept]),
-        reward_error=float(reward_error),
+        outcome_reward=None if outcome_reward is None else frozen(outcome_reward)[used],
+        reward_error=reward_error,
         start=start_distribution(draft.states, options.get("start")),
         minimize=minimize,
         objective=objective,
         notes=notes or {},
     )
     return with_final_reward(mdp, options.get("final_reward"), objective)
+
+
+def _checked_actions(draft: Draft, kept: Selection) -> Indices:
+    action = kept.per_pair(draft.action, np.uint32)
+    repeat = first_repeat(kept.first_pair, action, np.zeros(len(draft.actions), np.uint32))
+    if repeat != NO_FAULT:
+        raise draft.refuse_repeat(kept.in_draft(repeat))
+    return action
+
+
+def _checked_outcomes(draft: Draft, kept: Selection) -> tuple[Indices, Floats, bool]:
+    """Return the next states and their normalised probabilities, and whether any of those is 0."""
+    next_state = kept.per_outcome(draft.next_state, np.uint32)
+    probability = kept.per_outcome(draft.probability, np.float64)
+    if isinstance(draft.allowance, np.ndarray):
+        allowance = kept.per_pair(draft.allowance, np.float64)
+    else:
+        allowance = np.array([draft.allowance])
+    fault, has_zeros = normalise(
+        kept.first_outcome, next_state, probability, allowance, len(draft.states)
+    )
+    if fault != NO_FAULT:
+        raise draft.refuse_row(kept.in_draft(fault))
+    return next_state, probability, has_zeros
+
+
+def _checked_rewards(
+    draft: Draft, kept: Selection, probability: Floats
+) -> tuple[Floats, Floats | None, float]:
+    """Return the rewards by pair, those by outcome if they differ, and the former's error."""
+    outcome_reward, error = None, 0.0
+    if draft.reward is not None:
+        reward = kept.per_pair(draft.reward, np.float64)
+    else:
+        assert draft.outcome_reward is not None
+        listed = kept.per_outcome(draft.outcome_reward, np.float64)
+        reward = np.empty(len(kept.first_outcome) - 1)
+        error, varies = mean_rewards(kept.first_outcome, probability, listed, reward)
+        outcome_reward = listed if varies else None
+    finite = np.isfinite(reward)
+    if np.count_nonzero(finite) < len(finite):
+        raise draft.refuse_row(kept.in_draft(int(finite.argmin())))
+    return reward, outcome_reward, float(error)
 
 
 def assemble_outcomes(
@@ -172,27 +168,3 @@ def _group_outcomes(
     if by_state is None or by_pair is None:
         return by_pair if by_state is None else by_state, first_outcome
     return by_state[by_pair], first_outcome
-
-
-def _order_pairs(draft: Draft, terminal: Any) -> tuple[Indices, Indices | None]:
-    """Return each state's first pair, and the draft's pairs to keep: None for all, as listed."""
-    state = np.require(draft.state, np.uint32, "CW")
-    ends = terminal_mask(draft.states, terminal)
-    offered = draft.offered
-    if terminal is not None or draft.ends is not None:
-        ends = ends if draft.ends is None else ends | draft.ends
-        offered = ~ends[state] if offered is None else offered & ~ends[state]
-    if offered is None or offered.all():
-        first_pair, order = sort_keys(state, len(ends))
-    else:
-        kept = np.flatnonzero(offered).astype(np.uint32)
-        first_pair, order = sort_keys(state[kept], len(ends))
-        order = kept if order is None else kept[order]
-    dead = (first_pair[1:] == first_pair[:-1]) != ends
-    if dead.any():
-        raise draft.refuse_dead_ends(dead)
-    return first_pair, order
-
-
-def _owned(array: NDArray[Any], dtype: type, borrowed: bool) -> NDArray[Any]:
-    return np.array(array, dtype, order="C", copy=borrowed or not array.flags.writeable or None)

@@ -13,14 +13,18 @@ NO_FAULT = -1
 
 
 @compiled
-def count_keys(keys: Indices, first: Indices) -> bool:
+def _count_keys(keys: Indices, first: Indices) -> bool:
     """Fill `first` with where each key would begin once sorted. Return whether they are sorted."""
     is_sorted = True
-    previous = 0
+    previous = run = 0
     for key in keys:
-        first[key + 1] += 1
-        is_sorted &= key >= previous
-        previous = key
+        if key != previous:
+            first[previous + 1] += run
+            is_sorted &= key > previous
+            previous, run = int(key), 0
+        run += 1
+    if run:
+        first[previous + 1] += run
     for key in range(1, len(first)):
         first[key] += first[key - 1]
     return is_sorted
@@ -36,7 +40,7 @@ def _place(keys: Indices, free: Indices, order: Indices) -> None:
 def sort_keys(keys: Indices, key_count: int) -> tuple[Indices, Indices | None]:
     """Return where each key begins once sorted, and the stable order: None if already sorted."""
     first = np.zeros(key_count + 1, np.uint32)
-    if count_keys(keys, first):
+    if _count_keys(keys, first):
         return first, None
     order = np.empty(len(keys), np.uint32)
     _place(keys, first.copy(), order)
