@@ -53,6 +53,18 @@ def test_histories_are_put_in_order_and_never_joined(tmp_path):
     assert outcomes(mdp, "worn", "fix") == ({"new": 1}, 5, 1)
 
 
+def test_no_step_is_counted_across_missing_months():
+    months = [f"2024-{month:02}-01" for month in range(1, 13)] + ["2025-02-01"]
+    rows = [(1, month, "ab"[at % 2], "run", 0) for at, month in enumerate(months)]
+    mdp = bm.from_logs(log(HISTORY, *rows), unit="bus", time="month")
+    assert (mdp.notes["counts"].tolist(), mdp.notes["gaps"]) == ([6, 5], 1)
+
+
+def test_a_log_of_events_has_no_gaps():
+    rows = [(1, time, "a", "run", 0) for time in (1, 2, 10, 13, 100)]
+    assert bm.from_logs(log(HISTORY, *rows), time="month").notes["counts"].tolist() == [4]
+
+
 def test_endings_in_histories():
     rows = [
         (1, 1, "a", "sell", 3, True),

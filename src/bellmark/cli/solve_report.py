@@ -112,6 +112,13 @@ def _print_support(resampling: "Resampling") -> None:
     )
     if len(acting) > _FIRST_ROWS:
         print_line(f"... and {len(acting) - _FIRST_ROWS:,} more.")
+    used, logged = int(mdp.notes["counts"].sum()), mdp.notes["logged"]
+    if used < logged:
+        print_line(f"Steps left out as too rare or unfinished: {logged - used:,}.")
+    if mdp.notes["gaps"]:
+        print_line(
+            f"Gaps in the histories, across which no step is counted: {mdp.notes['gaps']:,}."
+        )
     low, high = (number(end, 5) for end in resampling.interval)
     where = "over the logged states" if mdp.start is None else "from the start"
     print_line()

@@ -13,6 +13,7 @@ from bellmark.models.reading.table import Source, Table, read_table
 from bellmark.models.tables import ALIASES, PAYOFFS, payoff_column
 
 NOWHERE = -1  # The next state of a transition that is done and names none.
+_REGULAR_SHARE = 0.9
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,6 +25,7 @@ class Transitions:
     actions: Labels
     terminal: Bools  # [states]: as declared
     minimize: bool
+    gaps: int  # How often a history skips rows.
     row: Integers  # Where in the table each step is.
     state: Integers
     action: Integers
@@ -61,10 +63,11 @@ def read_transitions(
     terminal = terminal_mask(states, options.get("terminal"))
     done = table.flags("done") if "done" in table else np.zeros(len(table), bool)
     if listed:
-        next_state, is_step = listed[0], ~terminal[state]
+        next_state, is_step, gaps = listed[0], ~terminal[state], 0
         table.refuse_empty("next_state", is_step & ~done & (next_state < 0))
     else:
-        next_state, done, is_step = _follow_histories(table, state, action < 0, done)
+        order, is_followed, gaps = _history_order(table)
+        next_state, done, is_step = _follow_histories(order, is_followed, state, action < 0, done)
         is_step &= ~terminal[state]
     table.refuse_empty("action", is_step & (action < 0))
     reward = table.numbers(payoff, finite=False)
@@ -81,6 +84,7 @@ def read_transitions(
         actions=actions,
         terminal=terminal,
         minimize=minimize,
+        gaps=gaps,
         row=row,
         state=state[row],
         action=action[row],
@@ -100,11 +104,10 @@ def _labelled(table: Table, kind: str, names: list[str]) -> tuple[Labels, list[I
 
 
 def _follow_histories(
-    table: Table, state: Integers, is_idle: Bools, done: Bools
+    order: Integers, is_followed: Bools, state: Integers, is_idle: Bools, done: Bools
 ) -> tuple[Integers, Bools, Bools]:
     """Return each row's next state, whether that ends the episode, and whether it is a step."""
-    order, same_unit = _history_order(table)
-    goes_on = same_unit & ~done[order[:-1]]
+    goes_on = is_followed & ~done[order[:-1]]
     row, following = order[:-1][goes_on], order[1:][goes_on]
     next_state = np.full(len(state), NOWHERE)
     next_state[row] = state[following]
@@ -115,13 +118,14 @@ def _follow_histories(
     return next_state, done, ~is_ending & (done | (next_state != NOWHERE))
 
 
-def _history_order(table: Table) -> tuple[Integers, Bools]:
-    """Return the rows by unit and time, and whether each is of the same unit as the next."""
+def _history_order(table: Table) -> tuple[Integers, Bools, int]:
+    """Return the rows by unit and time, whether the next follows on from each, and the gaps."""
     unit = table.labels("unit")[1][0] if "unit" in table else np.zeros(len(table), np.uint32)
-    time = table.times("time") if "time" in table else np.arange(len(table))
+    time = table.times("time") if "time" in table else np.arange(len(table), dtype=float)
     order = np.lexsort((time, unit))
     same_unit: Bools = np.diff(unit[order]) == 0
-    repeats = np.flatnonzero(same_unit & (np.diff(time[order]) == 0))
+    waits = np.diff(time[order])
+    repeats = np.flatnonzero(same_unit & (waits == 0))
     if len(repeats):
         first, second = order[repeats[0] : repeats[0] + 2].tolist()
         whose = f" for {table.cell('unit', second)!r}" if "unit" in table else ""
@@ -132,4 +136,14 @@ def _history_order(table: Table) -> tuple[Integers, Bools]:
             f"{table.where(second)}: the time {table.cell('time', second)} occurs twice{whose}, "
             f"here and at {table.where(first)}, so their order is unknown. {remedy}."
         )
-    return order, same_unit
+    is_gap = same_unit & (waits >= _shortest_gap(waits[same_unit]))
+    return order, same_unit & ~is_gap, int(is_gap.sum())
+
+
+def _shortest_gap(waits: Floats) -> float:
+    """Return the wait that means rows are missing. Only a log kept at regular times has one."""
+    if not len(waits):
+        return np.inf
+    usual = float(np.median(waits))
+    is_usual = np.abs(waits - usual) <= usual / 4  # Months differ in length.
+    return 1.5 * usual if is_usual.mean() >= _REGULAR_SHARE else np.inf

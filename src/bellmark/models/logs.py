@@ -72,7 +72,7 @@ def from_logs(
         )
     counts = outcomes.unique(["state", "action"], keep="first", maintain_order=True)["seen"]
     notes = {"counts": frozen(counts.to_numpy().astype(np.int64)), "logged": len(log.row)}
-    return replace(mdp, notes=notes)
+    return replace(mdp, notes=notes | {"gaps": log.gaps})
 
 
 def _usable_outcomes(log: Transitions, min_count: int, drop_unfinished: bool) -> pl.DataFrame:

@@ -1,7 +1,9 @@
 """A model from a table with one row per outcome."""
 
-from collections.abc import Mapping, Sequence
-from typing import Unpack
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from operator import call
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -10,6 +12,7 @@ from bellmark.core.errors import ModelError
 from bellmark.core.labels import Labels
 from bellmark.core.mdp import MDP
 from bellmark.core.one_off import interpreted_if
+from bellmark.core.threads import in_parallel
 from bellmark.models.assemble import assemble_outcomes
 from bellmark.models.options import Options, check_options
 from bellmark.models.reading.table import Source, Table, read_table
@@ -39,17 +42,24 @@ def from_table(
         columns=columns,
     )
     payoff, options["minimize"] = payoff_column(table, options.get("minimize"))
-    states, (state, next_state) = table.labels("state", "next_state")
-    actions, (action,) = table.labels("action")
-    with interpreted_if(len(table) <= FEW_ROWS):
+    is_small = len(table) <= FEW_ROWS
+    jobs: list[Callable[[], Any]] = [
+        partial(table.labels, "state", "next_state"),
+        partial(table.labels, "action"),
+        partial(table.numbers, "probability", finite=False),
+        partial(table.numbers, payoff),
+    ]
+    read = list(map(call, jobs)) if is_small else in_parallel(call, jobs)
+    (states, (state, next_state)), (actions, (action,)), probability, reward = read
+    with interpreted_if(is_small):
         return assemble_outcomes(
             Labels("state", states),
             Labels("action", actions),
             state,
             action,
             next_state,
-            table.numbers("probability", finite=False),
-            table.numbers(payoff),
+            probability,
+            reward,
             options,
             rounding=rounding_allowance,
             locate=table.where,

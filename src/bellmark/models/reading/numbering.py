@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from bellmark.core.arrays import Indices
+from bellmark.core.arrays import Indices, frozen
 from bellmark.core.jit import compiled
 
 Keys = NDArray[np.uint64]
@@ -19,13 +19,14 @@ def number_keys(columns: Sequence[Keys]) -> tuple[list[Indices], list[Indices]]:
     slots = np.zeros(1 << 16, np.uint32)
     numbers, first_rows, count = [], [], 0
     for column in columns:
-        keys = np.require(column, np.uint64, ["C", "W"])
+        keys = frozen(column)
         numbers.append(np.empty(len(keys), np.uint32))
         earlier, row = count, 0
         while row < len(keys):
             if 2 * count >= len(slots):
                 slots = np.zeros(8 * len(slots), np.uint32)
-                _number(known[:count], 0, 0, slots, known, *np.empty((2, count), np.uint32))
+                unused = np.empty(count, np.uint32)
+                _number(frozen(known[:count]), 0, 0, slots, known, unused, unused)
             row, count = _number(keys, row, count, slots, known, first_row, numbers[-1])
         first_rows.append(first_row[earlier:count])
     return numbers, first_rows

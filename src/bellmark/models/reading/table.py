@@ -3,6 +3,7 @@
 import os
 import unicodedata
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -176,13 +177,14 @@ class Table:
         return self._grid.columns[self._positions[name]]
 
     def _tidy(self, cells: list[Any]) -> list[Any]:
+        with suppress(TypeError):  # One look at them all usually shows that there is nothing to do.
+            joined = f" {' '.join(cells)} "
+            if joined.isascii() and joined.isprintable() and "  " not in joined:
+                return cells
         if not (self._grid.form != "typed" and set(map(type, cells)) <= {str, type(None)}):
             return [None if cell == "" or cell != cell else cell for cell in cells]
-        texts = [cell.strip() or None if cell else None for cell in cells]
-        if "".join(filter(None, texts)).isascii():
-            return texts
         # An accent is stored as one character or as two, and looks the same either way.
-        return [text and unicodedata.normalize("NFC", text) for text in texts]
+        return [unicodedata.normalize("NFC", (cell or "").strip()) or None for cell in cells]
 
     def _distinct(self, name: str, rows: Integers) -> tuple[list[Any], Indices]:
         cells, (codes,) = self._column(name).take(rows).coded([])

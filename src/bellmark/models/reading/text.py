@@ -10,6 +10,7 @@ from typing import NamedTuple
 from bellmark.core.errors import ModelError
 from bellmark.models.reading.cells import Form, Grid, PythonCells
 from bellmark.models.reading.header import Wanted
+from bellmark.models.reading.numerals import decimal_marks
 
 SEPARATORS = ",;\t| "
 HEADER_LINES = 100  # How far down the header is looked for.
@@ -32,10 +33,13 @@ def text_grid(path: Path, wanted: Wanted) -> Grid:
             if path.stat().st_size > _LARGE_BYTES and _is_regular(head, header.separator):
                 from bellmark.models.reading.large_text import large_grid
 
-                if grid := large_grid(path, *header, numeric):
+                commas = _decimal_marks(head, header, numeric) == {","}
+                if grid := large_grid(path, *header, numeric, commas):
                     return grid
             rows = _rows(chain(head[header.line :], file), header, path)
             return rows_grid(str(path), header.cells, rows, "delimited")
+    except csv.Error as error:
+        raise ModelError(f"{path}: {error}. Is a closing quote missing?") from None
     except UnicodeDecodeError:
         raise ModelError(
             f'{path} is not UTF-8 text. Save it again as "CSV UTF-8", or as an Excel workbook.'
@@ -96,6 +100,11 @@ def _rows(lines: Iterable[str], header: _Header, path: Path) -> Iterator[tuple[i
         raise ModelError(f"{path}:{following}: {error}. Is a closing quote missing?") from None
     if row:
         raise ModelError(f"{path}:{line}: a quote opens here and never closes. Add or remove one.")
+
+
+def _decimal_marks(head: list[str], header: _Header, numeric: list[int]) -> set[str]:
+    rows = csv.reader(head[header.line :], delimiter=header.separator)
+    return decimal_marks(row[at] for row in rows for at in numeric if at < len(row))
 
 
 def _is_regular(head: list[str], separator: str) -> bool:
