@@ -5,9 +5,9 @@ import pytest
 from scipy import sparse
 
 import bellmark as bm
-from benchmarks import models
 from bellmark.core.jit import interpreted
 from bellmark.verbs.solve import METHODS
+from benchmarks import models
 
 every_method = pytest.mark.parametrize("method", METHODS)
 

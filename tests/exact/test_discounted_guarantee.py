@@ -8,8 +8,8 @@ from scipy import sparse
 from scipy.sparse.linalg import splu
 
 import bellmark as bm
-from benchmarks import models
 from bellmark.verbs.solve import METHODS
+from benchmarks import models
 
 
 class Reference:

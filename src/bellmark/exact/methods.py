@@ -7,10 +7,12 @@ method starts and after each yield, and stops it when the proof is good enough.
 from collections.abc import Callable, Iterator
 from itertools import count
 
+from bellmark.core.arrays import Bools, Indices
 from bellmark.core.rows import Rows
 from bellmark.exact.estimate import Estimate
 from bellmark.exact.graph import Graph
 from bellmark.exact.linear import LinearSolver, is_dense_size
+from bellmark.exact.ordering import flow_order, upstream_share
 from bellmark.exact.partial import PartialEvaluation
 from bellmark.exact.program import optimal_values
 from bellmark.exact.sweeps import Settling, has_ending, sweep
@@ -66,17 +68,25 @@ def auto(estimate: Estimate, tolerance: float) -> Steps:
     best_rewards = estimate.backup.backed_up.copy()  # The first backup is of zeros.
     yield from _while_mixing_quickly(estimate, tolerance)
 
-    sweeping = False
-    if _has_few_outcomes(estimate.rows):
-        graph = Graph(estimate.rows)
-        estimate.renumber(graph.nearest_first(best_rewards == best_rewards.max()))
-        del graph
-        if sweeping := has_ending(estimate.rows):
-            estimate.restart(best_rewards.min())
-            yield from _while_settling(estimate, tolerance)
-        else:
-            estimate.back_up()
-    yield from _inexact_policy_iteration(estimate, tolerance, sweeping)
+    is_thin = _has_few_outcomes(estimate.rows)
+    ends = is_thin and has_ending(estimate.rows)
+    if is_thin:
+        estimate.renumber(_sweeping_order(estimate, best_rewards == best_rewards.max(), ends))
+    if ends:
+        estimate.restart(best_rewards.min())
+        yield from _while_settling(estimate, tolerance)
+    elif is_thin:
+        estimate.back_up()
+    yield from _inexact_policy_iteration(estimate, tolerance, sweeping=ends)
+
+
+def _sweeping_order(estimate: Estimate, goals: Bools, ends: bool) -> Indices:
+    """Follow a policy that flows one way without end. Otherwise spread out from the goals."""
+    if not ends:
+        order = flow_order(estimate.rows, estimate.backup.pairs)
+        if upstream_share(estimate.rows, estimate.backup.pairs, order) < 0.02:
+            return order
+    return Graph(estimate.rows).nearest_first(goals)
 
 
 def _while_mixing_quickly(estimate: Estimate, tolerance: float) -> Steps:

@@ -108,3 +108,15 @@ def flow_order(rows: Rows, pairs: Indices) -> Indices:
                 least[depth] = max(least[depth], _LIKELY * rows.probability[outcome])
         depth += 1
     return order
+
+
+@compiled
+def upstream_share(rows: Rows, pairs: Indices, order: Indices) -> float:
+    """Return the mean chance that a policy's step leads to a state later in this order."""
+    passed, chance = np.zeros(len(order), np.bool_), 0.0
+    for state in order:
+        passed[state], pair = True, pairs[state]
+        if pair != NO_PAIR:
+            for outcome in range(rows.first_outcome[pair], rows.first_outcome[pair + 1]):
+                chance += 0.0 if passed[rows.next_state[outcome]] else rows.probability[outcome]
+    return chance / len(order)
