@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 CONFIDENCE = 0.95
 _RESAMPLES = 2_000
-_HEADLINES = ("regret", "error", "mean_return", "mean_reward")
+_HEADLINES = ("regret", "error", "score", "mean_return", "mean_reward")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,6 +28,15 @@ class Estimates(Protocol):
     def q(self, state: Label, **when: Any) -> dict[Label, float]: ...
 
     def value(self, state: Label, **when: Any) -> float: ...
+
+
+class Checkpoint(NamedTuple):
+    """What a callback is shown."""
+
+    step: int
+    policy: Any  # Greedy, and unchanged by further learning.
+    mean_return: float  # of the training episodes since the last checkpoint, or NaN if none ended
+    score: float | None  # of the greedy policy, if it is being evaluated
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

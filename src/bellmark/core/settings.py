@@ -34,7 +34,8 @@ _Config = TypeVar("_Config", bound="Settings")
 def setting(default: Any, help: str, **limits: float) -> Any:
     """Declare a setting. The limits are any of `above`, `at_least`, `below` and `at_most`.
 
-    Its annotation is a `Literal`, or a union of `float`, `int`, `bool`, `Schedule` and `None`.
+    Its annotation is a `Literal`, or a union of `float`, `int`, `bool`, `Schedule`,
+    `tuple[int, ...]` and `None`.
     """
     return field(default=default, metadata={"help": help, "limits": limits})
 
@@ -72,7 +73,7 @@ class Settings:
     def __str__(self) -> str:
         """Return the text that `configured` reads back: the name and whatever is not a default."""
         changed = [
-            f"{member.name}={getattr(self, member.name)}"
+            f"{member.name}={_written(getattr(self, member.name))}"
             for member in fields(self)
             if getattr(self, member.name) != member.default
         ]
@@ -92,7 +93,7 @@ def configured(algorithm: object, known: Iterable[type[_Config]]) -> _Config:
     if isinstance(algorithm, tuple(by_name.values())):
         return algorithm
     typed, _, rest = str(algorithm).partition(":")
-    name = typed.strip().casefold().replace("_", "-")
+    name = name_in(algorithm)
     if not isinstance(algorithm, str) or name not in by_name:
         hint = suggestion(name, by_name) if name not in by_name else ""
         raise BellmarkError(
@@ -101,6 +102,12 @@ def configured(algorithm: object, known: Iterable[type[_Config]]) -> _Config:
         )
     parts = [part.partition("=")[::2] for part in rest.split(",") if part.strip()]
     return by_name[name](**{key.strip().replace("-", "_"): _read(text) for key, text in parts})
+
+
+def name_in(algorithm: object) -> str:
+    """Return the name of the algorithm that a config, its class or its text stands for."""
+    typed = str(getattr(algorithm, "name", algorithm)).partition(":")[0]
+    return typed.strip().casefold().replace("_", "-")
 
 
 def checked_number(name: str, value: object, **limits: float) -> float:
@@ -120,6 +127,12 @@ def _checked(name: str, value: Any, kinds: tuple[Any, ...], **limits: float) -> 
         within = (_LIMITS[limit](number, edge) for limit, edge in limits.items())
         return abs(number) < math.inf and all(within)
 
+    if tuple[int, ...] in kinds and value is not None:
+        parts = map(_read, value.split("x")) if isinstance(value, str) else value
+        parts = parts if isinstance(parts, Iterable) else [parts]
+        return tuple(
+            checked_count(f"One of {name}", part, **limits) for part in parts if part != ""
+        )
     if isinstance(value, Schedule):
         if Schedule in kinds and allowed(value.start) and allowed(value.end):
             return value
@@ -127,16 +140,22 @@ def _checked(name: str, value: Any, kinds: tuple[Any, ...], **limits: float) -> 
         if value in kinds:
             return value
     elif isinstance(value, bool) or value is None:
-        if type(value) in kinds:
+        if type(value) in kinds or (value is None and None in kinds):
             return value
     elif isinstance(value, Real) and allowed(value):
         if float in kinds:
             return float(value)
         if int in kinds and (isinstance(value, Integral) or float(value).is_integer()):
             return math.floor(value)
-    wanted = " or ".join(_KINDS.get(kind, repr(kind)) for kind in kinds if kind is not type(None))
+    wanted = " or ".join(
+        _KINDS.get(kind, repr(kind)) for kind in kinds if kind not in (type(None), None)
+    )
     edges = " and ".join(f"{limit.replace('_', ' ')} {edge:,}" for limit, edge in limits.items())
     raise BellmarkError(f"{name} is {value!r}. It must be {wanted}{edges and ', '}{edges}.")
+
+
+def _written(value: object) -> str:
+    return "x".join(map(str, value)) if isinstance(value, tuple) else str(value)
 
 
 def _read(text: str) -> object:

@@ -87,7 +87,8 @@ def time_limit(env: Environment) -> int | None:
 def action_mask(env: Environment, info: Mapping[str, Any]) -> Bools | None:
     """Return which actions are allowed now, by either of the two usual conventions."""
     if "action_mask" in info:
-        return np.array(info["action_mask"], bool)
+        mask = info["action_mask"]  # Gymnasium's is a tuple for a MultiDiscrete.
+        return np.array(np.hstack(mask) if isinstance(mask, tuple) else mask, bool)
     if env.has_wrapper_attr("action_masks"):
         return np.array(env.get_wrapper_attr("action_masks")(), bool)
     return None

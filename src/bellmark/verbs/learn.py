@@ -1,7 +1,7 @@
 """Learning by trial and error."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypedDict, Unpack
 
@@ -10,9 +10,10 @@ from bellmark.core.errors import BellmarkError, suggestion
 from bellmark.core.mdp import MDP
 from bellmark.core.objective import Objective
 from bellmark.core.progress import Progress
-from bellmark.core.run import MAX_STEPS, Run, checkpoint_steps
+from bellmark.core.run import MAX_STEPS, Checkpoint, Run, checkpoint_steps
 from bellmark.core.seeds import checked_seed
-from bellmark.core.settings import Settings, checked_count
+from bellmark.core.settings import Settings, checked_count, checked_number
+from bellmark.verbs.either_runs import EitherFamily
 from bellmark.verbs.problem import open_problem
 from bellmark.verbs.request import Family, Report, Request
 
@@ -32,6 +33,10 @@ class LearningOptions(TypedDict, total=False):
     exploring_starts: bool
     features: Any
     policy: Any
+    target: float | None
+    evaluation_episodes: int | None
+    callback: Callable[[Checkpoint], object] | None
+    network: Any
 
 
 def learn(
@@ -59,6 +64,12 @@ def learn(
         exploring_starts: Begin an MDP's episodes in any state, not only at its start.
         features: `Bins` or `Tiles` for continuous observations. By default, `Tiles()`.
         policy: The policy whose values a prediction learner such as `TD` is to learn.
+
+    Deep algorithms take whole rounds of steps, so they may go a little past `steps`. They add:
+        evaluation_episodes: At each checkpoint, score the greedy policy on this many episodes.
+        target: Stop once the score reaches this. By default it is then taken over 20 episodes.
+        callback: Called with a `Checkpoint` at each. It returns True to stop.
+        network: A `Network` to use in place of the built-in one.
     """
     earlier = algorithm if isinstance(algorithm, Run) else None
     if earlier is not None:
@@ -78,29 +89,24 @@ def family_for(
     """Check a verb's arguments, and set up the learners that suit its problem."""
     problem = open_problem(problem)
     request = _request(problem, steps, options, earlier)
-    if isinstance(problem, MDP):
-        from bellmark.verbs.tabular_runs import TabularOnModel
-
-        return TabularOnModel(problem, request), request
     if isinstance(problem, BanditProblem):
         from bellmark.verbs.bandit_runs import BanditRuns
 
         return BanditRuns(problem, request), request
-    if not (isinstance(problem, str) or callable(problem) or hasattr(problem, "step")):
+    if not (isinstance(problem, str | MDP) or callable(problem) or hasattr(problem, "step")):
         raise BellmarkError(
             f"Cannot learn a {type(problem).__name__}. Give an MDP, a bandit problem, a Gymnasium "
             "environment or its id, or the name of a built-in problem."
         )
-    from bellmark.verbs.environment_runs import TabularOnEnvironment
-
-    return TabularOnEnvironment(problem, request), request
+    return EitherFamily(problem, request), request
 
 
 def all_algorithms() -> list[type[Settings]]:
     from bellmark.bandits.algorithms import ALGORITHMS as BANDITS
+    from bellmark.deep.algorithms import DEEP
     from bellmark.tabular.algorithms import TABULAR
 
-    return [*TABULAR, *BANDITS]
+    return [*TABULAR, *DEEP, *BANDITS]
 
 
 @contextmanager
@@ -108,13 +114,13 @@ def reporting(title: str, total: int) -> Iterator[Report]:
     """Show progress toward a total of steps. Threads that report after it is left are stopped."""
     done, over, lock = 0, False, threading.Lock()
 
-    def report(steps: int) -> None:
+    def report(steps: int, note: str = "") -> None:
         nonlocal done
         with lock:
             if over:
                 raise KeyboardInterrupt
             done += steps
-            progress.update(done / total, f"{done:,} steps")
+            progress.update(done / total, f"{done:,} steps{note and ', '}{note}")
 
     with Progress(title) as progress:
         try:
@@ -141,6 +147,11 @@ def _request(problem: Any, steps: int, options: LearningOptions, earlier: Run | 
         checkpoints = _usual_checkpoints(problem, steps)
     if episode_steps is not None:
         episode_steps = checked_count("episode_steps", episode_steps, at_least=1, at_most=MAX_STEPS)
+    target, episodes, callback = map(options.get, ("target", "evaluation_episodes", "callback"))
+    if episodes is not None:
+        episodes = checked_count("evaluation_episodes", episodes, at_least=1, at_most=10**6)
+    if not (callback is None or callable(callback)):
+        raise BellmarkError(f"The callback is {callback!r}. It must be a function of a checkpoint.")
     return Request(
         checkpoints=checkpoint_steps(steps, checkpoints),
         objective=objective,
@@ -148,6 +159,10 @@ def _request(problem: Any, steps: int, options: LearningOptions, earlier: Run | 
         features=options.get("features"),
         episode_steps=episode_steps,
         exploring_starts=options.get("exploring_starts") or None,
+        target=None if target is None else checked_number("The target", target),
+        evaluation_episodes=episodes,
+        callback=callback,
+        network=options.get("network"),
     )
 
 

@@ -1,5 +1,6 @@
 """What `learn` and `compare` ask of a family of learners."""
 
+import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Protocol
@@ -9,10 +10,15 @@ import numpy as np
 from bellmark.core.arrays import Floats, Integers
 from bellmark.core.errors import BellmarkError
 from bellmark.core.objective import Objective
-from bellmark.core.run import Run
+from bellmark.core.run import Columns, Run
 from bellmark.core.settings import Settings
 
-Report = Callable[[int], None]  # Told of each so many steps taken. It raises to stop a run.
+DEFAULT_DISCOUNT = 0.99
+
+
+class Report(Protocol):
+    def __call__(self, steps: int, note: str = "", /) -> None:
+        """Take note of so many more steps. It raises to stop a run."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,6 +31,10 @@ class Request:
     features: Any = None
     episode_steps: int | None = None
     exploring_starts: bool | None = None
+    target: float | None = None
+    evaluation_episodes: Any = None
+    callback: Any = None
+    network: Any = None
 
     def refuse(self, problem: str, *names: str) -> None:
         """Refuse these options, or by default all, if they were given: they would be ignored."""
@@ -48,5 +58,26 @@ class Family(Protocol):
 
 def stacked(curves: Sequence[dict[str, Any]]) -> dict[str, Floats]:
     """Return the measures of several runs' columns, as `Family.results` does."""
-    names = [name for name in curves[0] if name not in ("step", "episodes")]
+    names = [name for name in curves[0] if name not in ("step", "episodes", "unfinished")]
     return {name: np.array([curve[name] for curve in curves]) for name in names}
+
+
+def default_objective() -> Objective:
+    log = logging.getLogger("bellmark")
+    log.warning("The problem has no objective, so learning discounts by %s.", DEFAULT_DISCOUNT)
+    return Objective(DEFAULT_DISCOUNT)
+
+
+def continuing(earlier: Run | None, measure: Callable[[], Columns]) -> Callable[[], Columns]:
+    """Return a measure whose rows follow those of an earlier run, if there is one."""
+    if earlier is None:
+        return measure
+    before = earlier.measure
+
+    def both() -> Columns:
+        first, second = before(), measure()
+        return {
+            name: np.concatenate([first[name], second[name]]) for name in first if name in second
+        }
+
+    return both

@@ -1,0 +1,1 @@
+"""Deep reinforcement learning. This is the only package that imports JAX."""

@@ -1,0 +1,188 @@
+"""The driver for simulators and models: acting, stepping and learning are one compiled loop."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bellmark.core.errors import BellmarkError
+from bellmark.core.seeds import new_stream
+from bellmark.core.simulator import Simulator
+from bellmark.deep.experience import Tally, Transition
+from bellmark.deep.learner import Learner, State
+from bellmark.deep.libraries import jax, jnp
+from bellmark.deep.observations import Observation
+from bellmark.deep.portable import Array, Tree, each
+from bellmark.deep.programs import Program
+from bellmark.deep.scales import standardised
+from bellmark.deep.stepped import generator
+from bellmark.deep.streams import TracedRandom
+from bellmark.deep.training import not_finite
+
+_MOST_SEEDS = 256
+_BYTES_AT_ONCE = 2**29  # of learners' states
+
+
+class World(NamedTuple):
+    """A simulator, and the large arrays that it reads, which would slow compiling as constants."""
+
+    build: Callable[[Tree], Simulator]
+    tables: Tree = None
+    episode_steps: int | None = None
+    stretches: bool = False  # The limit is multiplied by 1, 2, 1, 4, 1, 2, 1, 8 ... in turn.
+
+
+class Place(NamedTuple):
+    """Where a copy has got to."""
+
+    situation: Tree  # the simulator's state
+    elapsed: Array
+    episode: Array  # counted from 1
+
+
+class Journal(NamedTuple):
+    """A run's whole state. With several seeds, all but `rounds` have an axis for them in front."""
+
+    state: State
+    places: Place
+    tally: Tally
+    key: Array
+    rounds: Array = None
+
+
+class FusedDriver:
+    def __init__(
+        self, learner: Learner, world: World, seeds: Sequence[int], earlier: Journal | None
+    ) -> None:
+        self.learner, self._world, self._many = learner, world, len(seeds) > 1
+        self._tables = jax.device_put(world.tables)
+        journals = [self._start(seed) for seed in seeds]
+        journal = each(lambda *parts: np.stack(parts), *journals) if self._many else journals[0]
+        self.journal = (
+            journal._replace(rounds=np.int32(0)) if earlier is None else each(np.array, earlier)
+        )
+        self._program = Program(self._advance, donated=(0,))
+
+    @property
+    def rounds(self) -> int:
+        return int(self.journal.rounds)
+
+    def advance(self, rounds: int) -> None:
+        goal = np.int32(self.rounds + rounds)
+        try:
+            self.journal, is_finite = self._program(np, self.journal, self._tables, goal)
+        except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
+            raise BellmarkError(
+                "The simulator or the network cannot be compiled. It must compute with `xp` alone, "
+                f"and choose with `xp.where`, not `if`. JAX says: {str(error).splitlines()[0]}"
+            ) from error
+        if not is_finite:
+            raise not_finite(self.learner, self.rounds)
+
+    def tallies(self, clear: bool = False) -> list[Tally]:
+        tally = each(np.array, self.journal.tally)
+        if clear:
+            self.journal = self.journal._replace(tally=Tally.start(tally.running))
+        return self._by_seed(tally)
+
+    def states(self) -> list[State]:
+        # Copies, since the next call reuses these buffers.
+        return self._by_seed(each(np.array, self.journal.state._replace(memory=None)))
+
+    def _by_seed(self, tree: Tree) -> list[Any]:
+        if not self._many:
+            return [tree]
+        count = len(self.journal.key)
+        return [each(partial(np.take, indices=index, axis=0), tree) for index in range(count)]
+
+    def _start(self, seed: int) -> Journal:
+        random, copies = generator(new_stream(seed, 0)), self.learner.copies
+        state, simulator = self.learner.init(random), self._world.build(self._world.tables)
+        situations = [simulator.reset(np, random) for _ in range(copies)]
+        situation = each(lambda *parts: _narrowed(np.array(parts)), *situations)
+        places = Place(situation, np.zeros(copies, np.int32), np.ones(copies, np.int32))
+        key = random.integers(2**32, size=2, dtype=np.uint32)
+        return Journal(state, places, Tally.start(np.zeros(copies, np.float32)), key)
+
+    def _advance(self, journal: Journal, tables: Tree, goal: Array) -> tuple[Journal, Array]:
+        one_round = partial(self._round, self._world.build(tables))
+        if self._many:  # All seeds share the count of rounds, so its branches stay branches.
+            one_round = jax.vmap(one_round, in_axes=(0, None))  # type: ignore[assignment]
+
+        def body(last: tuple[Journal, Array]) -> tuple[Journal, Array]:
+            rounds = last[0].rounds
+            journal = one_round(last[0]._replace(rounds=None), rounds)
+            weights = self.learner.actor_weights(journal.state.networks)
+            total = journal.state.loss.sum() + journal.tally.rewards.sum() + weights.sum()
+            return journal._replace(rounds=rounds + 1), jnp.isfinite(total)
+
+        return jax.lax.while_loop(
+            lambda now: now[1] & (now[0].rounds < goal), body, (journal, True)
+        )
+
+    def _round(self, simulator: Simulator, journal: Journal, rounds: Array) -> Journal:
+        learner, state = self.learner, journal.state
+        key = jax.random.wrap_key_data(journal.key, impl="threefry2x32")
+        random = TracedRandom(jax.random.fold_in(key, rounds))
+        actor = learner.actor.at(jnp, learner.actor_weights(state.networks))
+
+        def step(places: Place, chances: tuple[Array, Array]) -> tuple[Place, Transition]:
+            noise, keys = chances
+            observation = self._observed(simulator, places.situation)
+            seen = standardised(jnp, state.inputs, observation)
+            action, explored = learner.act(jnp, actor, seen, noise, learner.step_after(jnp, rounds))
+            move = jax.vmap(partial(self._move, simulator))
+            after, (reached, reward, *flags) = move(
+                places, learner.actions.to_space(jnp, action), keys
+            )
+            outcome = reward, self._observed(simulator, reached), *flags, places.elapsed
+            return after, Transition(
+                observation, action, explored, *outcome, jnp.ones_like(flags[0])
+            )
+
+        noise = learner.noise(jnp, random, state.noise)
+        keys = jax.random.split(random.key(), (learner.length, learner.copies))
+        places, rollout = jax.lax.scan(step, journal.places, (noise, keys))
+        state = learner.learn(jnp, state._replace(noise=noise[-1]), rollout, random, rounds)
+        return Journal(state, places, journal.tally.including(jnp, rollout), journal.key)
+
+    def _move(
+        self, simulator: Simulator, place: Place, action: Array, key: Array
+    ) -> tuple[Place, Any]:
+        """Step one copy, and reset it if its episode is over."""
+        random, limit = TracedRandom(key), self._world.episode_steps
+        reached, reward, terminated = simulator.step(jnp, place.situation, action, random)
+        terminated, elapsed = jnp.asarray(terminated, bool).reshape(()), place.elapsed + 1
+        stretch = place.episode & -place.episode if self._world.stretches else 1
+        truncated = elapsed >= min(limit, 2**31 - 1) * stretch if limit else jnp.bool_(False)
+        over = terminated | truncated
+        situation = each(
+            lambda old, fresh, new: jnp.where(over, jnp.asarray(fresh), jnp.asarray(new)).astype(
+                old.dtype
+            ),
+            place.situation,
+            simulator.reset(jnp, random),
+            reached,
+        )
+        after = Place(situation, jnp.where(over, 0, elapsed), place.episode + over)
+        return after, (reached, jnp.asarray(reward, jnp.float32).reshape(()), terminated, truncated)
+
+    def _observed(self, simulator: Simulator, situations: Tree) -> Observation:
+        def observe(situation: Tree) -> tuple[Tree, Array]:
+            return simulator.observe(jnp, situation), simulator.action_mask(jnp, situation)
+
+        batch, mask = jax.vmap(observe)(situations)
+        return self.learner.task.encoder.encode(jnp, batch, self.learner.copies, mask)
+
+
+def seeds_at_once(learner: Learner, seeds: Sequence[int]) -> Sequence[int]:
+    """Return as many of the first seeds as are to be trained together."""
+    if len(seeds) == 1:
+        return seeds
+    size = sum(part.nbytes for part in jax.tree.leaves(learner.init(np.random.default_rng(0))))
+    return seeds[: min(max(_BYTES_AT_ONCE // size, 1), _MOST_SEEDS)]
+
+
+def _narrowed(array: Array) -> Array:
+    return array.astype({"f8": "f4", "i8": "i4", "u8": "u4"}.get(array.dtype.str[1:], array.dtype))

@@ -1,0 +1,181 @@
+"""What A2C, PPO and TRPO share: an actor and a critic that learn from each rollout and drop it."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bellmark.core.settings import setting
+from bellmark.core.simulator import Namespace, Random
+from bellmark.deep.actions import Ranges
+from bellmark.deep.experience import Transition, flattened, taken
+from bellmark.deep.learner import Deep, Learner, State, Task, Values
+from bellmark.deep.libraries import jnp
+from bellmark.deep.model import Function, Trained
+from bellmark.deep.observations import Observation
+from bellmark.deep.portable import Array, accumulate, repeat, scheduled
+from bellmark.deep.scales import Moments, standardised
+
+_RETURNS_REMEMBERED = 4096
+
+
+class OnPolicy(Deep):
+    trace_decay: float | None = setting(
+        None, "How far advantages look ahead (GAE's lambda).", at_least=0, at_most=1
+    )
+    entropy_bonus: float | None = setting(None, "The weight of the policy's entropy.", at_least=0)
+    initial_deviation: float | None = setting(
+        None, "Of continuous actions, as a share of half their range.", above=0
+    )
+    normalise_advantages: bool | None = setting(None, "Standardise each rollout's advantages.")
+
+    def usual(self, task: Task) -> Values:
+        images, screen = task.encoder.images, task.encoder.has_screen
+        return super().usual(task) | dict(
+            hidden=(512,) if screen else (128,) if images else (64, 64),
+            activation="relu" if images else "tanh",
+            epsilon=1e-5,
+            trace_decay=0.95,
+            entropy_bonus=0.01 if images else 0.0,
+            initial_deviation=0.7,
+            normalise_advantages=True,
+        )
+
+
+class PolicyGradient(OnPolicy):
+    value_weight: float | None = setting(None, "The weight of the critic's loss.", at_least=0)
+    shared: bool | None = setting(None, "Make the actor and the critic one network.")
+
+    def usual(self, task: Task) -> Values:
+        shared = bool(task.encoder.images)
+        return super().usual(task) | dict(value_weight=0.5, shared=shared, largest_gradient=0.5)
+
+
+class Batch(NamedTuple):
+    observation: Observation
+    action: Array
+    log_chance: Array  # of the action, when it was taken
+    advantage: Array
+    target: Array  # for the critic, at its scale
+    weight: Array  # 0 for a step that was spent on a reset
+
+
+class OnPolicyLearner(Learner):
+    values_actions = False
+
+    def __init__(self, config: Any, task: Task) -> None:
+        super().__init__(config, task)
+        self._is_shared = isinstance(config, PolicyGradient) and config.shared
+        self._is_gaussian = isinstance(self.actions, Ranges)
+        outputs = self.actions.outputs
+        self.actor = self.model(
+            [outputs + 1] if self._is_shared else [outputs, 1],
+            free=[math.log(config.initial_deviation)] * (outputs * self._is_gaussian),
+        )
+
+    def init(self, random: np.random.Generator) -> State:
+        # With a deviation of 0, the untrained critic says 0 whatever the size of the rewards.
+        returns = Moments.start((), 0 if self.config.normalise_returns else 1)
+        return self.first_state(self.optimiser.start(self.actor.init(random)), returns)
+
+    def actor_weights(self, networks: Trained) -> Array:
+        return networks.weights
+
+    def policy(self, xp: Namespace, actor: Function, observation: Observation) -> Array:
+        outputs = actor.apply(observation)
+        outputs = outputs[:, :-1] if self._is_shared else outputs
+        if self._is_gaussian:
+            return outputs, actor.free
+        return self.actions.distribution(xp, outputs, observation.mask)
+
+    def critic(self, actor: Function, observation: Observation) -> Array:
+        return actor.apply(observation, part=0 if self._is_shared else 1)[:, -1]
+
+    def act(
+        self, xp: Namespace, actor: Function, observation: Observation, noise: Array, step: Array
+    ) -> tuple[Array, None]:
+        return self.actions.sample(xp, self.policy(xp, actor, observation), noise), None
+
+    def greedy(self, xp: Namespace, actor: Function, observation: Observation) -> Array:
+        return self.actions.mode(xp, self.policy(xp, actor, observation))
+
+    def values(self, state: State, observation: Observation, action: Array) -> Array:
+        values = self.critic(self.actor.at(np, state.networks.weights), observation)
+        return (state.returns.mean + state.returns.deviation * values)[:, None]
+
+    def learn(
+        self, xp: Namespace, state: State, rollout: Transition, random: Random, rounds: Array
+    ) -> State:
+        before, (state, rollout) = state, self.noticed(xp, state, rollout)
+        log_chances, advantages, returns = self._judged(xp, before, rollout)
+        weights = rollout.happened.reshape(-1).astype(xp.float32)
+        scale = state.returns
+        if self.config.normalise_returns:
+            scale = scale.including(xp, returns, _RETURNS_REMEMBERED)
+        batch = Batch(
+            standardised(xp, state.inputs, flattened(rollout.observation)),
+            flattened(rollout.action),
+            log_chances,
+            self._scaled(xp, advantages, weights, scale) * weights,
+            scale.standard(returns),
+            weights,
+        )
+        step_size = scheduled(xp, self.config.step_size, self.step_after(xp, rounds))
+        networks, loss = self.improve(xp, state.networks, batch, random, step_size)
+        return state._replace(networks=networks, returns=scale, loss=loss)
+
+    def improve(
+        self, xp: Namespace, networks: Trained, batch: Batch, random: Random, step_size: Array
+    ) -> tuple[Trained, Array]:
+        """Update on shuffled minibatches, all of one size, for so many passes over the batch."""
+        epochs, total = getattr(self.config, "epochs", 1), len(batch.weight)
+        count = -(-total // self.config.batch_size)
+        orders = random.uniform(size=(epochs, total)).argsort(axis=1)
+        orders = orders[:, : total - total % count].reshape(epochs, count, -1)
+
+        def epoch(number: Array, last: tuple[Trained, Array]) -> Any:
+            return self.train(xp, last[0], taken(batch, orders[number]), step_size)
+
+        networks, losses = repeat(xp, epochs, epoch, (networks, xp.zeros(count, xp.float32)))
+        return networks, xp.asarray(losses).mean()
+
+    def value_loss(self, actor: Function, batch: Batch) -> Array:
+        return jnp.mean(batch.weight * (self.critic(actor, batch.observation) - batch.target) ** 2)
+
+    def entropy_bonus(self, policy: Array, batch: Batch) -> Array:
+        if not self.config.entropy_bonus:
+            return 0.0
+        return self.config.entropy_bonus * jnp.mean(
+            batch.weight * self.actions.entropy(jnp, policy)
+        )
+
+    def _judged(
+        self, xp: Namespace, state: State, rollout: Transition
+    ) -> tuple[Array, Array, Array]:
+        """Return log chances, generalised advantages (Schulman et al., 2016) and returns."""
+        actor, discount = self.actor.at(xp, state.networks.weights), self.task.discount
+        here, there = (
+            standardised(xp, state.inputs, flattened(observation))
+            for observation in (rollout.observation, rollout.next_observation)
+        )
+        values, next_values = (
+            state.returns.mean + state.returns.deviation * self.critic(actor, observation)
+            for observation in (here, there)
+        )
+        flat: Transition = flattened(rollout)
+        errors = flat.reward + discount * next_values * ~flat.terminated - values
+        errors = (errors * flat.happened).reshape(rollout.reward.shape)
+        decay = ~(rollout.terminated | rollout.truncated) * xp.float32(
+            discount * self.config.trace_decay
+        )
+        advantages = accumulate(xp, errors[::-1], decay[::-1], xp.zeros_like(errors[0]))
+        advantages = advantages[::-1].reshape(-1)
+        log_chances = self.actions.log_chance(xp, self.policy(xp, actor, here), flat.action)
+        return log_chances, advantages, advantages + values
+
+    def _scaled(self, xp: Namespace, advantages: Array, weights: Array, returns: Moments) -> Array:
+        if not self.config.normalise_advantages:
+            return advantages / returns.deviation
+        total = xp.maximum(weights.sum(), 1)
+        centred = advantages - (advantages * weights).sum() / total
+        return centred / (xp.sqrt((centred**2 * weights).sum() / total) + 1e-4 * returns.deviation)

@@ -1,0 +1,113 @@
+"""A trained network as a function from an observation to an action."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bellmark.core.errors import BellmarkError
+from bellmark.deep.actions import Choices
+from bellmark.deep.atari import preprocessed
+from bellmark.deep.learner import Learner, State
+from bellmark.deep.model import Function
+from bellmark.deep.observations import Observation
+from bellmark.deep.portable import Array
+from bellmark.deep.scales import standardised
+from bellmark.models.environments import Environment
+
+
+class NetworkPolicy:
+    """Call it with an observation, and `mask=` if it was trained with masks. It is greedy."""
+
+    def __init__(self, learner: Learner, state: State) -> None:
+        self._learner, self._state = learner, state._replace(memory=None)
+        self._encoder, self._actions = learner.task.encoder, learner.actions
+        self.needs_mask = learner.task.masked and not self._encoder.holds_mask
+
+    def __call__(self, observation: Any, mask: Any = None) -> Any:
+        action = self._actions.to_space(np, self.positions(self._encoded(observation, 1, mask)))[0]
+        return int(action) if action.ndim == 0 and isinstance(self._actions, Choices) else action
+
+    def batch(self, observations: Iterable[Any], mask: Any = None) -> Array:
+        """Return the actions for a list of observations, or for a vector environment's batch."""
+        batch, count = self._encoder.batched(observations)
+        if not count:
+            return np.zeros((0, *self._actions.space.shape), self._actions.space.dtype)
+        return self._actions.to_space(np, self.positions(self._encoded(batch, count, mask)))
+
+    def prepare(self, env: Environment) -> Environment:
+        """Return the environment behind the wrappers that learning put round it, if any."""
+        return env if env.observation_space == self._encoder.space else preprocessed(env)
+
+    def positions(self, observation: Observation) -> Array:
+        """Return greedy actions in the learner's own form, for observations already encoded."""
+        return self._learner.greedy(np, self._actor, self._seen(observation))
+
+    def state_value(self, observation: Observation) -> float:
+        """Return the value of one encoded observation, if the greedy action is taken."""
+        action = self.positions(observation)
+        values = self._learner.values(self._state, self._seen(observation), action)[0]
+        return float(values[action[0, 0] if len(values) > 1 else 0])
+
+    def action_values(self, observation: Observation, action: Array = None) -> Array:
+        """Return the value of each discrete action, or of `action`, in one encoded observation."""
+        self._check_action_values()
+        return self._learner.values(self._state, self._seen(observation), action)[0]
+
+    def value(self, state: Any, mask: Any = None) -> float:
+        return self.state_value(self._encoded(state, 1, mask))
+
+    def q(self, state: Any, mask: Any = None, action: Any = None) -> Any:
+        """Return each allowed action's value, or for a Box the value of `action`."""
+        self._check_action_values()
+        observation = self._encoded(state, 1, mask)
+        if not isinstance(self._actions, Choices):
+            if action is None:
+                raise BellmarkError(
+                    "A Box has too many actions to list. Pass action= for its value."
+                )
+            return float(self.action_values(observation, self._actions.from_space(action))[0])
+        values = self.action_values(observation).tolist()
+        labels = self._actions.to_space(np, np.arange(len(values))[:, None]).ravel().tolist()
+        allowed = (
+            range(len(values)) if observation.mask is None else np.flatnonzero(observation.mask)
+        )
+        return {labels[position]: values[position] for position in allowed}
+
+    def __repr__(self) -> str:
+        return f"<policy learnt by {self._learner.config.name}, for {self._actions.space}>"
+
+    @cached_property
+    def _actor(self) -> Function:
+        return self._learner.actor.at(np, self._learner.actor_weights(self._state.networks))
+
+    def _check_action_values(self) -> None:
+        if not self._learner.values_actions:
+            name = self._learner.config.name
+            raise BellmarkError(f"{name} values states, not actions. Use run.value(state).")
+
+    def _seen(self, observation: Observation) -> Observation:
+        return standardised(np, self._state.inputs, observation)
+
+    def _encoded(self, batch: Any, count: int, mask: Any) -> Observation:
+        if mask is None and self.needs_mask:
+            raise BellmarkError(
+                "This policy was trained with action masks, so it has never learnt to avoid a "
+                "forbidden action. Pass mask=, true for each action that is allowed."
+            )
+        if mask is not None and not isinstance(self._actions, Choices):
+            raise BellmarkError(f"A mask is for discrete actions, not {self._actions.space}.")
+        try:
+            mask = np.hstack(mask) if isinstance(mask, tuple) and count == 1 else mask
+            observation = self._encoder.encode(np, batch, count, mask)
+        except (ValueError, TypeError, LookupError) as error:
+            raise BellmarkError(
+                f"The policy takes observations in {self._encoder.space}, and this is not one "
+                f"({error}). For many at once, use policy.batch."
+            ) from error
+        if observation.numbers is not None and np.isnan(observation.numbers).any():
+            raise BellmarkError("The observation holds NaN, so no action is better than another.")
+        if observation.mask is not None:
+            self._actions.check_mask(observation.mask)
+        return observation

@@ -1,0 +1,89 @@
+"""Compiled functions whose machine code is kept on disk.
+
+JAX has a cache of its own, but it is turned on for the whole process, which is the user's to do.
+"""
+
+import hashlib
+import os
+import platform
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bellmark.core.simulator import Namespace
+from bellmark.deep.libraries import jax
+
+_MOST_FILES = 500
+_CPU_OPTIONS: dict[str, Any] = {}
+
+
+class Program:
+    """A JAX function that NumPy code can call. Its arguments must keep their shapes."""
+
+    def __init__(self, function: Callable[..., Any], donated: tuple[int, ...] = ()) -> None:
+        self._function, self._donated = function, donated
+        self._executable: Any = None
+
+    def __call__(self, xp: Namespace, *arguments: Any) -> Any:
+        if xp is not np:
+            return self._function(*arguments)
+        with jax.enable_x64(False):
+            if self._executable is None:
+                jitted = jax.jit(self._function, donate_argnums=self._donated)
+                self._executable = _executable(jitted.lower(*arguments))
+            return self._executable(*arguments)
+
+
+def cache_folder() -> Path:
+    if chosen := os.environ.get("BELLMARK_CACHE_DIR"):
+        return Path(chosen).expanduser()
+    caches = os.environ.get("JAX_COMPILATION_CACHE_DIR", "")
+    if not caches or "://" in caches:
+        caches = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
+    return Path(caches).expanduser() / "bellmark"
+
+
+def _executable(lowered: Any) -> Any:
+    """Compile a program, or load it. Its whole text is the key, so no edit can go unnoticed."""
+    from jax.experimental.serialize_executable import deserialize_and_load, serialize
+
+    device = jax.config.jax_default_device or jax.devices()[0]
+    device = jax.devices(device)[0] if isinstance(device, str) else device
+    options = _CPU_OPTIONS if device.platform == "cpu" else {}
+    key = repr((lowered.as_text(), str(lowered.in_tree), options, _machine(device)))
+    path = cache_folder() / f"{hashlib.sha256(key.encode()).hexdigest()}.xla"
+    with suppress(OSError):
+        stored = path.read_bytes()
+        checksum, code = stored[:32], stored[32:]
+        if checksum == hashlib.sha256(code).digest():
+            trees = lowered.in_tree, lowered.out_tree
+            return deserialize_and_load(code, *trees, device.client, [device])
+    executable = lowered.compile(options)
+    # A full disk, or a program that calls back into Python, costs the next run time and no more.
+    with suppress(OSError, ValueError, RuntimeError):
+        _store(path, serialize(executable)[0])
+    return executable
+
+
+@cache
+def _machine(device: Any) -> str:
+    """Describe all that machine code depends on besides its program."""
+    versions = jax.__version__, jax.lib.__version__, platform.python_version()
+    processor = platform.machine(), np.show_config(mode="dicts").get("SIMD Extensions")
+    accelerator = device.id, device.device_kind, device.client.platform_version
+    return repr((versions, processor, accelerator, os.environ.get("XLA_FLAGS")))
+
+
+def _store(path: Path, code: bytes) -> None:
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with tempfile.NamedTemporaryFile(dir=path.parent, suffix=".xla", delete=False) as file:
+        file.write(hashlib.sha256(code).digest() + code)
+    Path(file.name).replace(path)
+    by_age = sorted(path.parent.glob("*.xla"), key=lambda stored: stored.stat().st_mtime)
+    for old in by_age[:-_MOST_FILES]:
+        old.unlink()

@@ -1,0 +1,1 @@
+"""The deep algorithms, one to a file."""

@@ -1,0 +1,181 @@
+"""Deep Q-learning (Mnih et al., 2015).
+
+Its options are double Q-learning (van Hasselt et al., 2016), duelling (Wang et al., 2016),
+multi-step targets and prioritised replay (Schaul et al., 2016).
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bellmark.core.schedule import Schedule
+from bellmark.core.settings import setting
+from bellmark.core.simulator import Namespace, Random
+from bellmark.deep.actions import Choices, Ranges
+from bellmark.deep.learner import State, Task, Values
+from bellmark.deep.libraries import jnp, optax
+from bellmark.deep.model import Function, Trained
+from bellmark.deep.observations import Observation
+from bellmark.deep.off_policy import OffPolicy, OffPolicyLearner, Pace
+from bellmark.deep.portable import Array, scheduled
+from bellmark.deep.replay import Sample
+
+
+class Networks(NamedTuple):
+    critic: Trained
+    updates: Array  # since the target last moved
+
+
+class DQNLearner(OffPolicyLearner):
+    marks_exploring = True
+
+    def __init__(self, config: Any, task: Task) -> None:
+        super().__init__(config, task)
+        self.actor = self.model([self.actions.outputs + config.duelling], config.layer_norm)
+
+    def first_networks(self, random: np.random.Generator) -> Networks:
+        return Networks(self.optimiser.start(self.actor.init(random), has_target=True), np.int32(0))
+
+    def actor_weights(self, networks: Networks) -> Array:
+        return networks.critic.weights
+
+    def greedy(self, xp: Namespace, actor: Function, observation: Observation) -> Array:
+        # Duelling adds the same to every action's value, so it cannot change the best.
+        outputs = actor.apply(observation)[:, : self.actions.outputs]
+        return self._best(xp, outputs, observation)
+
+    def noise(self, xp: Namespace, random: Random, last: Array) -> Array:
+        """Draw a score for each action, and one more number to decide whether to go by those."""
+        return random.uniform(size=(self.length, *last.shape)).astype(xp.float32)
+
+    def noise_shape(self) -> tuple[int, ...]:
+        return (self.actions.outputs + 1,)
+
+    def act(
+        self, xp: Namespace, actor: Function, observation: Observation, noise: Array, step: Array
+    ) -> tuple[Array, Array]:
+        chance = xp.where(
+            step < self.config.warm_up, 1, scheduled(xp, self.config.exploration, step)
+        )
+        greedy = self.greedy(xp, actor, observation)
+        action = xp.where(
+            noise[:, -1:] < chance, self._best(xp, noise[:, :-1], observation), greedy
+        )
+        return action, (action != greedy)[:, 0]
+
+    def update(self, networks: Networks, batch: Sample, pace: Pace) -> tuple[Networks, Array]:
+        config, (critic, updates), there = self.config, networks, batch.next_observation
+        next_values = self._action_values(jnp, critic.target, there)
+        choosing = self._action_values(jnp, critic.weights, there) if config.double else next_values
+        targets = batch.reward + batch.discount * _of(next_values, self._best(jnp, choosing, there))
+
+        def loss(weights: Array) -> tuple[Array, Array]:
+            errors = (
+                _of(self._action_values(jnp, weights, batch.observation), batch.action) - targets
+            )
+            return jnp.mean(batch.weight * optax.huber_loss(errors, delta=config.huber)), errors
+
+        critic, errors = self.optimiser.descend(critic, loss, pace.step_size)
+        updates = (updates + 1) % config.target_interval
+        return Networks(critic.trailed(config.target_rate * (updates == 0)), updates), errors
+
+    def values(self, state: State, observation: Observation, action: Array) -> Array:
+        values = self._action_values(np, state.networks.critic.weights, observation)
+        return self.unit(np, state.returns) * values
+
+    def _action_values(self, xp: Namespace, weights: Array, observation: Observation) -> Array:
+        outputs = self.actor.at(xp, weights).apply(observation)
+        if not self.config.duelling:
+            return outputs
+        advantages, value = outputs[:, :-1], outputs[:, -1:]
+        return value + advantages - advantages.mean(axis=1, keepdims=True)
+
+    def _best(self, xp: Namespace, values: Array, observation: Observation) -> Array:
+        return self.actions.mode(xp, self.actions.distribution(xp, values, observation.mask))
+
+
+def _of(values: Array, actions: Array) -> Array:
+    return jnp.where(actions == jnp.arange(values.shape[1]), values, 0).sum(axis=1)
+
+
+class DQN(OffPolicy, name="dqn"):
+    """Q-learning with a network, a replay and a target network."""
+
+    learner = DQNLearner
+
+    exploration: float | Schedule | None = setting(
+        None, "The chance of a random action.", at_least=0, at_most=1
+    )
+    double: bool | None = setting(None, "Choose the next action with the learnt network.")
+    duelling: bool | None = setting(None, "Learn a state's value and its advantages apart.")
+    target_interval: int | None = setting(
+        None, "Updates between moves of the target.", at_least=1, at_most=2**30
+    )
+    huber: float | None = setting(None, "The error beyond which the loss is linear.", above=0)
+
+    def check(self, actions: Choices | Ranges) -> None:
+        if not isinstance(actions, Choices) or actions.size > 1:
+            self.refuse(actions, "one Discrete action")
+
+    def usual(self, task: Task) -> Values:
+        values = super().usual(task) | dict(
+            copies=8,
+            round_steps=128,
+            batch_size=128,
+            hidden=(64, 64),
+            step_size=Schedule(2e-3, 2e-4, 100_000, "geometric"),
+            warm_up=1000,
+            updates_per_step=0.25,
+            lookahead=5,
+            target_rate=0.02,
+            target_interval=1,
+            layer_norm=False,
+            exploration=Schedule(1, 0.02, 20_000, "geometric"),
+            double=True,
+            duelling=True,
+            huber=20,  # Wider than any return. Clipping errors would learn medians, not means.
+        )
+        if task.encoder.images:
+            values |= dict(
+                batch_size=64,
+                hidden=(128,),
+                step_size=Schedule(1e-3, 1e-4, 1_000_000, "geometric"),
+                warm_up=5000,
+                updates_per_step=0.125,
+                lookahead=3,
+                target_rate=0.01,
+                exploration=Schedule(1, 0.02, 100_000, "geometric"),
+            )
+        if task.encoder.has_screen:
+            values |= dict(
+                round_steps=64,
+                batch_size=32,
+                hidden=(512,),
+                step_size=2e-4,
+                epsilon=1e-5,
+                warm_up=10_000,
+            )
+        return values
+
+    def paper(self, task: Task) -> Values:
+        return dict(  # Extended Data Table 1
+            copies=1,
+            round_steps=4,
+            batch_size=32,
+            hidden=(512,),
+            optimiser="centred-rmsprop",
+            epsilon=0.01 / 32**2,  # The paper's is 0.01, for gradients summed over the batch.
+            step_size=2.5e-4,
+            capacity=1_000_000,
+            warm_up=50_000,
+            updates_per_step=0.25,
+            lookahead=1,
+            target_rate=1,
+            target_interval=10_000,
+            layer_norm=False,
+            exploration=Schedule(1, 0.1, 1_000_000),
+            double=False,
+            duelling=False,
+            huber=1,
+            clip_rewards=True,
+        )

@@ -1,0 +1,88 @@
+"""Running either driver from checkpoint to checkpoint."""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, Protocol
+
+from bellmark.core.arrays import Integers
+from bellmark.core.errors import BellmarkError
+from bellmark.deep.experience import Tally
+from bellmark.deep.learner import Learner, State
+
+_CHUNK_SECONDS = 0.1  # Between chunks, Python sees Ctrl-C and reports progress.
+
+
+class Driver(Protocol):
+    """A learner in its problem, for one seed or several. Chunks make no difference to it."""
+
+    learner: Learner
+    journal: Any  # its whole state
+
+    @property
+    def rounds(self) -> int: ...
+
+    def advance(self, rounds: int) -> None: ...
+
+    def tallies(self, clear: bool = False) -> list[Tally]: ...
+
+    def states(self) -> list[State]:
+        """Wait for any updates still being computed, and return each seed's state."""
+
+
+class Stretch(NamedTuple):
+    """One seed's progress from the last checkpoint to this."""
+
+    step: int
+    state: State
+    episodes: int
+    mean_reward: float
+    mean_return: float
+
+
+def train(
+    driver: Driver, checkpoints: Integers, report: Callable[[int, str], None], sign: float
+) -> Iterator[list[Stretch]]:
+    """Yield at the end of the first round to reach each of these numbers of further steps."""
+    size, first, chunk, note = driver.learner.round_steps, driver.rounds, 1, ""
+    for goal in dict.fromkeys(rounds_for(checkpoints, size).tolist()):
+        while (left := first + goal - driver.rounds) > 0:
+            rounds, began = min(chunk, left), time.perf_counter()
+            driver.advance(rounds)
+            tallies = driver.tallies()
+            if rounds == chunk and time.perf_counter() - began < _CHUNK_SECONDS / 2:
+                chunk *= 2
+            elif time.perf_counter() - began > 4 * _CHUNK_SECONDS:
+                chunk = max(chunk // 2, 1)
+            if episodes := sum(tally.episodes for tally in tallies):
+                note = f"return {sign * sum(tally.returns for tally in tallies) / episodes:.4g}"
+            report(rounds * size * len(tallies), note)
+        yield [
+            Stretch(
+                driver.rounds * size,
+                state,
+                int(tally.episodes),
+                sign * _ratio(tally.rewards, tally.steps),
+                sign * _ratio(tally.returns, tally.episodes),
+            )
+            for state, tally in zip(driver.states(), driver.tallies(clear=True), strict=True)
+        ]
+
+
+def rounds_for(steps: Integers, round_steps: int) -> Integers:
+    return -(-steps // round_steps)
+
+
+def not_finite(learner: Learner, rounds: int, given: str | None = None) -> BellmarkError:
+    """Return the error for a round that met NaN or infinity, in what was `given` or in a loss."""
+    stop = f"Learning by {learner.config.name} stopped at step {rounds * learner.round_steps:,}"
+    if given:
+        return BellmarkError(f"{stop}: the problem gave {given} that is not finite in 32 bits.")
+    return BellmarkError(
+        f"{stop}: the loss is not finite. Try a smaller step_size, and check the size of the "
+        "rewards and observations."
+    )
+
+
+def _ratio(total: float, count: float) -> float:
+    return float(total) / float(count) if count else math.nan

@@ -1,0 +1,125 @@
+"""Deep learners on an MDP, scored against its exact solution."""
+
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from bellmark.core.arrays import Indices
+from bellmark.core.labels import Label
+from bellmark.core.mdp import MDP
+from bellmark.core.rows import NO_PAIR
+from bellmark.core.run import Columns
+from bellmark.deep.actions import actions_in
+from bellmark.deep.fused import FusedDriver, World, seeds_at_once
+from bellmark.deep.learner import Deep, Task
+from bellmark.deep.observations import Encoder, Observation
+from bellmark.deep.policy import NetworkPolicy
+from bellmark.deep.table_simulator import TableSimulator, numbers_in, tables_of
+from bellmark.deep.training import Driver
+from bellmark.tabular import world
+from bellmark.verbs.deep_runs import DeepFamily, Row, learning_discount
+from bellmark.verbs.learnt_model import LearntModel
+from bellmark.verbs.regret import mean_over_start
+from bellmark.verbs.request import Request
+
+_STATES_AT_ONCE = 1024
+
+
+class DeepOnModel(DeepFamily):
+    def __init__(self, mdp: MDP, request: Request) -> None:
+        request.refuse("an MDP, where scores are exact,", "evaluation_episodes")
+        self.model = model = LearntModel(mdp, request.objective)
+        super().__init__(request, model.objective)
+        self.sign, horizon = mdp.sign, model.objective.horizon
+        # Episodes begin and are cut off just as a tabular learner's are.
+        rules = world.World.of(
+            model.sampled, request.episode_steps or horizon, bool(request.exploring_starts)
+        )
+        numbers = numbers_in(mdp) if horizon is None else _numbers_at_each_time(mdp, horizon)
+        self._tables, halvings = tables_of(model.sampled, rules.starts, rules.start_edges, numbers)
+        self._world = World(
+            partial(TableSimulator, halvings=halvings), self._tables, rules.limit, rules.stretches
+        )
+        self._simulator = simulator = TableSimulator(self._tables, halvings)
+        self._task = Task(
+            encoder=Encoder(simulator.observation_space),
+            actions=actions_in(simulator.action_space),
+            discount=min(model.discount, learning_discount(model.objective)),
+            masked=True,
+            compiled=True,
+        )
+
+    def driver(self, config: Deep, seeds: list[int], earlier: Any, exits: ExitStack) -> Driver:
+        learner = self.learner(config, self._task, earlier)
+        return FusedDriver(
+            learner, self._world, seeds_at_once(learner, seeds), earlier and earlier.journal
+        )
+
+    def figures(self, driver: Driver, policy: NetworkPolicy, seed: int) -> Row:
+        pairs = self._greedy_pairs(policy)
+        if self.request.target is None:
+            return {"regret": pairs}  # `columns` scores it, if the curve is ever asked for.
+        best = mean_over_start(self.model.sampled, self.model.best.values)
+        return {"regret": pairs, "score": best - self.sign * self.model.regrets([pairs])[0]}
+
+    def columns(self, rows: list[Row]) -> Columns:
+        regrets = self.model.regrets([row["regret"] for row in rows])
+        return super().columns(
+            [row | {"regret": regret} for row, regret in zip(rows, regrets, strict=True)]
+        )
+
+    def for_users(self, policy: NetworkPolicy) -> Any:
+        return self.model.policy(self._greedy_pairs(policy))
+
+    def estimates(self, policy: NetworkPolicy) -> "ModelEstimates":
+        return ModelEstimates(self, policy)
+
+    def observed(self, states: Any) -> Observation:
+        members, masks = (
+            self._simulator.observe(np, states),
+            self._simulator.action_mask(np, states),
+        )
+        return self._task.encoder.encode(np, members, len(states), masks)
+
+    def _greedy_pairs(self, policy: NetworkPolicy) -> Indices:
+        table, live = self._tables.pair, np.flatnonzero(~self.model.sampled.is_terminal)
+        pairs = np.full(len(table), NO_PAIR)
+        for states in np.array_split(live, -(-len(live) // _STATES_AT_ONCE)):
+            pairs[states] = table[states, policy.positions(self.observed(states))[:, 0]]
+        return pairs
+
+
+@dataclass(frozen=True)
+class ModelEstimates:
+    """A network's values, by the labels of the problem and in its rewards or costs."""
+
+    family: DeepOnModel
+    policy: NetworkPolicy
+
+    def q(self, state: Label, **when: Any) -> dict[Label, float]:
+        model = self.family.model
+        position = model.position(state, **when)
+        values = self.policy.action_values(self.family.observed(np.array([position])))
+        legal = model.sampled.pair_action[model.sampled.pairs_of(position)]
+        return {
+            model.mdp.actions[action]: model.mdp.sign * float(values[action]) for action in legal
+        }
+
+    def value(self, state: Label, **when: Any) -> float:
+        model = self.family.model
+        position = model.position(state, **when)
+        if not model.sampled.pairs_of(position):
+            return 0.0
+        return model.mdp.sign * self.policy.state_value(self.family.observed(np.array([position])))
+
+
+def _numbers_at_each_time(mdp: MDP, horizon: int) -> Any:
+    """Return the numbers of the unrolled model's states: a label's own, and the time."""
+    numbers, count = numbers_in(mdp), len(mdp.states)
+    if numbers is None:
+        return None
+    positions = np.arange(horizon * count + 1)
+    return np.column_stack([numbers[positions % count], positions // count]).astype(np.float32)

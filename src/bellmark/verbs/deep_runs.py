@@ -1,0 +1,223 @@
+"""Deep learners on a Gymnasium environment or a simulator."""
+
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from bellmark.core.arrays import Floats
+from bellmark.core.errors import BellmarkError
+from bellmark.core.objective import Objective
+from bellmark.core.run import Checkpoint, Columns, Run
+from bellmark.core.seeds import new_stream
+from bellmark.core.settings import configured
+from bellmark.core.simulator import Simulator
+from bellmark.deep.algorithms import DEEP
+from bellmark.deep.copies import Copies, Source
+from bellmark.deep.fused import FusedDriver, World, seeds_at_once
+from bellmark.deep.learner import Deep, Learner, Task
+from bellmark.deep.networks import Network
+from bellmark.deep.policy import NetworkPolicy
+from bellmark.deep.stepped import SteppedDriver
+from bellmark.deep.training import Driver, Stretch, rounds_for, train
+from bellmark.deep.trial import score
+from bellmark.verbs.request import (
+    DEFAULT_DISCOUNT,
+    Report,
+    Request,
+    continuing,
+    default_objective,
+    stacked,
+)
+
+_USUAL_EVALUATION = 20  # episodes, when there is a target
+_MOST_EVALUATION_COPIES = 20
+_EVALUATION_PURPOSE = 9
+
+Row = dict[str, Any]  # of a curve
+
+
+@dataclass(frozen=True)
+class Learnt:
+    """What a deep run keeps as its `state`."""
+
+    settings: Deep  # with every default filled in
+    journal: Any  # one record of arrays
+    problem: tuple[Any, ...]  # what a problem must match for the run to go on in it
+    network: Network | None
+
+
+class DeepFamily(ABC):
+    sign = 1.0
+
+    def __init__(self, request: Request, objective: Objective) -> None:
+        request.refuse("with a network", "features", "policy")
+        if not isinstance(request.network, Network | None):
+            raise BellmarkError(
+                f"The network is a {type(request.network).__name__}. Give an instance of a "
+                "subclass of bellmark.Network, which can wrap any JAX library's module."
+            )
+        self.request, self.objective = request, objective
+
+    def configure(self, algorithm: object) -> Deep:
+        return configured("ppo" if algorithm is None else algorithm, DEEP)
+
+    def run(self, config: Deep, seed: int, report: Report, earlier: Run | None = None) -> Run:
+        request, rows = self.request, list[Row]()
+        with ExitStack() as exits:
+            driver = self.driver(config, [seed], earlier.state if earlier else None, exits)
+            episodes = int(earlier.columns["episodes"][-1]) if earlier else 0
+            for (stretch,) in train(driver, request.checkpoints, report, self.sign):
+                policy, episodes = (
+                    NetworkPolicy(driver.learner, stretch.state),
+                    episodes + stretch.episodes,
+                )
+                rows.append(self._row(driver, stretch, policy, seed) | {"episodes": episodes})
+                if self._stops(rows[-1], policy):
+                    break
+        learner = driver.learner
+        return Run(
+            algorithm=config,
+            objective=self.objective,
+            seed=seed,
+            steps=stretch.step,
+            policy=self.for_users(policy),
+            measure=continuing(earlier, lambda: self.columns(rows)),
+            estimates=self.estimates(policy),
+            state=Learnt(
+                learner.config, driver.journal, _likeness(learner.task), learner.task.network
+            ),
+        )
+
+    def results(self, config: Any, seeds: Sequence[int], report: Report) -> dict[str, Floats]:
+        self.request.refuse("for a comparison", "target", "callback")
+        return stacked(list(self._curves(config, list(seeds), report)))
+
+    @abstractmethod
+    def driver(self, config: Deep, seeds: list[int], earlier: Any, exits: ExitStack) -> Driver:
+        """Return a driver for as many of the first seeds as can be run at once."""
+
+    @abstractmethod
+    def figures(self, driver: Driver, policy: NetworkPolicy, seed: int) -> Row:
+        """Return what is measured of the greedy policy at a checkpoint."""
+
+    def columns(self, rows: list[Row]) -> Columns:
+        return {name: np.array([row[name] for row in rows]) for name in rows[0]}
+
+    def for_users(self, policy: NetworkPolicy) -> Any:
+        return policy
+
+    def estimates(self, policy: NetworkPolicy) -> Any:
+        return policy
+
+    def learner(self, config: Deep, task: Task, earlier: Any, copies: int | None = None) -> Learner:
+        if earlier is not None:
+            if earlier.problem != _likeness(task) or copies not in (None, earlier.settings.copies):
+                raise BellmarkError(
+                    "A run can carry on only in a problem of the same kind, with the same spaces "
+                    "and number of copies."
+                )
+            self.request.refuse("on from an earlier run", "network")
+            return config.learner(earlier.settings, replace(task, network=earlier.network))
+        if copies is not None and config.copies not in (None, copies):
+            raise BellmarkError(
+                f"{config.name} is set to {config.copies} copies, but the environment is already "
+                f"made, with {copies}. Pass its id or a function that makes one."
+            )
+        task = replace(task, network=self.request.network)
+        return config.learner(replace(config, copies=copies or config.copies).settled(task), task)
+
+    def _curves(self, config: Deep, seeds: list[int], report: Report) -> Iterator[Columns]:
+        while seeds:
+            with ExitStack() as exits:
+                driver = self.driver(config, seeds, None, exits)
+                table = [
+                    [
+                        self._row(
+                            driver, stretch, NetworkPolicy(driver.learner, stretch.state), seed
+                        )
+                        for stretch, seed in zip(stretches, seeds, strict=False)
+                    ]
+                    for stretches in train(driver, self.request.checkpoints, report, self.sign)
+                ]
+            # Checkpoints that fall in one round share its row.
+            rounds = rounds_for(self.request.checkpoints, driver.learner.round_steps)
+            places = np.unique(rounds, return_inverse=True)[1]
+            yield from (
+                self.columns([rows[place] for place in places]) for rows in zip(*table, strict=True)
+            )
+            seeds = seeds[len(table[0]) :]
+
+    def _row(self, driver: Driver, stretch: Stretch, policy: NetworkPolicy, seed: int) -> Row:
+        row = {name: value for name, value in stretch._asdict().items() if name != "state"}
+        return row | self.figures(driver, policy, seed)
+
+    def _stops(self, row: Row, policy: NetworkPolicy) -> bool:
+        target, callback = self.request.target, self.request.callback
+        if callback is not None:
+            found = Checkpoint(
+                row["step"], self.for_users(policy), row["mean_return"], row.get("score")
+            )
+            if callback(found):
+                return True
+        return target is not None and bool(self.sign * (row["score"] - target) >= 0)
+
+
+class DeepOnEnvironment(DeepFamily):
+    def __init__(self, problem: Any, request: Request) -> None:
+        request.refuse("an environment", "exploring_starts")
+        own = problem.objective if isinstance(problem, Simulator) else None
+        super().__init__(request, request.objective or own or default_objective())
+        if self.objective.horizon is not None:
+            raise BellmarkError(
+                "An environment is learnt for a discount, not a horizon. To cut its episodes "
+                "short, pass episode_steps."
+            )
+        self._problem, self._discount = problem, learning_discount(self.objective)
+        self._episodes = request.evaluation_episodes or _USUAL_EVALUATION * (
+            request.target is not None
+        )
+
+    def driver(self, config: Deep, seeds: list[int], earlier: Any, exits: ExitStack) -> Driver:
+        problem, limit = self._problem, self.request.episode_steps
+        self._source = source = Source(problem, limit, exits)
+        self._judges: Copies | None = None
+        task, journal = source.task(self._discount), earlier and earlier.journal
+        if isinstance(problem, Simulator):
+            learner = self.learner(config, replace(task, compiled=True), earlier)
+            limits = [steps for steps in (limit, problem.max_steps) if steps]
+            world = World(lambda _: problem, None, min(limits, default=None))
+            return FusedDriver(learner, world, seeds_at_once(learner, seeds), journal)
+        learner = self.learner(
+            config, task, earlier, source.example.count if source.is_fixed else None
+        )
+        return SteppedDriver(learner, source.copies(learner.copies), seeds[0], journal)
+
+    def figures(self, driver: Driver, policy: NetworkPolicy, seed: int) -> Row:
+        if not self._episodes:
+            return {}
+        self._judges = self._judges or self._source.copies(
+            min(self._episodes, _MOST_EVALUATION_COPIES)
+        )
+        fresh = int(new_stream(seed, _EVALUATION_PURPOSE, driver.rounds)[0] >> np.uint64(34))
+        result = score(self._judges, policy, self._episodes, fresh)
+        if isinstance(driver, SteppedDriver) and self._source.is_fixed:
+            driver.restart()
+        return {"score": result.mean, "unfinished": result.unfinished}
+
+
+def learning_discount(objective: Objective) -> float:
+    if not objective.average:
+        return objective.discount
+    logging.getLogger("bellmark").warning(
+        "A network learns an average by discounting by %s.", DEFAULT_DISCOUNT
+    )
+    return DEFAULT_DISCOUNT
+
+
+def _likeness(task: Task) -> tuple[Any, ...]:
+    return task.encoder.space, task.actions.space, task.masked, task.stacked, task.compiled

@@ -1,0 +1,87 @@
+"""An MDP as any learner meets it: what is sampled, and how the result is read and scored."""
+
+import logging
+import threading
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bellmark.core.arrays import Floats, Indices
+from bellmark.core.errors import BellmarkError
+from bellmark.core.labels import Label
+from bellmark.core.mdp import MDP
+from bellmark.core.objective import Objective
+from bellmark.core.policy import TablePolicy
+from bellmark.core.solution import Solution
+from bellmark.exact.components import end_components
+from bellmark.exact.graph import Graph
+from bellmark.tabular.recast import UnrolledPolicy, position_at, unrolled
+from bellmark.verbs.regret import regret_of_pairs
+from bellmark.verbs.request import DEFAULT_DISCOUNT, default_objective
+from bellmark.verbs.solve import solve
+
+
+class LearntModel:
+    def __init__(self, mdp: MDP, objective: Objective | None) -> None:
+        objective = objective or mdp.objective or default_objective()
+        self.mdp, self._solving = mdp, threading.Lock()
+        self.objective = objective = mdp.objective_for(
+            None if objective.average else objective.discount, objective.horizon, objective.average
+        )
+        if objective.average and mdp.is_terminal.any():
+            raise BellmarkError(
+                "An average is learnt only where nothing ends, and this problem has terminal "
+                "states. Give a discount, or 1 for the total."
+            )
+        if objective.horizon is not None:
+            mdp = unrolled(mdp, objective.horizon, objective.discount)
+        self.sampled = replace(mdp, objective=replace(objective, horizon=None))
+
+    @cached_property
+    def discount(self) -> float:
+        """The discount to learn with."""
+        if self.objective != Objective() or not _has_free_detour(self.sampled):
+            return self.objective.discount
+        logging.getLogger("bellmark").warning(
+            "This problem has a loop that pays nothing, so going round it for ever would look as "
+            "good as leaving it. Learning discounts by %s; regret is still for the total.",
+            DEFAULT_DISCOUNT,
+        )
+        return DEFAULT_DISCOUNT
+
+    @property
+    def best(self) -> Solution:
+        with self._solving:
+            return self._best
+
+    def position(self, state: Label, time: int = 0) -> int:
+        """Return where a state of the user's model is among the sampled ones."""
+        if self.objective.horizon is None:
+            return self.mdp.states.index(state)
+        return position_at(self.mdp, self.objective.horizon, state, time)
+
+    def policy(self, pairs: Indices) -> Any:
+        table, horizon = TablePolicy.from_pairs(self.sampled, pairs), self.objective.horizon
+        return table if horizon is None else UnrolledPolicy(self.mdp, horizon, table)
+
+    def regrets(self, policies: Sequence[Indices]) -> Floats:
+        keys = [pairs.tobytes() for pairs in policies]
+        distinct = dict(zip(keys, policies, strict=True))
+        regrets = {key: regret_of_pairs(self.best, pairs) for key, pairs in distinct.items()}
+        return np.array([regrets[key] for key in keys])
+
+    @cached_property
+    def _best(self) -> Solution:
+        return solve(self.sampled)
+
+
+def _has_free_detour(mdp: MDP) -> bool:
+    """Tell whether a policy can roam for ever unpaid through a state that offers a way out."""
+    counts, free = np.diff(mdp.rows.first_pair), mdp.rows.reward == 0
+    if not (free.any() and (counts > 1).any()):
+        return False
+    loops = end_components(Graph(mdp.rows), free)
+    return bool((np.repeat(loops.members, counts) & ~loops.inside).any())
