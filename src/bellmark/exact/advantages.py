@@ -6,7 +6,7 @@ import sys
 import numpy as np
 
 from bellmark.core.arrays import EPSILON, Floats, Indices
-from bellmark.core.jit import compiled, inlined
+from bellmark.core.jit import inlined, lean
 from bellmark.core.mdp import MDP
 from bellmark.core.rows import NO_PAIR, Rows
 from bellmark.core.threads import in_parallel
@@ -72,7 +72,7 @@ def _advantage(rows: Rows, pair: int, here: float, values: Floats) -> tuple[floa
     return total, size
 
 
-@compiled
+@lean
 def _bracket(
     rows: Rows, errors: Floats, values: Floats, low: Floats, high: Floats, first: int, stop: int
 ) -> None:
@@ -90,14 +90,14 @@ def _bracket(
             low[pair], high[pair] = total - slack, total + slack
 
 
-@compiled
+@lean
 def _follow(rows: Rows, pairs: Indices, values: Floats, result: Floats) -> None:
     for state, pair in enumerate(pairs):
         if pair != NO_PAIR:
             result[state] = _advantage(rows, pair, values[state], values)[0]
 
 
-@compiled
+@lean
 def _sharpen(rows: Rows, outcome_reward: Floats, errors: Floats) -> None:
     for pair in range(len(errors)):
         begin, stop = rows.first_outcome[pair], rows.first_outcome[pair + 1]

@@ -1,11 +1,10 @@
 """The best average reward per step, its gain, and the bias that goes with it."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
-from bellmark.core.arrays import EPSILON, Bools, Floats, Indices
+from bellmark.core.arrays import EPSILON, Floats, Indices
 from bellmark.core.mdp import MDP
 from bellmark.core.rows import NO_PAIR
 from bellmark.exact.advantages import advantages, reward_errors, with_rewards

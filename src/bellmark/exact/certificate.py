@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bellmark.core.arrays import EPSILON, Bools, Floats, Indices
-from bellmark.core.jit import compiled
+from bellmark.core.jit import lean
 from bellmark.core.rows import Rows
 from bellmark.core.threads import in_parallel
 from bellmark.exact.advantages import advantages, with_rewards
@@ -65,7 +65,7 @@ def certify(
     return Proof(values, good, up * longest, down * longest)
 
 
-@compiled
+@lean
 def _fit(
     first_pair: Indices,
     rewards: Floats,

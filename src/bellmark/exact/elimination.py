@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from bellmark.core.arrays import EPSILON, Floats, Indices, Integers
-from bellmark.core.jit import compiled, vectorised
+from bellmark.core.jit import lean, vectorised
 from bellmark.core.rows import NO_PAIR, Rows
 
 _LEAST_LEAK = 1e-280  # Keeps every pivot above zero.
@@ -55,7 +55,7 @@ class Elimination:
         return 2 * float(self.solve(fraction * np.abs(rewards) + errors + _LEAST_LEAK).max())
 
 
-@compiled
+@lean
 def _plan(rows: Rows, pairs: Indices, first: Integers) -> tuple[float, int]:
     """Make room for each row right of its diagonal. Return the operations, and the outcomes."""
     work, outcomes, furthest = 0.0, 0, 0
@@ -78,7 +78,7 @@ def _add_multiple(row: Floats, factor: float, other: Floats) -> None:
         row[index] += factor * other[index]
 
 
-@compiled
+@lean
 def _eliminate(
     rows: Rows,
     pairs: Indices,

@@ -1,7 +1,7 @@
 """The best total in a model that can end from every state, and where never ending costs."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -10,7 +10,6 @@ from bellmark.core.rows import NO_PAIR, Rows
 from bellmark.exact.advantages import advantages, best_by_state, with_rewards
 from bellmark.exact.certificate import Proof, certify
 from bellmark.exact.elimination import Elimination
-from bellmark.exact.graph import Graph
 from bellmark.exact.search import Search
 from bellmark.exact.sweeps import sweep
 
@@ -24,27 +23,31 @@ def ignore(*_: object) -> None:
 class EndingSearch(Search):
     """A search among the policies that end."""
 
+    leak = 1e-9
+    mending_is_a_setback = True
+
     def __init__(self, rows: Rows, pairs: Indices) -> None:
         super().__init__(rows, pairs, np.zeros(rows.state_count))
-        self._graph = Graph(rows)
 
     def excess(self, advantages: Floats) -> Floats:
         return advantages
 
     def mend(self, pairs: Indices, advantages: Floats) -> Indices:
-        stranded = self._graph.stranded(pairs, self._graph.terminal)
+        stranded = self.graph.stranded(pairs, self.graph.terminal)
         return np.where(stranded, self.pairs, pairs) if stranded.any() else pairs
 
-    def sweep(self, backward: bool) -> None:
-        sweep(self.rows, 1.0, 0.0, self.values, backward)
+    def sweep(self, backward: Sequence[bool]) -> None:
+        for direction in backward:
+            sweep(self.rows, 1.0, 0.0, self.values, direction)
 
     def step(self, advantages: Floats) -> None:
         self.values += advantages
 
-    def eliminate(self, system: Elimination, excess: Floats) -> Floats:
+    def eliminate(self, system: Elimination, excess: Floats) -> None:
         # Afresh, since over very many steps the rounding in an excess would swamp it.
-        self.values[:] = 0.0
-        return system.solve(_rewards_of(self.rows.reward, self.pairs))
+        values = system.solve(_rewards_of(self.rows.reward, self.pairs))
+        if np.isfinite(values).all():
+            self.values = values
 
 
 def solve_ending(
@@ -55,7 +58,7 @@ def solve_ending(
     proof = _converge(search, errors, method, tolerance, note)
     if proof.error_bound > tolerance:
         proof = min(proof, _refined(search, errors, tolerance), key=_error_bound)
-    if proof.error_bound > tolerance and len(rows.reward) == np.count_nonzero(pairs != NO_PAIR):
+    if proof.error_bound > tolerance and not search.has_choices:
         proof = min(proof, _eliminated(rows, errors, pairs), key=_error_bound)
     if proof.error_bound == math.inf:
         return proof._replace(values=search.values, good=_marked(rows, search.pairs))
@@ -107,6 +110,7 @@ def _most_steps(rows: Rows, pairs: Indices, low: Floats, high: Floats) -> Floats
     shortfall = np.repeat(best, np.diff(rows.first_pair)) - high
     rewards = 1 - np.minimum(shortfall, doubt * 1e30) / doubt
     search = EndingSearch(with_rewards(rows, rewards), pairs)
+    search.enough = 0.1
     for _ in search.rounds("auto"):
         if search.residual <= 0.2:
             break

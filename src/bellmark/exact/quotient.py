@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bellmark.core.arrays import EPSILON, Bools, Floats, Indices
-from bellmark.core.jit import compiled
+from bellmark.core.jit import lean
 from bellmark.core.rows import NO_PAIR, Rows
 from bellmark.exact.components import members_by_node
 
@@ -62,7 +62,7 @@ def quotient(
     return Quotient(kept, made.errors[pairs], made.source[pairs])
 
 
-@compiled
+@lean
 def _merge(
     rows: Rows,
     errors: Floats,

@@ -2,21 +2,24 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from bellmark.core.arrays import Floats, Indices
 from bellmark.core.errors import BellmarkError
-from bellmark.core.rows import Rows
+from bellmark.core.rows import NO_PAIR, Rows
 from bellmark.exact.advantages import policy_advantages
 from bellmark.exact.backup import Backup
 from bellmark.exact.elimination import Elimination
+from bellmark.exact.graph import Graph
 from bellmark.exact.linear import LinearSolver
 
 _HALVING_SWEEPS = 2000  # Sweeps that take longer to halve the residual give way to policies.
 _POLICY_STEPS = 8
 _MOST_SETBACKS = 4
+_FEW_ACTIONS = 8  # a state, on average: a sweep costs no more than valuing a policy
+_EXACTLY = 1e-9  # The most that one solve is asked to shrink a residual.
 
 
 def check_method(method: str, objective: str, offered: tuple[str, ...]) -> None:
@@ -29,16 +32,22 @@ def check_method(method: str, objective: str, offered: tuple[str, ...]) -> None:
 class Search(ABC):
     """Values and a policy, improved round by round. Subclasses say what the objective changes."""
 
+    # Policies are valued as if each step had this chance of ending at the present values, which
+    # keeps the system regular. It is lowered whenever it is what holds the search back.
+    leak: float
+    # Whether a policy that needs mending is a sign that the values are wrong.
+    mending_is_a_setback: bool
+
     def __init__(self, rows: Rows, pairs: Indices, values: Floats) -> None:
         self.rows, self.pairs, self.values = rows, pairs, values
-        self.backup = Backup(rows, 1.0)
+        self.graph = Graph(rows)
+        self.backup = Backup(rows, 1.0)  # Between rounds it has always just backed up `values`.
+        self.rounding = 0.0  # of that backup
         self.residual = math.inf
-        self.rounding = 0.0  # of the latest backup, which is always of `values`
-        # Policies are valued as if each step had this chance of ending at the present values.
-        # That keeps the system regular for one that all but never ends, or has no end.
-        self.leak = 1e-9
+        self.enough = 0.0  # a residual below which there is no point in aiming
+        self.has_choices = len(rows.reward) > np.count_nonzero(pairs != NO_PAIR)
         self._linear: LinearSolver | None = None
-        self._insist = False  # Iteration has failed, so eliminate even where that is slow.
+        self._insists = False  # Iterating has failed, so eliminate even where that is slow.
 
     @abstractmethod
     def excess(self, advantages: Floats) -> Floats:
@@ -49,31 +58,46 @@ class Search(ABC):
         """Return this policy, or a copy changed so that it can be valued."""
 
     @abstractmethod
-    def sweep(self, backward: bool) -> None:
-        """Update the values by one Gauss-Seidel sweep."""
+    def sweep(self, backward: Sequence[bool]) -> None:
+        """Update the values by a Gauss-Seidel sweep in each of these directions."""
 
     @abstractmethod
     def step(self, advantages: Floats) -> None:
         """Update the values as value iteration does."""
 
+    @abstractmethod
+    def eliminate(self, system: Elimination, excess: Floats) -> None:
+        """Move the values to those of the policy, by a direct solve."""
+
+    def shift(self, change: Floats) -> None:
+        if np.isfinite(change).all():
+            self.values += change
+
     def rounds(self, method: str) -> Iterator[str]:
         """Improve the values, and name the method after each round, until rounding forbids more."""
-        if method in ("value-iteration", "gauss-seidel", "modified-policy-iteration"):
-            yield from self.iterate_values(method, _HALVING_SWEEPS)
+        if method not in ("auto", "policy-iteration"):
+            yield from self._iterate_values(method)
         yield from self.iterate_policies(exactly=method == "policy-iteration")
 
-    def iterate_values(self, method: str, patience: int) -> Iterator[str]:
-        """Go on for as long as the residual halves within `patience` rounds."""
-        advantages = self._back_up()
+    def back_up(self) -> Floats:
+        """Return the best advantage in each state."""
+        self.rounding = self.backup(self.values).rounding
+        advantages = self.backup.backed_up - self.values
+        self.residual = size_of(self.excess(advantages))
+        return advantages
+
+    def _iterate_values(self, method: str) -> Iterator[str]:
+        advantages = self.back_up()
         record, waited = math.inf, 0
-        while waited < patience and (self.residual > self.rounding or record == math.inf):
+        while waited < _HALVING_SWEEPS and (self.residual > self.rounding or record == math.inf):
             if method == "gauss-seidel":
-                self.sweep(backward=False)
+                self.sweep([False])
             else:
                 self.step(advantages)
-            for _ in range(_POLICY_STEPS * (method == "modified-policy-iteration")):
-                self.step(policy_advantages(self.rows, self.backup.pairs, self.values))
-            advantages = self._back_up()
+            if method == "modified-policy-iteration":
+                for _ in range(_POLICY_STEPS):
+                    self.step(policy_advantages(self.rows, self.backup.pairs, self.values))
+            advantages = self.back_up()
             yield method
             waited += 1
             if self.residual <= record / 2:
@@ -81,88 +105,77 @@ class Search(ABC):
         self.pairs = self.mend(self.backup.pairs.copy(), advantages)
 
     def iterate_policies(self, *, exactly: bool = False) -> Iterator[str]:
-        """Value policies roughly, with sweeps between, and more carefully after any setback."""
+        """Value policies roughly, with sweeps between, and more carefully after any setback.
+
+        The residual need not fall every round. But where it sets no record although the policy is
+        unchanged, or could not be valued, rounding has had the last word.
+        """
         advantages = policy_advantages(self.rows, self.pairs, self.values)
-        record, waited, setbacks = math.inf, 0, 0
+        sweeps_are_cheap = len(self.rows.reward) <= _FEW_ACTIONS * len(self.values)
+        record, waited, setbacks, switched = math.inf, 0, 0, float(self.has_choices)
         while setbacks < _MOST_SETBACKS and waited < 100 + len(self.values):
             careful = exactly or setbacks > 0
-            accuracy = 1e-9 if careful else max(0.1 * 0.7 ** max(waited - 10, 0), 1e-9)
-            before = _size(self.excess(advantages))
-            is_direct = self._evaluate(advantages, accuracy * before)
-            left = _size(self.excess(policy_advantages(self.rows, self.pairs, self.values)))
-            if not (careful or is_direct):
-                self.accelerate()
-            advantages, switched, mended = self._improve()
+            before = size_of(self.excess(advantages))
+            # Solves grow exact in the end, so rough ones cannot lead round in a circle.
+            roughness = max(min(0.1, 10 * switched, 0.7 ** (waited - 10)), 1e-4 * self.has_choices)
+            target = _EXACTLY * before if careful else max(roughness * before, self.enough)
+            leaked = self._evaluate(advantages, max(target, _EXACTLY * before))
+            advantages = policy_advantages(self.rows, self.pairs, self.values)
+            left = size_of(self.excess(advantages))
+            if switched and not careful and (waited or (sweeps_are_cheap and self._linear)):
+                # Policy iteration alone passes news of a better route on by one state a round.
+                self.sweep([False, True, False])
+                advantages = policy_advantages(self.rows, self.pairs, self.values)
+            advantages, switched, mended = self._improve(advantages)
             yield "policy-iteration"
-            if self.residual == 0:
-                return
+
             waited += 1
+            is_leaking = leaked > left / 3 and self.leak > 1e-15
+            if is_leaking:
+                self.leak, self._linear = self.leak / 30, None
+            if not switched and self.residual <= self.rounding / 8:
+                return
             if self.residual < 0.7 * record:
                 record, waited, setbacks = self.residual, 0, 0
-            elif self._leak_holds_back(left) and not switched:
-                self.leak, self._linear = self.leak / 1000, None
-            elif mended or not switched or left > max(before / 2, self.residual / 10):
+            elif not switched and self.residual <= self.rounding:
+                return
+            elif not is_leaking and (
+                mended or not switched or left > max(before / 2, self.residual / 10)
+            ):
                 setbacks += 1
-                self._insist |= left > 100 * self.rounding
+                self._insists |= left > 100 * self.rounding
 
-    def accelerate(self) -> None:
-        for backward in (False, True, False):
-            self.sweep(backward)
-
-    def eliminate(self, system: Elimination, excess: Floats) -> Floats:
-        """Return the change of values that removes this excess."""
-        return system.solve(excess, self.leak)
-
-    def _evaluate(self, advantages: Floats, target: float) -> bool:
-        """Move the values to those of the policy. Return whether that was done directly."""
+    def _evaluate(self, advantages: Floats, target: float) -> float:
+        """Move the values to those of the policy. Return the residual that the leak leaves."""
         excess = self.excess(advantages)
-        system = Elimination(self.rows, self.pairs)
-        is_direct = system.is_quick or (self._insist and system.is_affordable)
-        if is_direct:
-            change = self.eliminate(system, excess)
-        elif not target:
-            change = np.zeros(len(excess))
-        else:
-            self._linear = self._linear or LinearSolver(self.rows, 1 - max(self.leak, 1e-15))
-            change = self._linear.solve(self.pairs, excess, target)
-        self._leaked = 0.0
-        if np.isfinite(change).all():
-            self._leaked = self.leak * _size(self.excess(change))
-            self.shift(change)
-        return is_direct
+        if self._insists or not self._linear:
+            system = Elimination(self.rows, self.pairs)
+            if system.is_affordable if self._insists else system.is_quick:
+                self.eliminate(system, excess)
+                return 0.0
+        if not target:
+            return 0.0
+        self._linear = self._linear or LinearSolver(self.rows, 1 - max(self.leak, 1e-15))
+        change = self._linear.solve(self.pairs, excess, target)
+        self.shift(change)
+        return self.leak * size_of(self.excess(change))
 
-    def shift(self, change: Floats) -> None:
-        self.values += change
-
-    def _leak_holds_back(self, left: float) -> bool:
-        return self._leaked > left / 2 > self.residual / 10 and self.leak > 1e-100
-
-    def _back_up(self) -> Floats:
-        self.rounding = self.backup(self.values).rounding
-        advantages = self.backup.backed_up - self.values
-        self.residual = _size(self.excess(advantages))
-        return advantages
-
-    def _improve(self) -> tuple[Floats, bool, bool]:
-        """Return the next policy's advantages, whether it is new, and whether it needed mending."""
-        best = self._back_up()
-        advantages = policy_advantages(self.rows, self.pairs, self.values)
+    def _improve(self, advantages: Floats) -> tuple[Floats, float, bool]:
+        """Take the better pairs. Return their advantages, the share that is new, and any setback."""
         # Rounding can make tied pairs swap for ever, so only a clear gain counts.
-        better = best > advantages + 2 * self.rounding
-        switched = mended = False
-        if better.any():
-            greedy = np.where(better, self.backup.pairs, self.pairs)
-            advantages = policy_advantages(self.rows, greedy, self.values)
-            pairs = self.mend(greedy, advantages)
-            switched, mended = not np.array_equal(pairs, self.pairs), pairs is not greedy
-            self.pairs = pairs
-        self.residual = _size(self.excess(advantages))
-        if mended:
+        better = self.back_up() > advantages + 2 * self.rounding
+        if not better.any():
+            self.residual = size_of(self.excess(advantages))
+            return advantages, 0.0, False
+        greedy = np.where(better, self.backup.pairs, self.pairs)
+        advantages = policy_advantages(self.rows, greedy, self.values)
+        self.residual = size_of(self.excess(advantages))
+        previous, self.pairs = self.pairs, self.mend(greedy, advantages)
+        if self.pairs is not greedy:
             advantages = policy_advantages(self.rows, self.pairs, self.values)
-        return advantages, switched, mended and self.mending_is_a_setback
+        switched = np.count_nonzero(self.pairs != previous) / len(previous)
+        return advantages, switched, self.pairs is not greedy and self.mending_is_a_setback
 
-    mending_is_a_setback = True
 
-
-def _size(numbers: Floats) -> float:
+def size_of(numbers: Floats) -> float:
     return float(max(numbers.max(), -numbers.min()))

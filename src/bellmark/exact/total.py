@@ -4,7 +4,6 @@ import numpy as np
 
 from bellmark.core.arrays import Floats
 from bellmark.core.mdp import MDP
-from bellmark.core.rows import NO_PAIR
 from bellmark.exact.advantages import advantages, reward_errors
 from bellmark.exact.answer import Answer, Monitor
 from bellmark.exact.certificate import certify
