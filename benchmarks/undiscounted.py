@@ -95,7 +95,9 @@ def storm_solvers(model: Pairs, average: bool) -> dict[str, Solver]:
         row_groups=states,
     )  # fmt: skip
     groups = np.searchsorted(model.state, np.arange(states)).tolist()
-    builder.add_next_values(entries.row.tolist(), entries.col.tolist(), entries.data.tolist(), groups)
+    builder.add_next_values(
+        entries.row.tolist(), entries.col.tolist(), entries.data.tolist(), groups
+    )
     labels = models.StateLabeling(states)
     for label, state in (("init", 0), ("goal", 0 if average else goal_of(model))):
         labels.add_label(label)
@@ -115,11 +117,18 @@ def storm_solvers(model: Pairs, average: bool) -> dict[str, Solver]:
         settings.relative_termination_criterion = False
         if method:
             settings.method = getattr(environments.MinMaxMethod, method.upper().replace(" ", "_"))
-        return -np.array(stormpy.model_checking(mdp, question, environment=environment).get_values())
+        return -np.array(
+            stormpy.model_checking(mdp, question, environment=environment).get_values()
+        )
 
     if average:
         return {"Storm": partial(solve, None)}
-    methods = "optimistic value iteration", "sound value iteration", "interval iteration", "topological"
+    methods = (
+        "optimistic value iteration",
+        "sound value iteration",
+        "interval iteration",
+        "topological",
+    )
     return {f"Storm, {method}": partial(solve, method) for method in methods}
 
 
@@ -130,7 +139,9 @@ def mdpsolver_solvers(model: Pairs) -> dict[str, Solver]:
 
     def nested(entries: np.ndarray) -> list[list[list[float]]]:
         rows = [row.tolist() for row in np.split(entries, model.transition.indptr[1:-1])]
-        return [rows[first:stop] for first, stop in zip([0, *cuts], [*cuts, len(rows)], strict=True)]
+        return [
+            rows[first:stop] for first, stop in zip([0, *cuts], [*cuts, len(rows)], strict=True)
+        ]
 
     problem = mdpsolver.model()
     problem.mdp(
@@ -187,7 +198,14 @@ def race(names: list[str], ratios: list[float]) -> Iterator[list[object]]:
         ratios.append(theirs / ours)
         mark = "" if fastest else "> "
         peer = fastest or "none finished"
-        yield [name, f"{len(solution.values):,}", ours, peer, f"{mark}{theirs:.3g}", f"{mark}{ratios[-1]:.1f}"]
+        yield [
+            name,
+            f"{len(solution.values):,}",
+            ours,
+            peer,
+            f"{mark}{theirs:.3g}",
+            f"{mark}{ratios[-1]:.1f}",
+        ]
 
 
 def route(moves: int) -> list[object]:

@@ -31,7 +31,9 @@ def closure(graph, leads, allowed):
 def test_end_components_keep_just_the_pairs_that_can_always_return(seed):
     graph, leads = local_model(seed)
     inside = graph.every_pair()
-    while (leaving := (leads & ~closure(graph, leads, inside).T[graph.owner]).any(1) & inside).any():
+    while (
+        leaving := (leads & ~closure(graph, leads, inside).T[graph.owner]).any(1) & inside
+    ).any():
         inside &= ~leaving
     found = end_components(graph, graph.every_pair())
     assert (found.inside == inside).all()

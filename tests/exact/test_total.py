@@ -32,7 +32,11 @@ def walk(length, up, reward, stays=False):
     reward, action = np.broadcast_to(reward, length), np.zeros(length, int)
     if stays:
         transition = sparse.vstack([transition, sparse.eye_array(length, length + 1)])
-        state, action, reward = np.r_[state, state], np.r_[action, action + 1], np.r_[reward, action]
+        state, action, reward = (
+            np.r_[state, state],
+            np.r_[action, action + 1],
+            np.r_[reward, action],
+        )
     return bm.from_pairs(state, action, transition, reward, terminal=length, discount=1)
 
 
@@ -86,7 +90,10 @@ def round_trip(out, back):
 
 @every_method
 def test_a_loop_of_both_signs_is_judged_by_its_gain(method):
-    winning, losing = solved(round_trip(-1, 1 + 1e-9), method), solved(round_trip(-1, 0.999), method)
+    winning, losing = (
+        solved(round_trip(-1, 1 + 1e-9), method),
+        solved(round_trip(-1, 0.999), method),
+    )
     assert (winning.policy("a"), winning.value("a")) == ("out", math.inf)
     assert losing.policy("a") == "exit"
     assert losing.value("b") == pytest.approx(0.999)
@@ -129,7 +136,10 @@ def test_a_tiny_edge_over_a_billion_steps_decides():
     def lap(reward):
         return [(1e-9, "end", reward), (1 - 1e-9, "turn", reward)]
 
-    table = {"here": {"plain": lap(1e-9), "better": lap(1.0001e-9)}, "turn": {"on": sure("here", 0)}}
+    table = {
+        "here": {"plain": lap(1e-9), "better": lap(1.0001e-9)},
+        "turn": {"on": sure("here", 0)},
+    }
     solution = bm.solve(model_of(table), discount=1, tolerance=1e-9)
     assert solution.converged
     assert solution.policy("here") == "better"

@@ -133,6 +133,7 @@ def _refuse(mdp: MDP, states: Bools, reason: str) -> None:
         names = ", ".join(repr(mdp.states[int(state)]) for state in found[:_NAMES_SHOWN])
         more = f" and {len(found) - _NAMES_SHOWN:,} more" if len(found) > _NAMES_SHOWN else ""
         raise BellmarkError(
-            f"{'States' if len(found) > 1 else 'State'} {names}{more} {reason}. Use average=True "
-            "(--average) for the long-run average per step, or give a discount below 1 or a horizon."
+            f"{'States' if len(found) > 1 else 'State'} {names}{more} {reason}. "
+            "Use average=True (--average) for the long-run average per step, "
+            "or give a discount below 1 or a horizon."
         )

@@ -55,7 +55,9 @@ class RoamingSearch(Search):
             previous, advantages = pairs.copy(), self.back_up()
             yield "modified-policy-iteration"
             reduction = min(np.count_nonzero(self.backup.pairs != previous) / len(pairs), 0.1)
-            record, waited = (self.residual, 0) if self.residual < record / 2 else (record, waited + 1)
+            record, waited = (
+                (self.residual, 0) if self.residual < record / 2 else (record, waited + 1)
+            )
 
     def excess(self, advantages: Floats) -> Floats:
         low, high = self._extremes(advantages)

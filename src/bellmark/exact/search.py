@@ -161,7 +161,7 @@ class Search(ABC):
         return self.leak * size_of(self.excess(change))
 
     def _improve(self, advantages: Floats) -> tuple[Floats, float, bool]:
-        """Take the better pairs. Return their advantages, the share that is new, and any setback."""
+        """Take the better pairs. Return their advantages, the share changed, and any setback."""
         # Rounding can make tied pairs swap for ever, so only a clear gain counts.
         better = self.back_up() > advantages + 2 * self.rounding
         if not better.any():

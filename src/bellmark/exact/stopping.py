@@ -35,7 +35,7 @@ class Stopped(NamedTuple):
 
 
 def solve_stopping(
-    problem: Stopping, method: str, tolerance: float, note: Note = ignore
+    problem: Stopping, tolerance: float, method: str = "auto", note: Note = ignore
 ) -> Stopped:
     """Merge each component into a node that may stop, and solve the model that results."""
     rows, errors, allowed, components, payoffs = problem

@@ -39,7 +39,7 @@ def solve_total(mdp: MDP, method: str, monitor: Monitor) -> Answer:
         monitor.record(name, bound, values + infinite if monitor.record_values else None)
 
     problem = Stopping(mdp.rows, errors, allowed, idle, np.zeros(idle.size))
-    stopped = solve_stopping(problem, method, monitor.tolerance, note)
+    stopped = solve_stopping(problem, monitor.tolerance, method, note)
     if not monitor.history:
         note("graph-analysis", stopped.error_bound, stopped.values)
     elif monitor.history[-1].error_bound != stopped.error_bound:
