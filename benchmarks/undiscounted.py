@@ -68,7 +68,7 @@ def goal_of(model: Pairs) -> int:
 
 
 def patrol(side: int) -> Pairs:
-    """The grid as a round trip: every step costs more but the one from the goal back to a corner."""
+    """The grid as a round trip: each step costs more, but for one from the goal to a corner."""
     model = grid(side, 1.0)
     return redirected(model._replace(reward=model.reward - 0.1 * side), goal_of(model), 0, 0.0)
 

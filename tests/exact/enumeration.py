@@ -127,11 +127,10 @@ class Chain:
         return [own - mean for own, mean in zip(relative, self.long_run(relative), strict=True)]
 
     def totals(self):
-        gains, fates = self.gains(), {}
+        gains, sizes, fates = self.gains(), self.long_run(list(map(abs, self.rewards))), {}
         for members in self.classes:
-            size, gain = max(abs(self.rewards[state]) for state in members), gains[min(members)]
-            signs = {self.rewards[state] > 0 for state in members if self.rewards[state]}
-            swings = (len(signs) > 1 and abs(gain) < 1e-13 * size) or 0 < size < 1e-14
+            gain, size = gains[min(members)], sizes[min(members)]
+            swings = abs(gain) < 5e-15 * size
             fates[min(members)] = SWINGS if swings else math.copysign(math.inf, gain) if gain else 0
         totals = self.until(dict.fromkeys(fates, 0), self.rewards)
         for state in self.states:

@@ -22,7 +22,9 @@ def storm_model(folder, name, goal, reward_files, minimize):
         for *key, reward in lines(suffix):
             rewards[tuple(key)] += float(reward)
     table = defaultdict(lambda: defaultdict(list))
-    for state, *choice, target, chance in lines("tra")[1:]:
+    (kind,), *transitions = lines("tra")
+    for line in transitions:
+        state, *choice, target, chance = line[: 4 if kind == "mdp" else 3]
         paid = rewards[(state,)] + rewards[(state, *choice, target)]
         outcome = float(chance), target, paid if reward_files else float(target in goals)
         if state not in goals:

@@ -11,19 +11,25 @@ from bellmark.core.mdp import MDP
 from bellmark.core.rows import NO_PAIR, Rows
 from bellmark.core.threads import in_parallel
 from bellmark.exact.shares import share_states
+from bellmark.exact.shortlist import _add
 
 _UNDERFLOW = sys.float_info.min
+_SPLITTER = 2.0**27 + 1
 
 
-def advantages(rows: Rows, errors: Floats, values: Floats) -> tuple[Floats, Floats]:
+def advantages(
+    rows: Rows, errors: Floats, values: Floats, *, precise: bool = False
+) -> tuple[Floats, Floats]:
     """Return bounds below and above each pair's reward plus its mean change of value.
 
     They hold in exact arithmetic on exactly normalised rows, for any rewards within `errors`.
-    Their width follows the changes, not the values. A pair that risks minus infinity gets that.
+    Their width follows the changes, not the values, and with `precise` it follows the advantage
+    itself. Without, a value may be minus infinity, and so are the bounds of a pair that risks it.
     """
     low, high = np.empty(len(rows.reward)), np.empty(len(rows.reward))
+    bracket = _bracket_precisely if precise else _bracket
     shares = share_states(rows.first_pair, len(rows.next_state))
-    in_parallel(lambda share: _bracket(rows, errors, values, low, high, *share), shares)
+    in_parallel(lambda share: bracket(rows, errors, values, low, high, *share), shares)
     return low, high
 
 
@@ -82,12 +88,43 @@ def _bracket(
             if values[state] != -math.inf:
                 total, size = _advantage(rows, pair, values[state], values)
             # n terms err by n + 3 half-units and their row's total by n units, which leaves
-            # two units for probabilities that were rounded when a model was rescaled or mixed.
+            # two units for probabilities that were rounded when a quotient rescaled them.
             terms = int(rows.first_outcome[pair + 1] - rows.first_outcome[pair])
             slack = (2 * terms + 4) * EPSILON * size + errors[pair] * (1 + EPSILON) + _UNDERFLOW
             if total == -math.inf:
                 slack = 0.0
             low[pair], high[pair] = total - slack, total + slack
+
+
+@lean
+def _bracket_precisely(
+    rows: Rows, errors: Floats, values: Floats, low: Floats, high: Floats, first: int, stop: int
+) -> None:
+    """Sum chance * (reward + change), keeping what each operation loses to rounding."""
+    for state in range(np.uint32(first), np.uint32(stop)):
+        for pair in range(rows.first_pair[state], rows.first_pair[state + 1]):
+            total = lost = size = 0.0
+            for outcome in range(rows.first_outcome[pair], rows.first_outcome[pair + 1]):
+                chance = rows.probability[outcome]
+                change, rest = _add(values[rows.next_state[outcome]], 0.0, -values[state])
+                gain, rest = _add(change, rest, rows.reward[pair])
+                term, term_rest = _multiply_exactly(chance, gain)
+                total, lost = _add(total, lost + (term_rest + chance * rest), term)
+                size += chance * (abs(change) + abs(rows.reward[pair]))
+            total += lost
+            unit = (int(rows.first_outcome[pair + 1] - rows.first_outcome[pair]) + 4) * EPSILON
+            slack = unit * (abs(total) + 4 * unit * size) + errors[pair] * (1 + unit) + _UNDERFLOW
+            low[pair], high[pair] = total - slack, total + slack
+
+
+@inlined
+def _multiply_exactly(left: float, right: float) -> tuple[float, float]:
+    """Return the rounded product and its exact error, by Dekker's splitting into halves."""
+    left_top = _SPLITTER * left - (_SPLITTER * left - left)
+    right_top = _SPLITTER * right - (_SPLITTER * right - right)
+    left_rest, right_rest, product = left - left_top, right - right_top, left * right
+    error = ((left_top * right_top - product) + left_top * right_rest) + left_rest * right_top
+    return product, error + left_rest * right_rest
 
 
 @lean

@@ -30,7 +30,8 @@ class Proof(NamedTuple):
 
     @property
     def error_bound(self) -> float:
-        return (self.above + self.below) * (1 + 8 * EPSILON)
+        width = (self.above + self.below) * (1 + 8 * EPSILON)
+        return math.inf if math.isnan(width) else width
 
 
 def certify(

@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from bellmark.core.arrays import EPSILON, Bools, Floats, Indices
+from bellmark.core.arrays import Bools, Floats, Indices
 from bellmark.core.rows import NO_PAIR, Rows
-from bellmark.exact.advantages import advantages, best_by_state, with_rewards
+from bellmark.exact.advantages import advantages, best_by_state, policy_advantages, with_rewards
 from bellmark.exact.certificate import Proof, certify
 from bellmark.exact.elimination import Elimination
 from bellmark.exact.search import Search
@@ -43,6 +43,26 @@ class EndingSearch(Search):
     def step(self, advantages: Floats) -> None:
         self.values += advantages
 
+    def leap(self) -> None:
+        """Try heading for the best news from every state that is worse off, and keep what gains.
+
+        Against a chance of slipping back, news fades as it spreads, and soon sinks under rounding.
+        """
+        pair = self.pairs[policy_advantages(self.rows, self.pairs, self.values).argmax()]
+        if pair == NO_PAIR:
+            return
+        ahead = self.rows.next_state[slice(*self.rows.first_outcome[pair : pair + 2])]
+        goal = np.arange(len(self.values)) == ahead[self.values[ahead].argmax()]
+        allowed = self.graph.pairs_in(self.values < self.values[goal])
+        ways = self.graph.downhill(self.graph.steps_to(goal, allowed), allowed)
+        old_pairs, old_values = self.pairs, self.values.copy()
+        self.pairs = self.mend(np.where(ways == NO_PAIR, old_pairs, ways), old_values)
+        advantages = policy_advantages(self.rows, self.pairs, self.values)
+        self.evaluate(advantages, 1e-3 * self.residual)
+        tried, self.pairs = self.pairs, old_pairs
+        self.pairs = self.mend(np.where(self.values > old_values, tried, old_pairs), advantages)
+        self.values = np.maximum(self.values, old_values)
+
     def eliminate(self, system: Elimination, excess: Floats) -> None:
         # Afresh, since over very many steps the rounding in an excess would swamp it.
         values = system.solve(_rewards_of(self.rows.reward, self.pairs))
@@ -50,22 +70,7 @@ class EndingSearch(Search):
             self.values = values
 
 
-def solve_ending(
-    rows: Rows, errors: Floats, pairs: Indices, method: str, tolerance: float, note: Note = ignore
-) -> Proof:
-    """Solve from a policy that ends. Failing the tolerance, return the best that was proved."""
-    search = EndingSearch(rows, pairs)
-    proof = _converge(search, errors, method, tolerance, note)
-    if proof.error_bound > tolerance:
-        proof = min(proof, _refined(search, errors, tolerance), key=_error_bound)
-    if proof.error_bound > tolerance and not search.has_choices:
-        proof = min(proof, _eliminated(rows, errors, pairs), key=_error_bound)
-    if proof.error_bound == math.inf:
-        return proof._replace(values=search.values, good=_marked(rows, search.pairs))
-    return proof
-
-
-def _converge(
+def converge(
     search: EndingSearch, errors: Floats, method: str, tolerance: float, note: Note = ignore
 ) -> Proof:
     """Search, and try for a proof whenever the residual promises one."""
@@ -100,7 +105,10 @@ def _prove(search: EndingSearch, errors: Floats, tolerance: float) -> Proof:
     if not proofs or proofs[0].error_bound > tolerance:
         direction = _most_steps(rows, search.pairs, *brackets)
         proofs.append(certify(rows, values, brackets, tolerance, direction))
-    return min(proofs, key=_error_bound)
+    proof = min(proofs, key=lambda proof: proof.error_bound)
+    if proof.error_bound == math.inf:
+        return Proof(values, _marked(rows, search.pairs), math.inf, math.inf)
+    return proof
 
 
 def _most_steps(rows: Rows, pairs: Indices, low: Floats, high: Floats) -> Floats:
@@ -117,25 +125,7 @@ def _most_steps(rows: Rows, pairs: Indices, low: Floats, high: Floats) -> Floats
     return search.values
 
 
-def _refined(search: EndingSearch, errors: Floats, tolerance: float) -> Proof:
-    """Solve for what the values still lack, which doubles the digits to work with.
-
-    The total of the advantages is exactly that. It is found once for their upper bounds and once
-    for their lower, so each pair's rounding counts only as often as that pair is taken.
-    """
-    rounding = 2 * EPSILON * float(np.abs(search.values).max())
-    share, exact = max(tolerance, rounding) / 8, np.zeros(len(errors))
-    lower, upper = (
-        _converge(EndingSearch(with_rewards(search.rows, side), search.pairs), exact, "auto", share)
-        for side in advantages(search.rows, errors, search.values)
-    )
-    gap = float(np.abs(upper.values - lower.values).max())
-    rounding += 2 * EPSILON * float(np.abs(lower.values).max() + gap)
-    values = search.values + lower.values
-    return Proof(values, lower.good, gap + upper.above + rounding, lower.below + rounding)
-
-
-def _eliminated(rows: Rows, errors: Floats, pairs: Indices) -> Proof:
+def eliminated(rows: Rows, errors: Floats, pairs: Indices) -> Proof:
     """Value a model without choices directly, for when it takes too long to end for a direction."""
     system, rewards = Elimination(rows, pairs), _rewards_of(rows.reward, pairs)
     if not system.is_affordable:
@@ -152,7 +142,3 @@ def _marked(rows: Rows, pairs: Indices) -> Bools:
     marked = np.zeros(len(rows.reward), np.bool_)
     marked[pairs[pairs != NO_PAIR]] = True
     return marked
-
-
-def _error_bound(proof: Proof) -> float:
-    return math.inf if math.isnan(proof.error_bound) else proof.error_bound

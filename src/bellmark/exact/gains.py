@@ -135,7 +135,7 @@ def _refined(search: RoamingSearch, errors: Floats, gains: Gains, judge: Judge) 
         again.leak = search.leak
         return _narrow(again, again.iterate_policies(), 0.0, lambda *_: False)[0]
 
-    lower, upper = map(solved, advantages(search.rows, errors, gains.values))
+    lower, upper = map(solved, advantages(search.rows, errors, gains.values, precise=True))
     gains = gains._replace(high=np.minimum(gains.high, upper.high))
     refined = Gains(lower.low, gains.high, gains.values + lower.values, lower.pairs)
     gains = min(gains, refined, key=lambda found: found.widest)

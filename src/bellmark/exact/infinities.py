@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bellmark.core.arrays import Bools, Floats, Indices
+from bellmark.core.arrays import EPSILON, Bools, Floats, Indices
 from bellmark.core.errors import BellmarkError
 from bellmark.core.mdp import MDP
 from bellmark.core.rows import NO_PAIR
@@ -16,6 +16,8 @@ from bellmark.exact.graph import Graph
 from bellmark.exact.quotient import quotient
 
 _NAMES_SHOWN = 5
+# A loop of 0.1, 0.2 and -0.3 gains something in float64, but not as the user meant it.
+_LOST_IN_ROUNDING = 32 * EPSILON
 
 
 class Infinities(NamedTuple):
@@ -86,6 +88,7 @@ def _weigh(
     Loops that pay nothing are merged first: their gain of 0 says nothing about the other loops.
     """
     node, count = idle.merged()
+    errors = errors + _LOST_IN_ROUNDING * np.abs(graph.rows.reward)
     merged = quotient(graph.rows, errors, mixed.inside & ~idle.inside, node)
     label = np.empty(count, np.int64)
     label[node] = mixed.label

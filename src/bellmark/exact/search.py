@@ -18,6 +18,7 @@ from bellmark.exact.linear import LinearSolver
 _HALVING_SWEEPS = 2000  # Sweeps that take longer to halve the residual give way to policies.
 _POLICY_STEPS = 8
 _MOST_SETBACKS = 4
+_LEAP_ROUNDS = 6
 _FEW_ACTIONS = 8  # a state, on average: a sweep costs no more than valuing a policy
 _EXACTLY = 1e-9  # The most that one solve is asked to shrink a residual.
 
@@ -69,6 +70,9 @@ class Search(ABC):
     def eliminate(self, system: Elimination, excess: Floats) -> None:
         """Move the values to those of the policy, by a direct solve."""
 
+    def leap(self) -> None:  # noqa: B027
+        """Try something bolder, when the policy keeps changing and the residual does not fall."""
+
     def shift(self, change: Floats) -> None:
         if np.isfinite(change).all():
             self.values += change
@@ -114,12 +118,15 @@ class Search(ABC):
         sweeps_are_cheap = len(self.rows.reward) <= _FEW_ACTIONS * len(self.values)
         record, waited, setbacks, switched = math.inf, 0, 0, float(self.has_choices)
         while setbacks < _MOST_SETBACKS and waited < 100 + len(self.values):
+            if switched and not (exactly or setbacks) and waited % _LEAP_ROUNDS == _LEAP_ROUNDS - 1:
+                self.leap()
+                advantages = policy_advantages(self.rows, self.pairs, self.values)
             careful = exactly or setbacks > 0
             before = size_of(self.excess(advantages))
             # Solves grow exact in the end, so rough ones cannot lead round in a circle.
             roughness = max(min(0.1, 10 * switched, 0.7 ** (waited - 10)), 1e-4 * self.has_choices)
             target = _EXACTLY * before if careful else max(roughness * before, self.enough)
-            leaked = self._evaluate(advantages, max(target, _EXACTLY * before))
+            leaked = self.evaluate(advantages, max(target, _EXACTLY * before))
             advantages = policy_advantages(self.rows, self.pairs, self.values)
             left = size_of(self.excess(advantages))
             if switched and not careful and (waited or (sweeps_are_cheap and self._linear)):
@@ -145,7 +152,7 @@ class Search(ABC):
                 setbacks += 1
                 self._insists |= left > 100 * self.rounding
 
-    def _evaluate(self, advantages: Floats, target: float) -> float:
+    def evaluate(self, advantages: Floats, target: float) -> float:
         """Move the values to those of the policy. Return the residual that the leak leaves."""
         excess = self.excess(advantages)
         if self._insists or not self._linear:

@@ -4,12 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bellmark.core.arrays import Bools, Floats, Indices
+from bellmark.core.arrays import EPSILON, Bools, Floats, Indices
 from bellmark.core.rows import NO_PAIR, Rows
+from bellmark.exact.advantages import advantages, with_rewards
+from bellmark.exact.certificate import Proof
 from bellmark.exact.components import Components, members_by_node
-from bellmark.exact.ending import Note, ignore, solve_ending
+from bellmark.exact.ending import EndingSearch, Note, converge, eliminated, ignore
 from bellmark.exact.graph import Graph, distances_to, strong_labels
-from bellmark.exact.quotient import END, quotient
+from bellmark.exact.quotient import END, Quotient, quotient
+
+_LARGEST_TO_REFINE = 1e290  # Exact products overflow beyond this.
 
 
 class Stopping(NamedTuple):
@@ -24,6 +28,10 @@ class Stopping(NamedTuple):
     components: Components
     payoffs: Floats  # [components]
 
+    @property
+    def exits(self) -> Bools:
+        return self.allowed & ~self.components.inside
+
 
 class Stopped(NamedTuple):
     """Any policy of `good` pairs that ends or settles is within the bound of the optimum."""
@@ -34,36 +42,40 @@ class Stopped(NamedTuple):
     error_bound: float
 
 
+class _Nodes(NamedTuple):
+    """The states once components are merged. Whatever is sure to be worth 0 is the node END."""
+
+    of_state: Indices
+    of_component: Indices
+    distances: Floats  # [nodes]: roughly how far each is from the end
+
+
 def solve_stopping(
     problem: Stopping, tolerance: float, method: str = "auto", note: Note = ignore
 ) -> Stopped:
     """Merge each component into a node that may stop, and solve the model that results."""
-    rows, errors, allowed, components, payoffs = problem
-    exits = allowed & ~components.inside
-    node, distances = _number_nodes(problem, exits)
+    components = problem.components
+    nodes = _number_nodes(problem)
     good, settles = components.inside.copy(), np.ones(components.size, np.bool_)
-    if not node.any():
-        return Stopped(np.zeros(len(node)), good, settles, 0.0)
+    if not nodes.of_state.any():
+        return Stopped(np.zeros(len(nodes.of_state)), good, settles, 0.0)
 
-    members = components.members
-    nodes = np.empty(components.size, np.uint32)
-    nodes[components.label[members]] = node[members]
-    stops = np.full(len(distances), np.nan)
-    stops[nodes], stops[END] = payoffs, np.nan
+    def lifted_note(name: str, bound: float, values: Floats) -> None:
+        note(name, bound, values[nodes.of_state])
+
     # A named method keeps its textbook steps.
-    skip_waiting = method in ("auto", "policy-iteration")
-    merged = quotient(rows, errors, exits, node, stops, skip_waiting=skip_waiting)
-    proof = solve_ending(
-        merged.rows,
-        merged.errors,
-        _first_policy(Graph(merged.rows), distances),
-        method,
-        tolerance,
-        ignore if note is ignore else lambda name, bound, values: note(name, bound, values[node]),
-    )
+    merged = _merge(problem, nodes, skip_waiting=method in ("auto", "policy-iteration"))
+    search = EndingSearch(merged.rows, _first_policy(Graph(merged.rows), nodes.distances))
+    proofs = [converge(search, merged.errors, method, tolerance, lifted_note)]
+    if proofs[-1].error_bound > tolerance:
+        proofs += _refined(problem, nodes, search, tolerance)
+    if proofs[-1].error_bound > tolerance and not search.has_choices:
+        proofs.append(eliminated(merged.rows, merged.errors, search.pairs))
+    proof = min(proofs, key=lambda proof: proof.error_bound)
+
     good[merged.source[proof.good & (merged.source != NO_PAIR)]] = True
-    settles = (nodes == END) | proof.good[merged.rows.first_pair[nodes]]
-    return Stopped(proof.values[node], good, settles, proof.error_bound)
+    settles = (nodes.of_component == END) | proof.good[merged.rows.first_pair[nodes.of_component]]
+    return Stopped(proof.values[nodes.of_state], good, settles, proof.error_bound)
 
 
 def first_good_policy(graph: Graph, components: Components, stopped: Stopped) -> Indices:
@@ -75,12 +87,55 @@ def first_good_policy(graph: Graph, components: Components, stopped: Stopped) ->
     return graph.steered(pairs, targets, stopped.good)
 
 
-def _number_nodes(problem: Stopping, exits: Bools) -> tuple[Indices, Floats]:
-    """Return each state's node, and each node's distance from the end.
+def _merge(problem: Stopping, nodes: _Nodes, *, skip_waiting: bool = True) -> Quotient:
+    stops = np.full(len(nodes.distances), np.nan)
+    stops[nodes.of_component], stops[END] = problem.payoffs, np.nan
+    return quotient(
+        problem.rows,
+        problem.errors,
+        problem.exits,
+        nodes.of_state,
+        stops,
+        skip_waiting=skip_waiting,
+    )
 
-    Nodes are numbered so that a sweep meets each after those on which it mostly depends.
+
+def _refined(
+    problem: Stopping, nodes: _Nodes, search: EndingSearch, tolerance: float
+) -> list[Proof]:
+    """Solve for what the values still lack, which doubles the digits to work with.
+
+    The total of the advantages is exactly that. It is found once for their upper bounds and once
+    for their lower, so each pair's error counts only as often as that pair is taken.
     """
-    rows, _, _, components, payoffs = problem
+    values = search.values
+    largest = float(np.abs(values).max())
+    if not largest < _LARGEST_TO_REFINE:
+        return []
+    sides = advantages(problem.rows, problem.errors, values[nodes.of_state], precise=True)
+    payoffs, exact = problem.payoffs - values[nodes.of_component], np.zeros(len(problem.errors))
+
+    def solved(rewards: Floats, outward: float) -> Proof:
+        rows, stops = with_rewards(problem.rows, rewards), payoffs + outward * np.abs(payoffs)
+        merged = _merge(problem._replace(rows=rows, errors=exact, payoffs=stops), nodes)
+        again = EndingSearch(merged.rows, search.pairs)
+        return converge(again, merged.errors, "auto", max(tolerance, EPSILON * largest) / 4)
+
+    lower, upper = solved(sides[0], -2 * EPSILON), solved(sides[1], 2 * EPSILON)
+    gap = float(np.abs(upper.values - lower.values).max())
+    rounding = EPSILON / 2 * (largest + float(np.abs(lower.values).max()))
+    above, below = gap + upper.above + rounding, lower.below + rounding
+    return [Proof(values + lower.values, lower.good, above, below)]
+
+
+def _number_nodes(problem: Stopping) -> _Nodes:
+    """Number the nodes so that a sweep meets each after those on which it mostly depends."""
+    rows, components, payoffs, exits = (
+        problem.rows,
+        problem.components,
+        problem.payoffs,
+        problem.exits,
+    )
     graph = Graph(rows)
     busy = (payoffs != 0) | components.holding(graph, exits)
     alone = ~components.members & graph.offering(exits)
@@ -92,9 +147,11 @@ def _number_nodes(problem: Stopping, exits: Bools) -> tuple[Indices, Floats]:
     states = states[members_by_node(strong_labels(matrix)[states], len(alone))[1]]
 
     first_alone = 1 + int(busy.sum())
-    node = np.append(np.cumsum(busy) * busy, END)[components.label].astype(np.uint32)
-    node[states] = np.arange(first_alone, first_alone + len(states))
-    return node, np.concatenate([[-1.0], np.zeros(first_alone - 1), distances[states]])
+    of_component = (np.cumsum(busy) * busy).astype(np.uint32)
+    of_state = np.append(of_component, np.uint32(END))[components.label]
+    of_state[states] = np.arange(first_alone, first_alone + len(states))
+    distances = np.concatenate([[-1.0], np.zeros(first_alone - 1), distances[states]])
+    return _Nodes(of_state, of_component, distances)
 
 
 def _lengths(rewards: Floats, exits: Bools) -> Floats | None:
