@@ -80,6 +80,27 @@ def queue() -> Figure:
     return bm.plot(bm.solve(bm.problem("queue")))
 
 
+def casino(name: str) -> Figure:
+    players = {f"ε = {e}": bm.EpsilonGreedyBandit(epsilon=e) for e in (0, 0.1, 0.3, 0.6)}
+    return bm.plot(bm.compare(name, players, seeds=1000, steps=250))
+
+
+@picture
+def casino_a() -> Figure:
+    return casino("casino-a")
+
+
+@picture
+def casino_b() -> Figure:
+    return casino("casino-b")
+
+
+@picture
+def trading() -> Figure:
+    market = bm.problem("trading")
+    return bm.plot(bm.backtest(market, bm.learn(market, "q-learning", steps=1_000_000, seed=0)))
+
+
 if __name__ == "__main__":
     for name in sys.argv[1:] or PICTURES:
         PICTURES[name]().savefig(HERE / f"{name}.png", dpi=100, pil_kwargs={"optimize": True})

@@ -177,3 +177,9 @@ def test_the_open_bandit_sample(shared_data):
         (weights * pl.read_csv(path)["click"]).mean()
     )
     assert all(low < 9 / 1450 < high for _, (low, high) in estimates(other))
+
+
+def test_a_slip_in_a_column_of_numbers_does_not_make_it_a_category():
+    log = pl.concat([LOG] * 5).with_columns(age=pl.Series([*map(str, range(19)), "2O"]))
+    with pytest.raises(bm.BellmarkError, match="the age is '2O'"):
+        bm.evaluate_logs(log, "a", context="age")

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping
+from copy import deepcopy
 from decimal import Decimal
 from functools import cached_property
 from numbers import Real
@@ -41,6 +42,12 @@ class Learner:
         self._low, self._high = algorithm.reward_range
         self.memory = Memory.of(np.zeros((0, 0)), blank_overall(), stream, 0)
         self.lay_out({arm: algorithm.new_arm(0) for arm in checked_arms(arms)})
+
+    def load_kernels(self) -> None:
+        """Compile now whatever a later call would, which the first time takes seconds."""
+        self.chances(None)
+        self._reward_once(self._rule, deepcopy(self.memory), 0, 0.0)
+        _first_unusable(np.zeros(1))
 
     def lay_out(self, rows: Mapping[Label, Floats]) -> None:
         """Put these arms, and no others, in play."""

@@ -55,6 +55,7 @@ class Bandit:
         self._replica = None if path is None else Replica(self._learner, path, self.seed)
         self._lock_suffices = path is None and wait is None
         if self._replica is not None:
+            self._learner.load_kernels()  # Inside a transaction, that would hold up every process.
             try:
                 with self._lock, self._database.transaction(durable=True) as connection:
                     self._replica.attach(connection)

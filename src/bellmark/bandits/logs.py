@@ -21,6 +21,7 @@ _ALIASES = {
     "probability": ["propensity", "propensity_score", "pscore"],
 }
 _STORED_FEATURE = re.compile(r"context_\d+")
+_NUMERAL = re.compile(r"[-+.,\d]+")
 _MOST_LEVELS = 50  # of a category, in the reward model; rarer ones share its constant
 _SUM_TOLERANCE = 1e-6
 
@@ -41,9 +42,10 @@ class Log:
 def read_log(
     source: Source, context: str | Sequence[str] | None, columns: Mapping[str, str] | None
 ) -> Log:
+    named = [context] if isinstance(context, str) else list(context or [])
     table = read_table(
         source.log() if isinstance(source, Bandit) else source,
-        ["arm", "reward", "probability"],
+        ["arm", "reward", "probability", *named],
         ["waiting"],
         numeric=["reward", "probability"],
         aliases=_ALIASES,
@@ -68,7 +70,12 @@ def read_log(
     labels, (codes,) = table.labels("arm")
     played, arm = np.unique(codes[scored], return_inverse=True)
     arms = Labels("arm", [labels[code] for code in played])
-    return Log(arms, arm, reward[scored], probability[scored], *_contexts(table, context, scored))
+    if context is None:
+        named = list(filter(_STORED_FEATURE.fullmatch, table.other_headings))
+    row_context, contexts, features = _contexts(table, named, scored)
+    if isinstance(context, str):
+        contexts = [value for (value,) in contexts]
+    return Log(arms, arm, reward[scored], probability[scored], row_context, contexts, features)
 
 
 def policy_chances(policy: Any, log: Log) -> Floats:
@@ -108,24 +115,17 @@ def _require(table: Table, name: str, valid: Bools, remedy: str) -> None:
         raise ModelError(f"{table.where(row)}: the {name} is {found}. {remedy}")
 
 
-def _contexts(
-    table: Table, names: str | Sequence[str] | None, scored: Bools
-) -> tuple[Integers, list[Any], Floats]:
+def _contexts(table: Table, names: list[str], scored: Bools) -> tuple[Integers, list[Any], Floats]:
     """Return each row's context, the distinct contexts, and their standardised features."""
-    if names is None:
-        names = [heading for heading in table.other_headings if _STORED_FEATURE.fullmatch(heading)]
-    columns = [
-        _column(table, name, scored) for name in ([names] if isinstance(names, str) else names)
-    ]
+    columns = [_column(table, name, scored) for name in names]
     context = np.zeros(scored.sum(), np.int64)
     if not columns:
         return context, [None], np.zeros((1, 0))
     for levels, codes in columns:
         _, first, context = np.unique(context * len(levels) + codes, True, True)
     cells = [levels[codes[first]].tolist() for levels, codes in columns]
-    contexts = cells[0] if isinstance(names, str) else list(zip(*cells, strict=True))
     features = [_features(levels, codes, first) for levels, codes in columns]
-    return context, contexts, np.hstack(features)
+    return context, list(zip(*cells, strict=True)), np.hstack(features)
 
 
 def _column(table: Table, name: str, scored: Bools) -> tuple[Any, Integers]:
@@ -134,6 +134,8 @@ def _column(table: Table, name: str, scored: Bools) -> tuple[Any, Integers]:
         return np.unique(table.numbers(name, finite=False)[scored], return_inverse=True)
     except ModelError:
         labels, (codes,) = table.labels(name, allow_empty=True)
+        if np.mean([bool(_NUMERAL.fullmatch(str(label))) for label in labels]) > 0.9:
+            raise  # It is a column of numbers with a slip in it.
         return np.fromiter(labels, object), codes[scored].astype(np.int64)
 
 

@@ -18,8 +18,8 @@ def draw_backtest(result: Backtest) -> Figure:
     growth, detail = figure.subplots(2, height_ratios=[3, 2])
     key = {}
     for name, column, colour, record in [
-        ("policy", "wealth", PALETTE[0], result.policy),
         ("buy-and-hold", "buy_and_hold", MUTED, result.buy_and_hold),
+        ("policy", "wealth", PALETTE[0], result.policy),
     ]:
         (line,) = growth.plot(
             days["date"].to_numpy(), days[column].to_numpy(), color=colour, lw=1.3
