@@ -129,7 +129,7 @@ def test_convergence_shows_the_history():
 @pytest.mark.parametrize("method", ["value-iteration", "policy-iteration"])
 def test_sweeps_run_from_the_first_to_the_last(name, method):
     best = bm.solve(bm.problem(name), method=method, record_values=True)
-    assert {"sweep 1", f"sweep {len(best.history)}"} <= set(texts(bm.plot(best, "sweeps")))
+    assert {"sweep 0", f"sweep {len(best.history) - 1}"} <= set(texts(bm.plot(best, "sweeps")))
 
 
 def test_a_horizon_is_drawn_against_time_or_at_one_time():

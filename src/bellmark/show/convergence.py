@@ -64,19 +64,21 @@ def draw_sweeps(solution: Solution, scene: Scene) -> Figure:
     """Draw the first iterations, when most changes, and then ever fewer up to the last."""
     recorded = [
         (number, step.values)
-        for number, step in enumerate(solution.history, 1)
+        for number, step in enumerate(solution.history)  # The first holds the starting guess.
         if step.values is not None
     ]
     if not recorded:
         raise BellmarkError(
-            "This solution kept no values from its iterations. Solve with a discount below 1 and "
-            "record_values=True, and perhaps method='value-iteration'."
+            "This solution kept no values from its iterations. Solve with record_values=True, "
+            "and no horizon."
         )
     count = min(len(recorded), _MOST_SWEEPS)
     picks = np.maximum(np.geomspace(1, len(recorded), count).round(), np.arange(1, count + 1))
     sweeps = dict(recorded[int(pick) - 1] for pick in picks)
     title = ", then ".join(dict.fromkeys(step.method for step in solution.history))
     scene = replace(scene, title=f"{title.replace('-', ' ').capitalize()}, sweep by sweep")
+    if solution.objective.average:
+        return _sweeps_as_lines(replace(scene, value_name="gain"), sweeps)
     if scene.grid is None:
         return _sweeps_as_lines(scene, sweeps)
     return _sweeps_as_grids(solution, scene, scene.grid, sweeps)

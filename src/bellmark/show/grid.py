@@ -173,7 +173,7 @@ def _mark_journey(axes: Axes, scene: Scene, grid: Grid, cell: float) -> dict[str
 
     def mark(name: str, states: Any, marker: str, **style: Any) -> None:
         points = grid.points(grid.cells[states])
-        (key[name],) = axes.plot(*points.T, marker, markeredgewidth=1.4, **style)
+        (key[name],) = axes.plot(*points.T, marker, markeredgewidth=1.4, clip_on=False, **style)
 
     starts = grid.states[:0] if mdp.start is None else grid.states[mdp.start[grid.states] > 0]
     if (

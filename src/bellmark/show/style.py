@@ -81,7 +81,7 @@ def heat_scale(values: Floats, minimize: bool) -> tuple[Normalize, Colormap]:
     worth = np.sort(sign * values[np.isfinite(values)])
     gaps = np.diff(worth[: len(worth) // 8 + 1])
     traps = 0
-    if len(gaps) and gaps.max() > (worth[-1] - worth[0]) / 2 and worth[len(gaps)] < worth[-1]:
+    if len(gaps) and gaps.max() > (worth[-1] - worth[0]) / 3 and worth[len(gaps)] < worth[-1]:
         traps = int(gaps.argmax()) + 1
     low, high = span(sign * worth[traps:])
     colours = _HEAT.reversed() if minimize else _HEAT.copy()

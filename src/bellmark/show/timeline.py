@@ -38,9 +38,7 @@ def draw_timeline(solution: HorizonSolution, scene: Scene) -> Figure:
             [part._replace(positions=part.positions[shown]) for part in chosen_parts(then)]
         )
     return draw_panels(
-        replace(
-            scene, title=f"Optimal policy, {solution.objective}", values=np.concatenate(values)
-        ),
+        replace(scene, title=scene.title.partition(", at time")[0], values=np.concatenate(values)),
         Part("time", np.repeat(times, len(shown)).astype(float)),
         state._replace(positions=np.tile(state.positions[shown], len(times))),
         [
