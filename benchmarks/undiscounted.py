@@ -6,13 +6,10 @@
 A time is the solve alone, on a model already built, at an absolute tolerance of 1e-6. Storm runs
 each of its sound methods for totals, and its sound default for averages, whose precision stormpy
 fixes at a relative 1e-6. mdpsolver solves only averages. Each peer method runs in its own process
-and is stopped at ten times bellmark's time, so a ratio marked > is a lower bound.
+and is stopped at eight times bellmark's time, so a ratio marked > is a lower bound.
 """
 
-import math
-import multiprocessing
 import sys
-import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from statistics import geometric_mean
@@ -23,11 +20,10 @@ from scipy.sparse.csgraph import dijkstra
 
 import bellmark as bm
 from benchmarks.models import Pairs, garnet, grid, inventory, tandem
+from benchmarks.peers import TOLERANCE, Peer, fastest_peer, mdpsolver
 from benchmarks.timing import best_seconds, print_table
 
-TOLERANCE = 1e-6
-PATIENCE = 10
-Solver = Callable[[], np.ndarray]
+PATIENCE = 8
 
 
 def with_costs(model: Pairs) -> Pairs:
@@ -85,21 +81,18 @@ CASES: dict[str, Callable[[], Pairs]] = {
 }
 
 
-def storm_solvers(model: Pairs, average: bool) -> dict[str, Solver]:
+def storm(question: str, method: str | None, model: Pairs):
     import stormpy
     from stormpy import datastructures, environments, models
 
     entries, (pairs, states) = model.transition.tocoo(), model.transition.shape
     builder = datastructures.SparseMatrixBuilder[float](
-        rows=pairs, columns=states, entries=entries.nnz, has_custom_row_grouping=True,
-        row_groups=states,
-    )  # fmt: skip
-    groups = np.searchsorted(model.state, np.arange(states)).tolist()
-    builder.add_next_values(
-        entries.row.tolist(), entries.col.tolist(), entries.data.tolist(), groups
+        rows=pairs, columns=states, has_custom_row_grouping=True, row_groups=states
     )
+    groups = np.searchsorted(model.state, np.arange(states))
+    builder.add_next_values(*(part.tolist() for part in (*entries.coords, entries.data, groups)))
     labels = models.StateLabeling(states)
-    for label, state in (("init", 0), ("goal", 0 if average else goal_of(model))):
+    for label, state in (("init", 0), ("goal", goal_of(model) if "goal" in question else 0)):
         labels.add_label(label)
         labels.add_label_to_state(label, state)
     costs = models.SparseRewardModel[float](
@@ -108,104 +101,52 @@ def storm_solvers(model: Pairs, average: bool) -> dict[str, Solver]:
     mdp = models.SparseMdp[float](
         models.SparseModelComponents[float](builder.build(), labels, {"cost": costs})
     )
-    question = stormpy.parse_property("Rmin=? [LRA]" if average else 'Rmin=? [F "goal"]')
-
-    def solve(method: str | None) -> np.ndarray:
-        environment = environments.sound()
-        settings = environment.solver.min_max
-        settings.precision = stormpy.Rational(TOLERANCE)
-        settings.relative_termination_criterion = False
-        if method:
-            settings.method = getattr(environments.MinMaxMethod, method.upper().replace(" ", "_"))
-        return -np.array(
-            stormpy.model_checking(mdp, question, environment=environment).get_values()
-        )
-
-    if average:
-        return {"Storm": partial(solve, None)}
-    methods = (
-        "optimistic value iteration",
-        "sound value iteration",
-        "interval iteration",
-        "topological",
-    )
-    return {f"Storm, {method}": partial(solve, method) for method in methods}
-
-
-def mdpsolver_solvers(model: Pairs) -> dict[str, Solver]:
-    import mdpsolver
-
-    cuts = np.searchsorted(model.state, np.arange(1, model.transition.shape[1]))
-
-    def nested(entries: np.ndarray) -> list[list[list[float]]]:
-        rows = [row.tolist() for row in np.split(entries, model.transition.indptr[1:-1])]
-        return [
-            rows[first:stop] for first, stop in zip([0, *cuts], [*cuts, len(rows)], strict=True)
-        ]
-
-    problem = mdpsolver.model()
-    problem.mdp(
-        rewards=[rewards.tolist() for rewards in np.split(model.reward, cuts)],
-        tranMatProbs=nested(model.transition.data),
-        tranMatColumns=nested(model.transition.indices),
+    environment, formula = environments.sound(), stormpy.parse_property(question)
+    settings = environment.solver.min_max
+    settings.precision, settings.relative_termination_criterion = stormpy.Rational(TOLERANCE), False
+    if method:
+        settings.method = getattr(environments.MinMaxMethod, method.upper().replace(" ", "_"))
+    return lambda: (
+        -np.array(stormpy.model_checking(mdp, formula, environment=environment).get_values())
     )
 
-    def solve(**settings: object) -> np.ndarray:
-        problem.solve(criterion="average", tolerance=TOLERANCE, **settings)
-        values = np.array(problem.getValueVector())  # Relative values: one backup gives the gain.
-        rows = slice(cuts[0])
-        return np.max(model.reward[rows] + model.transition[rows] @ values) - values[:1]
 
-    return {
-        "mdpsolver, mpi": solve,
-        "mdpsolver, mpi of 10": partial(solve, parIterLim=10),
-        "mdpsolver, vi": partial(solve, algorithm="vi"),
-    }
+def mdpsolver_gain(model: Pairs, **settings):
+    solve = mdpsolver(model._replace(discount=0.5), criterion="average", **settings)
+    first = model.state == 0
+    rewards, transition = model.reward[first], model.transition[first]
 
+    def gain() -> float:
+        values = np.array(solve())  # These are relative values, so one backup gives the gain.
+        return np.max(rewards + transition @ values) - values[0]
 
-def timed_apart(solver: Solver, limit: float) -> tuple[float, np.ndarray | None]:
-    """Run a solver in a copy of this process, and give up on it after `limit` seconds."""
-    reader, writer = multiprocessing.Pipe(duplex=False)
-
-    def run() -> None:
-        began = time.perf_counter()
-        values = solver()
-        writer.send((time.perf_counter() - began, values))
-
-    process = multiprocessing.get_context("fork").Process(target=run)
-    process.start()
-    result = reader.recv() if reader.poll(limit) else (math.inf, None)
-    process.kill()
-    process.join()
-    return result
+    return gain
 
 
-def race(names: list[str], ratios: list[float]) -> Iterator[list[object]]:
+SOUND = "optimistic value iteration", "sound value iteration", "interval iteration", "topological"
+PEERS: dict[str, dict[str, Peer]] = {
+    "total": {f"Storm {method}": partial(storm, 'Rmin=? [F "goal"]', method) for method in SOUND},
+    "average": {
+        "mdpsolver mpi": mdpsolver_gain,
+        "mdpsolver mpi, 10 steps": partial(mdpsolver_gain, parIterLim=10),
+        "Storm": partial(storm, "Rmin=? [LRA]", None),
+    },
+}
+
+
+def race(objective: str, names: list[str], ratios: list[float]) -> Iterator[list[object]]:
+    keywords = {"average": True} if objective == "average" else {"discount": 1}
     for name in names:
-        model, average = CASES[name](), name.startswith("average")
-        objective = {"average": True} if average else {"discount": 1}
-        solve = partial(bm.solve, model.build(), tolerance=TOLERANCE, **objective)
-        solution = solve()
+        model = CASES[name]()
+        solve = partial(bm.solve, model.build(), tolerance=TOLERANCE, **keywords)
+        solution, ours = solve(), best_seconds(solve)
+        peer = fastest_peer(model, PEERS[objective], grid(5, 1.0), PATIENCE * ours)
         assert solution.converged
-        ours = best_seconds(solve)
-        solvers = storm_solvers(model, average) | (mdpsolver_solvers(model) if average else {})
-        theirs, fastest = PATIENCE * ours, None
-        for method, solver in solvers.items():
-            seconds, values = timed_apart(solver, theirs + 0.05)
-            if seconds < theirs:
-                assert np.allclose(values, solution.values, rtol=1e-5, atol=1e-5), method
-                theirs, fastest = seconds, method
-        ratios.append(theirs / ours)
-        mark = "" if fastest else "> "
-        peer = fastest or "none finished"
-        yield [
-            name,
-            f"{len(solution.values):,}",
-            ours,
-            peer,
-            f"{mark}{theirs:.3g}",
-            f"{mark}{ratios[-1]:.1f}",
-        ]
+        assert peer.values is None or np.allclose(peer.values, solution.values, 2e-6, 1e-5)
+        ratios.append(peer.seconds / ours)
+        mark = "> " if peer.values is None else ""
+        theirs = [peer.method, f"{mark}{peer.seconds:.3g}", f"{mark}{ratios[-1]:.1f}"]
+        yield [name, f"{len(solution.values):,}", ours, *theirs]
 
 
 def route(moves: int) -> list[object]:
@@ -229,7 +170,7 @@ def main(names: list[str]) -> None:
         ratios: list[float] = []
         if cases := [name for name in names if name.startswith(objective)]:
             header = ["Model", "States", "bellmark, s", "Fastest peer", "Peer, s", "Ratio"]
-            print_table(header, race(cases, ratios))
+            print_table(header, race(objective, cases, ratios))
             print(f"Geometric mean for the {objective}: at least {geometric_mean(ratios):.1f}\n")
     if "map" in names:
         header = ["Moves", "States", "bellmark, s", "Dijkstra, s", "Times Dijkstra's"]

@@ -24,7 +24,7 @@ _SLOW_RATE = 0.93  # Where a product shrinks the span by less, solving for each 
 class RoamingSearch(Search):
     """Each component is a run of states, and all are searched at once."""
 
-    leak = 1e-4
+    leak = 1e-8
     mending_is_a_setback = False
 
     def __init__(self, rows: Rows, starts: Indices, pairs: Indices, values: Floats) -> None:

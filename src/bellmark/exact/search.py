@@ -20,6 +20,7 @@ _POLICY_STEPS = 8
 _MOST_SETBACKS = 4
 _LEAP_ROUNDS = 6
 _FEW_ACTIONS = 8  # a state, on average: a sweep costs no more than valuing a policy
+_ROUGHLY = 1e-3  # Any rougher, and the errors left swamp the small rewards of a model.
 _EXACTLY = 1e-9  # The most that one solve is asked to shrink a residual.
 
 
@@ -116,7 +117,7 @@ class Search(ABC):
         """
         advantages = policy_advantages(self.rows, self.pairs, self.values)
         sweeps_are_cheap = len(self.rows.reward) <= _FEW_ACTIONS * len(self.values)
-        record, waited, setbacks, switched = math.inf, 0, 0, float(self.has_choices)
+        record, waited, setbacks, switched = math.inf, 0, 0, self.has_choices
         while setbacks < _MOST_SETBACKS and waited < 100 + len(self.values):
             if switched and not (exactly or setbacks) and waited % _LEAP_ROUNDS == _LEAP_ROUNDS - 1:
                 self.leap()
@@ -124,8 +125,8 @@ class Search(ABC):
             careful = exactly or setbacks > 0
             before = size_of(self.excess(advantages))
             # Solves grow exact in the end, so rough ones cannot lead round in a circle.
-            roughness = max(min(0.1, 10 * switched, 0.7 ** (waited - 10)), 1e-4 * self.has_choices)
-            target = _EXACTLY * before if careful else max(roughness * before, self.enough)
+            roughness = _ROUGHLY * 0.5**waited if switched and not careful else _EXACTLY
+            target = max(roughness * min(before, record), 0.0 if careful else self.enough)
             leaked = self.evaluate(advantages, max(target, _EXACTLY * before))
             advantages = policy_advantages(self.rows, self.pairs, self.values)
             left = size_of(self.excess(advantages))
@@ -167,20 +168,20 @@ class Search(ABC):
         self.shift(change)
         return self.leak * size_of(self.excess(change))
 
-    def _improve(self, advantages: Floats) -> tuple[Floats, float, bool]:
-        """Take the better pairs. Return their advantages, the share changed, and any setback."""
+    def _improve(self, advantages: Floats) -> tuple[Floats, bool, bool]:
+        """Take better pairs. Return their advantages, and if that is a change, or a setback."""
         # Rounding can make tied pairs swap for ever, so only a clear gain counts.
         better = self.back_up() > advantages + 2 * self.rounding
         if not better.any():
             self.residual = size_of(self.excess(advantages))
-            return advantages, 0.0, False
+            return advantages, False, False
         greedy = np.where(better, self.backup.pairs, self.pairs)
         advantages = policy_advantages(self.rows, greedy, self.values)
         self.residual = size_of(self.excess(advantages))
         previous, self.pairs = self.pairs, self.mend(greedy, advantages)
         if self.pairs is not greedy:
             advantages = policy_advantages(self.rows, self.pairs, self.values)
-        switched = np.count_nonzero(self.pairs != previous) / len(previous)
+        switched = not np.array_equal(self.pairs, previous)
         return advantages, switched, self.pairs is not greedy and self.mending_is_a_setback
 
 
