@@ -3,8 +3,8 @@
     python -m benchmarks.horizon [MODEL ...]        # needs: quantecon
 
 Each model of the suite keeps its discount and is solved for 100 steps, and those with under a
-million transitions for 1,000 too. A time is the solve call alone, after a warm-up, best of three.
-Values are compared at the start and halfway.
+million transitions for 1,000 too. A time is the solve call alone, after a warm-up, best of three
+(of twenty for the quickest). Values are compared at the start and halfway.
 """
 
 import sys
@@ -30,8 +30,9 @@ def measure(model: Pairs, horizon: int) -> tuple[float, float, float]:
     for time in (0, horizon // 2):
         np.testing.assert_allclose(solution.values_at(time), values[time], rtol=0, atol=1e-6)
     del values
-    peer_seconds = best_seconds(lambda: backward_induction(peer, horizon))
-    return peer_seconds, best_seconds(ours), solution.error_bound
+    repeats = 20 if model.transition.nnz * horizon < 10_000_000 else 3
+    peer_seconds = best_seconds(lambda: backward_induction(peer, horizon), repeats)
+    return peer_seconds, best_seconds(ours, repeats), solution.error_bound
 
 
 def rows(names: list[str]) -> Iterator[tuple[object, ...]]:

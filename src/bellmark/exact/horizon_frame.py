@@ -5,17 +5,14 @@ import polars as pl
 
 from bellmark.core.decisions import runners_up
 from bellmark.core.frames import label_column, label_columns
-from bellmark.core.policy import NO_ACTION
-from bellmark.exact.horizon_results import HorizonSolution
-
-_UNSEEN = NO_ACTION - 1
+from bellmark.exact.horizon_results import UNSEEN, HorizonSolution
 
 
 def changes_frame(solution: HorizonSolution) -> pl.DataFrame:
     """Return a row for each state's first decision and for each change in it, in time order."""
     mdp, timeline = solution.mdp, solution.timeline
     last = timeline.horizon if mdp.stages or solution.policy.varies.any() else 0
-    current = np.full(len(mdp.states), _UNSEEN)
+    current = np.full(len(mdp.states), UNSEEN)
     found = []
     for time in (0, *range(timeline.settled_at + 1 if mdp.stages is None else 1, last)):
         choices = solution.policy.at(time).choices

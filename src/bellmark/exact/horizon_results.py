@@ -20,6 +20,9 @@ from bellmark.exact.timeline import Timeline
 if TYPE_CHECKING:
     import polars as pl
 
+# What a state's choice may be besides a position in `actions` and NO_ACTION.
+VARIES, UNSEEN = -2, -3
+
 
 def values_at(mdp: MDP, timeline: Timeline, time: int) -> Floats:
     """Return every state's value in the user's rewards or costs, or NaN where it is not known."""
@@ -84,7 +87,7 @@ class HorizonValuation(_Moment):
 class HorizonSolution(HorizonValuation, Solution):
     """An optimal policy for a finite horizon. `error_bound` holds at every time."""
 
-    steady_choices: Integers  # [states]: a position in `actions`, NO_ACTION or `VARIES`
+    steady_choices: Integers  # [states]: the choice at every time, or VARIES
 
     @cached_property
     def policy(self) -> "HorizonPolicy":  # type: ignore[override]
@@ -108,9 +111,6 @@ class HorizonSolution(HorizonValuation, Solution):
         from bellmark.exact.horizon_frame import changes_frame
 
         return changes_frame(self)
-
-
-VARIES = -2
 
 
 class HorizonPolicy:

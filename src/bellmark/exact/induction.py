@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bellmark.core.arrays import EPSILON, Floats, Indices
+from bellmark.core.arrays import EPSILON, Bools, Floats, Indices
 from bellmark.core.jit import inlined, lean
 from bellmark.core.rows import NO_PAIR, Rows, expected_next
+from bellmark.exact.shortlist import Shortlist, value_pairs
 from bellmark.exact.stencils import SHORTEST_RUN, back_up_run
 
 _LONGEST_REST = 128
@@ -29,16 +30,17 @@ class Terms(NamedTuple):
     break_even: float  # Skipping pays if it reads fewer pairs than this.
 
 
-class Segment(NamedTuple):
-    """Successive steps. Row 0 is the latest in time, and each row is computed from the last."""
+class Ring(NamedTuple):
+    """The last few steps. Step n, which is n from the horizon, is in row n modulo the length."""
 
-    values: Floats  # [steps + 1, states], less the row's offset
-    offsets: Floats  # [steps + 1]
-    pairs: Indices  # [steps + 1, states]: row 0 is unused
+    values: Floats  # [length, states], less the row's offset
+    offsets: Floats  # [length]
+    pairs: Indices  # [length, states]
+    switched: Bools  # [states]: whether the pair has ever differed from one step to the next
 
 
 class Shortcuts(NamedTuple):
-    """What spares work when the rows are the same at every step. Otherwise all are empty."""
+    """What spares work when the rows are the same at every step. Any may be empty."""
 
     # Once `Tally.rise` is added, each ceiling is a bound on the value of a pair.
     ceilings: Floats  # [pairs]
@@ -48,15 +50,22 @@ class Shortcuts(NamedTuple):
     sums: Floats  # [states]: scratch
 
     @classmethod
-    def of(cls, pair_count: int, runs: Indices) -> "Shortcuts":
-        rivals, sums = np.empty((2, len(runs)))
-        return cls(np.empty(pair_count), rivals, np.full(len(runs), NO_PAIR), runs, sums)
+    def of(cls, runs: Indices, skipped_in: Rows | None = None) -> "Shortcuts":
+        sums = np.empty(len(runs))
+        if skipped_in is None:
+            return cls(np.empty(0), np.empty(0), np.empty(0, np.uint32), runs, sums)
+        pairs = len(skipped_in.reward)
+        # A terminal state borrows a neighbour's pair, whose value is then ignored.
+        incumbents = np.minimum(skipped_in.first_pair[:-1], pairs - 1)
+        return cls(np.full(pairs, np.inf), np.full(len(runs), np.inf), incumbents, runs, sums)
 
 
 class Tally(NamedTuple):
     """What one step hands to the next."""
 
-    low: float  # the range of the last row
+    steps: int
+    offset: float  # of the last row
+    low: float  # its range
     high: float
     rest: int  # how many steps to take before trying to skip pairs again
     misses: int = 0  # how many steps running skipping has not paid
@@ -78,52 +87,42 @@ class Swept(NamedTuple):
 
 @lean
 def take_steps(
-    rows: Rows,
-    terms: Terms,
-    tally: Tally,
-    segment: Segment,
-    shortcuts: Shortcuts,
-    row: int,
-    stop: int,
-) -> tuple[Tally, int]:
-    """Fill rows from `row` on, until `stop` or until they settle. Return the next row to fill."""
-    states = len(rows.first_pair) - 1
-    while row < stop:
-        swept = sweep_states(rows, terms, tally, segment, shortcuts, row, 0, states)
-        tally = close_step(terms, tally, segment, row, swept)
-        row += 1
+    rows: Rows, terms: Terms, tally: Tally, ring: Ring, shortcuts: Shortcuts, stop: int
+) -> Tally:
+    """Take steps until `stop` have been taken, or until the values settle."""
+    while tally.steps < stop:
+        swept = sweep_states(rows, terms, tally, ring, shortcuts, 0, len(ring.switched))
+        tally = close_step(terms, tally, swept)
         if tally.settled:
             break
-    return tally, row
+    return tally
 
 
 @lean
 def sweep_states(
-    rows: Rows,
-    terms: Terms,
-    tally: Tally,
-    segment: Segment,
-    shortcuts: Shortcuts,
-    row: int,
-    first: int,
-    stop: int,
+    rows: Rows, terms: Terms, tally: Tally, ring: Ring, shortcuts: Shortcuts, first: int, stop: int
 ) -> Swept:
-    """Fill in one row for a range of states."""
-    later, values, pairs = segment.values[row - 1], segment.values[row], segment.pairs[row]
+    """Take the next step for a range of states."""
+    last, row = tally.steps % len(ring.offsets), (tally.steps + 1) % len(ring.offsets)
+    later, values, pairs = ring.values[last], ring.values[row], ring.pairs[row]
+    states = range(np.uint32(first), np.uint32(stop))
     read = 0
     if tally.rest:
         _back_up_all(rows, terms.discount, shortcuts, later, values, pairs, first, stop)
     else:
-        for state in range(np.uint32(first), np.uint32(stop)):
-            values[state], pairs[state], count = _best_of_few(
-                rows, state, terms.discount, later, shortcuts, tally.rise
-            )
-            read += count
+        read = _back_up_few(rows, terms.discount, shortcuts, tally.rise, later, values, first, stop)
+        for state in states:
+            acts = rows.first_pair[state] < rows.first_pair[state + 1]
+            pairs[state] = shortcuts.incumbents[state] if acts else NO_PAIR
+    if tally.steps:
+        for state in states:
+            ring.switched[state] |= pairs[state] != ring.pairs[last, state]
 
-    offset, shift = _offset_and_shift(terms, tally, segment.offsets[row - 1])
+    offset, shift = _offset_and_shift(terms, tally)
+    ring.offsets[row] = offset
     low = least = math.inf
     high = most = -math.inf
-    for state in range(np.uint32(first), np.uint32(stop)):
+    for state in states:
         value = values[state] = 0.0 - offset if pairs[state] == NO_PAIR else values[state] - shift
         change = value - later[state]
         low, high = low if low < value else value, high if high > value else value
@@ -132,28 +131,38 @@ def sweep_states(
 
 
 @lean
-def close_step(terms: Terms, tally: Tally, segment: Segment, row: int, swept: Swept) -> Tally:
-    """Account for a row that has been filled in for every state."""
-    earlier_offset = segment.offsets[row - 1]
-    offset, shift = _offset_and_shift(terms, tally, earlier_offset)
-    segment.offsets[row] = offset
+def close_step(terms: Terms, tally: Tally, swept: Swept) -> Tally:
+    """Account for a step that has been taken for every state."""
+    offset, shift = _offset_and_shift(terms, tally)
     size = max(-tally.low, tally.high, -swept.low, swept.high)
     error = terms.discount * tally.error + terms.sum_error * max(-tally.low, tally.high)
     error += terms.reward_error + 2 * EPSILON * (size + abs(shift))
     if terms.discount != 1:
-        error += EPSILON * abs(earlier_offset)
+        error += EPSILON * abs(tally.offset)
     worst_error = max(tally.worst_error, error + EPSILON * (size + abs(offset)))
 
     rise = tally.rise + terms.discount * swept.most_change
     rise += 2 * terms.sum_error * size + 4 * EPSILON * (abs(tally.rise) + 2 * size)
     rest, misses = _plan_skipping(terms, tally, swept.pairs_read)
-    settled = swept.least_change == swept.most_change == 0 and offset == earlier_offset
-    return Tally(swept.low, swept.high, rest, misses, rise, error, worst_error, settled)
+    settled = swept.least_change == swept.most_change == 0 and offset == tally.offset
+    return Tally(
+        tally.steps + 1,
+        offset,
+        swept.low,
+        swept.high,
+        rest,
+        misses,
+        rise,
+        error,
+        worst_error,
+        settled,
+    )
 
 
 @inlined
-def _offset_and_shift(terms: Terms, tally: Tally, offset: float) -> tuple[float, float]:
+def _offset_and_shift(terms: Terms, tally: Tally) -> tuple[float, float]:
     """Return the next row's offset, and what to take from its backed-up values to match."""
+    offset = tally.offset
     has_drifted = offset + tally.low > terms.drift or offset + tally.high < -terms.drift
     centre = offset + (tally.low + tally.high) / 2 if has_drifted else 0.0
     return terms.discount * centre, terms.discount * centre - terms.discount * offset
@@ -198,31 +207,38 @@ def _back_up_all(
         state += 1
 
 
-@inlined
-def _best_of_few(
-    rows: Rows, state: int, discount: float, later: Floats, shortcuts: Shortcuts, rise: float
-) -> tuple[float, int, int]:
-    """Return the best value and pair, reading only the pairs that might win, and their count."""
-    incumbent = shortcuts.incumbents[state]
-    best = cutoff = -math.inf
-    if incumbent != NO_PAIR:
-        best = rows.reward[incumbent] + discount * expected_next(rows, incumbent, later)
+@lean
+def _back_up_few(
+    rows: Rows,
+    discount: float,
+    shortcuts: Shortcuts,
+    rise: float,
+    later: Floats,
+    values: Floats,
+    first: int,
+    stop: int,
+) -> int:
+    """Value each incumbent, then the rivals that might beat it. Return how many pairs that was."""
+    incumbents, ceilings = shortcuts.incumbents, shortcuts.ceilings
+    read = stop - first
+    value_pairs(rows, discount, later, Shortlist(incumbents[first:stop], values[first:stop]), read)
+    for state in range(np.uint32(first), np.uint32(stop)):
+        best, incumbent = values[state], incumbents[state]
         cutoff = best - rise - 4 * EPSILON * (abs(best) + abs(rise))
         if shortcuts.rival_ceilings[state] < cutoff:
-            return best, int(incumbent), 1
-        shortcuts.ceilings[incumbent] = best - rise
-    best_pair, read = incumbent, 1
-    rivals = -math.inf
-    for pair in range(rows.first_pair[state], rows.first_pair[state + 1]):
-        if pair == incumbent:
             continue
-        ceiling = math.inf if incumbent == NO_PAIR else shortcuts.ceilings[pair]
-        if ceiling >= cutoff:
-            value = rows.reward[pair] + discount * expected_next(rows, pair, later)
-            ceiling = shortcuts.ceilings[pair] = value - rise
-            read += 1
-            if value > best or (value == best and pair < best_pair):
-                ceiling, best, best_pair = best - rise, value, np.uint32(pair)
-        rivals = rivals if rivals > ceiling else ceiling
-    shortcuts.incumbents[state], shortcuts.rival_ceilings[state] = best_pair, rivals
-    return best, int(best_pair), read
+        best_pair, rivals = incumbent, -math.inf
+        for pair in range(rows.first_pair[state], rows.first_pair[state + 1]):
+            ceiling = ceilings[pair]
+            if pair == incumbent:
+                ceilings[pair] = values[state] - rise
+                continue
+            if ceiling >= cutoff:
+                value = rows.reward[pair] + discount * expected_next(rows, pair, later)
+                ceiling = ceilings[pair] = value - rise
+                read += 1
+                if value > best or (value == best and pair < best_pair):
+                    ceiling, best, best_pair = best - rise, value, np.uint32(pair)
+            rivals = rivals if rivals > ceiling else ceiling
+        values[state], incumbents[state], shortcuts.rival_ceilings[state] = best, best_pair, rivals
+    return read

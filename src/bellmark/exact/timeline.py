@@ -2,18 +2,18 @@
 
 import math
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from bellmark.core.arrays import EPSILON, Floats, Indices
+from bellmark.core.arrays import EPSILON, Bools, Floats, Indices
 from bellmark.core.errors import BellmarkError
 from bellmark.core.mdp import MDP
 from bellmark.core.objective import Objective
-from bellmark.core.rows import Rows
+from bellmark.core.rows import Rows, widest_gap
 from bellmark.core.threads import in_parallel
 from bellmark.exact.induction import (
-    Segment,
+    Ring,
     Shortcuts,
     Swept,
     Tally,
@@ -45,6 +45,8 @@ class Timeline:
     the others again on request, so that reading it from end to end costs one more solve.
     """
 
+    switched: Bools  # [states]: whether the best pair differs from one time to another
+
     def __init__(
         self,
         rules: MDP | Callable[[int], MDP],
@@ -60,97 +62,86 @@ class Timeline:
         self._discount = objective.discount
         self._tolerance = tolerance
         self._steady = None if callable(rules) else self._step(0)
-        self._length = horizon if horizon * len(final) <= _MOST_KEPT else math.isqrt(horizon)
-        self._checkpoints = [(final, 0.0)]
-        self._held = (0, self._new_segment())
+        self._stride = horizon if horizon * len(final) <= _MOST_KEPT else math.isqrt(horizon)
+        self._checkpoints = [(final, 0.0)]  # values and offset, every `_stride` steps
 
-    def compute(self) -> Iterator[tuple[int, Indices]]:
-        """Work back from the horizon. Yield each time reached, and the pairs on the way there."""
-        segment = self._held[1]
-        tally, shortcuts = self._begin(segment, 0)
-        for number, done in enumerate(range(0, self.horizon, self._length)):
-            if number:
-                self._checkpoints.append((segment.values[-1].copy(), segment.offsets[-1]))
-                segment.values[0], segment.offsets[0] = self._checkpoints[-1]
-                self._held = (number, segment)
-            row, stop = 1, min(self._length, self.horizon - done) + 1
-            while row < stop:
-                first = row
-                tally, row = self._advance(tally, segment, shortcuts, done, row, stop)
-                self.error = _MARGIN * float(tally.worst_error)
-                if not self.error < _OVERFLOWING:
-                    raise BellmarkError("The values are too large for float64. Use larger units.")
-                time = self.horizon - done - row + 1
-                yield time, segment.pairs[first:row]
-                if tally.settled and self._steady is not None:
-                    self._settle(self._steady, time, tally, segment, row - 1)
-                    return
+    def compute(self) -> Iterator[int]:
+        """Work back from the horizon, and yield the times reached: each one if the rules change."""
+        length = self.horizon + 1 if self._stride == self.horizon else 2
+        tally, ring, shortcuts = self._resume(0, length)
+        self.switched = ring.switched
+        while tally.steps < self.horizon and not self.settled_at:
+            stop = min(len(self._checkpoints) * self._stride, self.horizon)
+            tally = self._advance(tally, ring, shortcuts, stop)
+            if tally.steps % self._stride == 0:
+                self._checkpoints.append((ring.values[tally.steps % length].copy(), tally.offset))
+            self._held = (range(tally.steps - length + 1, tally.steps + 1), ring)
+            self.error = _MARGIN * float(tally.worst_error)
+            if not self.error < _OVERFLOWING:
+                raise BellmarkError("The values are too large for float64. Use larger units.")
+            if tally.settled and self._steady is not None:
+                self._settle(self._steady.terms, tally)
+            yield self.horizon - tally.steps
 
     def values(self, time: int) -> Floats:
-        steps = self.horizon - max(time, self.settled_at)
-        number, row = divmod(steps, self._length)
-        if row == 0 and number < len(self._checkpoints):
-            values, offset = self._checkpoints[number]
-        else:
-            segment, row = self._find(time)
-            values, offset = segment.values[row], segment.offsets[row]
-        return values + offset
+        step = self.horizon - max(time, self.settled_at)
+        if step % self._stride == 0:
+            values, offset = self._checkpoints[step // self._stride]
+            return values + offset
+        ring = self._holding(step)
+        row = step % len(ring.offsets)
+        return ring.values[row] + float(ring.offsets[row])
 
     def pairs(self, time: int) -> Indices:
-        segment, row = self._find(time)
-        pairs: Indices = segment.pairs[row]
+        step = self.horizon - max(time, self.settled_at)
+        ring = self._holding(step)
+        pairs: Indices = ring.pairs[step % len(ring.offsets)]
         return pairs
 
-    def _find(self, time: int) -> tuple[Segment, int]:
-        number, before = divmod(self.horizon - max(time, self.settled_at) - 1, self._length)
-        held, segment = self._held
-        if held != number:
-            segment = self._new_segment()
-            tally, shortcuts = self._begin(segment, number)
-            done = number * self._length
-            row, stop = 1, min(self._length, self.horizon - done) + 1
-            while row < stop:
-                tally, row = self._advance(tally, segment, shortcuts, done, row, stop)
-            self._held = (number, segment)
-        return segment, before + 1
+    def _holding(self, step: int) -> Ring:
+        steps, ring = self._held
+        if step not in steps:
+            tally, ring, shortcuts = self._resume((step - 1) // self._stride, self._stride + 1)
+            steps = range(tally.steps + 1, min(tally.steps + self._stride, self.horizon) + 1)
+            while tally.steps < steps[-1]:
+                tally = self._advance(tally, ring, shortcuts, steps[-1])
+            self._held = (steps, ring)
+        return ring
 
-    def _new_segment(self) -> Segment:
-        shape = (self._length + 1, len(self._checkpoints[0][0]))
-        return Segment(np.empty(shape), np.empty(shape[0]), np.empty(shape, np.uint32))
+    def _resume(self, checkpoint: int, length: int) -> tuple[Tally, Ring, Shortcuts]:
+        values, offset = self._checkpoints[checkpoint]
+        steps, shape = checkpoint * self._stride, (length, len(values))
+        ring = Ring(
+            np.empty(shape), np.empty(length), np.empty(shape, np.uint32), np.zeros(shape[1], bool)
+        )
+        ring.values[steps % length] = values
+        tally = Tally(steps, offset, float(values.min()), float(values.max()), rest=0)
+        steady = self._steady
+        # Skipping reads at least one pair in each state.
+        if steady is not None and steady.terms.break_even > len(values):
+            return tally, ring, Shortcuts.of(steady.runs, steady.rows)
+        runs = np.empty(0, np.uint32) if steady is None else steady.runs
+        return tally._replace(rest=self.horizon + 1), ring, Shortcuts.of(runs)
 
-    def _begin(self, segment: Segment, checkpoint: int) -> tuple[Tally, Shortcuts]:
-        values, segment.offsets[0] = self._checkpoints[checkpoint]
-        segment.values[0] = values
-        low, high = float(values.min()), float(values.max())
-        step = self._steady
-        if step is None or step.terms.break_even <= len(values):  # Each state reads one pair.
-            runs = np.empty(0, np.uint32) if step is None else step.runs
-            return Tally(low, high, rest=self.horizon + 1), Shortcuts.of(0, runs)
-        return Tally(low, high, rest=0), Shortcuts.of(len(step.rows.reward), step.runs)
-
-    def _advance(
-        self, tally: Tally, segment: Segment, shortcuts: Shortcuts, done: int, row: int, stop: int
-    ) -> tuple[Tally, int]:
-        """Fill at least one row of a segment, and return the next to fill."""
-        rows, terms, shares, _ = self._steady or self._step(self.horizon - done - row)
-        work = len(rows.next_state) + len(rows.first_pair)
-        stop = min(stop, row + 1 + (_OUTCOMES_A_CALL // work if self._steady else 0))
+    def _advance(self, tally: Tally, ring: Ring, shortcuts: Shortcuts, stop: int) -> Tally:
+        """Take at least one step toward `stop`."""
+        rows, terms, shares, _ = self._steady or self._step(self.horizon - tally.steps - 1)
         if len(shares) == 1:
-            return take_steps(rows, terms, tally, segment, shortcuts, row, stop)
-        while row < stop:
-            swept = _sweep_shares(shares, rows, terms, tally, segment, shortcuts, row)
-            tally = close_step(terms, tally, segment, row, swept)
-            row += 1
-            if tally.settled:
-                break
-        return tally, row
+            more = _OUTCOMES_A_CALL // (len(rows.next_state) + len(rows.first_pair))
+            stop = min(stop, tally.steps + 1 + (more if self._steady else 0))
+            return take_steps(rows, terms, tally, ring, shortcuts, stop)
+        found = in_parallel(
+            lambda share: sweep_states(rows, terms, tally, ring, shortcuts, *share), shares
+        )
+        lows, highs, leasts, mosts, reads = zip(*found, strict=True)
+        swept = Swept(min(lows), max(highs), min(leasts), max(mosts), sum(reads))
+        return close_step(terms, tally, swept)
 
     def _step(self, time: int) -> _Step:
         mdp = self._rules(time) if callable(self._rules) else self._rules
         rows = mdp.rows
-        longest = int((rows.first_outcome[1:] - rows.first_outcome[:-1]).max(initial=0))
         # Half a unit for each term and for the discount, and a unit a term for the row's total.
-        sum_error = (1.5 * longest + 1) * EPSILON
+        sum_error = (1.5 * int(widest_gap(rows.first_outcome)) + 1) * EPSILON
         drift = self._tolerance / (16 * (sum_error + 2 * EPSILON) * self._weight(self.horizon))
         runs = np.empty(0 if callable(self._rules) else rows.state_count, np.uint32)
         in_runs = measure_runs(rows, runs) / len(runs) if len(runs) else 0.0
@@ -159,12 +150,12 @@ class Timeline:
         )
         return _Step(rows, terms, share_states(rows.first_pair, len(rows.next_state)), runs)
 
-    def _settle(self, step: _Step, time: int, tally: Tally, segment: Segment, row: int) -> None:
+    def _settle(self, terms: Terms, tally: Tally) -> None:
         """Count the rounding of the steps left, which would each repeat the last."""
-        self.settled_at = time
+        self.settled_at = self.horizon - tally.steps
         still = Swept(tally.low, tally.high, 0.0, 0.0, 0)
-        repeat = close_step(step.terms, tally._replace(error=0.0), segment, row, still)
-        self.error += _MARGIN * float(repeat.error) * self._weight(time)
+        repeat = close_step(terms, tally._replace(error=0.0), still)
+        self.error += _MARGIN * float(repeat.error) * self._weight(self.settled_at)
 
     def _weight(self, steps: int) -> float:
         """Return a bound on the sum of the first `steps` powers of the discount."""
@@ -176,9 +167,3 @@ def _break_even(rows: Rows, in_runs: float) -> float:
     pairs, outcomes = len(rows.reward), len(rows.next_state)
     # In units of one outcome: a pair costs 2 more in order and 8 more out of it.
     return (outcomes + 2 * pairs) * (1 - 0.7 * in_runs) / (outcomes / max(pairs, 1) + 8)
-
-
-def _sweep_shares(shares: list[tuple[int, int]], *arguments: Any) -> Swept:
-    found = in_parallel(lambda share: sweep_states(*arguments, *share), shares)
-    lows, highs, leasts, mosts, reads = zip(*found, strict=True)
-    return Swept(min(lows), max(highs), min(leasts), max(mosts), sum(reads))

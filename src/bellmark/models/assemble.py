@@ -4,13 +4,14 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from bellmark.core.arrays import Bools, Floats, Indices, frozen
 from bellmark.core.errors import ModelError
 from bellmark.core.labels import Labels
 from bellmark.core.mdp import MDP
 from bellmark.core.rows import MAX_OUTCOMES, Rows
+from bellmark.core.threads import in_parallel
 from bellmark.models.draft import Draft
 from bellmark.models.options import (
     SUM_TOLERANCE,
@@ -124,31 +125,33 @@ def assemble_outcomes(
     rounding: Callable[[Floats, Indices], Floats] | None = None,
     locate: Callable[[int], str] | None = None,
     notes: Mapping[str, Any] | None = None,
+    borrowed: bool = True,
 ) -> MDP:
-    """Build a model from columns with one row per outcome, in any order. None is changed.
+    """Build a model from columns with one row per outcome, in any order.
 
     `state`, `action` and `next_state` are positions among the labels. `rounding` is given the
     probabilities grouped by pair and where each pair begins, and says how far from 1 each pair may
-    sum. `locate` turns a row into a place: "a.csv:12".
+    sum. `locate` turns a row into a place: "a.csv:12". Unless `borrowed`, the model may take over
+    the columns and edit them.
     """
     state, action = (np.require(column, np.uint32, "CW") for column in (state, action))
     order, first_outcome = _group_outcomes(state, action, len(states), len(actions))
     heads = first_outcome[:-1] if order is None else order[first_outcome[:-1]]
-
-    def grouped(column: ArrayLike) -> NDArray[Any]:
-        return np.asarray(column) if order is None else np.asarray(column)[order]
-
+    columns = [np.asarray(column) for column in (next_state, probability, reward)]
+    if order is not None:
+        places = order.astype(np.intp)
+        columns = in_parallel(lambda column: column.take(places), columns)
     draft = Draft(
         states=states,
         actions=actions,
         state=state[heads],
         action=action[heads],
         first_outcome=first_outcome,
-        next_state=grouped(next_state),
-        probability=grouped(probability),
-        outcome_reward=grouped(reward),
+        next_state=columns[0],
+        probability=columns[1],
+        outcome_reward=columns[2],
         ends=ends,
-        borrowed=order is None,
+        borrowed=borrowed and order is None,
         locate=locate if order is None or locate is None else lambda row: locate(int(order[row])),
     )
     if rounding is not None and len(heads):

@@ -8,8 +8,10 @@ from numpy.typing import NDArray
 
 from bellmark.core.arrays import EPSILON, Floats, Indices, Integers
 from bellmark.core.jit import compiled
+from bellmark.core.prefetch import prefetch
 
 NO_FAULT = -1
+_AHEAD = 16
 
 
 @compiled
@@ -81,7 +83,11 @@ def gather_rows(
 ) -> None:
     """Copy the rows that `order` names, one after another."""
     written = 0
-    for row in order:
+    for place, row in enumerate(order):
+        prefetch(source_first, order[min(place + 2 * _AHEAD, len(order) - 1)])
+        ahead = order[min(place + _AHEAD, len(order) - 1)]
+        prefetch(source, source_first[ahead])
+        prefetch(source, source_first[ahead + 1])
         for entry in range(source_first[row], source_first[row + 1]):
             target[written] = source[entry]
             written += 1

@@ -1,9 +1,6 @@
 """The rows that exploring has produced so far."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
 from bellmark.core.errors import ModelError
 from bellmark.core.labels import Labels
@@ -12,7 +9,6 @@ from bellmark.models.draft import Draft
 
 OUTCOME_BYTES = 20
 PAIR_BYTES = 12
-_GROWTH = 3  # Spare room takes no memory until it is written to.
 
 _TAIL_ADVICE = (
     "If they come from a distribution that was cut off, add an outcome for its tail, with "
@@ -21,7 +17,7 @@ _TAIL_ADVICE = (
 
 
 class Harvest:
-    """The columns of a `Draft`, with spare room at their ends."""
+    """The columns of a `Draft`, with spare room at their ends. They grow in place."""
 
     def __init__(self) -> None:
         self.pairs = 0
@@ -34,27 +30,16 @@ class Harvest:
         self.reward = np.empty(0)
 
     def reserve(self, pairs: int, outcomes: int) -> None:
-        """Make room for this many more."""
+        """Make room for this many more. Views of the columns are no longer valid afterwards."""
         if self.outcomes + outcomes > MAX_OUTCOMES:
             raise ModelError(f"A model may have at most {MAX_OUTCOMES:,} transitions.")
-        if self.pairs + pairs > len(self.state):
-            size = max(self.pairs + pairs, _GROWTH * self.pairs)
-            self.state = _moved(self.state[: self.pairs], size)
-            self.action = _moved(self.action[: self.pairs], size)
-            self.first_outcome = _moved(self.first_outcome[: self.pairs + 1], size + 1)
-        if self.outcomes + outcomes > len(self.next_state):
-            size = max(self.outcomes + outcomes, _GROWTH * self.outcomes)
-            self.next_state = _moved(self.next_state[: self.outcomes], size)
-            self.probability = _moved(self.probability[: self.outcomes], size)
-            self.reward = _moved(self.reward[: self.outcomes], size)
+        self._resize(
+            _grown(len(self.state), self.pairs + pairs),
+            _grown(len(self.next_state), self.outcomes + outcomes),
+        )
 
     def trim(self) -> None:
-        """Give back the spare room, without copying. No view of a column may be alive."""
-        for column in (self.state, self.action):
-            column.resize(self.pairs, refcheck=False)
-        self.first_outcome.resize(self.pairs + 1, refcheck=False)
-        for column in (self.next_state, self.probability, self.reward):
-            column.resize(self.outcomes, refcheck=False)
+        self._resize(self.pairs, self.outcomes)
 
     def draft(self, states: Labels, actions: Labels) -> Draft:
         """Hand over the rows. A state without any is terminal."""
@@ -74,8 +59,17 @@ class Harvest:
             advice=_TAIL_ADVICE,
         )
 
+    def _resize(self, pairs: int, outcomes: int) -> None:
+        # The system moves the pages of a large array, so there are never two copies of it.
+        if pairs != len(self.state):
+            self.state.resize(pairs, refcheck=False)
+            self.action.resize(pairs, refcheck=False)
+            self.first_outcome.resize(pairs + 1, refcheck=False)
+        if outcomes != len(self.next_state):
+            self.next_state.resize(outcomes, refcheck=False)
+            self.probability.resize(outcomes, refcheck=False)
+            self.reward.resize(outcomes, refcheck=False)
 
-def _moved(used: NDArray[Any], size: int) -> NDArray[Any]:
-    column = np.empty(size, used.dtype)
-    column[: len(used)] = used
-    return column
+
+def _grown(size: int, needed: int) -> int:
+    return size if needed <= size else max(needed, size + size // 8)

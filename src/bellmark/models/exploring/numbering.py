@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from bellmark.core.arrays import Indices, Integers
 from bellmark.core.jit import inlined, lean
+from bellmark.core.prefetch import prefetch
 
 ABSENT = 2**32 - 1
 
@@ -19,7 +20,7 @@ class Numbering(NamedTuple):
     slots: NDArray[np.uint64]  # [a power of two, 2]: a key, and its row's number plus 1
     rows: Integers  # [capacity, width], by number
     count: Integers  # [1]
-    keys: NDArray[np.uint64]  # [_BATCH + 1]: scratch
+    keys: NDArray[np.uint64]  # [_BATCH]: scratch
 
     @classmethod
     def of(cls, rows: Integers, room: int = 0) -> "Numbering":
@@ -29,7 +30,7 @@ class Numbering(NamedTuple):
             np.zeros((2 * capacity, 2), np.uint64),
             np.empty((capacity, rows.shape[1]), np.int64),
             np.zeros(1, np.int64),
-            np.empty(_BATCH + 1, np.uint64),
+            np.empty(_BATCH, np.uint64),
         )
         number_rows(numbering, rows, np.empty(len(rows), np.uint32), True)
         return numbering
@@ -51,15 +52,10 @@ def number_rows(numbering: Numbering, rows: Integers, numbers: Indices, add: boo
     for first in range(0, len(numbers), _BATCH):
         size = min(_BATCH, len(numbers) - first)
         for item in range(size):
-            keys[item] = _key(rows, first + item, bits)
-        # Reading every slot first lets the processor wait for all of them at once.
-        touched = np.uint64(0)
+            keys[item] = _key(rows, np.uint64(first + item), bits)
+            prefetch(slots, 2 * np.int64(_home(keys[item]) & mask))
         for item in range(size):
-            touched ^= slots[_home(keys[item]) & mask, 0]
-        keys[_BATCH] = touched
-
-        for item in range(size):
-            key, row = keys[item], first + item
+            key, row = keys[item], np.uint64(first + item)
             slot = _home(key) & mask
             number = np.int64(slots[slot, 1]) - 1
             while number >= 0 and not (

@@ -101,9 +101,7 @@ class Search:
         self._progress.update(1 - len(waiting) / count if has_known_end else None, note)
 
         held = harvest.outcomes * OUTCOME_BYTES + harvest.pairs * PAIR_BYTES
-        # Growing copies the widest column, or the tables of states; assembling adds to each pair.
-        needed = max(8 * harvest.outcomes, count * self.explorer.state_bytes // 2)
-        needed += harvest.pairs * _ASSEMBLY_PAIR_BYTES
+        needed = harvest.pairs * _ASSEMBLY_PAIR_BYTES + count * self.explorer.state_bytes // 2
         room = available_memory() - _SPARE_BYTES
         a_state = held / max(count - len(waiting), 1)
         if len(waiting) and needed + len(waiting) * a_state > room:
