@@ -11,7 +11,7 @@ from bellmark.core.mdp import MDP
 from bellmark.core.rows import NO_PAIR, Rows
 from bellmark.core.threads import in_parallel
 from bellmark.exact.shares import share_states
-from bellmark.exact.shortlist import _add
+from bellmark.exact.shortlist import add_exactly
 
 _UNDERFLOW = sys.float_info.min
 _SPLITTER = 2.0**27 + 1
@@ -106,10 +106,10 @@ def _bracket_precisely(
             total = lost = size = 0.0
             for outcome in range(rows.first_outcome[pair], rows.first_outcome[pair + 1]):
                 chance = rows.probability[outcome]
-                change, rest = _add(values[rows.next_state[outcome]], 0.0, -values[state])
-                gain, rest = _add(change, rest, rows.reward[pair])
+                change, rest = add_exactly(values[rows.next_state[outcome]], 0.0, -values[state])
+                gain, rest = add_exactly(change, rest, rows.reward[pair])
                 term, term_rest = _multiply_exactly(chance, gain)
-                total, lost = _add(total, lost + (term_rest + chance * rest), term)
+                total, lost = add_exactly(total, lost + (term_rest + chance * rest), term)
                 size += chance * (abs(change) + abs(rows.reward[pair]))
             total += lost
             unit = (int(rows.first_outcome[pair + 1] - rows.first_outcome[pair]) + 4) * EPSILON

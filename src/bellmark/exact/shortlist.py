@@ -45,14 +45,16 @@ def value_pairs_carefully(
         total = total_lost = mass = mass_lost = 0.0
         for outcome in range(rows.first_outcome[pair], rows.first_outcome[pair + 1]):
             chance = rows.probability[outcome]
-            total, total_lost = _add(total, total_lost, chance * values[rows.next_state[outcome]])
-            mass, mass_lost = _add(mass, mass_lost, chance)
+            total, total_lost = add_exactly(
+                total, total_lost, chance * values[rows.next_state[outcome]]
+            )
+            mass, mass_lost = add_exactly(mass, mass_lost, chance)
         mean = (total + total_lost) / (mass + mass_lost)
         listed.values[place] = rows.reward[pair] + discount * mean
 
 
 @inlined
-def _add(total: float, lost: float, term: float) -> tuple[float, float]:
+def add_exactly(total: float, lost: float, term: float) -> tuple[float, float]:
     """Add a term, and put the exact rounding error of doing so in `lost` (Knuth's two-sum)."""
     rounded = total + term
     taken = rounded - total
