@@ -32,7 +32,7 @@ def draw_values(scene: Scene) -> Figure:
         tidy(axes, scene.value_name, grid=False)
     else:
         stacks = [scene.values[members & finite] for members in groups.values()]
-        axes.hist(stacks, 50, span(scene.values), stacked=True, color=colours)
+        axes.hist(stacks, 50, range=span(scene.values), stacked=True, color=colours)
         tidy(axes, scene.value_name, "states")
         if infinite := np.count_nonzero(np.isinf(scene.values)):
             axes.set_title(f"Not drawn: {infinite:,} infinite", loc="right", fontsize=9)
