@@ -5,7 +5,8 @@
 Needs `mabwiser`, which runs with one job, its quickest setting for single pulls.
 
 study  Four values of epsilon on each casino, 250 pulls a run. bellmark's time is all of `compare`
-       for 1,000 runs each; MABWiser's is for 10 runs each. Their mean rewards must agree.
+       for 1,000 runs each, short of bootstrap intervals, which MABWiser does not give either.
+       MABWiser's is for 10 runs each. Their mean rewards must agree.
 live   One choice and one update at a time, in memory, with the same rewards drawn beforehand.
        Both must come to earn well above the mean of the arms.
 store  `decide` and `reward` on a file, which MABWiser has nothing like, as the log grows.
@@ -36,7 +37,7 @@ LIVE = {
 
 
 def peer_run(casino: bm.BanditProblem, epsilon: float, seed: int) -> float:
-    """Return the mean reward a pull. MABWiser gives a tie to the first arm, so they are shuffled."""
+    """Return the mean reward a pull. MABWiser gives ties to the first arm, hence the shuffle."""
     random = np.random.default_rng(seed)
     chance, payout = casino.machines.chance[0].tolist(), casino.machines.payout[0].tolist()
     peer = MAB(

@@ -183,3 +183,15 @@ def test_a_slip_in_a_column_of_numbers_does_not_make_it_a_category():
     log = pl.concat([LOG] * 5).with_columns(age=pl.Series([*map(str, range(19)), "2O"]))
     with pytest.raises(bm.BellmarkError, match="the age is '2O'"):
         bm.evaluate_logs(log, "a", context="age")
+
+
+def test_tiny_and_extreme_logs_give_finite_intervals_within_the_range_of_rewards():
+    random = np.random.default_rng(0)
+    for _ in range(100):
+        rows, scale = random.integers(1, 8), 10.0 ** random.integers(-20, 20)
+        rewards = scale * random.integers(-1, 3, rows)
+        chances = 10 ** -random.uniform(0, random.choice([0.01, 1, 30]), rows)
+        log = pl.DataFrame({"arm": np.arange(rows) % 2, "reward": rewards, "probability": chances})
+        limits, confidence = (-scale, 2 * scale), random.choice([0.5, 0.95, 0.999999])
+        result = bm.evaluate_logs(log, 0, confidence=confidence, reward_range=limits)
+        assert all(-scale <= low <= high <= 2 * scale for _, (low, high) in estimates(result))

@@ -121,7 +121,7 @@ def _sizes(positions: list[str]) -> Floats:
 
 def _wealth(gains: Floats) -> Floats:
     with np.errstate(over="ignore"):
-        return np.r_[1.0, np.maximum(1 + gains, 0).cumprod()].astype(np.float64)  # Ruin is final.
+        return np.append(1.0, np.maximum(1 + gains, 0).cumprod())  # Ruin is final.
 
 
 def _interval(gains: Floats) -> tuple[float, float]:

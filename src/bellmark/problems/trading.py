@@ -83,7 +83,8 @@ def _levels(closes: Floats, window: int, count: int, split: int) -> Integers:
     gaps = (logs - (totals[days] - totals[since]) / (days - since)).round(9)
     known = gaps[:split]
     edges = np.unique(np.quantile(known, np.arange(1, count + 1) / count, method="inverted_cdf"))
-    return np.searchsorted(edges[:-1], gaps)
+    levels: Integers = np.searchsorted(edges[:-1], gaps)
+    return levels
 
 
 def _model(market: Market) -> MDP:
