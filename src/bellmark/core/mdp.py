@@ -58,7 +58,8 @@ class MDP:
         """Mark the states whose future is known at a time: at least all that the start reaches."""
         if self.stages is None or time == len(self.stages.schedule):
             return np.ones(len(self.states), bool)
-        return self.stages.known_from[self.stages.schedule[time]] <= time
+        known: Bools = self.stages.known_from[self.stages.schedule[time]] <= time
+        return known
 
     def pairs_of(self, index: int) -> range:
         """Return the pairs of the state at this position in `states`."""

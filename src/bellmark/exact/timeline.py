@@ -90,7 +90,7 @@ class Timeline:
             return values + offset
         ring = self._holding(step)
         row = step % len(ring.offsets)
-        return ring.values[row] + float(ring.offsets[row])
+        return np.asarray(ring.values[row] + ring.offsets[row])
 
     def pairs(self, time: int) -> Indices:
         step = self.horizon - max(time, self.settled_at)

@@ -138,7 +138,7 @@ def _numbers(values: Any, name: str) -> NDArray[Any]:
 
 def _rows(values: Any, name: str) -> Any:
     """Return a matrix in compressed-row form, sharing the caller's arrays if it already is."""
-    matrix = values if sparse.issparse(values) else _numbers(values, name)
+    matrix: Any = values if sparse.issparse(values) else _numbers(values, name)
     if matrix.ndim != 2 or matrix.dtype.kind == "c":
         raise ModelError(
             f"`{name}` holds {matrix.dtype} in shape {matrix.shape}. "

@@ -134,7 +134,7 @@ def assemble_outcomes(
     sum. `locate` turns a row into a place: "a.csv:12". Unless `borrowed`, the model may take over
     the columns and edit them.
     """
-    state, action = (np.require(column, np.uint32, "CW") for column in (state, action))
+    state, action = (np.require(column, np.uint32, ["C", "W"]) for column in (state, action))
     order, first_outcome = _group_outcomes(state, action, len(states), len(actions))
     heads = first_outcome[:-1] if order is None else order[first_outcome[:-1]]
     columns = [np.asarray(column) for column in (next_state, probability, reward)]

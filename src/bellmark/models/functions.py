@@ -47,7 +47,7 @@ def from_function(
             `numba.njit` and states are integers or tuples of them, the whole search is compiled.
         actions: A sequence, or a function of the state. A state that has none is terminal.
         states: All the states, in the order wanted. By default they are found from `start`.
-        max_states: Refuse a model with more. By default 2,000,000, or 20,000,000 if compiled.
+        max_states: Refuse a model with more. By default 2,000,000, or 8,000,000 if compiled.
         options: What every builder takes. With a horizon, `outcomes` and `actions` may have a
             last parameter `time`, the steps elapsed, and the states need not run out.
     """

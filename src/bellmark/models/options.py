@@ -77,7 +77,7 @@ def start_chances(start: Any) -> Mapping[Label, float]:
             )
         return {start: 1.0}
     for label, chance in start.items():
-        if not (isinstance(chance, Real) and chance >= 0):
+        if not (isinstance(chance, Real) and float(chance) >= 0):
             raise ModelError(
                 f"The chance of starting in {label!r} is {chance!r}. Give a number from 0 to 1."
             )
@@ -94,7 +94,8 @@ def start_distribution(states: Labels, start: Any) -> Floats | None:
     distribution = np.zeros(len(states))
     for label, chance in start_chances(start).items():
         distribution[_position(states, label, "start")] += chance
-    return frozen(distribution / distribution.sum())
+    distribution /= distribution.sum()
+    return frozen(distribution)
 
 
 def terminal_mask(states: Labels, terminal: Any) -> Bools:

@@ -38,7 +38,7 @@ class NotCompilableError(Exception):
 class CompiledExplorer:
     """An `Explorer` for states that are integers, or tuples of them that have one length."""
 
-    default_limit = 20_000_000
+    default_limit = 8_000_000
 
     def __init__(self, description: Description) -> None:
         self._description = description
@@ -59,11 +59,11 @@ class CompiledExplorer:
 
     @property
     def state_count(self) -> int:
-        return int(self._states.count[0])
+        return int(self._states.size[0])
 
     @property
     def action_count(self) -> int:
-        return int(self._actions.count[0])
+        return int(self._actions.size[0])
 
     def states(self, first: int, stop: int) -> Labels:
         rows = self._states.rows[first:stop]
@@ -150,7 +150,7 @@ class CompiledExplorer:
         self._actions = self._actions.with_room(2 * batch)
         if len(self._as_terminal) < len(self._states.rows):
             self._as_terminal = np.full(len(self._states.rows), ABSENT, np.uint32)
-            if self._terminals.count[0]:
+            if self._terminals.size[0]:
                 known = self._as_terminal[: self.state_count]
                 number_rows(self._terminals, self._states.numbered, known, False)
 
@@ -177,12 +177,12 @@ def _rounds(emit: Any) -> Any:
         batch, enough, rounds = len(next_parts), cursor[OUTCOMES] + budget, 0
         while True:
             done, pairs, outcomes = cursor[DONE], cursor[PAIRS], cursor[OUTCOMES]
-            known = states.count[0]
+            known = states.size[0]
             if (
                 outcomes >= enough
                 or pairs + batch > len(pair_state)
                 or known + batch > len(states.rows)
-                or actions.count[0] + batch > len(actions.rows)
+                or actions.size[0] + batch > len(actions.rows)
             ):
                 return rounds
             emit(
@@ -191,8 +191,8 @@ def _rounds(emit: Any) -> Any:
             )  # fmt: skip
             number(actions, action_parts, pair_action[pairs : cursor[PAIRS]], True)
             number(states, next_parts, next_state[outcomes : cursor[OUTCOMES]], True)
-            if terminals.count[0]:
-                number(terminals, states.rows[known:], as_terminal[known : states.count[0]], False)
+            if terminals.size[0]:
+                number(terminals, states.rows[known:], as_terminal[known : states.size[0]], False)
             rounds += 1
             if cursor[DONE] == done or cursor[WANTED]:
                 return rounds

@@ -19,7 +19,7 @@ _BATCH = 64
 class Numbering(NamedTuple):
     slots: NDArray[np.uint64]  # [a power of two, 2]: a key, and its row's number plus 1
     rows: Integers  # [capacity, width], by number
-    count: Integers  # [1]
+    size: Integers  # [1]: how many rows have a number
     keys: NDArray[np.uint64]  # [_BATCH]: scratch
 
     @classmethod
@@ -37,10 +37,10 @@ class Numbering(NamedTuple):
 
     @property
     def numbered(self) -> Integers:
-        return self.rows[: self.count[0]]
+        return self.rows[: self.size[0]]
 
     def with_room(self, room: int) -> "Numbering":
-        return self if self.count[0] + room <= len(self.rows) else self.of(self.numbered, room)
+        return self if self.size[0] + room <= len(self.rows) else self.of(self.numbered, room)
 
 
 @lean
@@ -64,8 +64,8 @@ def number_rows(numbering: Numbering, rows: Integers, numbers: Indices, add: boo
                 slot = (slot + np.uint64(1)) & mask
                 number = np.int64(slots[slot, 1]) - 1
             if number < 0 and add:
-                number = numbering.count[0]
-                numbering.count[0] = number + 1
+                number = numbering.size[0]
+                numbering.size[0] = number + 1
                 slots[slot, 0], slots[slot, 1] = key, number + 1
                 for part in range(rows.shape[1]):
                     known[number, part] = rows[row, part]
@@ -73,7 +73,7 @@ def number_rows(numbering: Numbering, rows: Integers, numbers: Indices, add: boo
 
 
 @inlined
-def _key(rows: Integers, row: int, bits: int) -> np.uint64:
+def _key(rows: Integers, row: np.uint64, bits: int) -> np.uint64:
     """Return the row itself, packed, if every part fits in `bits`. Otherwise return a hash."""
     room_below = 1 << (bits - 2) if bits > 5 else 0
     packed = spread = np.uint64(0)
@@ -96,7 +96,7 @@ def _home(key: np.uint64) -> np.uint64:
 
 
 @inlined
-def _same(known: Integers, number: int, rows: Integers, row: int) -> bool:
+def _same(known: Integers, number: np.int64, rows: Integers, row: np.uint64) -> bool:
     same = True
     for part in range(rows.shape[1]):
         same &= known[number, part] == rows[row, part]

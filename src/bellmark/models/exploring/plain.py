@@ -1,9 +1,10 @@
 """Calling the user's functions from Python."""
 
+import itertools
 import struct
+from collections import defaultdict
 from collections.abc import Sequence
-from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +14,17 @@ from bellmark.core.errors import ModelError
 from bellmark.core.labels import Label, Labels
 from bellmark.models.exploring.description import Description
 from bellmark.models.exploring.harvest import Harvest
+
+
+class _Turn(NamedTuple):
+    """What the functions gave for a few states."""
+
+    first_pair: list[int]  # for each state begun
+    actions: list[Label]  # for each pair, unless every state has the same
+    ends: list[int]  # for each pair, the outcomes so far
+    next_states: list[int]
+    chances: list[float]
+    rewards: list[float]
 
 
 class PlainExplorer:
@@ -25,7 +37,7 @@ class PlainExplorer:
         self._description = description
         self._found = list(description.seeds)
         self._numbers = {state: number for number, state in enumerate(self._found)}
-        self._action_numbers: dict[Label, int] = {}
+        self._action_numbers: dict[Label, int] = defaultdict(itertools.count().__next__)
 
     @property
     def state_count(self) -> int:
@@ -44,36 +56,37 @@ class PlainExplorer:
     def expand(
         self, waiting: range | Indices, time: int, harvest: Harvest, budget: int, limit: int
     ) -> int:
-        numbers = waiting if isinstance(waiting, range) else waiting[:budget].tolist()
-        begun: list[int] = []
+        numbers = waiting[:budget] if isinstance(waiting, range) else waiting[:budget].tolist()
+        turn = _Turn([], [], [], [], [], [])
         try:
-            _store(harvest, *self._call(numbers, time, budget, limit, begun))
+            self._call(numbers, time, budget, limit, turn)
+            self._store(numbers, turn, harvest)
         except (ModelError, MemoryError):
             raise
         except Exception as error:
             # The quick loop checks nothing, so go over its states again to find the cause.
-            for number in begun:
+            for number in numbers[: len(turn.first_pair)]:
                 self._description.check_state(self._found[number], time)
             raise ModelError(
                 f"The model's functions raised {error!r}, but not when called again. "
                 "They must give the same outcomes every time."
             ) from error
-        return len(begun)
+        return len(turn.first_pair)
 
     def _call(
-        self, waiting: Sequence[int], time: int, budget: int, limit: int, begun: list[int]
-    ) -> tuple[list[Any], ...]:
+        self, waiting: Sequence[int], time: int, budget: int, limit: int, turn: _Turn
+    ) -> None:
         """Run the loop whose time is added to the user's own, and so is written for speed."""
         outcomes, actions_of = self._description.functions_at(time)
         listed: Any = self._description.actions
         is_terminal = self._description.is_terminal if self._description.terminal else None
-        found, numbers, action_numbers = self._found, self._numbers, self._action_numbers
-        number_of = numbers.get
-        pair_states, pair_actions, ends, next_states, chances, rewards = [], [], [], [], [], []
+        found, numbers, number_of = self._found, self._numbers, self._numbers.get
+        first_pair, actions, ends, next_states, chances, rewards = turn
+        count, written = len(found), 0
         for current in waiting:
-            if current >= len(found) or len(chances) >= budget:
-                break
-            begun.append(current)
+            if current >= count or written >= budget:
+                return
+            first_pair.append(len(ends))
             state = found[current]
             if is_terminal is not None and is_terminal(state):
                 continue
@@ -82,41 +95,46 @@ class PlainExplorer:
                     if chance != 0.0:
                         number = number_of(next_state)
                         if number is None:
-                            number = numbers[next_state] = len(found)
+                            number = numbers[next_state] = count
                             found.append(next_state)
-                            if number >= limit:
-                                return [], [], [], [], [], []
+                            count += 1
+                            if count > limit:
+                                return
                         next_states.append(number)
                         chances.append(chance)
                         rewards.append(reward)
-                try:
-                    pair_actions.append(action_numbers[action])
-                except KeyError:
-                    pair_actions.append(action_numbers.setdefault(action, len(action_numbers)))
-                pair_states.append(current)
-                ends.append(len(chances))
-        return pair_states, pair_actions, ends, next_states, chances, rewards
+                written = len(chances)
+                ends.append(written)
+                if actions_of is not None:
+                    actions.append(action)
+
+    def _store(self, waiting: Sequence[int], turn: _Turn, harvest: Harvest) -> None:
+        pairs, outcomes = harvest.pairs, harvest.outcomes
+        harvest.reserve(len(turn.ends), len(turn.chances))
+        harvest.pairs += len(turn.ends)
+        harvest.outcomes += len(turn.chances)
+        first_pair = _array([*turn.first_pair, len(turn.ends)], np.int64)
+        states = _array(waiting[: len(turn.first_pair)], np.uint32)
+        listed = self._description.actions
+        if callable(listed):
+            actions = _array(list(map(self._action_numbers.__getitem__, turn.actions)), np.uint32)
+        else:
+            numbers = _array(list(map(self._action_numbers.__getitem__, listed)), np.uint32)
+            actions = np.tile(numbers, len(turn.first_pair))[: len(turn.ends)]
+        harvest.state[pairs : harvest.pairs] = states.repeat(first_pair[1:] - first_pair[:-1])
+        harvest.action[pairs : harvest.pairs] = actions
+        harvest.first_outcome[1:][pairs : harvest.pairs] = _array(turn.ends, np.uint32) + outcomes
+        harvest.next_state[outcomes : harvest.outcomes] = _array(turn.next_states, np.uint32)
+        harvest.probability[outcomes : harvest.outcomes] = _array(turn.chances, np.float64)
+        harvest.reward[outcomes : harvest.outcomes] = _array(turn.rewards, np.float64)
 
 
-def _store(harvest: Harvest, *columns: list[Any]) -> None:
-    states, actions, ends, next_states, chances, rewards = columns
-    harvest.reserve(len(states), len(chances))
-    pairs, outcomes = harvest.pairs, harvest.outcomes
-    _write(harvest.state, pairs, states)
-    _write(harvest.action, pairs, actions)
-    _write(harvest.first_outcome, pairs + 1, ends)
-    _write(harvest.next_state, outcomes, next_states)
-    _write(harvest.probability, outcomes, chances)
-    _write(harvest.reward, outcomes, rewards)
-    harvest.pairs += len(states)
-    harvest.outcomes += len(chances)
-    harvest.first_outcome[pairs + 1 : harvest.pairs + 1] += outcomes
-
-
-def _write(column: NDArray[Any], at: int, numbers: list[Any]) -> None:
+def _array(numbers: Sequence[Any], dtype: type) -> NDArray[Any]:
+    if isinstance(numbers, range):
+        return np.arange(numbers.start, numbers.stop, dtype=dtype)
     # Quicker than NumPy's conversion, and it takes no text or None for a number.
-    layout = struct.Struct(f"{len(numbers)}{column.dtype.char}")
-    column[at : at + len(numbers)] = np.frombuffer(layout.pack(*numbers), column.dtype)
+    layout = struct.Struct(f"{len(numbers)}{np.dtype(dtype).char}")
+    return np.frombuffer(layout.pack(*numbers), dtype)
 
 
 def _without_numpy(labels: list[Label]) -> list[Label]:
@@ -124,7 +142,7 @@ def _without_numpy(labels: list[Label]) -> list[Label]:
     kinds = set(map(type, labels))
     if tuple in kinds:
         tuples = labels if len(kinds) == 1 else (each for each in labels if type(each) is tuple)
-        kinds |= set(map(type, chain.from_iterable(tuples)))
+        kinds |= set(map(type, itertools.chain.from_iterable(tuples)))
     if not any(issubclass(kind, np.generic) for kind in kinds):
         return labels
     return [_plain(label) for label in labels]

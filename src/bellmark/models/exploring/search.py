@@ -109,8 +109,8 @@ class Search:
             needed += int(len(waiting) * self._sampled_bytes(waiting, time))
         if needed > room:
             raise self._too_large(
-                f"The model needs about {(held + needed) / 1e9:.3g} GB or more, and "
-                f"{(held + max(room, 0)) / 1e9:.3g} GB is available"
+                f"The model needs about {(held + needed) / 1e9:,.2f} GB, and "
+                f"{(held + max(room, 0)) / 1e9:,.2f} GB is available"
             )
 
     def _sampled_bytes(self, waiting: range | Indices, time: int) -> float:

@@ -131,8 +131,10 @@ def _assembled(
         if stage.time in by_time:
             continue
         draft = stage.harvest.draft(states, actions)
-        draft.locate = lambda _, time=stage.time: f"At time {time}"  # type: ignore[misc]
-        model = assemble(draft, {"minimize": minimize})
+        try:
+            model = assemble(draft, {"minimize": minimize})
+        except ModelError as error:
+            raise ModelError(f"At time {stage.time}: {error}") from None
         asked = np.zeros(len(states), bool)
         asked[stage.asked] = True
         ever_asked |= asked
