@@ -91,7 +91,7 @@ def test_a_regret_that_is_undefined_does_not_cost_the_values(bellmark):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ([*DISCOUNTED], "no action for state 'owner'"),
+        ([*DISCOUNTED], "--policy"),
         ([*DISCOUNTED, "--policy", "illegal.csv"], "state 'owner'"),
         ([*DISCOUNTED, "--policy", "absent.csv"], "absent.csv"),
         ([*DISCOUNTED, "--policy", "broken.py:rule"], "broken.py:1: ZeroDivisionError"),

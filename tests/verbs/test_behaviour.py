@@ -9,6 +9,7 @@ from scipy import sparse
 
 import bellmark as bm
 from tests.exact.enumeration import model_of
+from tests.exact.sepsis import load_sepsis
 
 
 def process(targets, chances, **options):
@@ -88,6 +89,19 @@ def test_frozen_lake_with_and_without_its_time_limit():
         assert best.value(0) == pytest.approx(success, abs=1e-6)
         found = bm.evaluate(lake, best.policy, **objective)
         assert found.endings()[15] == pytest.approx(success, abs=1e-6)
+
+
+def test_survival_and_length_of_stay_in_icu_sepsis(shared_data):
+    mdp, expert = load_sepsis(shared_data)
+    for policy, survival, length in [
+        (np.full(expert.shape, 1 / 25), 0.78007, 9.462),
+        (expert, 0.78184, 9.238),
+        (bm.solve(mdp), 0.87514, 10.992),
+    ]:
+        found = bm.evaluate(mdp, policy)
+        assert [found.mean, found.endings()[714]] == pytest.approx([survival] * 2, abs=5e-6)
+        assert found.regret == pytest.approx(0.87514 - survival, abs=1e-5)
+        assert found.expected_length() == pytest.approx(length, abs=5e-4)
 
 
 def test_a_horizon_cuts_the_length_short():

@@ -122,7 +122,7 @@ def test_a_models_own_policy_acts_in_its_environment():
         (Fuse, lambda state: 5.5, {}, "takes 5.5"),
         (Fuse, {}, {}, "state 0 the policy gives no action"),
         (Fuse, [5, 5], {}, "each of the 1 states"),
-        (Fuse, None, {}, "Give a function"),
+        (Fuse, 3, {}, "Give a function"),
         (Fuse, [5], {"episodes": 0}, "episodes is 0"),
         (Fuse, [5], {"seed": -1}, "seed"),
         ("Pendulum-v1", lambda state: np.nan, {}, "takes nan"),

@@ -142,6 +142,11 @@ def policy_for(policy: Any, problem: "MDP | Environment") -> Any:
         from bellmark.models.environment_policies import bare_model
 
         return read_policy(policy, bare_model(problem))
-    if policy is None and isinstance(problem, MDP):
-        return {}
+    if policy is None:
+        if isinstance(problem, MDP) and np.diff(problem.rows.first_pair).max() <= 1:
+            return {}
+        raise BellmarkError(
+            "The problem has choices to make, so give a policy: a function, a mapping or a file. "
+            "On the command line that is --policy."
+        )
     return policy if callable(policy) else getattr(policy, "policy", policy)
