@@ -10,6 +10,7 @@ from bellmark.core.jit import compiled
 from bellmark.core.labels import Labels
 from bellmark.core.mdp import MDP
 from bellmark.core.rows import Rows
+from bellmark.models.tidying import gather_rows
 
 _LEAST_CHANCE = float(np.finfo(np.float64).tiny)
 
@@ -19,7 +20,7 @@ def chain_of(mdp: MDP, choices: Choices) -> MDP:
     rows = mdp.rows
     first_pair = np.zeros(rows.state_count + 1, np.uint32)
     np.cumsum(choices.first[1:] != choices.first[:-1], out=first_pair[1:], dtype=np.uint32)
-    size = (rows.first_outcome[choices.pairs + 1] - rows.first_outcome[choices.pairs]).sum()
+    size = _outcome_count(rows, choices)
     first_outcome, reward = np.zeros(first_pair[-1] + 1, np.uint32), np.empty(first_pair[-1])
     next_state, probability = np.empty(size, np.uint32), np.empty(size)
     rounding = _mix(rows, choices, first_outcome, next_state, probability, reward)
@@ -31,6 +32,20 @@ def chain_of(mdp: MDP, choices: Choices) -> MDP:
         outcome_reward=None,
         reward_error=mdp.reward_error + float(rounding),
     )
+
+
+def outcome_rewards(mdp: MDP, choices: Choices) -> Floats:
+    """Return the reward of each outcome of `chain_of(mdp, choices)`."""
+    if mdp.outcome_reward is None:
+        lengths = np.diff(mdp.rows.first_outcome)[choices.pairs]
+        return frozen(np.repeat(mdp.rows.reward[choices.pairs], lengths))
+    rewards = np.empty(_outcome_count(mdp.rows, choices))
+    gather_rows(choices.pairs, mdp.rows.first_outcome, mdp.outcome_reward, rewards)
+    return frozen(rewards)
+
+
+def _outcome_count(rows: Rows, choices: Choices) -> int:
+    return int((rows.first_outcome[choices.pairs + 1] - rows.first_outcome[choices.pairs]).sum())
 
 
 @compiled

@@ -12,6 +12,7 @@ from bellmark.core.mdp import MDP
 from bellmark.core.objective import Objective
 from bellmark.core.policy import TablePolicy
 from bellmark.core.solution import Solution, Valuation
+from bellmark.exact.chain import outcome_rewards
 from bellmark.exact.conduct import Conduct, TablesByTime
 from bellmark.exact.horizon import evaluate_horizon
 from bellmark.models.options import start_distribution
@@ -38,6 +39,9 @@ def value_of(conduct: Conduct, objective: Objective, tolerance: float) -> tuple[
 def _solve_chain(conduct: Conduct, objective: Objective, tolerance: float) -> Solution:
     """Solve the model in which the policy has made every choice. Its optimum is the policy's."""
     chain = conduct.chain()
+    if objective == Objective() and chain.reward_error:
+        # A total adds up errors over very many steps, so it needs each row's own.
+        chain = replace(chain, outcome_reward=outcome_rewards(conduct.mdp, conduct.choices()))
     try:
         solution = solve(replace(chain, objective=objective), tolerance=tolerance)
     except BellmarkError as error:
