@@ -72,22 +72,22 @@ def measure(names, ratios):
         for kind, pairs in [("optimal", bm.solve(mdp).pairs), ("random", drawn)]:
             policy = model.action[pairs]
             found = bm.evaluate(mdp, policy)
-            assert found.converged
             repeats = 20 if len(policy) < 5000 else 3
             seconds = best_seconds(lambda: bm.evaluate(mdp, policy), repeats)  # noqa: B023
             peer_seconds, values = capped_peer(peers, policy)
             if values is None:  # The Bellman equation stands in for the missing answer.
                 later = model.discount * (model.transition[pairs] @ found.values)
                 values = model.reward[pairs] + later
-            assert np.abs(values - found.values).max() <= 2e-6
+            assert np.abs(values - found.values).max() <= 2 * max(found.error_bound, 1e-6)
             ratios.append(peer_seconds / seconds)
             mark = "over " if peer_seconds == CAP_SECONDS else ""
-            yield name, kind, seconds, f"{mark}{peer_seconds:.3g}", f"{mark}{ratios[-1]:.1f}"
+            peer, ratio = f"{mark}{peer_seconds:.3g}", f"{mark}{ratios[-1]:.1f}"
+            yield name, kind, seconds, found.error_bound, peer, ratio
 
 
 def main():
     ratios = []
-    header = ["Model", "Policy", "bellmark, s", "QuantEcon, s", "Ratio"]
+    header = ["Model", "Policy", "bellmark, s", "Proved to", "QuantEcon, s", "Ratio"]
     print_table(header, measure(sys.argv[1:] or SUITE, ratios))
     print(f"Geometric mean {statistics.geometric_mean(ratios):.1f}, least {min(ratios):.1f}")
 

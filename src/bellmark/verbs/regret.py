@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bellmark.core.arrays import EPSILON, Floats, Indices
+from bellmark.core.arrays import Floats, Indices
 from bellmark.core.errors import BellmarkError, ConvergenceWarning
 from bellmark.core.mdp import MDP
 from bellmark.core.objective import Objective
@@ -15,6 +15,7 @@ from bellmark.core.solution import Solution, Valuation
 from bellmark.exact.chain import outcome_rewards
 from bellmark.exact.conduct import Conduct, TablesByTime
 from bellmark.exact.horizon import evaluate_horizon
+from bellmark.exact.substitution import chain_values
 from bellmark.models.options import start_distribution
 from bellmark.verbs.solve import solve
 
@@ -22,37 +23,36 @@ from bellmark.verbs.solve import solve
 def value_of(conduct: Conduct, objective: Objective, tolerance: float) -> tuple[Valuation, float]:
     """Return a policy's values in its model, and a proved bound on their error."""
     mdp = conduct.mdp
-    if objective.horizon is None:
-        found = _solve_chain(conduct, objective, tolerance)
-        values, biases = found.values, found.biases
-        return Valuation(
-            mdp=mdp, objective=objective, values=values, biases=biases
-        ), found.error_bound
-    chain = conduct.chain() if conduct.is_steady else conduct.chain
-    valuation, error_bound = evaluate_horizon(mdp, objective, chain, tolerance)
+    valuation: Valuation
+    if objective.horizon is not None:
+        chains = conduct.chain() if conduct.is_steady else conduct.chain
+        valuation, error_bound = evaluate_horizon(mdp, objective, chains, tolerance)
+    elif objective.discount < 1:
+        chain = conduct.chain()
+        mixed = len(conduct.choices().pairs) > len(chain.rows.reward)
+        values, error_bound = chain_values(chain, objective.discount, tolerance, mixed)
+        valuation = Valuation(mdp=mdp, objective=objective, values=mdp.sign * values + 0.0)
+    else:
+        return _without_discount(conduct, objective, tolerance)
     if error_bound > tolerance:
         message = f"Rounding limits the error bound to {error_bound:.3g}, above {tolerance:.3g}."
         warnings.warn(message, ConvergenceWarning, stacklevel=4)
     return valuation, error_bound
 
 
-def _solve_chain(conduct: Conduct, objective: Objective, tolerance: float) -> Solution:
+def _without_discount(
+    conduct: Conduct, objective: Objective, tolerance: float
+) -> tuple[Valuation, float]:
     """Solve the model in which the policy has made every choice. Its optimum is the policy's."""
-    chain = conduct.chain()
-    if objective == Objective() and chain.reward_error:
-        # A total adds up errors over very many steps, so it needs each row's own.
-        chain = replace(chain, outcome_reward=outcome_rewards(conduct.mdp, conduct.choices()))
+    mdp, chain = conduct.mdp, replace(conduct.chain(), objective=objective)
+    if chain.reward_error:  # Errors add up over very many steps, so each row's own is needed.
+        chain = replace(chain, outcome_reward=outcome_rewards(mdp, conduct.choices()))
     try:
-        solution = solve(replace(chain, objective=objective), tolerance=tolerance)
+        found = solve(chain, tolerance=tolerance)
     except BellmarkError as error:
         raise type(error)(f"With this policy as the only choice: {error}") from None
-    if objective.discount == 1 or len(conduct.choices().pairs) == len(chain.rows.reward):
-        return solution
-    # At its tightest the discounted proof rescales a row as a whole, but each action's part of a
-    # mixed row has its own rounding, of up to a unit for each outcome.
-    drift = (int(np.diff(chain.rows.first_outcome).max()) + 2) * EPSILON
-    widening = drift * float(np.ptp(solution.values)) / (1 - objective.discount)
-    return replace(solution, error_bound=solution.error_bound + widening)
+    valuation = Valuation(mdp=mdp, objective=objective, values=found.values, biases=found.biases)
+    return valuation, found.error_bound
 
 
 def shortfalls(best: Solution, values: Floats, error_bound: float) -> Floats:
