@@ -6,10 +6,10 @@ import numpy as np
 import polars as pl
 import pytest
 from scipy import sparse
-from tests.exact.sepsis import load_sepsis
 
 import bellmark as bm
 from tests.exact.enumeration import model_of
+from tests.exact.sepsis import load_sepsis
 
 
 def process(targets, chances, **options):
