@@ -198,6 +198,17 @@ def test_a_horizon_cuts_the_episode_off_and_pays_the_final_reward():
     assert second[1] in (-101, -102)
 
 
+def test_a_model_cut_off_at_its_horizon_does_not_end_there():
+    counter = bm.from_function(
+        lambda count, action: [(1, count + 1, 0)],
+        actions=["add"], start=0, horizon=2, final_reward=lambda count: 10 * count,
+    )  # fmt: skip
+    env = bm.to_gymnasium(counter)
+    env.reset()
+    assert [env.step(0)[1:4] for _ in range(2)] == [(0, False, False), (20, False, True)]
+    assert bm.evaluate(counter).endings() == {}
+
+
 def test_a_round_trip_keeps_the_values():
     model = machine(discount=0.9)
     again = bm.from_gymnasium(bm.to_gymnasium(model), discount=0.9)

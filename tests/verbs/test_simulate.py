@@ -47,6 +47,9 @@ def test_a_seed_fixes_the_result_and_the_callers_environment_stays_open():
 def test_a_mask_goes_to_a_policy_that_takes_one():
     found = bm.evaluate(Fuse, lambda state, mask: 5 + mask.argmax(), seed=0)
     assert found.returns.tolist() == found.lengths.tolist()
+    # Taxi's table allows a wrong drop-off, which costs 10, but its mask does not.
+    taxi = bm.evaluate("Taxi-v4", lambda state, mask: np.flatnonzero(mask)[-1], horizon=1, seed=0)
+    assert taxi.mean == -1
 
 
 def test_each_objective():
@@ -111,6 +114,7 @@ def test_a_models_own_policy_acts_in_its_environment():
     model = model_of({1: {1: [(1, 0, 3)]}, 0: {1: [(1, 9, 0)], 0: [(1, 9, 4)]}}, start=1)
     env = bm.to_gymnasium(model)
     assert bm.evaluate(env, bm.solve(model, discount=1).policy, seed=0).mean == 7
+    assert bm.evaluate(env, bm.solve(model, discount=1), discount=0.5).mean == 5
     with pytest.raises(bm.BellmarkError, match=r"state 0.*not legal"):
         bm.evaluate(env, lambda position: 1, seed=0)
 

@@ -34,6 +34,13 @@ class Choices(NamedTuple):
         acting = pairs != NO_PAIR
         return cls.of(acting, pairs[acting], np.ones(np.count_nonzero(acting)))
 
+    def equals(self, other: "Choices") -> bool:
+        return (
+            np.array_equal(self.pairs, other.pairs)
+            and np.array_equal(self.first, other.first)
+            and np.array_equal(self.weights, other.weights)
+        )
+
     def over_pairs(self, pair_count: int) -> Floats:
         """Return the chance that each pair of the model is taken in its state."""
         return np.bincount(self.pairs, self.weights, pair_count).astype(np.float64, copy=False)

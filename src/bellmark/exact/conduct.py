@@ -64,7 +64,7 @@ class Conduct:
             # What is known at a stage's last use includes all that was known before.
             covered_at = int(np.flatnonzero(stages.schedule[: self.horizon] == key)[-1])
         choices = choices_of(self.mdp.at(time), self._policy_at(time), self.mdp.covers(covered_at))
-        if self._latest is not None and all(map(np.array_equal, choices, self._latest)):
+        if self._latest is not None and choices.equals(self._latest):
             choices = self._latest
         elif self._latest is not None:
             self._room -= len(choices.pairs)

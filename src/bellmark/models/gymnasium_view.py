@@ -63,6 +63,7 @@ class ModelEnvironment(gymnasium.Env[int, int]):
         self.observation_space: Discrete[Any] = Discrete(len(mdp.states))
         self.action_space: Discrete[Any] = Discrete(len(mdp.actions))
         self.spec = EnvSpec("bellmark/Model-v0", partial(ModelEnvironment, mdp, max_steps))
+        self._terminal = mdp.is_terminal if mdp.stages is None else mdp.stages.terminal
         live = ~mdp.is_terminal
         self.initial_state_distrib: Floats = live / live.sum() if mdp.start is None else mdp.start
         self._start_sums = np.cumsum(self.initial_state_distrib)
@@ -147,7 +148,7 @@ class ModelEnvironment(gymnasium.Env[int, int]):
         rows, rewards = self.mdp.rows, self.mdp.outcome_reward
         state = int(rows.next_state[outcome])
         reward = rows.reward[pair] if rewards is None else rewards[outcome]
-        return state, float(reward), bool(rows.first_pair[state] == rows.first_pair[state + 1])
+        return state, float(reward), bool(self._terminal[state])
 
     def _info(self, illegal: bool) -> dict[str, Any]:
         # As int8, the mask suits `action_space.sample(mask)`.

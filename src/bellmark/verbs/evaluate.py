@@ -15,6 +15,7 @@ from bellmark.core.settings import checked_count, checked_number
 from bellmark.exact.conduct import Conduct
 from bellmark.exact.episodes import DEFAULT_MAX_STEPS, MAX_EPISODES
 from bellmark.models.options import FinalReward, with_final_reward
+from bellmark.models.policies import takes_mask
 from bellmark.verbs.evaluation import ExactEvaluation, SimulatedEvaluation
 from bellmark.verbs.problem import open_problem
 from bellmark.verbs.regret import mean_over_start, value_of
@@ -70,7 +71,7 @@ def evaluate(
 
         objective = objective or getattr(problem, "objective", None)
         with opened(problem) as env:
-            problem = _table_of(env) if objective and episodes is None else None
+            problem = _table_of(env, policy) if objective and episodes is None else None
             if problem is None:
                 if final_reward is not None:
                     raise BellmarkError("A final reward needs a model. Use from_gymnasium.")
@@ -105,9 +106,14 @@ def _exactly(mdp: MDP, objective: Objective, policy: Any, tolerance: float) -> E
     )
 
 
-def _table_of(env: "Environment") -> MDP | None:
+def _table_of(env: "Environment", policy: Any) -> MDP | None:
+    """Return the environment's model, if it has one in which the policy would act the same."""
     from bellmark.models.gymnasium_table import from_gymnasium
+    from bellmark.models.gymnasium_view import ModelEnvironment
 
+    # An environment's masks are not in its table, and a model's own has renumbered the states.
+    if takes_mask(getattr(policy, "policy", policy)) or isinstance(env.unwrapped, ModelEnvironment):
+        return None
     with suppress(ModelError):
         return from_gymnasium(env)
     return None
