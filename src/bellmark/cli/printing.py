@@ -18,7 +18,10 @@ def number(value: float, digits: int = 8) -> str:
 
 def print_json(result: Mapping[str, Any]) -> None:
     """Print strict JSON: keys are text, an infinity is "Infinity" or "-Infinity", NaN is null."""
-    print(json.dumps(_strict(result), allow_nan=False))
+    try:
+        print(json.dumps(result, allow_nan=False))
+    except (TypeError, ValueError):  # Only then is it worth walking through a million values.
+        print(json.dumps(_strict(result), allow_nan=False))
 
 
 def print_facts(facts: Mapping[str, object]) -> None:

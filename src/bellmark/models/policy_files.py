@@ -37,18 +37,19 @@ def read_policy(source: Source, mdp: MDP) -> Rule | Callable[[Label, int], Any]:
     action = _positions(table, ["action"], mdp.actions)
     time = table.numbers("time").tolist() if "time" in table else [0] * len(table)
     rows_of: dict[tuple[int, float], list[int]] = {}
-    is_terminal = mdp.is_terminal
+    is_terminal = mdp.is_terminal.tolist()
     for row, index in enumerate(state):
         if index is None or (action[row] is None and not is_terminal[index]):
             name = "state" if index is None else "action"
             raise BellmarkError(f"{table.where(row)}: the {name} is empty. Fill it in.")
         if action[row] is not None:
             rows_of.setdefault((index, time[row]), []).append(row)
-    choose = _chooser(table, [None if at is None else mdp.actions[at] for at in action])
-    choices = {key: choose(mdp.states[key[0]], rows) for key, rows in rows_of.items()}
+    states, actions = list(mdp.states), list(mdp.actions)
+    choose = _chooser(table, [None if at is None else actions[at] for at in action])
+    choices = {key: choose(states[key[0]], rows) for key, rows in rows_of.items()}
     if "time" in table:
         return _by_time(choices, mdp.states, table.name)
-    return {mdp.states[index]: choice for (index, _), choice in choices.items()}
+    return {states[index]: choice for (index, _), choice in choices.items()}
 
 
 def _chooser(table: Table, actions: Sequence[Label]) -> Callable[[Label, list[int]], Any]:
