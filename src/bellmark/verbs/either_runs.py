@@ -5,9 +5,10 @@ from functools import cached_property
 from typing import Any
 
 from bellmark.core.arrays import Floats
+from bellmark.core.errors import BellmarkError
 from bellmark.core.mdp import MDP
 from bellmark.core.run import Run
-from bellmark.core.settings import Settings, name_in
+from bellmark.core.settings import Settings, configured, name_in
 from bellmark.core.simulator import Simulator
 from bellmark.verbs.request import Family, Report, Request
 
@@ -20,7 +21,16 @@ class EitherFamily:
         self._problem, self._request = problem, request
 
     def configure(self, algorithm: object) -> Any:
-        return self._family(algorithm).configure(algorithm)
+        family = self._family(algorithm)
+        try:
+            return family.configure(algorithm)
+        except BellmarkError:
+            if algorithm is not None:  # A misspelt name may be of either family.
+                from bellmark.deep.algorithms import DEEP
+                from bellmark.tabular.algorithms import TABULAR
+
+                configured(algorithm, [*TABULAR, *DEEP])
+            raise
 
     def run(self, config: Any, seed: int, report: Report, earlier: Run | None = None) -> Run:
         return self._family(config).run(config, seed, report, earlier)

@@ -1,0 +1,221 @@
+"""What surrounds the learning: checkpoints, stopping, repeating, models and the cache."""
+
+import subprocess
+import sys
+from functools import partial
+
+import gymnasium
+import jax
+import numpy as np
+import pytest
+from tests.deep.probes import LEFT, RIGHT, Corridor, Endless, Matching, actions_for, learnt
+
+import bellmark as bm
+from bellmark.deep import trial
+from bellmark.deep.algorithms import DEEP
+from bellmark.verbs.either_runs import DEEP_NAMES
+
+SPACE = actions_for("dqn")
+matching = partial(Matching, SPACE)
+
+
+def python(code):
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
+
+
+def assert_same(first, second):
+    jax.tree.map(np.testing.assert_array_equal, first, second)
+
+
+def test_cartpole_is_balanced_on_the_defaults_and_learning_then_stops():
+    run = bm.learn("CartPole-v1", bm.PPO(), steps=100_000, seed=0, target=475)
+    assert run.steps < 50_000
+    assert run.curve["score"][-1] >= 475 > run.curve["score"][:-1].max()
+    assert bm.evaluate("CartPole-v1", run.policy, episodes=5, seed=1).mean > 400
+
+
+@pytest.mark.parametrize("algorithm", ["dqn", "ppo", "d4pg"])
+def test_a_seed_fixes_the_result_however_it_is_watched(algorithm):
+    problem = partial(Matching, actions_for(algorithm))
+    plain = learnt(problem, algorithm, 2048).state.journal
+    watched = learnt(problem, algorithm, 2048, checkpoints=7, evaluation_episodes=3).state.journal
+    assert_same(plain, watched)
+    other = learnt(problem, algorithm, 2048, seed=1).state.journal
+    assert not np.array_equal(plain.acting, other.acting)
+
+
+def test_a_compiled_run_that_is_carried_on_equals_an_unbroken_one():
+    whole, half = (learnt(Corridor(SPACE), "dqn", steps) for steps in (4096, 2048))
+    before = half.q(LEFT)
+    both = bm.learn(Corridor(SPACE), half, steps=2048, checkpoints=1)
+    assert_same(whole.state.journal, both.state.journal)
+    assert both.columns["step"].tolist() == [2048, 4096]
+    assert half.q(LEFT) == before
+
+
+def test_a_callback_sees_fixed_policies_and_can_stop():
+    seen = []
+
+    def watch(checkpoint):
+        seen.append((checkpoint, checkpoint.policy.q(LEFT)))
+        return checkpoint.step >= 2048
+
+    run = learnt(matching, "dqn", 10_240, checkpoints=10, callback=watch)
+    assert (
+        [checkpoint.step for checkpoint, _ in seen] == [1024, 2048] == run.curve["step"].to_list()
+    )
+    assert all(checkpoint.policy.q(LEFT) == values for checkpoint, values in seen)
+
+
+def test_evaluation_is_not_biased_to_short_episodes():
+    class Uneven(Endless):
+        def outcome(self, action):
+            return -1, 1.0, self.time == self.length, False
+
+    kinds = [type("Copy", (Uneven,), {"length": length}) for length in (1, 99)]
+    copies = gymnasium.vector.SyncVectorEnv([partial(kind, SPACE) for kind in kinds])
+    assert learnt(copies, "dqn", 1, evaluation_episodes=6).columns["score"] == [50]
+
+
+def test_an_evaluation_that_never_ends_is_capped_and_reported(monkeypatch):
+    class Eternal(Endless):
+        def outcome(self, action):
+            return -1, 1.0, False, False
+
+    monkeypatch.setattr(trial, "MAX_EPISODE_STEPS", 70)
+    columns = learnt(Eternal(SPACE), "dqn", 1, evaluation_episodes=2).columns
+    assert (columns["score"], columns["unfinished"]) == ([70], [2])
+
+
+def test_learning_stops_at_the_first_reward_or_loss_that_is_not_finite():
+    with pytest.raises(bm.BellmarkError, match=r"step 1,024: the problem gave a reward"):
+        learnt(partial(type("Broken", (Matching,), {"size": np.nan}), SPACE), "ppo")
+    for problem in matching, Corridor(SPACE):
+        with pytest.raises(bm.BellmarkError, match=r"step 1,024: .*loss.* not finite"):
+            learnt(problem, bm.DQN(step_size=1e30))
+
+
+def test_a_simulator_that_branches_in_python_is_told_so():
+    class Branching(Corridor):
+        def step(self, xp, state, action, random):
+            return state, 1.0 if action > 5 else 0.0, True
+
+    with pytest.raises(bm.BellmarkError, match=r"xp\.where"):
+        learnt(Branching(SPACE), "ppo")
+
+
+def machine(**objective):
+    def outcomes(wear, action):  # in costs
+        if action == "replace":
+            yield 1, 0, 3
+        else:
+            yield 0.25, wear, wear**2
+            yield 0.75, wear + 1, wear**2
+
+    def actions(wear):
+        return ["replace"] if wear == 3 else ["keep", "replace"]
+
+    return bm.from_function(outcomes, actions=actions, start=0, minimize=True, **objective)
+
+
+def test_on_a_model_the_curve_holds_exact_regret():
+    model = machine(discount=0.9)
+    best, policies = bm.solve(model), []
+    run = bm.learn(
+        model,
+        "dqn",
+        steps=20_000,
+        seed=0,
+        checkpoints=40,
+        callback=lambda c: policies.append(c.policy),
+    )
+    regrets = [bm.evaluate(model, policy).regret for policy in policies]
+    assert run.curve["regret"].to_list() == pytest.approx(regrets, abs=1e-5)
+    assert regrets[-1] == 0
+    assert run.q(1) == pytest.approx(best.q(1), rel=0.03)
+    assert list(run.q(3)) == ["replace"]
+    assert bm.learn(model, "dqn", steps=20_000, seed=0, target=best.value(0) + 0.01).steps < 20_000
+
+
+def test_many_seeds_train_at_once_beside_a_table():
+    comparison = bm.compare(
+        machine(horizon=3), ["a2c", "q-learning"], steps=8_000, seeds=4, checkpoints=80
+    )
+    results = comparison.results["a2c"]
+    assert results["regret"].shape == (4, 80)
+    assert results["regret"][:, -1].max() < 0.3
+    assert len({tuple(row) for row in results["mean_reward"]}) == 4
+
+
+def test_the_user_may_supply_the_network():
+    class Linear(bm.Network):
+        def init(self, random, example, outputs):
+            return {"weights": np.zeros((example.vector.shape[1], outputs)), "squash": jax.nn.tanh}
+
+        def apply(self, xp, parameters, features):
+            return parameters["squash"](features.vector) @ parameters["weights"]
+
+    run = learnt(matching, "dqn", 3_000, network=Linear())
+    assert run.policy.batch([LEFT, RIGHT, RIGHT]).tolist() == [5, 7, 7]
+    assert run.state.journal.acting.size == 4
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "options", "message"),
+    [
+        ("pppo", {}, "Did you mean 'ppo'"),
+        ("ppo:hidden=64x0", {}, "hidden is 0"),
+        ("ppo", {"network": object()}, r"bellmark\.Network"),
+        ("ppo", {"target": "high"}, "target is 'high'"),
+        ("ppo:copies=4", {}, "already made"),
+        ("d4pg:lowest_value=0", {}, "both"),
+        ("q-learning", {"target": 1}, "takes no target"),
+    ],
+)
+def test_bad_requests_are_refused(algorithm, options, message):
+    with pytest.raises(bm.BellmarkError, match=message):
+        learnt(matching(), algorithm, **options)
+
+
+def test_configs_are_known_by_name_and_read_back_from_text():
+    assert tuple(config.name for config in DEEP) == DEEP_NAMES
+    assert str(bm.PPO(hidden=[32, 16], preset="paper")) == "ppo:preset=paper,hidden=32x16"
+
+
+def test_a_second_run_compiles_nothing_and_no_global_setting_changes(tmp_path, monkeypatch):
+    monkeypatch.setenv("BELLMARK_CACHE_DIR", str(tmp_path))
+    code = """
+import sys, jax, bellmark as bm
+events, before = [], dict(jax.config.values)
+jax.monitoring.register_event_duration_secs_listener(lambda name, *_, **__: events.append(name))
+run = bm.learn("CartPole-v1", "a2c", steps=500, seed=0)
+assert before == jax.config.values and not {"numba", "polars", "scipy"} & set(sys.modules)
+print(sum("backend_compile" in name for name in events), run.value([0, 0, 0, 0]))
+"""
+    (cold, first), (warm, second) = python(code).split(), python(code).split()
+    assert (cold, warm, first) == ("1", "0", second)
+    (stored,) = tmp_path.iterdir()
+    stored.write_bytes(stored.read_bytes()[:-100])
+    assert python(code).split() == [cold, first]
+
+
+def test_without_the_extra_the_error_gives_the_command():
+    code = """
+import sys, bellmark as bm
+sys.modules["jax"] = sys.modules["optax"] = None
+try:
+    bm.learn("CartPole-v1", bm.PPO(), steps=1)
+except bm.BellmarkError as error:
+    print(error)
+"""
+    assert 'pip install "bellmark[deep]"' in python(code)
+
+
+def test_atari_is_learnt_from_preprocessed_pixels():
+    pytest.importorskip("ale_py")
+    run = learnt("ALE/Pong-v5", bm.DQN(copies=2, round_steps=16, warm_up=32, batch_size=4), 48)
+    (frames,) = run.state.journal.state.memory.frames
+    assert (frames.pool.shape[1:], frames.pool.dtype, frames.count[0]) == ((84, 84), np.uint8, 50)
+    assert bm.evaluate("ALE/Pong-v5", run.policy, episodes=1, max_steps=5, seed=0).mean == 0
