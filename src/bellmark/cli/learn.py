@@ -42,6 +42,12 @@ def command(
     bins: shared.BinCount = None,
     tiles: shared.TileCount = None,
     policy: shared.GivenPolicy = None,
+    target: Annotated[
+        float | None, Option(metavar="SCORE", help="Stop a deep learner once it scores this.")
+    ] = None,
+    evaluation_episodes: Annotated[
+        int | None, Option(metavar="N", help="Score it on N episodes at each checkpoint.")
+    ] = None,
 ) -> None:
     """Learn by trial and error, and say how good the result is.
 
@@ -63,6 +69,8 @@ def command(
         exploring_starts=exploring_starts,
         features=shared.features_of(bins, tiles),
         policy=policy,
+        target=target,
+        evaluation_episodes=evaluation_episodes,
         **problem.objective,
     )
     facts = {
