@@ -187,3 +187,14 @@ def test_a_long_ring():
     mdp = bm.from_table(frame.with_columns(action=0, probability=1, reward=1))
     assert mdp.states[-1] == 199_999
     assert (mdp.rows.next_state == np.roll(states, -1)).all()
+
+
+@pytest.mark.parametrize("make", [pl.DataFrame, pd.DataFrame])
+def test_the_frame_and_the_model_share_nothing(make):
+    chances, costs = np.full(3, 0.333), np.array([1.0, 2.0, 3.0])
+    labels = dict.fromkeys(["state", "action", "next_state"], np.zeros(3, int))
+    frame = make(labels | {"probability": chances, "cost": costs})
+    mdp = bm.from_table(frame)
+    assert (list(frame["probability"]), list(frame["cost"])) == ([0.333] * 3, [1, 2, 3])
+    chances[:] = costs[:] = 0
+    assert bm.solve(mdp, discount=0).value(0) == pytest.approx(2)

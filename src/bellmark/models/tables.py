@@ -63,6 +63,7 @@ def from_table(
             options,
             rounding=rounding_allowance,
             locate=table.where,
+            borrowed=False,
         )
 
 
