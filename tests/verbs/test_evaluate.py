@@ -101,6 +101,11 @@ def test_every_form_of_policy(policy):
     assert bm.evaluate(house(), policy).mean == pytest.approx(1.4, abs=1e-6)
 
 
+def test_a_run_stands_for_its_policy():
+    run = bm.learn(house(), "q-learning", steps=5000, seed=0)
+    assert bm.evaluate(house(), run).regret == run.curve["regret"][-1] == 0
+
+
 def test_an_integer_array_holds_labels_not_positions():
     model = model_of({0: {7: [(1, 0, 1)], 3: [(1, 0, 2)], 1: [(1, 0, 4)]}}, discount=0.5)
     assert bm.evaluate(model, np.array([1])).mean == pytest.approx(8, abs=1e-6)

@@ -51,6 +51,11 @@ def test_states_and_actions_that_differ_between_settings():
     assert frame["base_gaps"].to_list() == [0, 1, 3]
 
 
+def test_a_base_policy_that_fits_no_state_is_not_called_free():
+    frame = bm.sweep(lambda name: model_of({name: {0: [(1, name, 1)]}}), name=[1, 2], discount=0.5)
+    assert frame["base_regret"].is_nan().to_list() == [False, True]
+
+
 def test_a_loop_that_ties_for_one_step_does_not_hide_a_switch():
     def build(price):
         return house(price=price, income=0, discount=1)

@@ -140,7 +140,8 @@ def _by_trial(
 
 def policy_for(policy: Any, problem: "MDP | Environment") -> Any:
     """Return the policy that a file, a frame, a solution or a run holds, and any other as it is."""
-    if isinstance(policy, str | os.PathLike) or hasattr(policy, "columns"):
+    is_frame = hasattr(policy, "columns") and hasattr(policy, "shape")
+    if is_frame or isinstance(policy, str | os.PathLike):
         from bellmark.models.policy_files import read_policy
 
         if isinstance(problem, MDP):

@@ -40,6 +40,7 @@ class _Finding(NamedTuple):
     base: TablePolicy
     base_values: Floats
     base_regrets: Floats
+    base_gaps: int
 
     def switched(self) -> Integers:
         """Return the states that have a decision in both settings, and not the same one."""
@@ -155,9 +156,12 @@ def _findings(
         policy = nearest_optimum(neighbours[axis] if neighbours else base_policy, best)
         earlier = neighbours[axis] if neighbours else policy
         neighbours[axis:] = [policy] * (len(places) - axis)
-        yield _Finding(
-            best, policy, earlier, base_policy, *values_and_regrets(best, kept_policy(base, best))
-        )
+        missing = int(gaps(base_policy, best).sum())
+        if missing and missing == np.count_nonzero(policy.choices != NO_ACTION):
+            values = regrets = np.full(len(best.values), np.nan)  # There is nothing to keep.
+        else:
+            values, regrets = values_and_regrets(best, kept_policy(base, best))
+        yield _Finding(best, policy, earlier, base_policy, values, regrets, missing)
 
 
 def _summary_row(finding: _Finding) -> pl.DataFrame:
@@ -175,7 +179,7 @@ def _summary_row(finding: _Finding) -> pl.DataFrame:
             "switches": "; ".join(named),
             "base_value": mean_over_start(mdp, finding.base_values),
             "base_regret": mean_over_start(mdp, finding.base_regrets),
-            "base_gaps": int(gaps(finding.base, finding.best).sum()),
+            "base_gaps": finding.base_gaps,
         }
     )
 
