@@ -50,6 +50,7 @@ def test_a_mask_goes_to_a_policy_that_takes_one():
     # Taxi's table allows a wrong drop-off, which costs 10, but its mask does not.
     taxi = bm.evaluate("Taxi-v4", lambda state, mask: np.flatnonzero(mask)[-1], horizon=1, seed=0)
     assert taxi.mean == -1
+    assert bm.evaluate("FrozenLake-v1", lambda state, mask: 0, horizon=100).regret > 0.744
 
 
 def test_each_objective():

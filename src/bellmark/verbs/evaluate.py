@@ -108,11 +108,14 @@ def _exactly(mdp: MDP, objective: Objective, policy: Any, tolerance: float) -> E
 
 def _table_of(env: "Environment", policy: Any) -> MDP | None:
     """Return the environment's model, if it has one in which the policy would act the same."""
+    from bellmark.models.environments import action_mask
     from bellmark.models.gymnasium_table import from_gymnasium
     from bellmark.models.gymnasium_view import ModelEnvironment
 
-    # An environment's masks are not in its table, and a model's own has renumbered the states.
-    if takes_mask(getattr(policy, "policy", policy)) or isinstance(env.unwrapped, ModelEnvironment):
+    if isinstance(env.unwrapped, ModelEnvironment):  # It has renumbered its model's states.
+        return None
+    wants_mask = takes_mask(getattr(policy, "policy", policy))
+    if wants_mask and action_mask(env, env.reset()[1]) is not None:  # A table holds no masks.
         return None
     with suppress(ModelError):
         return from_gymnasium(env)
