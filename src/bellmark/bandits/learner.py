@@ -133,8 +133,13 @@ class Learner:
             f"The {name} is {reward!r}. It must be a number, no larger in size than {LARGEST:g}."
         )
 
-    def checked_context(self, context: ArrayLike | None) -> Floats | None:
-        return checked_context(context, self.features, self.algorithm)
+    def checked_context(
+        self, context: ArrayLike | None, features: int | None = None
+    ) -> Floats | None:
+        """`features` is the length that an earlier row of the same batch is about to fix."""
+        if context is None and not self.algorithm.contextual:
+            return None
+        return checked_context(context, self.features or features, self.algorithm)
 
     def _look_at(self, context: Floats) -> None:
         if self.features is None:
@@ -179,12 +184,10 @@ def checked_arms(arms: Iterable[Label] | int) -> list[Label]:
 
 def checked_context(
     context: ArrayLike | None, features: int | None, algorithm: BanditAlgorithm
-) -> Floats | None:
+) -> Floats:
     """Return a context as an array, if it has this many features or none are asked for."""
     if context is None:
-        if algorithm.contextual:
-            raise BellmarkError(f"{algorithm.name} needs a context: a list of numbers.")
-        return None
+        raise BellmarkError(f"{algorithm.name} needs a context: a list of numbers.")
     try:
         numbers = np.array(context, np.float64, ndmin=1)
     except (TypeError, ValueError, OverflowError):

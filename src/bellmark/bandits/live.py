@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from bellmark.bandits import ledger
 from bellmark.bandits.algorithms import BanditAlgorithm, bandit_algorithm
 from bellmark.bandits.database import Database
-from bellmark.bandits.learner import Learner, checked_arms, checked_context
+from bellmark.bandits.learner import Learner, checked_arms
 from bellmark.bandits.ledger import Decision
 from bellmark.bandits.memory import MEAN, PULLS, draw_arm
 from bellmark.bandits.replica import Replica, label_text
@@ -71,13 +71,13 @@ class Bandit:
     def choose(self, context: ArrayLike | None = None) -> Label:
         """Return the arm to play. Nothing is logged: report its reward with `update`."""
         learner = self._learner
-        with self._turn(durable=False):
+        with self._lock if self._lock_suffices else self._transaction(durable=False):
             return learner.choose(learner.checked_context(context))
 
     def update(self, arm: Label, reward: float, context: ArrayLike | None = None) -> None:
         """Learn from one reward, however late. `context` is the one in which the arm was played."""
         learner = self._learner
-        with self._turn(durable=True):
+        with self._lock if self._lock_suffices else self._transaction(durable=True):
             learner.update(
                 learner.checked_arm(arm),
                 learner.checked_reward(reward),
@@ -94,10 +94,10 @@ class Bandit:
         batch = _rows(arms, rewards, contexts)
         learner = self._learner
         with self._turn(durable=True):
-            features = learner.features
+            features = None
             for row, (arm, reward, given) in enumerate(batch):
                 try:
-                    context = checked_context(given, features, self.algorithm)
+                    context = learner.checked_context(given, features)
                     batch[row] = learner.checked_arm(arm), learner.checked_reward(reward), context
                 except BellmarkError as error:
                     raise BellmarkError(f"Position {row} of the batch: {error}") from None
@@ -196,6 +196,7 @@ class Bandit:
         return f"<Bandit: {self.algorithm}, arms {Labels('arm', self._learner.arms)!r}{stored}>"
 
     def _turn(self, durable: bool) -> AbstractContextManager[object]:
+        """`choose` and `update` spell this out, for the call would add a tenth to their time."""
         return self._lock if self._lock_suffices else self._transaction(durable)
 
     @contextmanager
