@@ -50,6 +50,7 @@ class Tabular(Settings):
     can_centre: ClassVar[bool] = True  # The rule copes with a moving `table.offset`.
     patience: ClassVar[float] = 10.0
     curiosity: ClassVar[float] = 100.0
+    curiosity_with_excursions: ClassVar[float] = 10.0  # They do most of the exploring.
 
     def rule(self, room: Room) -> Rule:
         """Return the rule as it is before any learning."""
@@ -58,6 +59,11 @@ class Tabular(Settings):
     def exploration(self) -> tuple[float | Schedule, float | Schedule, float | Schedule]:
         """Return the exploration rate, the temperature and the count bonus."""
         return 0.0, 0.0, 0.0
+
+    def is_automatic(self) -> bool:
+        """Tell whether the user has left both step size and exploration to the learner."""
+        chosen = self.step_size, self.initial_value, self.exploration()[0]
+        return chosen == (None, 0, AUTOMATIC)
 
     def preferences(self, table: Table, rule: Any) -> Floats:
         """Return the slots whose largest the learnt policy takes."""
@@ -96,6 +102,7 @@ class OnPolicy(Control):
 
     looks_ahead = True
     curiosity = 3.0
+    curiosity_with_excursions = 0.01
 
 
 class Prediction(Tabular):

@@ -9,6 +9,9 @@ from bellmark.core.jit import inlined
 from bellmark.tabular.config import Room
 from bellmark.tabular.table import Step, Table, backed_up
 
+_ENDLESS_STEPS = 8
+_FADED = 30.0  # The first step's weight on what follows is below exp(-30).
+
 
 class Episode(NamedTuple):
     states: Integers
@@ -30,8 +33,14 @@ def record(episode: Episode, table: Table, step: Step, later: float) -> int:
     time = table.entries[0]
     episode.states[time], episode.pairs[time] = step.state, step.pair
     episode.returns[time] = step.reward
-    table.entries[0] = 0 if step.last else time + 1
-    if not step.last:
+    # A task that never ends has no last step to wait for.
+    over = (
+        step.last
+        or (table.centres and time + 1 >= _ENDLESS_STEPS)
+        or time * (1 - table.discount) > _FADED
+    )
+    table.entries[0] = 0 if over else time + 1
+    if not over:
         return 0
     for earlier in range(time, -1, -1):
         later = backed_up(table, episode.returns[earlier], later)

@@ -21,17 +21,17 @@ from bellmark.tabular.table import (
     step_size,
 )
 
-_SPREAD_MEMORY = 100.0  # visits
-_NORMALISED_STEP = 0.02
+_TINY = 1e-300
+_FADING = 0.002
 
 
 class Critic(NamedTuple):
-    """Each array holds a number for a state at the state's first pair."""
+    """A state's value and its count of updates are kept at its first pair."""
 
     policy_step_size: Ramp
     values: Floats
     updates: Floats
-    spreads: Floats  # the recent mean size of the state's errors
+    squares: Floats  # [slots]: the sum of each pair's recent squared errors
 
 
 class PolicyGradient(Tabular):
@@ -50,6 +50,7 @@ class PolicyGradient(Tabular):
     )
 
     curiosity = 1.0
+    curiosity_with_excursions = 0.01
 
     def critic(self, room: Room) -> Critic:
         policy_step_size = Ramp.of(self.policy_step_size or AUTOMATIC)
@@ -73,17 +74,30 @@ def climb(critic: Critic, table: Table, state: int, pair: int, target: float) ->
     """Move the critic toward a target and the policy by the critic's error, which is returned."""
     first, stop = pairs_of(table, state)
     error = target - read(table, critic.values, first)
-    add(table, critic.updates, first, 1.0)
+    weigh(table, state)
+    # Left to itself the learner is often made to explore, and the critic must not blame the policy.
+    weight = table.chances[pair] if level(table, table.step_size) == AUTOMATIC else 1.0
+    add(table, critic.updates, first, weight)
     updates = read(table, critic.updates, first)
-    add(table, critic.values, first, step_size(table, updates) * error)
+    add(table, critic.values, first, weight * step_size(table, updates) * error)
 
     size = level(table, critic.policy_step_size)
     if size == AUTOMATIC:
-        change = (abs(error) - read(table, critic.spreads, first)) / min(updates, _SPREAD_MEMORY)
-        add(table, critic.spreads, first, change)
-        spread = read(table, critic.spreads, first)
-        size = _NORMALISED_STEP / spread if spread > np.finfo(np.float64).tiny else 0.0
-    weigh(table, state)
-    for other in range(first, stop):
-        add(table, table.values, other, size * error * ((other == pair) - table.chances[other]))
+        _climb_unaided(critic, table, pair, error)
+    else:
+        for other in range(first, stop):
+            add(table, table.values, other, size * error * ((other == pair) - table.chances[other]))
     return error
+
+
+@inlined
+def _climb_unaided(critic: Critic, table: Table, pair: int, error: float) -> None:
+    """Move only the preference taken, by a step that suits rewards of any size.
+
+    Under the policy's own choices errors average 0, so the gradient's other terms do too. Under
+    exploring they would reward the favourite for every bad action tried, and lock it in. Fading
+    lets an action that looked bad at first catch up.
+    """
+    add(table, critic.squares, pair, error**2 - _FADING * read(table, critic.squares, pair))
+    scale = np.sqrt(max(read(table, critic.squares, pair), _TINY))
+    add(table, table.values, pair, error / scale - _FADING * read(table, table.values, pair))

@@ -27,7 +27,6 @@ class Learner(NamedTuple):
     table: Table
     rule: Rule
     looks_ahead: bool
-    centres: bool  # The table's offset follows the reward per step.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,16 +37,18 @@ class Task:
     discount: float
     sign: float = 1.0  # -1 if the user's numbers are costs
     centres: bool = False
+    excursions: bool = False
     tilings: int | None = None  # None if pairs share no slots
 
     def start(self, seed: int, size: int, entries: int = 0) -> Learner:
         config = self.config
         room = Room(size, entries, self.sign * config.initial_value)
+        rule = config.rule(room)
         rate, temperature, bonus = map(Ramp.of, config.exploration())
         table = Table(
             first_pair=np.zeros(size + 1, np.uint32),
             slots=None if self.tilings is None else np.zeros((size, self.tilings), np.uint32),
-            values=room.values(),
+            values=room.values() if config.state_values(rule) is None else room.zeros(),
             visits=room.zeros(),
             arrivals=room.zeros(),
             chances=room.zeros(),
@@ -55,6 +56,7 @@ class Task:
             steps=np.zeros(1, np.int64),
             entries=np.zeros(1, np.int64),
             offset=np.zeros(1),
+            centres=self.centres,
             discount=self.discount,
             step_size=Ramp.of(config.step_size or AUTOMATIC),
             exploration_rate=rate,
@@ -62,9 +64,9 @@ class Task:
             count_bonus=bonus,
             first_step=_FIRST_SHARED_STEP if (self.tilings or 1) > 1 else 1.0,
             patience=config.patience,
-            curiosity=config.curiosity,
+            curiosity=config.curiosity_with_excursions if self.excursions else config.curiosity,
         )
-        return Learner(table, config.rule(room), config.looks_ahead, self.centres)
+        return Learner(table, rule, config.looks_ahead)
 
     def copied(self, learner: Learner, size: int, entries: int) -> Learner:
         """Return a learner with this task's settings, this much room, and the other's arrays."""
@@ -119,7 +121,7 @@ def take_step(learner: Learner, step: Step) -> int:
             table, Step(step.state, step.pair, step.reward, step.next_state, next_pair, last)
         )
         table.steps[0] += 1
-        if learner.centres:
+        if table.centres:
             root = np.sqrt(table.steps[0] + 10.0)
             table.offset[0] += error / (root * np.sqrt(root))
         if last:

@@ -86,7 +86,7 @@ class EnvironmentTraining:
 
     def tally(self) -> Tally:
         steps = int(self._discovery.learner.table.steps[0])
-        return Tally(steps, self._episodes, self._earned, self._place[3])
+        return Tally(steps, self._episodes, steps, self._earned, self._place[3])
 
     def _taker(self) -> Callable[[Any], Any]:
         step = self._env.step

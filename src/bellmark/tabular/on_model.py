@@ -60,7 +60,8 @@ class ModelTraining:
 
     def tally(self) -> Tally:
         earned, current = (self.task.sign * self.journey.earned).tolist()
-        return Tally(int(self.learner.table.steps[0]), self.journey.episodes, earned, current)
+        episodes, counted = self.journey.counts.tolist()
+        return Tally(int(self.learner.table.steps[0]), episodes, counted, earned, current)
 
     def greedy_pairs(self) -> Indices:
         table, pairs = self.learner.table, np.empty(len(self.mdp.states), np.uint32)

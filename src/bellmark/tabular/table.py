@@ -47,6 +47,7 @@ class Table(NamedTuple):
     steps: Integers  # [1]
     entries: Integers  # [1]: how much of its room a rule that remembers steps has used
     offset: Floats  # [1]: taken off every reward, so that values in an endless task stay near 0
+    centres: bool  # The offset follows the reward per step; otherwise it stays at 0.
     discount: float
     step_size: Ramp
     exploration_rate: Ramp
@@ -112,10 +113,8 @@ def _add(slots: Indices | None, array: Floats, pair: np.uint32, amount: float) -
 @inlined
 def pairs_of(table: Table, state: int) -> tuple[int, int]:
     """Return a state's first pair, and one past its last."""
-    position = np.uint64(state)
-    return int(np.int64(table.first_pair[position])), int(
-        np.int64(table.first_pair[position + np.uint64(1)])
-    )
+    first, stop = table.first_pair[np.uint32(state)], table.first_pair[np.uint32(state + 1)]
+    return int(np.int64(first)), int(np.int64(stop))
 
 
 @inlined

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from bellmark.core.arrays import Integers
+from bellmark.core.arrays import Floats, Integers
 from bellmark.core.run import Columns
 
 _CHUNK_SECONDS = 0.05  # Between chunks, Python sees Ctrl-C and reports progress.
@@ -21,6 +21,7 @@ class Tally(NamedTuple):
 
     steps: int
     episodes: int
+    counted: int  # steps taken in episodes, as opposed to excursions
     earned: float  # in the episodes that have finished
     current: float  # in the one that has not
 
@@ -50,11 +51,14 @@ def train(training: Training, checkpoints: Integers, report: Report) -> Iterator
 
 def experience(tallies: list[Tally]) -> Columns:
     """Return what was earned, exploration included, between each tally and the next."""
-    steps, episodes, earned, current = map(np.array, zip(*tallies, strict=True))
-    finished = np.diff(episodes)
+    steps, episodes, counted, earned, current = map(np.array, zip(*tallies, strict=True))
     return {
         "step": steps[1:],
         "episodes": episodes[1:],
-        "mean_reward": np.diff(earned + current) / np.diff(steps),
-        "mean_return": np.diff(earned) / np.where(finished > 0, finished, np.nan),
+        "mean_reward": _per(np.diff(earned + current), np.diff(counted)),
+        "mean_return": _per(np.diff(earned), np.diff(episodes)),
     }
+
+
+def _per(amounts: Floats, counts: Integers) -> Floats:
+    return amounts / np.where(counts > 0, counts, np.nan)

@@ -10,44 +10,47 @@ from bellmark.core.jit import inlined
 from bellmark.core.mdp import MDP
 from bellmark.core.rows import Rows, draw_outcome
 from bellmark.core.rules import compiled_for
-from bellmark.core.seeds import Stream, new_stream, uniform
+from bellmark.core.seeds import Stream, below, new_stream, uniform
 from bellmark.tabular.config import Rule
 from bellmark.tabular.learner import Learner, take_step
-from bellmark.tabular.table import NONE, Step
+from bellmark.tabular.table import NONE, Step, Table, pairs_of
 
 # The shortest automatic time limits, for problems with and without terminal states.
 _EPISODIC_LIMIT = 256
 _ENDLESS_LIMIT = 32
+_EXCURSION_STEPS = 4
 
 
 class Journey(NamedTuple):
     """Where a run has got to in its world."""
 
     stream: Stream  # Apart from the learner's, so that a learner draws alike in any world.
-    place: Integers  # [4]: state, pair (NONE between episodes), steps left, episodes finished
+    place: Integers  # [4]: state, pair (NONE between episodes), steps left, 1 on an excursion
+    counts: Integers  # [2]: episodes finished, and steps taken in episodes
     earned: Floats  # [2]: in finished episodes, and in this one
 
     @classmethod
     def start(cls, seed: int) -> "Journey":
-        return cls(new_stream(seed, 1), np.array([0, NONE, 0, 0]), np.zeros(2))
-
-    @property
-    def episodes(self) -> int:
-        return int(self.place[3])
+        place = np.array([0, NONE, 0, 0])
+        return cls(new_stream(seed, 1), place, np.zeros(2, np.int64), np.zeros(2))
 
 
 class World(NamedTuple):
+    """Episodes run from the start. Excursions, if any, are a few steps from a random pair."""
+
     rows: Rows
     outcome_reward: Floats  # empty where rewards depend on the pair alone
     starts: Integers  # the states in which an episode may begin
     start_edges: Floats  # their cumulative chances
+    acting: Integers  # the states that are not terminal
     limit: int  # on an episode's steps
     stretches: bool  # The limit is multiplied by 1, 2, 1, 4, 1, 2, 1, 8 ... in turn.
+    excursion_steps: int  # 0 for no excursions; otherwise they take half of all steps
 
     @classmethod
-    def of(cls, mdp: MDP, episode_steps: int | None, exploring_starts: bool) -> "World":
+    def of(cls, mdp: MDP, episode_steps: int | None) -> "World":
         terminal = mdp.is_terminal
-        chances = ~terminal * (1.0 if mdp.start is None or exploring_starts else mdp.start)
+        chances = ~terminal * (1.0 if mdp.start is None else mdp.start)
         starts = np.flatnonzero(chances)
         if not len(starts):
             raise BellmarkError(
@@ -56,44 +59,70 @@ class World(NamedTuple):
             )
         edges = np.cumsum(chances[starts])
         return cls(
-            mdp.rows,
-            frozen(np.zeros(0) if mdp.outcome_reward is None else mdp.outcome_reward),
-            starts,
-            edges / edges[-1],
-            episode_steps or (_EPISODIC_LIMIT if terminal.any() else _ENDLESS_LIMIT),
-            episode_steps is None,
+            rows=mdp.rows,
+            outcome_reward=frozen(
+                np.zeros(0) if mdp.outcome_reward is None else mdp.outcome_reward
+            ),
+            starts=starts,
+            start_edges=edges / edges[-1],
+            acting=np.flatnonzero(~terminal),
+            limit=episode_steps or (_EPISODIC_LIMIT if terminal.any() else _ENDLESS_LIMIT),
+            stretches=episode_steps is None,
+            excursion_steps=0,
         )
+
+    def with_excursions(self) -> "World":
+        return self._replace(excursion_steps=_EXCURSION_STEPS)
 
 
 @compiled_for(Rule)
 def wander(world: World, journey: Journey, learner: Learner, steps: int) -> None:
     """Take this many more steps."""
-    state, pair, left, episodes = journey.place
+    table, stream = learner.table, journey.stream
+    state, pair, left, away = journey.place
+    episodes, counted = journey.counts
     finished, current = journey.earned
     while steps > 0:
         if pair == NONE:
-            next_state, reward = _draw_start(world, journey.stream), 0.0
-            # Equal time at every length finds far goals and still leaves traps and dead ends.
-            left = world.limit * ((episodes + 1) & -(episodes + 1) if world.stretches else 1)
+            away = world.excursion_steps > 0 and table.steps[0] < 2 * counted
+            next_state, next_pair, left = _set_out(world, table, stream, away, episodes)
+            reward = 0.0
         else:
-            outcome = np.uint32(draw_outcome(world.rows, pair, uniform(journey.stream)))
-            next_state = np.int64(world.rows.next_state[outcome])
-            by_outcome = len(world.outcome_reward) > 0
-            reward = world.outcome_reward[outcome] if by_outcome else world.rows.reward[pair]
-            steps, left, current = steps - 1, left - 1, current + reward
-        pair = take_step(learner, Step(state, pair, reward, next_state, NONE, left == 0))
+            next_state, reward = _sample(world, stream, pair)
+            steps, left, next_pair = steps - 1, left - 1, NONE
+            if not away:
+                counted, current = counted + 1, current + reward
+        pair = take_step(learner, Step(state, pair, reward, next_state, next_pair, left == 0))
         state = next_state
-        if pair == NONE:
+        if pair == NONE and not away:
             episodes, finished, current = episodes + 1, finished + current, 0.0
     journey.place[0], journey.place[1] = state, pair
-    journey.place[2], journey.place[3] = left, episodes
+    journey.place[2], journey.place[3] = left, away
+    journey.counts[0], journey.counts[1] = episodes, counted
     journey.earned[0], journey.earned[1] = finished, current
 
 
 @inlined
-def _draw_start(world: World, stream: Stream) -> int:
+def _set_out(
+    world: World, table: Table, stream: Stream, away: bool, episodes: int
+) -> tuple[int, int, int]:
+    """Return the first state, the first pair unless the learner is to choose, and the time limit."""
+    if away:
+        state = world.acting[below(stream, len(world.acting))]
+        first, stop = pairs_of(table, state)
+        return state, first + below(stream, stop - first), world.excursion_steps
     drawn, low, high = uniform(stream), 0, len(world.starts) - 1
     while low < high:
         middle = (low + high) // 2
         low, high = (middle + 1, high) if world.start_edges[middle] <= drawn else (low, middle)
-    return int(world.starts[low])
+    # Equal time at every length finds far goals and still leaves traps and dead ends.
+    stretch = (episodes + 1) & -(episodes + 1) if world.stretches else 1
+    return world.starts[low], NONE, world.limit * stretch
+
+
+@inlined
+def _sample(world: World, stream: Stream, pair: int) -> tuple[int, float]:
+    outcome = np.uint32(draw_outcome(world.rows, pair, uniform(stream)))
+    by_outcome = len(world.outcome_reward) > 0
+    reward = world.outcome_reward[outcome] if by_outcome else world.rows.reward[pair]
+    return int(np.int64(world.rows.next_state[outcome])), reward

@@ -30,7 +30,7 @@ class LearningOptions(TypedDict, total=False):
     average: bool
     checkpoints: int | None
     episode_steps: int | None
-    exploring_starts: bool
+    exploring_starts: bool | None
     features: Any
     policy: Any
     target: float | None
@@ -61,7 +61,8 @@ def learn(
             With none at all, the discount is 0.99.
         checkpoints: The number of rows in `run.curve`: by default 50, or fewer on a large model.
         episode_steps: Cut every episode short after this many steps, which is not an ending.
-        exploring_starts: Begin an MDP's episodes in any state, not only at its start.
+        exploring_starts: Spend half the steps on short excursions from random states of an MDP.
+            By default they are made unless a step size or a way to explore has been chosen.
         features: `Bins` or `Tiles` for continuous observations. By default, `Tiles()`.
         policy: The policy whose values a prediction learner such as `TD` is to learn.
 
@@ -158,7 +159,7 @@ def _request(problem: Any, steps: int, options: LearningOptions, earlier: Run | 
         policy=options.get("policy"),
         features=options.get("features"),
         episode_steps=episode_steps,
-        exploring_starts=options.get("exploring_starts") or None,
+        exploring_starts=options.get("exploring_starts"),
         target=None if target is None else checked_number("The target", target),
         evaluation_episodes=episodes,
         callback=callback,

@@ -60,7 +60,7 @@ class TabularOnModel:
             sampled = unrolled(mdp, objective.horizon, objective.discount)
         self._sampled = replace(sampled, objective=replace(objective, horizon=None))
         limit = request.episode_steps or objective.horizon
-        self._world = World.of(sampled, limit, bool(request.exploring_starts))
+        self._world = World.of(sampled, limit)
         self._discount = self._learning_discount()
         self._solving = threading.Lock()
 
@@ -101,10 +101,14 @@ class TabularOnModel:
         return stacked(in_parallel(lambda seed: self.run(config, seed, report).columns, seeds))
 
     def _training(self, config: Tabular, seed: int, earlier: Run | None) -> ModelTraining:
+        roams = self._request.exploring_starts
+        if roams is None:
+            roams = config.is_automatic()
+        world = self._world.with_excursions() if roams else self._world
         if earlier is not None:
             if not isinstance(earlier.state, ModelTraining):
                 raise BellmarkError("This run was not learnt on an MDP, so it cannot go on in one.")
-            return earlier.state.moved_to(self._sampled, self._world)
+            return earlier.state.moved_to(self._sampled, world)
         # With a step size or a start of the user's choosing, the updates are the textbook's.
         automatic = config.step_size is None and config.initial_value == 0 and config.can_centre
         endless = self._discount < 1 and not self._sampled.is_terminal.any()
@@ -112,9 +116,10 @@ class TabularOnModel:
             config=config,
             discount=self._discount,
             sign=self._mdp.sign,
+            excursions=bool(roams),
             centres=self._objective.average or (endless and automatic),
         )
-        return ModelTraining.start(self._sampled, self._world, task, seed)
+        return ModelTraining.start(self._sampled, world, task, seed)
 
     def _learning_discount(self) -> float:
         if self._objective != Objective() or not _has_free_detour(self._sampled):
