@@ -32,7 +32,7 @@ def command(
     as_json: Json = False,
     checkpoints: shared.Checkpoints = None,
     episode_steps: shared.EpisodeSteps = None,
-    exploring_starts: shared.ExploringStarts = False,
+    exploring_starts: shared.ExploringStarts = None,
     bins: shared.BinCount = None,
     tiles: shared.TileCount = None,
     policy: shared.GivenPolicy = None,

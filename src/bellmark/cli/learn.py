@@ -7,7 +7,7 @@ from typer import Context, Option
 
 from bellmark.cli import learning_options as shared
 from bellmark.cli.options import Json, ProblemOptions, takes_problem
-from bellmark.cli.printing import number, print_facts, print_json
+from bellmark.cli.printing import number, print_facts, print_json, print_line
 
 if TYPE_CHECKING:
     from bellmark.core.run import Run
@@ -17,7 +17,7 @@ _MEANINGS = {
     "value": "from the start, exactly",
     "regret": "exactly; the best policy has 0",
     "error": "root mean square, against the exact values",
-    "mean_reward": "a step, since the last checkpoint",
+    "total_regret": "against always pulling the best arm",
 }
 
 
@@ -38,7 +38,7 @@ def command(
     as_json: Json = False,
     checkpoints: shared.Checkpoints = None,
     episode_steps: shared.EpisodeSteps = None,
-    exploring_starts: shared.ExploringStarts = False,
+    exploring_starts: shared.ExploringStarts = None,
     bins: shared.BinCount = None,
     tiles: shared.TileCount = None,
     policy: shared.GivenPolicy = None,
@@ -53,6 +53,8 @@ def command(
 
     The algorithm's own settings may follow, as in --step-size 0.1.
     """
+    from bellmark.cli.backtest import print_backtest, summary
+    from bellmark.cli.running import plain_warnings
     from bellmark.verbs.assess import assess
     from bellmark.verbs.learn import learn
 
@@ -81,12 +83,31 @@ def command(
         "seed": run.seed,
         "seconds": time.perf_counter() - began,
     }
-    figures = assess(opened, run, episodes)
+    with plain_warnings():
+        figures = assess(opened, run, episodes)
+    later = _backtest(opened, run)
     if as_json:
-        print_json(facts | figures | {"curve": run.columns})
+        print_json(
+            facts
+            | figures
+            | ({"backtest": summary(later)} if later else {})
+            | {"curve": run.columns}
+        )
     else:
         _print_summary(run, facts, figures, episodes)
+        if later:
+            print_line()
+            print_backtest(later)
     shared.write_files(run, lambda: run.curve, curve, plot)
+
+
+def _backtest(problem: Any, run: "Run") -> Any:
+    """Return how a trader does on the dates that it was not trained on, or None if it is none."""
+    if "market" not in getattr(problem, "notes", {}):
+        return None
+    from bellmark.problems.backtest import backtest
+
+    return backtest(problem, run.policy)
 
 
 def _print_summary(
@@ -97,6 +118,10 @@ def _print_summary(
     if "interval" in figures:
         low, high = (number(end, 5) for end in figures.pop("interval"))
         meanings["mean_return"] = f"95% interval {low} to {high}, over {episodes:,} fresh episodes"
+    if "total_regret" in figures:
+        meanings["regret"] = meanings["mean_reward"] = "a pull, since the last checkpoint"
+    if "best_arm" in figures:
+        lines["best_arm"] = figures.pop("best_arm")
     lines |= {name: f"{number(value, 5)} ({meanings[name]})" for name, value in figures.items()}
     print_facts(
         {name.replace("_", " ").capitalize(): it for name, it in lines.items() if it is not None}

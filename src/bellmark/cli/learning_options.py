@@ -12,7 +12,9 @@ from bellmark.core.errors import BellmarkError
 Steps = Annotated[float, Option(metavar="N", help="How many steps a run takes. 1e6 will do.")]
 Checkpoints = Annotated[int | None, Option(metavar="N", help="The rows of the learning curve.")]
 EpisodeSteps = Annotated[int | None, Option(metavar="N", help="Cut episodes short after N steps.")]
-ExploringStarts = Annotated[bool, Option("--exploring-starts", help="Begin in any state.")]
+ExploringStarts = Annotated[
+    bool | None, Option(help="Also sample from random states. Default: if exploration is not set.")
+]
 BinCount = Annotated[int | None, Option(metavar="N", help="Put real observations in N bins each.")]
 TileCount = Annotated[int | None, Option(metavar="N", help="Or cover them N tiles to a side.")]
 GivenPolicy = Annotated[

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 CONFIDENCE = 0.95
-_RESAMPLES = 2_000
+_RESAMPLES = 1_000
 _HEADLINES = ("regret", "error", "score", "mean_return", "mean_reward")
 
 
@@ -41,21 +41,23 @@ class Comparison:
     @cached_property
     def curves(self) -> "pl.DataFrame":
         """A row for each algorithm and checkpoint: each measure's mean and its 95% interval."""
-        import polars as pl
-
-        draws = _resampled_counts(self.seed_count)
-        frames = []
-        for algorithm, measures in self.results.items():
-            columns = {"algorithm": np.full(len(self.steps), algorithm), "step": self.steps}
-            for name, results in measures.items():
-                names = name, f"{name}_low", f"{name}_high"
-                columns |= zip(names, _mean_and_interval(results, draws), strict=True)
-            frames.append(pl.DataFrame(columns, nan_to_null=True))
-        return pl.concat(frames)
+        return self._frame(slice(None))
 
     def to_frame(self) -> "pl.DataFrame":
         """Return the rows of `curves` for the last checkpoint: one for each algorithm."""
-        return self.curves.filter(step=self.steps[-1])
+        return self._frame(slice(-1, None))
+
+    def _frame(self, shown: slice) -> "pl.DataFrame":
+        import polars as pl
+
+        steps, weights, frames = self.steps[shown], _resampled_counts(self.seed_count), []
+        for algorithm, measures in self.results.items():
+            columns = {"algorithm": np.full(len(steps), algorithm), "step": steps}
+            for name, results in measures.items():
+                names = name, f"{name}_low", f"{name}_high"
+                columns |= zip(names, _mean_and_interval(results[:, shown].T, weights), strict=True)
+            frames.append(pl.DataFrame(columns, nan_to_null=True))
+        return pl.concat(frames)
 
     def __repr__(self) -> str:
         return (
@@ -72,24 +74,27 @@ def headline(measures: Mapping[str, Floats]) -> str:
 
 
 def _resampled_counts(seeds: int) -> Floats:
-    """Return how often each seed is drawn in each resample, [resamples, seeds]."""
-    drawn = np.random.default_rng(0).integers(seeds, size=(_RESAMPLES, seeds))
-    return np.array([np.bincount(row, minlength=seeds) for row in drawn], np.float64)
+    """Return how often each seed is drawn in each resample, [seeds, 1 + resamples].
+
+    The first column takes each seed once.
+    """
+    generator, counts = np.random.default_rng(0), np.ones((1 + _RESAMPLES, seeds))
+    for row in counts[1:]:
+        row[:] = np.bincount(generator.integers(seeds, size=seeds), minlength=seeds)
+    return counts.T
 
 
-def _mean_and_interval(results: Floats, draws: Floats) -> tuple[Floats, Floats, Floats]:
-    """Return the mean over seeds and its percentile bootstrap interval."""
+def _mean_and_interval(results: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
+    """Return the mean of each row, and its percentile bootstrap interval."""
     finite, infinite = np.isfinite(results), results == np.inf
-    weights = np.vstack([np.ones(len(results)), draws])
-    counted = len(results) if finite.all() else weights @ finite
+    counted = len(weights) if finite.all() else finite @ weights
     with np.errstate(invalid="ignore"):
-        means = weights @ np.where(finite, results, 0.0) / counted
+        means = np.where(finite, results, 0.0) @ weights / counted
     if infinite.any():  # Without a discount, a policy that never ends has infinite regret.
-        means[weights @ infinite > 0] = np.inf
-    ordered = np.sort(means[1:], axis=0)  # Resamples with no figure come last.
-    last = np.count_nonzero(~np.isnan(ordered), axis=0) - 1
-    tail = (last * (1 - CONFIDENCE) / 2).astype(int)
-    low, high = np.take_along_axis(ordered, np.array([tail, last - tail]), axis=0)
-    # One seed says nothing about the spread.
-    alone = np.count_nonzero(~np.isnan(results), axis=0) < 2
-    return means[0], np.where(alone, np.nan, low), np.where(alone, np.nan, high)
+        means[infinite @ weights > 0] = np.inf
+    ordered = np.sort(means[:, 1:])  # Resamples with no figure come last.
+    last = np.count_nonzero(~np.isnan(ordered), axis=1) - 1
+    tail, rows = (last * (1 - CONFIDENCE) / 2).astype(int), np.arange(len(results))
+    low, high = ordered[rows, tail], ordered[rows, last - tail]
+    alone = np.count_nonzero(~np.isnan(results), axis=1) < 2  # One seed shows no spread.
+    return means[:, 0], np.where(alone, np.nan, low), np.where(alone, np.nan, high)

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 Columns = dict[str, NDArray[Any]]  # The first is "step". NaN stands for no figure.
+DEFAULT_DISCOUNT = 0.99
 MAX_STEPS = 10**15
 MAX_CHECKPOINTS = 100_000
 

@@ -8,13 +8,14 @@ from typing import NamedTuple
 from bellmark.core.errors import BellmarkError, suggestion
 from bellmark.core.labels import Label
 from bellmark.core.rules import specialised
+from bellmark.core.run import DEFAULT_DISCOUNT
 from bellmark.core.seeds import checked_seed
 from bellmark.core.settings import checked_number, configured
 from bellmark.tabular.algorithms import TABULAR
 from bellmark.tabular.config import Tabular
 from bellmark.tabular.discovery import ENDING, Coder, Discovery, LabelCoder, as_label
 from bellmark.tabular.greedy import GreedyPolicy
-from bellmark.tabular.learner import DEFAULT_DISCOUNT, Task, advance
+from bellmark.tabular.learner import Task, advance
 from bellmark.tabular.table import NONE
 from bellmark.tabular.tiles import TileCoder, Tiles
 

@@ -14,8 +14,6 @@ from bellmark.tabular.config import Prediction, Room, Rule, Tabular
 from bellmark.tabular.exploration import pick
 from bellmark.tabular.table import AUTOMATIC, NONE, Ramp, Step, Table, add, is_ending, pairs_of
 
-DEFAULT_DISCOUNT = 0.99
-
 _Record = TypeVar("_Record")
 # Tiles share each update among neighbours, whose traces and returns then add up.
 _FIRST_SHARED_STEP = 0.2

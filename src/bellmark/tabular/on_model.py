@@ -1,5 +1,6 @@
 """Learning from samples of an MDP."""
 
+from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,7 +15,6 @@ from bellmark.core.labels import Label
 from bellmark.core.mdp import MDP
 from bellmark.core.rows import NO_PAIR
 from bellmark.tabular.learner import Learner, Task
-from bellmark.tabular.recast import position_at
 from bellmark.tabular.training import Tally
 from bellmark.tabular.world import Journey, World, wander
 
@@ -56,7 +56,7 @@ class ModelTraining:
         if self.task.config.remembers and table.entries[0] + steps > self.room:
             self.room = 2 * (int(table.entries[0]) + steps)
             self.learner = self.task.copied(self.learner, len(table.values), self.room)
-        wander(self.world, self.journey, self.learner, steps)
+        wander(self.world, self.journey, self.learner, self.task.excursions, steps)
 
     def tally(self) -> Tally:
         earned, current = (self.task.sign * self.journey.earned).tolist()
@@ -89,26 +89,21 @@ class ModelEstimates:
 
     training: ModelTraining
     mdp: MDP
-    horizon: int | None  # If there is one, the training's states are the problem's at each time.
+    position: Callable[..., int]  # From a state, and any time, to the training's state.
 
     def q(self, state: Label, **when: Any) -> dict[Label, float]:
         sampled, task, learner = self.training.mdp, self.training.task, self.training.learner
-        pairs = sampled.pairs_of(self._position(state, **when))
+        pairs = sampled.pairs_of(self.position(state, **when))
         values = task.to_user(learner, task.action_values(learner)[pairs.start : pairs.stop])
         actions = [sampled.actions[sampled.pair_action[pair]] for pair in pairs]
         return dict(zip(actions, values.tolist(), strict=True))
 
     def value(self, state: Label, **when: Any) -> float:
-        return float(self.values[self._position(state, **when)])
+        return float(self.values[self.position(state, **when)])
 
     @cached_property
     def values(self) -> Floats:
         return self.training.state_values()
-
-    def _position(self, state: Label, time: int = 0) -> int:
-        if self.horizon is None:
-            return self.mdp.states.index(state)
-        return position_at(self.mdp, self.horizon, state, time)
 
 
 @compiled

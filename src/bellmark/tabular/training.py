@@ -13,8 +13,6 @@ _CHUNK_SECONDS = 0.05  # Between chunks, Python sees Ctrl-C and reports progress
 _FIRST_CHUNK = 1024
 _LARGEST_CHUNK = 2**18  # Some rules need room for an entry at each step of a chunk.
 
-Report = Callable[[int], None]  # Told of each so many steps taken.
-
 
 class Tally(NamedTuple):
     """Totals so far, in the user's rewards or costs."""
@@ -34,9 +32,10 @@ class Training(Protocol):
     def tally(self) -> Tally: ...
 
 
-def train(training: Training, checkpoints: Integers, report: Report) -> Iterator[Tally]:
-    """Yield the tally at the start, and after each of these numbers of further steps."""
-    yield training.tally()
+def train(
+    training: Training, checkpoints: Integers, report: Callable[[int], None]
+) -> Iterator[Tally]:
+    """Yield the tally after each of these numbers of further steps."""
     done, chunk = 0, _FIRST_CHUNK
     for checkpoint in checkpoints.tolist():
         while done < checkpoint:

@@ -36,8 +36,6 @@ class Journey(NamedTuple):
 
 
 class World(NamedTuple):
-    """Episodes run from the start. Excursions, if any, are a few steps from a random pair."""
-
     rows: Rows
     outcome_reward: Floats  # empty where rewards depend on the pair alone
     starts: Integers  # the states in which an episode may begin
@@ -45,7 +43,6 @@ class World(NamedTuple):
     acting: Integers  # the states that are not terminal
     limit: int  # on an episode's steps
     stretches: bool  # The limit is multiplied by 1, 2, 1, 4, 1, 2, 1, 8 ... in turn.
-    excursion_steps: int  # 0 for no excursions; otherwise they take half of all steps
 
     @classmethod
     def of(cls, mdp: MDP, episode_steps: int | None) -> "World":
@@ -68,23 +65,19 @@ class World(NamedTuple):
             acting=np.flatnonzero(~terminal),
             limit=episode_steps or (_EPISODIC_LIMIT if terminal.any() else _ENDLESS_LIMIT),
             stretches=episode_steps is None,
-            excursion_steps=0,
         )
-
-    def with_excursions(self) -> "World":
-        return self._replace(excursion_steps=_EXCURSION_STEPS)
 
 
 @compiled_for(Rule)
-def wander(world: World, journey: Journey, learner: Learner, steps: int) -> None:
-    """Take this many more steps."""
+def wander(world: World, journey: Journey, learner: Learner, excursions: bool, steps: int) -> None:
+    """Take this many more steps. Excursions, of a few steps from a random pair, get half."""
     table, stream = learner.table, journey.stream
     state, pair, left, away = journey.place
     episodes, counted = journey.counts
     finished, current = journey.earned
     while steps > 0:
         if pair == NONE:
-            away = world.excursion_steps > 0 and table.steps[0] < 2 * counted
+            away = excursions and table.steps[0] < 2 * counted
             next_state, next_pair, left = _set_out(world, table, stream, away, episodes)
             reward = 0.0
         else:
@@ -106,11 +99,11 @@ def wander(world: World, journey: Journey, learner: Learner, steps: int) -> None
 def _set_out(
     world: World, table: Table, stream: Stream, away: bool, episodes: int
 ) -> tuple[int, int, int]:
-    """Return the first state, the first pair unless the learner is to choose, and the time limit."""
+    """Return the first state, the first pair or NONE to let the learner pick, and the limit."""
     if away:
         state = world.acting[below(stream, len(world.acting))]
         first, stop = pairs_of(table, state)
-        return state, first + below(stream, stop - first), world.excursion_steps
+        return state, first + below(stream, stop - first), _EXCURSION_STEPS
     drawn, low, high = uniform(stream), 0, len(world.starts) - 1
     while low < high:
         middle = (low + high) // 2

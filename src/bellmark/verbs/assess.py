@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from bellmark.bandits.problem import BanditProblem
 from bellmark.core.errors import ModelError
 from bellmark.core.mdp import MDP
 from bellmark.core.run import Run
@@ -24,8 +25,9 @@ def assess(problem: Any, run: Run, episodes: int) -> dict[str, Any]:
         if not np.isnan(last.get("regret", np.nan)):
             return {"value": evaluate(problem, run.policy, **_objective(run)).mean} | exact
         return exact
-    if exact:
-        return exact | {"mean_reward": last["mean_reward"]}
+    if isinstance(problem, BanditProblem):
+        earned = {name: last[name] for name in ("mean_reward", "regret", "total_regret")}
+        return earned if problem.features else {"best_arm": run.policy()} | earned
     from bellmark.models.gymnasium_table import from_gymnasium
 
     played = evaluate(problem, run.policy, episodes=episodes, seed=run.seed)

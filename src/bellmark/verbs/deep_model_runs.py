@@ -1,7 +1,7 @@
 """Deep learners on an MDP, scored against its exact solution."""
 
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -35,9 +35,8 @@ class DeepOnModel(DeepFamily):
         super().__init__(request, model.objective)
         self.sign, horizon = mdp.sign, model.objective.horizon
         # Episodes begin and are cut off just as a tabular learner's are.
-        rules = world.World.of(
-            model.sampled, request.episode_steps or horizon, bool(request.exploring_starts)
-        )
+        sampled = replace(model.sampled, start=None) if request.exploring_starts else model.sampled
+        rules = world.World.of(sampled, request.episode_steps or horizon)
         numbers = numbers_in(mdp) if horizon is None else _numbers_at_each_time(mdp, horizon)
         self._tables, halvings = tables_of(model.sampled, rules.starts, rules.start_edges, numbers)
         self._world = World(

@@ -12,7 +12,7 @@ import numpy as np
 from bellmark.core.arrays import Floats
 from bellmark.core.errors import BellmarkError
 from bellmark.core.objective import Objective
-from bellmark.core.run import Checkpoint, Columns, Run
+from bellmark.core.run import DEFAULT_DISCOUNT, Checkpoint, Columns, Run
 from bellmark.core.seeds import new_stream
 from bellmark.core.settings import configured
 from bellmark.core.simulator import Simulator
@@ -26,7 +26,6 @@ from bellmark.deep.stepped import SteppedDriver
 from bellmark.deep.training import Driver, Stretch, rounds_for, train
 from bellmark.deep.trial import score
 from bellmark.verbs.request import (
-    DEFAULT_DISCOUNT,
     Report,
     Request,
     continuing,

@@ -21,13 +21,15 @@ from bellmark.tabular.learner import Task
 from bellmark.tabular.on_environment import EnvironmentTraining
 from bellmark.tabular.spaces import actions_in, coder_for
 from bellmark.tabular.training import experience, train
-from bellmark.verbs.request import Report, Request, stacked
-from bellmark.verbs.tabular_runs import continuing, default_objective, tabular_config
+from bellmark.verbs.evaluate import policy_for
+from bellmark.verbs.request import Report, Request, continuing, default_objective, stacked
+from bellmark.verbs.tabular_runs import tabular_config
 
 
 class TabularOnEnvironment:
     def __init__(self, source: Any, request: Request) -> None:
-        request.refuse("an environment", "exploring_starts")
+        if request.exploring_starts:
+            request.refuse("an environment", "exploring_starts")
         if isinstance(source, gymnasium.vector.VectorEnv):
             raise BellmarkError(
                 "A tabular learner follows one episode at a time, so it cannot take a vector "
@@ -51,19 +53,20 @@ class TabularOnEnvironment:
         with opened(self._source) as env:
             actions = [None] if request.policy is not None else actions_in(env.action_space)
             tabular_config(config, request, has_choices=len(actions) > 1)
+            given = None if request.policy is None else policy_for(request.policy, env)
             discovery = self._discovery(env, config, seed, earlier)
             taken = int(discovery.learner.table.steps[0])
             luck = np.random.default_rng([seed, taken])
             training = EnvironmentTraining(
                 env,
                 discovery,
-                actions if request.policy is None else actor_for(env, request.policy, luck),
+                actions if given is None else actor_for(env, given, luck),
                 seed=int(luck.integers(2**31)),
                 steps=int(request.checkpoints[-1]),
                 episode_steps=request.episode_steps,
                 episodes=int(earlier.columns["episodes"][-1]) if earlier else 0,
             )
-            tallies = list(train(training, request.checkpoints, report))
+            tallies = [training.tally(), *train(training, request.checkpoints, report)]
         discovery.task.check_finite(discovery.learner)
         greedy = GreedyPolicy(discovery, actions)
         return Run(
@@ -71,7 +74,7 @@ class TabularOnEnvironment:
             objective=self._objective,
             seed=seed,
             steps=tallies[-1].steps,
-            policy=greedy if request.policy is None else request.policy,
+            policy=greedy if given is None else given,
             measure=continuing(earlier, lambda: experience(tallies)),
             estimates=greedy,
             state=(discovery, env.observation_space, env.action_space),

@@ -15,12 +15,13 @@ from bellmark.core.labels import Label
 from bellmark.core.mdp import MDP
 from bellmark.core.objective import Objective
 from bellmark.core.policy import TablePolicy
+from bellmark.core.run import DEFAULT_DISCOUNT
 from bellmark.core.solution import Solution
 from bellmark.exact.components import end_components
 from bellmark.exact.graph import Graph
 from bellmark.tabular.recast import UnrolledPolicy, position_at, unrolled
 from bellmark.verbs.regret import regret_of_pairs
-from bellmark.verbs.request import DEFAULT_DISCOUNT, default_objective
+from bellmark.verbs.request import default_objective
 from bellmark.verbs.solve import solve
 
 

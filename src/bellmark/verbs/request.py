@@ -10,10 +10,8 @@ import numpy as np
 from bellmark.core.arrays import Floats, Integers
 from bellmark.core.errors import BellmarkError
 from bellmark.core.objective import Objective
-from bellmark.core.run import Columns, Run
+from bellmark.core.run import DEFAULT_DISCOUNT, Columns, Run
 from bellmark.core.settings import Settings
-
-DEFAULT_DISCOUNT = 0.99
 
 
 class Report(Protocol):
