@@ -12,7 +12,7 @@ CONTROLLERS = [config for config in TABULAR if config not in PREDICTORS]
 ACTION_VALUERS = [config for config in TABULAR if issubclass(config, Control)]
 
 
-def table(states, **options):
+def table(states, /, **options):
     """Build a model from {state: {action: [(probability, next state, reward)]}}."""
     return bm.from_function(
         lambda state, action: states[state][action],

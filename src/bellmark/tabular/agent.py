@@ -103,6 +103,8 @@ class Agent:
         """
         with self._lock:
             reward = self._discovery.task.sign * checked_number("The reward", reward)
+            if next_state is None and not terminated:
+                raise BellmarkError("Give the next_state, or terminated=True if nothing follows.")
             cell, legal = self._situation(state)
             place = self._place_of(action, legal, state)
             following = (None, ()) if terminated else self._situation(next_state)
