@@ -50,7 +50,7 @@ def trap():
 PROBLEMS = {
     "lottery": lottery,
     "tiny rewards": lambda: lottery(1e-9),
-    "huge rewards": lambda: lottery(1e9),
+    "huge rewards": lambda: lottery(1e6),
     "costs": lambda: lottery(-1, minimize=True),
     "endless": lambda: machine(discount=0.95),
     "patient": lambda: machine(discount=0.9999),

@@ -31,7 +31,11 @@ def taught(rewards, **settings):
         ([*[("a", 1)] * 4, ("b", 0), ("c", -1)], {"count_bonus": 4}, [0, 1, 0]),
         # Halfway through, the rates are 0.6 and 0.3. Afterwards the end holds.
         ([("a", 1)] * 5, {"exploration_rate": bm.Schedule(1, 0.2, 10)}, [0.6, 0.2, 0.2]),
-        ([("a", 1)] * 5, {"exploration_rate": bm.Schedule(1, 0.09, 10, "geometric")}, [0.8, 0.1, 0.1]),
+        (
+            [("a", 1)] * 5,
+            {"exploration_rate": bm.Schedule(1, 0.09, 10, "geometric")},
+            [0.8, 0.1, 0.1],
+        ),
         ([("a", 1)] * 15, {"exploration_rate": bm.Schedule(1, 0, 10)}, [1, 0, 0]),
         # By default the rate is sqrt(100 * 3 actions / 1200 visits).
         ([("a", 1)] * 1200, {}, [4 / 6, 1 / 6, 1 / 6]),

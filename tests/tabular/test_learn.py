@@ -143,7 +143,9 @@ def test_preferences_are_not_passed_off_as_action_values():
 def test_estimates_that_diverge_are_refused():
     mdp = table({"s": {"go": [(1, "s", 1)]}}, start="s", discount=0.99)
     with pytest.raises(bm.BellmarkError, match="grew without limit"):
-        bm.learn(mdp, bm.TDLambda(step_size=1, trace_decay=1, traces="accumulating"), steps=10**6, seed=0)
+        bm.learn(
+            mdp, bm.TDLambda(step_size=1, trace_decay=1, traces="accumulating"), steps=10**6, seed=0
+        )
 
 
 def compared(**options):
@@ -177,7 +179,11 @@ def test_intervals_cover_the_true_mean_at_about_their_rate():
 def test_infinite_and_missing_figures_spoil_no_others():
     results = np.array([[np.inf, np.nan, np.nan], [1, 2, np.nan], [1, 4, 5], [1, 3, np.nan]])
     curves = bm.Comparison(steps=np.arange(3), results={"a": {"regret": results}}).curves
-    assert curves.drop("algorithm", "step").rows() == [(np.inf, 1, np.inf), (3, 2, 4), (5, None, None)]
+    assert curves.drop("algorithm", "step").rows() == [
+        (np.inf, 1, np.inf),
+        (3, 2, 4),
+        (5, None, None),
+    ]
 
 
 @pytest.mark.parametrize("seeds", [0, [], [1, 1], 2.5])

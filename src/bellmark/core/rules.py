@@ -27,7 +27,11 @@ def compiled_for(*protocols: type) -> Callable[[_Function], _Function]:
         for name, member in vars(protocol).items()
         if callable(member) and not name.startswith("_")
     ]
-    return lambda function: cast(_Function, _RuleKernel(function, methods))
+
+    def decorate(function: _Function) -> _Function:
+        return cast(_Function, _RuleKernel(function, methods))
+
+    return decorate
 
 
 def specialised(kernel: _Function, *arguments: Any) -> _Function:

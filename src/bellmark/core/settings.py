@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
-from typing import Any, ClassVar, Self, TypeVar, dataclass_transform, get_args
+from typing import Any, ClassVar, Self, TypeVar, cast, dataclass_transform, get_args
 
 from bellmark.core.errors import BellmarkError, suggestion
 from bellmark.core.schedule import Schedule
@@ -91,7 +91,7 @@ def configured(algorithm: object, known: Iterable[type[_Config]]) -> _Config:
     if isinstance(algorithm, type) and issubclass(algorithm, Settings):
         algorithm = algorithm()
     if isinstance(algorithm, tuple(by_name.values())):
-        return algorithm
+        return cast(_Config, algorithm)
     typed, _, rest = str(algorithm).partition(":")
     name = name_in(algorithm)
     if not isinstance(algorithm, str) or name not in by_name:

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
-from bellmark.core.arrays import Floats
+from bellmark.core.arrays import Floats, Integers
 from bellmark.core.comparison import Comparison, headline
 from bellmark.core.run import Run
 from bellmark.show.style import PALETTE, legend, new_figure, plain, tidy
@@ -66,7 +66,7 @@ def _panels(title: str, measures: list[str]) -> tuple[Figure, list[Axes]]:
 
 
 def _draw_line(
-    axes: Axes, steps: Floats, values: Floats, colour: str, style: str, level: int
+    axes: Axes, steps: Integers, values: Floats, colour: str, style: str, level: int
 ) -> None:
     """Draw the finite values, and mark each infinite one along the top."""
     endless = np.isposinf(values)

@@ -28,8 +28,8 @@ class Coder(Protocol):
     def claim(self, cell: Any, actions: Sequence[int]) -> int:
         """Set slots aside for these actions, and return a number above any of theirs."""
 
-    def slots(self, cell: Any, actions: Sequence[int]) -> Indices:
-        """Return the slots of actions that have some, [actions, tilings]."""
+    def write_slots(self, cell: Any, actions: Sequence[int], slots: Indices, row: int) -> None:
+        """Write the slots of actions that have some, each on a row from this one on."""
 
     def known_actions(self, cell: Any, among: Sequence[int]) -> Sequence[int]:
         """Return those of these actions that have slots."""
@@ -52,8 +52,9 @@ class LabelCoder:
             self._slots.setdefault((cell, action), len(self._slots))
         return len(self._slots)
 
-    def slots(self, cell: Any, actions: Sequence[int]) -> Indices:
-        return np.array([self._slots[cell, action] for action in actions], np.uint32)[:, None]
+    def write_slots(self, cell: Any, actions: Sequence[int], slots: Indices, row: int) -> None:
+        for pair, action in enumerate(actions, row):
+            slots[pair, 0] = self._slots[cell, action]
 
     def known_actions(self, cell: Any, among: Sequence[int]) -> Sequence[int]:
         return [action for action in among if (cell, action) in self._slots]
@@ -82,7 +83,7 @@ class Discovery:
         table = self.learner.table
         assert table.slots is not None
         table.first_pair[state + 1] = stop
-        table.slots[first:stop] = self.coder.slots(cell, actions)
+        self.coder.write_slots(cell, actions, table.slots, first)
         self.pair_action += actions
         self.numbers[key] = state
         return state

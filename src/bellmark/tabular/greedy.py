@@ -75,7 +75,9 @@ class GreedyPolicy:
         coder = self.discovery.coder
         cell = coder.cell(state)
         known = coder.known_actions(cell, legal)
-        return known, coder.slots(cell, known)
+        slots = np.empty((len(known), coder.tilings), np.uint32)
+        coder.write_slots(cell, known, slots, 0)
+        return known, slots
 
     def _legal(self, mask: ArrayLike | None) -> Sequence[int]:
         if mask is None:
@@ -98,4 +100,4 @@ def legal_positions(mask: ArrayLike, count: int) -> list[int]:
             f"The action mask has shape {np.shape(mask)}. "
             f"It must have one entry for each of the {count:,} actions."
         )
-    return np.flatnonzero(mask).tolist()  # type: ignore[no-any-return]
+    return np.flatnonzero(mask).tolist()

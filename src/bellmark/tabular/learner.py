@@ -17,6 +17,8 @@ from bellmark.tabular.table import AUTOMATIC, NONE, Ramp, Step, Table, add, is_e
 _Record = TypeVar("_Record")
 # Tiles share each update among neighbours, whose traces and returns then add up.
 _FIRST_SHARED_STEP = 0.2
+# A tile is visited for many states, and has to follow a policy that keeps changing.
+_SHARED_PATIENCE = 20_000.0
 
 
 class Learner(NamedTuple):
@@ -41,7 +43,7 @@ class Task:
     def start(self, seed: int, size: int, entries: int = 0) -> Learner:
         config = self.config
         room = Room(size, entries, self.sign * config.initial_value)
-        rule = config.rule(room)
+        rule, shared = config.rule(room), (self.tilings or 1) > 1
         rate, temperature, bonus = map(Ramp.of, config.exploration())
         table = Table(
             first_pair=np.zeros(size + 1, np.uint32),
@@ -60,8 +62,8 @@ class Task:
             exploration_rate=rate,
             temperature=temperature,
             count_bonus=bonus,
-            first_step=_FIRST_SHARED_STEP if (self.tilings or 1) > 1 else 1.0,
-            patience=config.patience,
+            first_step=_FIRST_SHARED_STEP if shared else 1.0,
+            patience=_SHARED_PATIENCE if shared else config.patience,
             curiosity=config.curiosity_with_excursions if self.excursions else config.curiosity,
         )
         return Learner(table, rule, config.looks_ahead)

@@ -32,6 +32,7 @@ class EnvironmentTraining:
         episodes: int,
     ) -> None:
         self._env, self._discovery, self._actions = env, discovery, actions
+        self._every_action = list(range(len(actions) if isinstance(actions, list) else 1))
         self._seed: int | None = seed
         self._steps_left, self._episode_steps = steps, episode_steps or steps
         self._episodes, self._earned = episodes, 0.0
@@ -116,10 +117,9 @@ class EnvironmentTraining:
         return discovery.numbers.get(key) or discovery.add_state(key, cell, self._legal(mask))
 
     def _legal(self, mask: Any) -> list[int]:
-        if not isinstance(self._actions, list):
-            return [0]
-        count = len(self._actions)
-        return list(range(count)) if mask is None else legal_positions(mask, count)
+        if mask is None or not isinstance(self._actions, list):
+            return self._every_action
+        return legal_positions(mask, len(self._actions))
 
     def _bad_reward(self, reward: object, action: object) -> BellmarkError:
         return BellmarkError(

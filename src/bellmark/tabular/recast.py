@@ -22,7 +22,8 @@ def rewards_under(mdp: MDP, choices: Choices) -> Floats:
     firsts = mdp.rows.first_outcome[choices.pairs].astype(np.int64)
     widths = mdp.rows.first_outcome[choices.pairs + 1] - firsts
     edges = _edges(widths)
-    return _outcome_rewards(mdp)[np.repeat(firsts - edges[:-1], widths) + np.arange(edges[-1])]
+    outcomes: Integers = np.repeat(firsts - edges[:-1], widths) + np.arange(edges[-1])
+    return _outcome_rewards(mdp)[outcomes]
 
 
 def unrolled(mdp: MDP, horizon: int, discount: float) -> MDP:

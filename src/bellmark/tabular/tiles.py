@@ -7,6 +7,7 @@ cell for a state, whose estimates are the means of the slots of the tiles that c
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,8 @@ from numpy.typing import ArrayLike
 
 from bellmark.core.arrays import Floats, Indices, Integers
 from bellmark.core.errors import BellmarkError
-from bellmark.core.jit import compiled
+from bellmark.core.jit import lean
+from bellmark.core.rules import specialised
 from bellmark.core.settings import checked_count
 
 MAX_TILES = 2**22
@@ -49,10 +51,10 @@ class Bins(Tiles):
 
 
 class Grid(NamedTuple):
-    low: Floats  # [parts]
-    scale: Floats  # cells to a unit; 0 for a part with no bounds, which is squashed into (-1, 1)
-    cells: Integers
-    tiles: Integers
+    # [parts, 2]: the low bound, and cells to a unit. A part with no bounds has 0 for the latter,
+    # and is squashed into (-1, 1).
+    spans: Floats
+    counts: Integers  # [parts, 2]: of cells and of tiles
     tilings: int
 
 
@@ -60,31 +62,32 @@ class TileCoder:
     """From an observation to its cell, and from a cell to the slots that hold its estimates."""
 
     def __init__(self, tiles: Tiles, low: ArrayLike | None, high: ArrayLike | None) -> None:
-        self._grid = _grid(tiles, low, high)
-        self.tilings = self._grid.tilings
-        self._tile_count = self.tilings * math.prod(self._grid.tiles.tolist())
+        self._grid = grid = _grid(tiles, low, high)
+        self.tilings = grid.tilings
+        self._tile_count = self.tilings * math.prod(grid.counts[:, 1].tolist())
         self._action_count = 0
 
     def cell(self, observation: Any) -> int:
+        spans, counts, _ = self._grid
         try:
-            cell = _locate(self._grid, np.array(observation, np.float64).ravel())
+            cell = _entries()[0](spans, counts, np.array(observation, np.float64).ravel())
         except (TypeError, ValueError):
             cell = -1
         if cell < 0:
             raise BellmarkError(
                 f"The observation is {observation!r}. "
-                f"It must be {len(self._grid.low)} numbers, none of them NaN."
+                f"It must be {len(spans)} numbers, none of them NaN."
             )
-        return cell
-
-    def slots(self, cell: Any, actions: Sequence[int]) -> Indices:
-        slots = np.empty((len(actions), self.tilings), np.uint32)
-        _cover(self._grid, cell, np.array(actions, np.int64), self._tile_count, slots)
-        return slots
+        return int(cell)
 
     def claim(self, cell: Any, actions: Sequence[int]) -> int:
         self._action_count = max(self._action_count, max(actions) + 1)
         return self._action_count * self._tile_count
+
+    def write_slots(self, cell: Any, actions: Sequence[int], slots: Indices, row: int) -> None:
+        cover, counts = _entries()[1], self._grid.counts
+        for pair, action in enumerate(actions, row):
+            cover(counts, cell, action * self._tile_count, slots, pair)
 
     def known_actions(self, cell: Any, among: Sequence[int]) -> Sequence[int]:
         return [action for action in among if action < self._action_count]
@@ -121,35 +124,49 @@ def _grid(tiles: Tiles, low: Any, high: Any) -> Grid:
     bounded = (low > -_UNBOUNDED) & (low < high) & (high < _UNBOUNDED)
     scale = np.zeros(len(low))
     scale[bounded] = cells[bounded] / (high[bounded] - low[bounded])
-    return Grid(low.copy(), scale, cells, counts + spare, tilings)
+    return Grid(np.column_stack([low, scale]), np.column_stack([cells, counts + spare]), tilings)
 
 
-@compiled
-def _locate(grid: Grid, point: Floats) -> int:
+@cache
+def _entries() -> tuple[Any, Any]:
+    """Return the two kernels in the form that is quickest to call."""
+    counts = np.zeros((2, 2), np.int64)
+    return (
+        specialised(_locate, np.zeros((2, 2)), counts, np.zeros(2)),
+        specialised(_cover, counts, 0, 0, np.zeros((2, 2), np.uint32), 0),
+    )
+
+
+@lean
+def _locate(spans: Floats, counts: Integers, point: Floats) -> int:
     """Return the number of a point's cell, or -1 if it is no point of this grid."""
-    if len(point) != len(grid.low):
+    if len(point) != len(spans):
         return -1
     cell = 0
     for part in range(len(point)):
-        number, cells = min(max(point[part], -_UNBOUNDED), _UNBOUNDED), grid.cells[part]
+        number, cells = min(max(point[part], -_UNBOUNDED), _UNBOUNDED), counts[part, 0]
         if np.isnan(point[part]):
             return -1
-        if grid.scale[part] > 0:
-            along = (number - grid.low[part]) * grid.scale[part]
+        if spans[part, 1] > 0:
+            along = (number - spans[part, 0]) * spans[part, 1]
         else:
             along = (number / (1 + abs(number)) + 1) / 2 * cells
         cell = cell * cells + int(min(max(along, 0.0), cells - 1.0))
     return cell
 
 
-@compiled
-def _cover(grid: Grid, cell: int, actions: Integers, tile_count: int, slots: Indices) -> None:
-    for tiling in range(grid.tilings):
-        tile, rest = tiling, cell
-        for part in range(len(grid.cells) - 1, -1, -1):
+@lean
+def _cover(counts: Integers, cell: int, first_slot: int, slots: Indices, row: int) -> None:
+    """Write the tile of each tiling that covers a cell."""
+    tilings = slots.shape[1]
+    for tiling in range(tilings):
+        slots[row, tiling] = tiling
+    for part in range(len(counts) - 1, -1, -1):
+        cell, along = divmod(cell, counts[part, 0])
+        for tiling in range(tilings):
             # Shifts of 1, 3, 5 ... cells keep the tilings from lining up along the diagonal.
-            shift = tiling * (2 * part + 1) % grid.tilings
-            rest, along = divmod(rest, grid.cells[part])
-            tile = tile * grid.tiles[part] + (along + shift) // grid.tilings
-        for row in range(len(actions)):
-            slots[row, tiling] = actions[row] * tile_count + tile
+            shifted = np.uint32(along + np.uint32(tiling * (2 * part + 1)) % np.uint32(tilings))
+            tile = shifted // np.uint32(tilings)
+            slots[row, tiling] = slots[row, tiling] * counts[part, 1] + tile
+    for tiling in range(tilings):
+        slots[row, tiling] += first_slot

@@ -16,7 +16,7 @@ _FAINTEST = 1e-4  # A trace below this is dropped.
 class Traces(NamedTuple):
     decay: float
     accumulating: bool
-    count: Integers  # [1]: how many pairs are listed
+    length: Integers  # [1]: how many pairs are listed
     pairs: Integers
     strengths: Floats
     step_sizes: Floats  # each pair's, at its last visit
@@ -33,9 +33,9 @@ class Traced(Settings):
     )
 
     def no_traces(self, room: Room) -> Traces:
-        accumulating, count = self.traces == "accumulating", np.zeros(1, np.int64)
+        accumulating, length = self.traces == "accumulating", np.zeros(1, np.int64)
         return Traces(
-            self.trace_decay, accumulating, count, room.links(), room.zeros(), room.zeros()
+            self.trace_decay, accumulating, length, room.links(), room.zeros(), room.zeros()
         )
 
 
@@ -44,7 +44,7 @@ def spread(traces: Traces, table: Table, pair: int, error: float, keep: bool) ->
     """Mark a pair, pass an error to all that are marked, and then fade or clear the marks."""
     fading = table.discount * traces.decay if keep else 0.0
     strength, kept = 1.0, 0
-    for entry in range(traces.count[0]):
+    for entry in range(traces.length[0]):
         other, old, size = traces.pairs[entry], traces.strengths[entry], traces.step_sizes[entry]
         if other == pair:
             strength += old if traces.accumulating else 0.0
@@ -53,7 +53,7 @@ def spread(traces: Traces, table: Table, pair: int, error: float, keep: bool) ->
             kept = _keep(traces, kept, other, old * fading, size)
     size = pair_step_size(table, pair)
     add(table, table.values, pair, size * strength * error)
-    traces.count[0] = _keep(traces, kept, pair, strength * fading, size)
+    traces.length[0] = _keep(traces, kept, pair, strength * fading, size)
 
 
 @inlined

@@ -10,7 +10,7 @@ from bellmark.core.arrays import Floats, Integers
 from bellmark.core.run import Columns
 
 _CHUNK_SECONDS = 0.05  # Between chunks, Python sees Ctrl-C and reports progress.
-_FIRST_CHUNK = 1024
+_FIRST_CHUNK = 16
 _LARGEST_CHUNK = 2**18  # Some rules need room for an entry at each step of a chunk.
 
 
@@ -41,8 +41,10 @@ def train(
         while done < checkpoint:
             steps, began = min(chunk, checkpoint - done), time.perf_counter()
             training.walk(steps)
-            if steps == chunk and time.perf_counter() - began < _CHUNK_SECONDS:
-                chunk = min(2 * chunk, _LARGEST_CHUNK)
+            if time.perf_counter() - began > _CHUNK_SECONDS:
+                chunk = max(chunk // 2, 1)
+            elif steps == chunk:
+                chunk = min(4 * chunk, _LARGEST_CHUNK)
             done += steps
             report(steps)
         yield training.tally()

@@ -20,7 +20,7 @@ def assess(problem: Any, run: Run, episodes: int) -> dict[str, Any]:
     prediction's `error`. An environment's policy also plays fresh episodes for its `mean_return`.
     """
     last = {name: float(column[-1]) for name, column in run.columns.items()}
-    exact = {name: last[name] for name in ("regret", "error") if name in last}
+    exact: dict[str, Any] = {name: last[name] for name in ("regret", "error") if name in last}
     if isinstance(problem, MDP):
         if not np.isnan(last.get("regret", np.nan)):
             return {"value": evaluate(problem, run.policy, **_objective(run)).mean} | exact

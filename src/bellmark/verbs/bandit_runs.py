@@ -65,7 +65,7 @@ class BanditRuns:
             steps=int(columns["step"][-1]),
             policy=policy,
             measure=lambda: columns,
-            estimates=policy,  # type: ignore[arg-type]  # Bandits have no `time`.
+            estimates=policy,
             state=state,
         )
 
