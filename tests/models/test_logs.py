@@ -79,6 +79,14 @@ def test_endings_in_histories():
     assert outcomes(mdp, "a", "run") == ({"lost": 0.5, "scrap": 0.5}, 1, 2)
 
 
+def test_a_word_typed_in_two_ways_is_refused(tmp_path):
+    rows = log(STEPS, ("a", "Run", 0, "A"), ("A", "run", 0, "a"))
+    rows.write_csv(tmp_path / "log.csv")
+    with pytest.raises(bm.ModelError, match="both the action 'Run' and the action 'run'"):
+        bm.from_logs(tmp_path / "log.csv")
+    assert bm.from_logs(rows).actions == ["Run", "run"]
+
+
 def test_rare_pairs_are_not_offered():
     rows = [("a", "usual", 1, "a")] * 3 + [("a", "rare", 50, "b"), ("b", "rare", 0, "a")]
     mdp = bm.from_logs(log(STEPS, *rows), min_count=2)

@@ -16,13 +16,13 @@ _FEW_TRANSITIONS = 12_000
 
 
 @contextmanager
-def one_off(mdp: MDP, objective: Objective, *, few_sweeps: bool = True) -> Iterator[None]:
+def one_off(mdp: MDP, objective: Objective, *, effort: float = 1) -> Iterator[None]:
     """Spare a small model the loading of Numba, and print warnings as plain lines at the end.
 
-    Without `few_sweeps`, the job may pass over the model so often that it is always compiled.
+    `effort` is how many times the work of a usual solve the job may take.
     """
-    work = len(mdp.rows.next_state) * (1 + (objective.horizon or 0) // 10)
-    is_small = few_sweeps and len(mdp.states) <= _FEW_STATES and work <= _FEW_TRANSITIONS
+    work = effort * len(mdp.rows.next_state) * (1 + (objective.horizon or 0) // 10)
+    is_small = len(mdp.states) <= _FEW_STATES and work <= _FEW_TRANSITIONS
     with interpreted_if(is_small), plain_warnings():
         yield
 

@@ -1,5 +1,6 @@
 """`bellmark solve`: from a problem to its best policy."""
 
+import math
 import time
 from pathlib import Path
 from typing import Annotated
@@ -45,7 +46,9 @@ def command(
         check_room(out, len(mdp.states))
     is_estimate = "counts" in mdp.notes
     objective = mdp.objective_for(**problem.objective)
-    with one_off(mdp, objective, few_sweeps=method == "auto" and not is_estimate):
+    # A method asked for by name may need ever more sweeps as the discount nears 1.
+    effort = 1 if method == "auto" else 2 / max(1 - objective.discount, 1e-9)
+    with one_off(mdp, objective, effort=math.inf if is_estimate else effort):
         began = time.perf_counter()
         solution = solve(mdp, **problem.objective, tolerance=tolerance, method=method)
         seconds = time.perf_counter() - began

@@ -1,5 +1,6 @@
 """The transitions that a log records, whether it lists them or holds histories."""
 
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -98,9 +99,24 @@ def _labelled(table: Table, kind: str, names: list[str]) -> tuple[Labels, list[I
     """Return the labels in these columns and their positions, with NOWHERE for an empty cell."""
     found, codes = table.labels(*names, allow_empty=True)
     labels: list[Label] = [label for label in found if label is not None]
+    if not table.is_typed:
+        _refuse_lookalikes(table, kind, labels)
     is_label = np.array([label is not None for label in found])
     position = np.where(is_label, np.cumsum(is_label) - 1, NOWHERE)
     return Labels(kind, labels), [position[column] for column in codes]
+
+
+def _refuse_lookalikes(table: Table, kind: str, labels: list[str]) -> None:
+    """In a log no sum betrays a word typed in two ways: its rows would quietly be split."""
+    by_spelling: dict[str, str] = {}
+    for label in labels:
+        plain = unicodedata.normalize("NFKC", label).casefold().removesuffix(".")
+        first = by_spelling.setdefault(plain, label)
+        if first != label and len(plain) > 2:  # In short codes, case often has a meaning.
+            raise ModelError(
+                f"{table.name} has both the {kind} {first!r} and the {kind} {label!r}. Spell "
+                "them alike, or if they really differ, rename one or pass the log as a frame."
+            )
 
 
 def _follow_histories(

@@ -60,6 +60,7 @@ class Table:
         self.chosen = wanted.chosen
         self.name = grid.name
         self.where = grid.where
+        self.is_typed = grid.form == "typed"
         self.is_delimited = grid.form == "delimited"
         self.other_headings = {
             heading.strip(): at
@@ -181,7 +182,7 @@ class Table:
             joined = f" {' '.join(cells)} "
             if joined.isascii() and joined.isprintable() and "  " not in joined:
                 return cells
-        if not (self._grid.form != "typed" and set(map(type, cells)) <= {str, type(None)}):
+        if self.is_typed or not set(map(type, cells)) <= {str, type(None)}:
             return [None if cell == "" or cell != cell else cell for cell in cells]
         # An accent is stored as one character or as two, and looks the same either way.
         return [unicodedata.normalize("NFC", (cell or "").strip()) or None for cell in cells]
