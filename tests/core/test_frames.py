@@ -72,3 +72,10 @@ def test_a_step_toward_a_lower_gain_loses_without_limit():
     frame = bm.solve(table(*rows, average=True)).to_frame()
     assert "bias" in frame
     assert frame["runner_up_loss"].to_list() == [math.inf, None, pytest.approx(0.5, abs=1e-5)]
+
+
+def test_states_that_a_horizon_leaves_undecided_have_no_runner_up():
+    mdp = bm.from_function(lambda s, a: [(1, s + a, a)], actions=[0, 2], start=0, horizon=3)
+    rows = bm.solve(mdp).to_frame(time=0).rows()
+    assert rows[0] == (0, 2, 6, 0, 2)
+    assert [row[3:] for row in rows[1:]] == [(None, None)] * 3

@@ -1,6 +1,7 @@
 """`bellmark evaluate`: what a given policy is worth."""
 
 import sys
+import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
@@ -71,7 +72,11 @@ def command(
         raise BellmarkError(
             "--sample needs a problem with a table of transitions and an objective."
         )
-    setting = one_off(opened, objective, few_sweeps=not sample) if objective else plain_warnings()
+    setting = (
+        one_off(opened, objective, effort=math.inf if sample else 1)
+        if objective
+        else plain_warnings()
+    )
     with setting, _policy_named(policy) as rule:
         began = time.perf_counter()
         with redirect_stdout(sys.stderr):  # What a user's function prints is not a result.

@@ -7,6 +7,7 @@ import numpy as np
 
 from bellmark.core.arrays import Floats, Indices, Integers
 from bellmark.core.policy import NO_ACTION
+from bellmark.core.rows import NO_PAIR
 from bellmark.core.solution import Solution, Valuation
 
 _CHUNK_OUTCOMES = 1 << 20
@@ -39,7 +40,7 @@ def _fill(found: RunnersUp, solution: Solution, first: int, stop: int) -> None:
     starts, sizes = edges[:-1][sizes > 0] - edges[0], sizes[sizes > 0]
     margin = 2 * max(solution.error_bound, solution.tolerance)
     losses = pair_losses(solution, solution.pairs, margin, first, stop)
-    losses[solution.pairs[states] - edges[0]] = np.nan
+    losses[np.arange(edges[0], edges[-1]) == np.repeat(solution.pairs[states], sizes)] = np.nan
     least = np.fmin.reduceat(losses, starts)
     candidates = np.flatnonzero(losses == np.repeat(least, sizes))
     contested = ~np.isnan(least)
@@ -57,7 +58,9 @@ def pair_losses(
     """
     mdp = valuation.mdp
     edges = mdp.rows.first_pair[first : stop + 1]
-    chosen = np.repeat(pairs[first:stop], np.diff(edges)) - edges[0]
+    chosen = np.repeat(pairs[first:stop], np.diff(edges))
+    is_open = chosen == NO_PAIR  # A model cut off at its horizon leaves some states undecided.
+    chosen = np.where(is_open, 0, chosen - edges[0])
 
     def shortfalls(valued: Valuation) -> Floats:
         values = mdp.sign * valued.pair_values(first, stop)
@@ -70,4 +73,4 @@ def pair_losses(
         unpaid = mdp.rows._replace(reward=np.broadcast_to(0.0, mdp.rows.reward.shape))
         gaps = shortfalls(replace(valuation, mdp=replace(mdp, rows=unpaid), biases=None))
         losses = np.where(np.abs(gaps) > margin, np.copysign(np.inf, gaps), losses)
-    return losses
+    return np.where(is_open, np.nan, losses)
