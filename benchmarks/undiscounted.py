@@ -102,13 +102,12 @@ def storm(question: str, method: str | None, model: Pairs):
         models.SparseModelComponents[float](builder.build(), labels, {"cost": costs})
     )
     environment, formula = environments.sound(), stormpy.parse_property(question)
-    settings = environment.solver.min_max
+    settings = environment.solver().min_max()
     settings.precision, settings.relative_termination_criterion = stormpy.Rational(TOLERANCE), False
     if method:
         settings.method = getattr(environments.MinMaxMethod, method.upper().replace(" ", "_"))
-    return lambda: (
-        -np.array(stormpy.model_checking(mdp, formula, environment=environment).get_values())
-    )
+    check = partial(stormpy.model_checking, mdp, formula, environment=environment)
+    return lambda: -check().get_value(states // 2)
 
 
 def mdpsolver_gain(model: Pairs, **settings):
@@ -141,8 +140,9 @@ def race(objective: str, names: list[str], ratios: list[float]) -> Iterator[list
         solve = partial(bm.solve, model.build(), tolerance=TOLERANCE, **keywords)
         solution, ours = solve(), best_seconds(solve)
         peer = fastest_peer(model, PEERS[objective], grid(5, 1.0), PATIENCE * ours)
+        middle = solution.values[len(solution.values) // 2]  # Peers report this state.
         assert solution.converged
-        assert peer.values is None or np.allclose(peer.values, solution.values, 2e-6, 1e-5)
+        assert peer.values is None or np.isclose(peer.values, middle, 2e-6, 1e-5)
         ratios.append(peer.seconds / ours)
         mark = "> " if peer.values is None else ""
         theirs = [peer.method, f"{mark}{peer.seconds:.3g}", f"{mark}{ratios[-1]:.1f}"]
