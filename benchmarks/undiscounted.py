@@ -59,7 +59,7 @@ def with_an_end(model: Pairs) -> Pairs:
 
 def goal_of(model: Pairs) -> int:
     """Return the state that costs nothing and is never left."""
-    stays = np.asarray(model.transition[np.arange(len(model.state)), model.state]).ravel() > 0.999
+    stays = model.transition.indices[model.transition.indptr[:-1]] == model.state
     return int(model.state[stays & (model.reward == 0)][0])
 
 

@@ -68,6 +68,7 @@ def check_average(mdp, chains, method):
     return solution
 
 
+@pytest.mark.filterwarnings("ignore::bellmark.ConvergenceWarning")
 @pytest.mark.parametrize("rare", [False, True], ids=["plain", "rare-outcomes"])
 def test_values_policy_and_bound_agree_with_every_policy_tried(rare):
     for seed in SEEDS:

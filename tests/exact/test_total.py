@@ -167,6 +167,20 @@ def test_a_chain_that_takes_astronomically_long_still_gets_there():
     assert solution.values[:-1] == pytest.approx(1, abs=1e-9)
 
 
+def test_states_all_but_sure_of_the_best_prize_are_proved_despite_their_endless_ties():
+    prizes = {0: 0.5, 3000: 1}
+
+    def outcomes(place, way):
+        moves = (0.75, place + way), (0.25, place - way)
+        return [(chance, target, prizes.get(target, 0)) for chance, target in moves]
+
+    mdp = bm.from_function(outcomes, actions=[-1, 1], states=range(3001), terminal=list(prizes))
+    solution = bm.solve(mdp, discount=1)
+    assert solution.converged
+    # Heading right from n, the chance of slipping all the way back is 3 ** -n.
+    assert solution.values[1:-1] == pytest.approx(1 - 0.5 * (1 / 3) ** np.arange(1, 3000), abs=1e-6)
+
+
 def test_an_unreachable_tolerance_gives_a_true_bound_promptly():
     with pytest.warns(bm.ConvergenceWarning):
         solution = bm.solve(walk(1000, 0.5, -1.0), tolerance=1e-30)

@@ -35,8 +35,7 @@ def best_bias(
     if final.all():
         return relative, own
 
-    taken = ~graph.every_pair()
-    taken[own[settled]] = True
+    taken = graph.marked(own)
     within = components.inside & graph.pairs_in(settled)
     margin = 1e-12 * (np.abs(graph.rows.reward).max() + np.abs(relative).max()) + 1e-300
     rewards = _extra_rewards(graph, relative, stopped.values, within & ~taken, margin)

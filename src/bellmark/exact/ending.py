@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from bellmark.core.arrays import Bools, Floats, Indices
+from bellmark.core.arrays import Floats, Indices
 from bellmark.core.rows import NO_PAIR, Rows
 from bellmark.exact.advantages import advantages, best_by_state, policy_advantages, with_rewards
 from bellmark.exact.certificate import Proof, certify
@@ -63,8 +63,7 @@ class EndingSearch(Search):
         self.pairs = self.mend(np.where(self.values > old_values, tried, old_pairs), advantages)
         self.values = np.maximum(self.values, old_values)
 
-    def eliminate(self, system: Elimination, excess: Floats) -> None:
-        # Afresh, since over very many steps the rounding in an excess would swamp it.
+    def eliminate(self, system: Elimination) -> None:
         values = system.solve(_rewards_of(self.rows.reward, self.pairs))
         if np.isfinite(values).all():
             self.values = values
@@ -107,7 +106,7 @@ def _prove(search: EndingSearch, errors: Floats, tolerance: float) -> Proof:
         proofs.append(certify(rows, values, brackets, tolerance, direction))
     proof = min(proofs, key=lambda proof: proof.error_bound)
     if proof.error_bound == math.inf:
-        return Proof(values, _marked(rows, search.pairs), math.inf, math.inf)
+        return Proof(values, search.graph.marked(search.pairs), math.inf, math.inf)
     return proof
 
 
@@ -125,20 +124,15 @@ def _most_steps(rows: Rows, pairs: Indices, low: Floats, high: Floats) -> Floats
     return search.values
 
 
-def eliminated(rows: Rows, errors: Floats, pairs: Indices) -> Proof:
+def eliminated(search: EndingSearch, errors: Floats) -> list[Proof]:
     """Value a model without choices directly, for when it takes too long to end for a direction."""
-    system, rewards = Elimination(rows, pairs), _rewards_of(rows.reward, pairs)
+    system = Elimination(search.rows, search.pairs)
     if not system.is_affordable:
-        return Proof(rewards, _marked(rows, pairs), math.inf, math.inf)
-    bound = system.error_bound(rewards, _rewards_of(errors, pairs))
-    return Proof(system.solve(rewards), _marked(rows, pairs), bound, 0.0)
+        return []
+    rewards = _rewards_of(search.rows.reward, search.pairs)
+    bound = system.error_bound(rewards, _rewards_of(errors, search.pairs))
+    return [Proof(system.solve(rewards), search.graph.every_pair(), bound, 0.0)]
 
 
 def _rewards_of(rewards: Floats, pairs: Indices) -> Floats:
     return np.where(pairs == NO_PAIR, 0.0, rewards.take(pairs, mode="clip"))
-
-
-def _marked(rows: Rows, pairs: Indices) -> Bools:
-    marked = np.zeros(len(rows.reward), np.bool_)
-    marked[pairs[pairs != NO_PAIR]] = True
-    return marked

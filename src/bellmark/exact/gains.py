@@ -5,6 +5,7 @@ policy averages at least the least of its own.
 """
 
 from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -12,12 +13,13 @@ import numpy as np
 from bellmark.core.arrays import Bools, Floats, Indices
 from bellmark.core.rows import NO_PAIR, Rows
 from bellmark.exact.advantages import advantages, with_rewards
-from bellmark.exact.components import Components, members_by_node
-from bellmark.exact.graph import distances_to
+from bellmark.exact.components import Components, end_components, members_by_node
+from bellmark.exact.graph import Graph, distances_to, policy_rows
 from bellmark.exact.quotient import quotient
 from bellmark.exact.roaming import RoamingSearch
 
 _SMALL = 300  # Up to this many states, every digit costs little more than the first six.
+_LAST_SWEEPS = 200
 
 # Hears a method's name and the bounds on each gain, and says whether they are close enough.
 Judge = Callable[[str, Floats, Floats], bool]
@@ -32,10 +34,6 @@ class Gains(NamedTuple):
     @property
     def middle(self) -> Floats:
         return self.low / 2 + self.high / 2
-
-    @property
-    def widest(self) -> float:
-        return float((self.high - self.low).max())
 
 
 class _Part(NamedTuple):
@@ -86,7 +84,10 @@ def _solve(part: _Part, method: str, judge: Judge) -> tuple[_Part, Gains]:
         gains, is_enough = _narrow(search, search.iterate_while_mixing(), error, judge)
         if is_enough:
             return part, gains
-        part, search = _outward(part, search)
+        if search.graph.is_dense:
+            search.pairs = search.mend(search.backup.pairs.copy(), search.back_up())
+        else:
+            part, search = _outward(part, search)
     else:
         search.pairs = search.mend(first_pairs, search.back_up())
     fully = method == "auto" and rows.state_count <= _SMALL
@@ -115,15 +116,22 @@ def _narrow(
     search: RoamingSearch, rounds: Iterator[str], error: float, judge: Judge, *, fully: bool = False
 ) -> tuple[Gains, bool]:
     """Return the narrowest bounds of any round, and whether they satisfied the judge."""
-    found: list[tuple[Gains, bool]] = []
+    best = None
     for name in rounds:
         low, high = search.bounds(error)
         is_enough = judge(name, low, high)
-        latest = Gains(low, high, search.values.copy(), search.backup.pairs.copy()), is_enough
+        latest = Gains(low, high, search.values.copy(), search.backup.pairs.copy())
         if is_enough and not fully:
-            return latest
-        found = [min([latest, *found], key=lambda entry: (not entry[1], entry[0].widest))]
-    return found[0]
+            return latest, True
+        best = latest if best is None else _narrower(latest, best)
+    assert best is not None
+    return best, fully and is_enough
+
+
+def _narrower(gains: Gains, other: Gains) -> Gains:
+    """Keep the lower of the upper bounds, and the policy that is proved nearer to them."""
+    high = np.minimum(gains.high, other.high)
+    return min(gains, other, key=lambda each: (high - each.low).max())._replace(high=high)
 
 
 def _refined(search: RoamingSearch, errors: Floats, gains: Gains, judge: Judge) -> Gains:
@@ -133,11 +141,30 @@ def _refined(search: RoamingSearch, errors: Floats, gains: Gains, judge: Judge) 
         rows, zeros = with_rewards(search.rows, rewards), np.zeros(len(gains.values))
         again = RoamingSearch(rows, search.starts, search.pairs, zeros)
         again.leak = search.leak
-        return _narrow(again, again.iterate_policies(), 0.0, lambda *_: False)[0]
+        return _narrow(again, again.iterate_policies(), 0.0, _never)[0]
 
     lower, upper = map(solved, advantages(search.rows, errors, gains.values, precise=True))
-    gains = gains._replace(high=np.minimum(gains.high, upper.high))
-    refined = Gains(lower.low, gains.high, gains.values + lower.values, lower.pairs)
-    gains = min(gains, refined, key=lambda found: found.widest)
-    judge("refinement", gains.low, gains.high)
+    refined = lower._replace(high=upper.high, values=gains.values + lower.values)
+    gains = _narrower(refined, gains)
+    if not judge("refinement", gains.low, gains.high) and search.has_choices:
+        gains = _narrower(gains, _ignoring_wells(search, errors))
     return gains
+
+
+def _ignoring_wells(search: RoamingSearch, errors: Floats) -> Gains:
+    """Return bounds that do not depend on poor states from which it takes aeons to get away.
+
+    The policy's gain is that of its closed classes, and value iteration soon rules out the rest.
+    """
+    chain = Graph(policy_rows(search.rows, search.pairs))
+    classes = end_components(chain, chain.every_pair())
+    low = best_gains(chain.rows, errors[search.pairs], classes, "auto", _never).low
+    low = np.minimum.reduceat(np.append(low, np.inf)[classes.label], search.starts)
+    again = RoamingSearch(search.rows, search.starts, search.pairs, np.zeros(len(search.values)))
+    rounds = islice(again.rounds("value-iteration"), _LAST_SWEEPS)
+    high = _narrow(again, rounds, float(errors.max()), _never)[0].high
+    return Gains(low, high, search.values, search.pairs)
+
+
+def _never(*_: object) -> bool:
+    return False

@@ -45,6 +45,10 @@ class Graph:
         terminal: Bools = self.rows.first_pair[1:] == self.rows.first_pair[:-1]
         return terminal
 
+    @property
+    def is_dense(self) -> bool:
+        return len(self.rows.next_state) > 64 * self.state_count
+
     def every_pair(self) -> Bools:
         return np.ones(len(self.rows.reward), np.bool_)
 
@@ -61,6 +65,12 @@ class Graph:
         pairs = np.full(self.state_count, NO_PAIR)
         _find_first(self.rows.first_pair, allowed, pairs)
         return pairs
+
+    def marked(self, pairs: Indices) -> Bools:
+        """Mark the pairs that a policy takes."""
+        marked = ~self.every_pair()
+        marked[pairs[pairs != NO_PAIR]] = True
+        return marked
 
     def offering(self, pairs: Bools) -> Bools:
         """Mark the states that offer one of these pairs."""
@@ -87,6 +97,11 @@ class Graph:
 
     def strong_components(self, allowed: Bools) -> Indices:
         """Number the sets of states that can all reach one another."""
+        if self.is_dense:  # Then a few of the pairs often connect everything.
+            few = np.zeros_like(allowed)
+            few[::4] = allowed[::4]
+            if not (labels := strong_labels(self.matrix(few))).any():
+                return labels
         return strong_labels(self.matrix(allowed))
 
     def steps_to(self, targets: Bools, allowed: Bools) -> Floats:

@@ -100,8 +100,7 @@ def _weigh(
         "auto",
         lambda _, low, high: bool(((low > 0) | (high < 0)).all()),
     )
-    chosen = ~graph.every_pair()
-    chosen[merged.source[gains.pairs[components.states_of(gains.low > 0)]]] = True
+    chosen = graph.marked(merged.source[gains.pairs[components.states_of(gains.low > 0)]])
     return chosen, mixed.states_of(~((gains.low > 0) | (gains.high < 0)))
 
 

@@ -30,11 +30,12 @@ def quotient(
 ) -> Quotient:
     """Return the model whose state `node[s]` offers the allowed pairs of each state s.
 
-    A node whose payoff is not NaN may also stop, which pays that. With `skip_waiting`, a pair is
-    repeated until it leaves its node, and dropped if it never would: totals are unchanged by that.
+    Payoffs make it a model of totals. Then a node whose payoff is not NaN may stop and take it,
+    and pairs that never leave their node are dropped. With `skip_waiting`, each of the rest is
+    repeated until it does leave.
     """
     count = int(node.max()) + 1
-    payoffs = np.full(count, np.nan) if payoffs is None else payoffs
+    payoffs = np.empty(0) if payoffs is None else payoffs
     pair_room, room = len(rows.reward) + count, len(rows.next_state) + count
     first_pair, first_outcome = np.zeros(count + 1, np.uint32), np.zeros(pair_room + 1, np.uint32)
     # Only the part of each array that is written takes up memory.
@@ -76,8 +77,8 @@ def _merge(
 ) -> None:
     new = made.rows
     pairs = outcomes = 0
-    for here in range(len(payoffs)):
-        if not math.isnan(payoffs[here]):
+    for here in range(len(first_member) - 1):
+        if len(payoffs) and not math.isnan(payoffs[here]):
             new.next_state[outcomes], new.probability[outcomes] = END, 1.0
             new.reward[pairs], made.errors[pairs], made.source[pairs] = payoffs[here], 0.0, NO_PAIR
             outcomes += 1
@@ -94,9 +95,10 @@ def _merge(
                     if target != here or not skip_waiting:
                         new.next_state[outcomes] = target
                         new.probability[outcomes] = rows.probability[outcome]
-                        leaving += rows.probability[outcome]
                         outcomes += 1
-                if outcomes == begin:
+                    leaving += rows.probability[outcome] if target != here else 0.0
+                if len(payoffs) and not leaving:
+                    outcomes = begin
                     continue
                 reward, error = rows.reward[pair], errors[pair]
                 terms = int(rows.first_outcome[pair + 1] - rows.first_outcome[pair])

@@ -17,6 +17,7 @@ from bellmark.exact.partial import PartialEvaluation
 from bellmark.exact.search import Search, size_of
 from bellmark.exact.sweeps import sweep
 
+_REFINEMENTS = 4
 _STRIDE = 0.75  # Stopping short of a full step damps the swings of a periodic model.
 _SLOW_RATE = 0.93  # Where a product shrinks the span by less, solving for each policy is quicker.
 
@@ -88,14 +89,19 @@ class RoamingSearch(Search):
     def step(self, advantages: Floats) -> None:
         self.values += _STRIDE * self.excess(advantages)
 
-    def eliminate(self, system: Elimination, excess: Floats) -> None:
+    def eliminate(self, system: Elimination) -> None:
         """Use the largest leak that hardly matters, since a smaller one only adds rounding."""
-        leak, matters = 1e-9, True
-        while matters and leak > 1e-100:
+        self.values, leak = np.zeros(len(self.values)), 1e-9
+        excess = self.excess(self.rows.reward[self.pairs])
+        for _ in range(_REFINEMENTS):
             change = system.solve(excess, leak)
-            matters = leak * size_of(self.excess(change)) > 1e-3 * size_of(excess)
-            leak *= 1e-4
-        self.shift(change)
+            while leak * size_of(self.excess(change)) > 1e-5 * size_of(excess) and leak > 1e-40:
+                leak /= 1000
+                change = system.solve(excess, leak)
+            self.shift(change)
+            excess = self.excess(policy_advantages(self.rows, self.pairs, self.values))
+            if size_of(excess) <= EPSILON * size_of(self.values):
+                return
 
     def shift(self, change: Floats) -> None:
         """Keep the values centred, since only their differences count."""

@@ -68,8 +68,8 @@ class Search(ABC):
         """Update the values as value iteration does."""
 
     @abstractmethod
-    def eliminate(self, system: Elimination, excess: Floats) -> None:
-        """Move the values to those of the policy, by a direct solve."""
+    def eliminate(self, system: Elimination) -> None:
+        """Value the policy afresh: over very many steps, rounding would swamp a correction."""
 
     def leap(self) -> None:  # noqa: B027
         """Try something bolder, when the policy keeps changing and the residual does not fall."""
@@ -155,16 +155,15 @@ class Search(ABC):
 
     def evaluate(self, advantages: Floats, target: float) -> float:
         """Move the values to those of the policy. Return the residual that the leak leaves."""
-        excess = self.excess(advantages)
         if self._insists or not self._linear:
             system = Elimination(self.rows, self.pairs)
             if system.is_affordable if self._insists else system.is_quick:
-                self.eliminate(system, excess)
+                self.eliminate(system)
                 return 0.0
         if not target:
             return 0.0
         self._linear = self._linear or LinearSolver(self.rows, 1 - max(self.leak, 1e-15))
-        change = self._linear.solve(self.pairs, excess, target)
+        change = self._linear.solve(self.pairs, self.excess(advantages), target)
         self.shift(change)
         return self.leak * size_of(self.excess(change))
 

@@ -7,7 +7,7 @@ import numpy as np
 from bellmark.core.arrays import EPSILON, Bools, Floats, Indices
 from bellmark.core.rows import NO_PAIR, Rows
 from bellmark.exact.advantages import advantages, with_rewards
-from bellmark.exact.certificate import Proof
+from bellmark.exact.certificate import Proof, best_ending
 from bellmark.exact.components import Components, members_by_node
 from bellmark.exact.ending import EndingSearch, Note, converge, eliminated, ignore
 from bellmark.exact.graph import Graph, distances_to, strong_labels
@@ -27,6 +27,7 @@ class Stopping(NamedTuple):
     allowed: Bools  # [pairs]
     components: Components
     payoffs: Floats  # [components]
+    is_capped: bool = False  # whether it is itself the upper bound of another
 
     @property
     def exits(self) -> Bools:
@@ -70,7 +71,9 @@ def solve_stopping(
     if proofs[-1].error_bound > tolerance:
         proofs += _refined(problem, nodes, search, tolerance)
     if proofs[-1].error_bound > tolerance and not search.has_choices:
-        proofs.append(eliminated(merged.rows, merged.errors, search.pairs))
+        proofs += eliminated(search, merged.errors)
+    elif proofs[-1].error_bound > max(tolerance, 1000 * search.rounding) and not problem.is_capped:
+        proofs += _capped(search, merged.errors, tolerance)
     proof = min(proofs, key=lambda proof: proof.error_bound)
 
     good[merged.source[proof.good & (merged.source != NO_PAIR)]] = True
@@ -126,6 +129,25 @@ def _refined(
     rounding = EPSILON / 2 * (largest + float(np.abs(lower.values).max()))
     above, below = gap + upper.above + rounding, lower.below + rounding
     return [Proof(values + lower.values, lower.good, above, below)]
+
+
+def _capped(search: EndingSearch, errors: Floats, tolerance: float) -> list[Proof]:
+    """Bound the optimum by letting the states that all but attain the ceiling stop there.
+
+    Among those, such as states all but sure to win, ties can trap a policy for aeons.
+    """
+    rows, graph, ceiling = search.rows, search.graph, best_ending(search.rows, errors)
+    share = max(tolerance / 8, search.rounding)
+    top = (search.values >= ceiling - share) & ~graph.terminal
+    if not top.any():
+        return []
+    nowhere, own = Components.none(graph), graph.marked(search.pairs)
+    merged = nowhere._replace(label=np.where(top, 0, nowhere.label), size=1)
+    capped = Stopping(rows, errors, graph.pairs_in(~top), merged, np.array([ceiling]), True)
+    upper = solve_stopping(capped, share)
+    lower = solve_stopping(Stopping(rows, errors, own, nowhere, np.empty(0)), share)
+    above = float((upper.values - lower.values).max()) + upper.error_bound
+    return [Proof(lower.values, own, max(above, 0.0), lower.error_bound)]
 
 
 def _number_nodes(problem: Stopping) -> _Nodes:
