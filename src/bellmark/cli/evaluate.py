@@ -1,7 +1,7 @@
 """`bellmark evaluate`: what a given policy is worth."""
 
-import sys
 import math
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
