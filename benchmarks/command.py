@@ -87,7 +87,7 @@ def time_table(folder: Path, name: str, suffix: str, frame: pl.DataFrame) -> tup
     mdp = bm.from_table(path)
     assert len(mdp.rows.next_state) == frame.height
     assert np.isclose(-mdp.rows.reward.sum(), frame["probability"].dot(frame["cost"]))
-    ours, bare = best_seconds(partial(bm.from_table, path)), best_seconds(read)
+    ours, bare = best_seconds(partial(bm.from_table, path), 7), best_seconds(read, 7)
     return name, f"{frame.height:,}", ours, bare, ours / bare
 
 

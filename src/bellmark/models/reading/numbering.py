@@ -6,9 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bellmark.core.arrays import Indices, frozen
-from bellmark.core.jit import compiled
+from bellmark.core.jit import lean
+from bellmark.core.prefetch import prefetch
 
 Keys = NDArray[np.uint64]
+_AHEAD = 12
 
 
 def number_keys(columns: Sequence[Keys]) -> tuple[list[Indices], list[Indices]]:
@@ -32,15 +34,18 @@ def number_keys(columns: Sequence[Keys]) -> tuple[list[Indices], list[Indices]]:
     return numbers, first_rows
 
 
-@compiled
+@lean
 def _number(
     keys: Keys, row: int, count: int, slots: Indices, known: Keys, first_row: Indices, out: Indices
 ) -> tuple[int, int]:
     """Go on from `row` until the keys end or the slots are half full. A slot holds a number + 1."""
-    mask = np.uint64(len(slots) - 1)
+    mask, last = np.uint64(len(slots) - 1), len(keys) - 1
     while row < len(keys) and 2 * count < len(slots):
+        # A lookup waits for memory twice, so both loads are begun some rows ahead.
+        prefetch(slots, np.int64(keys[min(row + 2 * _AHEAD, last)] & mask))
+        prefetch(known, np.int64(slots[keys[min(row + _AHEAD, last)] & mask]) - 1)
         key = keys[row]
-        slot = (key ^ (key >> np.uint64(32))) & mask
+        slot = key & mask
         while slots[slot] and known[slots[slot] - 1] != key:
             slot = (slot + np.uint64(1)) & mask
         if not slots[slot]:
