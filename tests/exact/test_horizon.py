@@ -124,6 +124,32 @@ def test_skipping_threads_and_checkpoints_change_nothing(
         assert solution.policy.at(time).choices.tolist() == q.argmax(axis=0).tolist()
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_runs_of_like_states_give_the_very_same_numbers_as_plain_loops(seed, monkeypatch):
+    monkeypatch.setenv("BELLMARK_THREADS", "3")
+    monkeypatch.setattr(shares, "_LEAST_OUTCOMES_A_SHARE", 100)
+    rng = np.random.default_rng(seed)
+    rewards = rng.integers(3, size=(1300, 3)).tolist()
+    odd_chances, odd_targets, odd_actions, terminal = rng.integers(700, size=(4, 3)).tolist()
+
+    def outcomes(level, action):
+        chance = 0.3 if level in odd_chances else 0.1 * (action + 1)
+        back = 5 if level in odd_targets or action == 2 else max(level - 1, 0)
+        yield chance, min(level + action, 1299), rewards[level][action]
+        yield 1 - chance, min(back, 350) if action else back, rewards[level][action]
+
+    def actions(level):
+        return range(2 if level in odd_actions else 3)
+
+    mdp = bm.from_function(outcomes, actions, states=range(1300), terminal=terminal, horizon=30)
+    with_runs = bm.solve(mdp)
+    monkeypatch.setattr(timeline, "measure_runs", lambda rows, runs: runs.fill(1) or 0)
+    without = bm.solve(mdp)
+    for time in range(30):
+        assert np.array_equal(with_runs.values_at(time), without.values_at(time))
+        assert np.array_equal(with_runs.at(time).pairs, without.at(time).pairs)
+
+
 def farm(**options):
     """Harvesting pays 1 now. Planting pays nothing now, and 3 at the next step."""
     moves = {"harvest": (1, "bare", 1), "plant": (1, "sown", 0), "reap": (1, "bare", 3)}
