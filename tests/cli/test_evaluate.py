@@ -1,4 +1,5 @@
 import json
+import subprocess
 import sys
 from pathlib import Path
 
@@ -58,6 +59,15 @@ def test_what_solve_writes_has_no_regret(bellmark, objective, file):
     bellmark("solve", *SETTING, *objective, "--out", file)
     found = bellmark("evaluate", *SETTING, *objective, "--policy", file, "--json")
     assert found["worst_regret"] == 0
+
+
+@pytest.mark.parametrize(
+    ("objective", "value"), [("--discount=0.9", "1.400000"), ("--horizon=3", "2.000000")]
+)
+def test_a_fresh_process_runs_a_small_model_uncompiled(bellmark, objective, value):
+    command = [sys.executable, "-m", "bellmark", "evaluate", *SETTING, "--policy=sell.csv"]
+    done = subprocess.run([*command, objective], capture_output=True, text=True, check=True)
+    assert f"From the start {value}" in " ".join(done.stdout.split())
 
 
 def test_a_stochastic_function_in_a_module_and_the_files_written(bellmark):

@@ -37,7 +37,7 @@ def value_of(conduct: Conduct, objective: Objective, tolerance: float) -> tuple[
     if error_bound > tolerance:
         message = f"Rounding limits the error bound to {error_bound:.3g}, above {tolerance:.3g}."
         warnings.warn(message, ConvergenceWarning, stacklevel=4)
-    return valuation, error_bound
+    return valuation, float(error_bound)
 
 
 def _without_discount(
