@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.runtime import rtsys
 
 _IMPORT_ROOT = Path(__file__).parents[2]
@@ -24,18 +24,43 @@ _OWN_IMPORT = re.compile(rb"^from (bellmark[\w.]*) import", re.MULTILINE)
 
 def cached_dispatcher(function: Callable[..., Any], **options: Any) -> Any:
     dispatcher = numba.njit(function, nogil=True, error_model="numpy", **options)
-    with suppress(RuntimeError):  # With nowhere to write, each process compiles for itself.
+    try:
         dispatcher._cache = _SourceKeyedCache(function)
+    except RuntimeError:
+        _announce("Compiling. Set NUMBA_CACHE_DIR to a writable folder, and later runs skip this.")
     return dispatcher
 
 
+class _FilePerKey(IndexDataCacheFile):  # type: ignore[misc]
+    """Names each file for its key.
+
+    Numba numbers them in an index, so two processes that compile at once can take the same number
+    and later run each other's code.
+    """
+
+    def save(self, key: str, data: Any) -> None:
+        self._save_data(self._name_for(key), data)
+
+    def load(self, key: str) -> Any:
+        with suppress(OSError):
+            return self._load_data(self._name_for(key))
+
+    def _name_for(self, key: str) -> str:
+        digest = hashlib.sha256((numba.__version__ + key).encode()).hexdigest()
+        return str(self._data_name(int(digest[:16], 16)))
+
+
 class _SourceKeyedCache(FunctionCache):  # type: ignore[misc]
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._cache_file = _FilePerKey(self.cache_path, self._impl.filename_base, None)
+
     def load_overload(self, signature: Any, context: Any) -> Any:
         # Numba would import its whole compiler here, half a second that loading does not need.
         rtsys.initialize(context)
         loaded = self._load_overload(signature, context)
         if loaded is None:
-            _announce_compiling()
+            _announce("Compiling for this machine. Later runs skip this.")
         return loaded
 
     def save_overload(self, signature: Any, result: Any) -> None:
@@ -46,13 +71,12 @@ class _SourceKeyedCache(FunctionCache):  # type: ignore[misc]
         modules = [self._py_func.__module__, *_record_modules(signature)]
         files = [getattr(sys.modules.get(module), "__file__", None) for module in modules]
         digests = tuple(_source_digest(Path(file)) for file in files if file)
-        # As text, so that reading the index never has to import the classes it mentions.
         return repr((super()._index_key(signature, codegen), digests))
 
 
 @cache
-def _announce_compiling() -> None:
-    logging.getLogger("bellmark").warning("Compiling for this machine. Later runs skip this.")
+def _announce(notice: str) -> None:
+    logging.getLogger("bellmark").warning(notice)
 
 
 def _record_modules(types: Any) -> Iterator[str]:
