@@ -50,7 +50,9 @@ def test_a_policy_file_is_valued(command):
     Path("policy.csv").write_text("state,action\nhungry,eat\nfull,eat\nstarving,eat\n")
     found = json.loads(command("learn hunger --policy policy.csv --steps 1e6 --seed 0 --json"))
     assert (found["algorithm"], found["error"]) == ("td", pytest.approx(0, abs=0.1))
-    assert "policy.csv" in command("learn hunger --policy policy.csv --steps 9 --curve policy.csv", 2)
+    assert "policy.csv" in command(
+        "learn hunger --policy policy.csv --steps 9 --curve policy.csv", 2
+    )
 
 
 def test_a_bandit_names_its_best_arm(command):

@@ -108,7 +108,7 @@ class Corridor(bm.Simulator):
 
 
 class Masked(gymnasium.Env):
-    """Higher actions pay more, but one of the three is forbidden, and the policy cannot see which."""
+    """Higher actions pay more, but one of the three is forbidden, and the policy is not shown."""
 
     action_space = Discrete(3)
 

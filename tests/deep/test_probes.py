@@ -5,6 +5,8 @@ from functools import partial
 import numpy as np
 import pytest
 from gymnasium.spaces import Box
+
+import bellmark as bm
 from tests.deep.probes import (
     ALGORITHMS,
     CONTINUOUS,
@@ -20,8 +22,6 @@ from tests.deep.probes import (
     learnt,
     tilt,
 )
-
-import bellmark as bm
 
 every_algorithm = pytest.mark.parametrize("algorithm", ALGORITHMS)
 

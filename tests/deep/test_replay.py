@@ -6,12 +6,12 @@ import pytest
 from gymnasium.spaces import Box, Discrete
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from gymnasium.wrappers import FrameStackObservation
-from tests.deep.probes import Masked, learnt
 
 import bellmark as bm
 from bellmark.deep.frames import Frames
 from bellmark.deep.priorities import Priorities
 from bellmark.deep.rules.d4pg import projected
+from tests.deep.probes import Masked, learnt
 
 
 class Counter(gymnasium.Env):

@@ -8,12 +8,12 @@ import gymnasium
 import jax
 import numpy as np
 import pytest
-from tests.deep.probes import LEFT, RIGHT, Corridor, Endless, Matching, actions_for, learnt
 
 import bellmark as bm
 from bellmark.deep import trial
 from bellmark.deep.algorithms import DEEP
 from bellmark.verbs.either_runs import DEEP_NAMES
+from tests.deep.probes import LEFT, RIGHT, Corridor, Endless, Matching, actions_for, learnt
 
 SPACE = actions_for("dqn")
 matching = partial(Matching, SPACE)

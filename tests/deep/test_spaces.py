@@ -4,9 +4,9 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium import spaces
-from tests.deep.probes import LEFT, Endless, Matching, learnt
 
 import bellmark as bm
+from tests.deep.probes import LEFT, Endless, Matching, learnt
 
 
 class Hidden(gymnasium.Env):
