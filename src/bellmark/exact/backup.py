@@ -203,7 +203,7 @@ def _list_all(first_pair: Indices, listed: Indices, ends: Indices) -> int:
         listed[place] = first + place
     for place in range(len(first_pair) - 1):
         ends[place] = first_pair[place + 1] - first
-    return count
+    return int(count)
 
 
 @inlined

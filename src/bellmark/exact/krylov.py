@@ -163,7 +163,7 @@ def _share_returning(upper: Triangle, row: int, origin: int) -> float:
 
 
 @inlined
-def _row_product(triangle: Triangle, row: int, start: float, vector: Floats) -> float:
+def _row_product(triangle: Triangle, row: int | np.uint32, start: float, vector: Floats) -> float:
     for entry in range(triangle.first[row], triangle.first[row + 1]):
         start += triangle.weight[entry] * vector[triangle.column[entry]]
     return start

@@ -37,7 +37,7 @@ def renumber(rows: Rows, order: Indices) -> Renumbering:
     position = np.empty_like(order)
     first_pair, first_state_outcome = np.zeros((2, len(order) + 1), np.uint32)
     _lay_out(rows, order, position, first_pair, first_state_outcome)
-    copy = Rows(first_pair, *(np.empty_like(array) for array in rows[1:]))
+    copy = Rows._make([first_pair, *map(np.empty_like, rows[1:])])
     copy.first_outcome[-1] = len(rows.next_state)
     in_parallel(
         lambda share: _copy(rows, order, position, copy, first_state_outcome[share[0]], *share),

@@ -47,7 +47,7 @@ class Search(ABC):
         self.rounding = 0.0  # of that backup
         self.residual = math.inf
         self.enough = 0.0  # a residual below which there is no point in aiming
-        self.has_choices = len(rows.reward) > np.count_nonzero(pairs != NO_PAIR)
+        self.has_choices = len(rows.reward) > int(np.count_nonzero(pairs != NO_PAIR))
         self._linear: LinearSolver | None = None
         self._insists = False  # Iterating has failed, so eliminate even where that is slow.
 

@@ -121,7 +121,13 @@ def _sweep(
 
 @inlined
 def _stay_solved(
-    rows: Rows, discount: float, charge: float, values: Floats, state: int, pair: int, value: float
+    rows: Rows,
+    discount: float,
+    charge: float,
+    values: Floats,
+    state: np.uint32,
+    pair: np.uint32,
+    value: float,
 ) -> float:
     """Return the value of repeating a pair until it leaves the state, if it ever can."""
     outcomes = range(rows.first_outcome[pair], rows.first_outcome[pair + 1])
