@@ -1,13 +1,15 @@
 """What `compare` returns."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from bellmark.core.arrays import Floats, Integers
+from bellmark.core.objective import Objective
+from bellmark.core.settings import Settings
 
 if TYPE_CHECKING:
     import polars as pl
@@ -24,6 +26,11 @@ class Comparison:
     steps: Integers  # [checkpoints]
     # By algorithm and then by measure, [seeds, checkpoints]. NaN stands for no figure.
     results: Mapping[str, Mapping[str, Floats]]
+    algorithms: Mapping[str, Settings] = field(default_factory=dict)  # by the same labels
+    seeds: tuple[int, ...] = ()
+    grid: tuple[str, ...] = ()  # The settings that were varied. Each has a column in the frames.
+    problem: str = ""
+    objective: Objective | None = None
 
     @property
     def measures(self) -> list[str]:
@@ -57,7 +64,20 @@ class Comparison:
                 names = name, f"{name}_low", f"{name}_high"
                 columns |= zip(names, _mean_and_interval(results[:, shown].T, weights), strict=True)
             frames.append(pl.DataFrame(columns, nan_to_null=True))
-        return pl.concat(frames)
+        varied = [
+            self._setting(name).gather(np.repeat(range(len(frames)), len(steps)))
+            for name in self.grid
+        ]
+        return pl.concat(frames).select("algorithm", *varied, pl.exclude("algorithm"))
+
+    def _setting(self, name: str) -> "pl.Series":
+        """Return each algorithm's value of a setting: as text, unless all are numbers or flags."""
+        import polars as pl
+
+        values = [getattr(config, name, None) for config in self.algorithms.values()]
+        if not all(isinstance(value, int | float | None) for value in values):
+            values = [None if value is None else str(value) for value in values]
+        return pl.Series(name, values, strict=False)
 
     def __repr__(self) -> str:
         return (
