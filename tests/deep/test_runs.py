@@ -210,7 +210,7 @@ try:
 except bm.BellmarkError as error:
     print(error)
 """
-    assert 'pip install "bellmark[deep]"' in python(code)
+    assert 'pip install ".[deep]"' in python(code)
 
 
 def test_atari_is_learnt_from_preprocessed_pixels():

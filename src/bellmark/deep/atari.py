@@ -4,7 +4,7 @@ import gymnasium
 from gymnasium.wrappers import AtariPreprocessing, FrameStackObservation
 
 from bellmark.core.errors import BellmarkError
-from bellmark.models.environments import Environment
+from bellmark.models.environments import INSTALL_ATARI, Environment
 
 
 def preprocessed(env: Environment) -> Environment:
@@ -26,4 +26,4 @@ def preprocessed(env: Environment) -> Environment:
     try:
         return FrameStackObservation(AtariPreprocessing(env, frame_skip=skip), 4)
     except gymnasium.error.DependencyNotInstalled as error:
-        raise BellmarkError('Atari needs OpenCV: pip install "bellmark[atari]".') from error
+        raise BellmarkError(f"Atari needs OpenCV. {INSTALL_ATARI}") from error

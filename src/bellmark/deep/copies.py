@@ -101,7 +101,7 @@ class Separate(Copies):
         flags = np.array(terminated, bool).reshape(-1), np.array(truncated, bool).reshape(-1)
         if any(terminated) or any(truncated):
             over = np.flatnonzero(flags[0] | flags[1])
-            envs = [self._envs[index] for index in over]
+            envs = [self._envs[index] for index in over.tolist()]
             fresh = self._encoded(envs, *zip(*(env.reset() for env in envs), strict=True))
             self.observation = _replaced(reached, over, fresh)
         reward = np.array(rewards, np.float32).reshape(self.count)

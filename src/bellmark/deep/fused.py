@@ -108,7 +108,7 @@ class FusedDriver:
     def _advance(self, journal: Journal, tables: Tree, goal: Array) -> tuple[Journal, Array]:
         one_round = partial(self._round, self._world.build(tables))
         if self._many:  # All seeds share the count of rounds, so its branches stay branches.
-            one_round = jax.vmap(one_round, in_axes=(0, None))  # type: ignore[assignment]
+            one_round = jax.vmap(one_round, in_axes=(0, None))
 
         def body(last: tuple[Journal, Array]) -> tuple[Journal, Array]:
             rounds = last[0].rounds
@@ -133,13 +133,11 @@ class FusedDriver:
             seen = standardised(jnp, state.inputs, observation)
             action, explored = learner.act(jnp, actor, seen, noise, learner.step_after(jnp, rounds))
             move = jax.vmap(partial(self._move, simulator))
-            after, (reached, reward, *flags) = move(
-                places, learner.actions.to_space(jnp, action), keys
-            )
-            outcome = reward, self._observed(simulator, reached), *flags, places.elapsed
-            return after, Transition(
-                observation, action, explored, *outcome, jnp.ones_like(flags[0])
-            )
+            chosen = learner.actions.to_space(jnp, action)
+            after, (reached, reward, terminated, truncated) = move(places, chosen, keys)
+            there, happened = self._observed(simulator, reached), jnp.ones_like(terminated)
+            outcome = reward, there, terminated, truncated, places.elapsed, happened
+            return after, Transition(observation, action, explored, *outcome)
 
         noise = learner.noise(jnp, random, state.noise)
         keys = jax.random.split(random.key(), (learner.length, learner.copies))

@@ -20,7 +20,7 @@ class _Library:
         except ModuleNotFoundError as error:
             raise BellmarkError(
                 f"Deep learning needs {error.name}, which is not installed. "
-                'Install it with: pip install "bellmark[deep]"'
+                'In your clone of bellmark, run: pip install ".[deep]"'
             ) from error
         setattr(self, name, getattr(module, name))
         return getattr(module, name)

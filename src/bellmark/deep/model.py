@@ -36,6 +36,7 @@ class Model:
         action = np.zeros((1, action_size), np.float32) if action_size else None
         self._example = encoder.features(np, encoder.blank(1), action)
         self._leaves: list[Any] = []
+        self._structure: Any = None
         self._programs: dict[tuple[int, int], Program] = {}
 
     def init(self, random: np.random.Generator) -> Array:

@@ -52,7 +52,7 @@ def _executable(lowered: Any) -> Any:
     """Compile a program, or load it. Its whole text is the key, so no edit can go unnoticed."""
     from jax.experimental.serialize_executable import deserialize_and_load, serialize
 
-    device = jax.config.jax_default_device or jax.devices()[0]
+    device = jax.default_device.value or jax.devices()[0]
     device = jax.devices(device)[0] if isinstance(device, str) else device
     options = _CPU_OPTIONS if device.platform == "cpu" else {}
     key = repr((lowered.as_text(), str(lowered.in_tree), options, _machine(device)))
@@ -73,7 +73,9 @@ def _executable(lowered: Any) -> Any:
 @cache
 def _machine(device: Any) -> str:
     """Describe all that machine code depends on besides its program."""
-    versions = jax.__version__, jax.lib.__version__, platform.python_version()
+    import jaxlib.version
+
+    versions = jax.__version__, jaxlib.version.__version__, platform.python_version()
     processor = platform.machine(), np.show_config(mode="dicts").get("SIMD Extensions")
     accelerator = device.id, device.device_kind, device.client.platform_version
     return repr((versions, processor, accelerator, os.environ.get("XLA_FLAGS")))

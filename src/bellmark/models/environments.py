@@ -15,6 +15,7 @@ from bellmark.core.simulator import Simulator
 from bellmark.models.simulator_view import SimulatorEnvironment
 
 Environment: TypeAlias = gymnasium.Env[Any, Any]
+INSTALL_ATARI = 'In your clone of bellmark, run: pip install ".[atari]"'
 
 
 def make_environment(name: str, **keywords: Any) -> Environment:
@@ -23,7 +24,7 @@ def make_environment(name: str, **keywords: Any) -> Environment:
         try:
             import_module("ale_py")  # It registers its games on import.
         except ImportError:
-            raise BellmarkError(f'{name} needs Atari: pip install "bellmark[atari]".') from None
+            raise BellmarkError(f"{name} needs ale-py. {INSTALL_ATARI}") from None
     try:
         return gymnasium.make(name, **keywords)
     except (gymnasium.error.Error, ImportError, KeyError, TypeError, ValueError) as error:
