@@ -20,7 +20,9 @@ from .core.comparison import Comparison as Comparison
 from .core.errors import BellmarkError as BellmarkError
 from .core.errors import ConvergenceWarning as ConvergenceWarning
 from .core.errors import ModelError as ModelError
+from .core.game import Game as Game
 from .core.mdp import MDP as MDP
+from .core.plan import Plan as Plan
 from .core.run import Checkpoint as Checkpoint
 from .core.run import Run as Run
 from .core.schedule import Schedule as Schedule
@@ -74,6 +76,7 @@ from .verbs.evaluation import Evaluation as Evaluation
 from .verbs.evaluation import ExactEvaluation as ExactEvaluation
 from .verbs.evaluation import SimulatedEvaluation as SimulatedEvaluation
 from .verbs.learn import learn as learn
+from .verbs.plan import plan as plan
 from .verbs.resample import Resampling as Resampling
 from .verbs.resample import resample as resample
 from .verbs.solve import solve as solve

@@ -34,6 +34,8 @@ PROBLEMS = {
     "replacement": Entry("replacement", "Keep or replace a wearing bus engine."),
     "queue": Entry("queue", "Admit jobs and set service rates for queues in series."),
     "trading": Entry("trading", "Long, flat or short on daily prices, with trading costs."),
+    "tic-tac-toe": Entry("board_games", "Three in a row, on nine cells."),
+    "connect-four": Entry("board_games", "Four in a row, in seven columns of six."),
 }
 
 

@@ -1,0 +1,1 @@
+"""The built-in games, and the formats in which people write them."""
