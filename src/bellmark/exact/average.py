@@ -25,7 +25,7 @@ def solve_average(mdp: MDP, method: str, monitor: Monitor) -> Answer:
     graph = Graph(mdp.rows)
     components, gains, stopped = _settle(graph, reward_errors(mdp), method, monitor)
     if not monitor.history or monitor.history[-1].error_bound != stopped.error_bound:
-        monitor.record("reachability", stopped.error_bound, stopped.values)
+        monitor.record("final-proof", stopped.error_bound, stopped.values)
     biases, pairs = best_bias(graph, components, gains, stopped, monitor.tolerance)
     return Answer(stopped.values, pairs, stopped.error_bound, biases)
 

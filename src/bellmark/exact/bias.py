@@ -22,8 +22,7 @@ def best_bias(
     settled = components.states_of(stopped.settles)
     own, relative = np.where(settled, gains.pairs, NO_PAIR), np.where(settled, gains.values, 0.0)
     classes, means = _class_means(graph, own, relative, tolerance)
-    home = np.empty(classes.size, np.int64)
-    home[classes.label[classes.members]] = components.label[classes.members]
+    home = classes.of_each(components.label)
     offsets = np.zeros(components.size + 1)
     offsets[home] = means
     relative -= offsets[components.label]

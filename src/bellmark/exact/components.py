@@ -1,9 +1,10 @@
 """End components: the sets of states in which some policy can roam for ever."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bellmark.core.arrays import Bools, Indices, Integers
 from bellmark.core.jit import compiled, inlined
@@ -34,6 +35,12 @@ class Components(NamedTuple):
         """Mark the states of the chosen components."""
         states: Bools = np.append(chosen, False)[self.label]
         return states
+
+    def of_each(self, numbers: NDArray[Any]) -> NDArray[Any]:
+        """Return for each component the number that all its states share."""
+        shared = np.empty(self.size + 1, numbers.dtype)
+        shared[self.label] = numbers
+        return shared[:-1]
 
     def holding(self, graph: Graph, pairs: Bools) -> Bools:
         """Mark the components in which some state offers one of these pairs."""

@@ -10,7 +10,9 @@ from bellmark.core.rows import NO_PAIR, Rows
 from bellmark.exact.advantages import advantages, best_by_state, policy_advantages, with_rewards
 from bellmark.exact.certificate import Proof, certify
 from bellmark.exact.elimination import Elimination
-from bellmark.exact.search import Search
+from bellmark.exact.graph import Graph
+from bellmark.exact.quotient import quotient
+from bellmark.exact.search import Search, size_of
 from bellmark.exact.sweeps import sweep
 
 Note = Callable[[str, float, Floats], None]  # Hears each round's method, error bound and values.
@@ -101,7 +103,8 @@ def _prove(search: EndingSearch, errors: Floats, tolerance: float) -> Proof:
     proofs = []
     if rows.reward.max() < 0:
         proofs.append(certify(rows, values, brackets, tolerance))
-    if not proofs or proofs[0].error_bound > tolerance:
+    # A bound that is merely short of digits is better left to refinement.
+    if not proofs or proofs[0].error_bound > max(tolerance, 1e-8 * size_of(values)):
         direction = _most_steps(rows, search.pairs, *brackets)
         proofs.append(certify(rows, values, brackets, tolerance, direction))
     proof = min(proofs, key=lambda proof: proof.error_bound)
@@ -113,13 +116,23 @@ def _prove(search: EndingSearch, errors: Floats, tolerance: float) -> Proof:
 def _most_steps(rows: Rows, pairs: Indices, low: Floats, high: Floats) -> Floats:
     """Return about the most steps in which pairs that cannot be told from the best may end."""
     best = best_by_state(rows, high)
-    doubt = 4 * max(np.abs(best).max(), np.abs(best_by_state(rows, low)).max(), 1e-300)
-    shortfall = np.repeat(best, np.diff(rows.first_pair)) - high
-    rewards = 1 - np.minimum(shortfall, doubt * 1e30) / doubt
-    search = EndingSearch(with_rewards(rows, rewards), pairs)
-    search.enough = 0.1
-    for _ in search.rounds("auto"):
-        if search.residual <= 0.2:
+    doubt = 4 * max(size_of(best), size_of(best_by_state(rows, low)), 1e-300)
+    rewards = np.repeat(best, np.diff(rows.first_pair))
+    rewards -= high
+    np.minimum(rewards, 1e30 * doubt, out=rewards)
+    rewards /= -doubt
+    rewards += 1  # So a step counts for 1, less what its pair falls short by, in units of doubt.
+    rows, states = with_rewards(rows, rewards), np.arange(len(pairs), dtype=np.uint32)
+    own = Graph(rows).marked(pairs)
+    for horizon in (1e6, math.inf):  # No pair that loses more than the most steps can matter.
+        near = (rewards > -horizon) | own
+        part, _, source = quotient(rows, np.zeros(len(near)), near, states)
+        search = EndingSearch(part, Graph(part).first_pairs(own[source]))
+        search.enough = 0.1
+        for _round in search.rounds("auto"):
+            if search.residual <= 0.2:
+                break
+        if search.values.max() < horizon / 2:
             break
     return search.values
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bellmark.core.arrays import Bools, Floats, Indices
+from bellmark.core.arrays import Bools, Floats, Indices, Integers
 from bellmark.core.rows import NO_PAIR, Rows
 from bellmark.exact.advantages import advantages, with_rewards
 from bellmark.exact.components import Components, end_components, members_by_node
@@ -35,6 +35,10 @@ class Gains(NamedTuple):
     def middle(self) -> Floats:
         return self.low / 2 + self.high / 2
 
+    @property
+    def widest(self) -> float:
+        return float((self.high - self.low).max())
+
 
 class _Part(NamedTuple):
     """End components and nothing else, each a run of states, and what they stand for."""
@@ -45,7 +49,7 @@ class _Part(NamedTuple):
     states: Indices
     source: Indices | None  # [pairs]; None if no pair has moved
 
-    def renumbered(self, allowed: Bools, order: Indices) -> "_Part":
+    def renumbered(self, allowed: Bools, order: Integers) -> "_Part":
         node = np.zeros(self.rows.state_count, np.uint32)
         node[order] = np.arange(len(order))
         rows, errors, source = quotient(self.rows, self.errors, allowed, node)
@@ -116,22 +120,16 @@ def _narrow(
     search: RoamingSearch, rounds: Iterator[str], error: float, judge: Judge, *, fully: bool = False
 ) -> tuple[Gains, bool]:
     """Return the narrowest bounds of any round, and whether they satisfied the judge."""
-    best = None
-    for name in rounds:
-        low, high = search.bounds(error)
-        is_enough = judge(name, low, high)
-        latest = Gains(low, high, search.values.copy(), search.backup.pairs.copy())
-        if is_enough and not fully:
-            return latest, True
-        best = latest if best is None else _narrower(latest, best)
-    assert best is not None
-    return best, fully and is_enough
 
+    def judged() -> Iterator[tuple[Gains, bool]]:
+        for name in rounds:
+            low, high = search.bounds(error)
+            is_enough = judge(name, low, high)
+            yield Gains(low, high, search.values.copy(), search.backup.pairs.copy()), is_enough
+            if is_enough and not fully:
+                return
 
-def _narrower(gains: Gains, other: Gains) -> Gains:
-    """Keep the lower of the upper bounds, and the policy that is proved nearer to them."""
-    high = np.minimum(gains.high, other.high)
-    return min(gains, other, key=lambda each: (high - each.low).max())._replace(high=high)
+    return min(judged(), key=lambda each: (not each[1], each[0].widest))
 
 
 def _refined(search: RoamingSearch, errors: Floats, gains: Gains, judge: Judge) -> Gains:
@@ -145,9 +143,9 @@ def _refined(search: RoamingSearch, errors: Floats, gains: Gains, judge: Judge) 
 
     lower, upper = map(solved, advantages(search.rows, errors, gains.values, precise=True))
     refined = lower._replace(high=upper.high, values=gains.values + lower.values)
-    gains = _narrower(refined, gains)
+    gains = min(refined, gains, key=lambda each: each.widest)
     if not judge("refinement", gains.low, gains.high) and search.has_choices:
-        gains = _narrower(gains, _ignoring_wells(search, errors))
+        gains = min(gains, _ignoring_wells(search, errors), key=lambda each: each.widest)
     return gains
 
 

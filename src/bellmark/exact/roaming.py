@@ -62,7 +62,8 @@ class RoamingSearch(Search):
 
     def excess(self, advantages: Floats) -> Floats:
         low, high = self._extremes(advantages)
-        return advantages - self._spread((low + high) / 2)
+        middle: Floats = self._spread((low + high) / 2)
+        return advantages - middle
 
     def mend(self, pairs: Indices, advantages: Floats) -> Indices:
         """Lead every state of a component to the most promising of the policy's closed classes."""

@@ -11,7 +11,7 @@ from bellmark.exact.certificate import Proof, best_ending
 from bellmark.exact.components import Components, members_by_node
 from bellmark.exact.ending import EndingSearch, Note, converge, eliminated, ignore
 from bellmark.exact.graph import Graph, distances_to, strong_labels
-from bellmark.exact.quotient import END, Quotient, quotient
+from bellmark.exact.quotient import END, quotient
 
 _LARGEST_TO_REFINE = 1e290  # Exact products overflow beyond this.
 
@@ -29,10 +29,6 @@ class Stopping(NamedTuple):
     payoffs: Floats  # [components]
     is_capped: bool = False  # whether it is itself the upper bound of another
 
-    @property
-    def exits(self) -> Bools:
-        return self.allowed & ~self.components.inside
-
 
 class Stopped(NamedTuple):
     """Any policy of `good` pairs that ends or settles is within the bound of the optimum."""
@@ -43,42 +39,14 @@ class Stopped(NamedTuple):
     error_bound: float
 
 
-class _Nodes(NamedTuple):
-    """The states once components are merged. Whatever is sure to be worth 0 is the node END."""
-
-    of_state: Indices
-    of_component: Indices
-    distances: Floats  # [nodes]: roughly how far each is from the end
-
-
 def solve_stopping(
     problem: Stopping, tolerance: float, method: str = "auto", note: Note = ignore
 ) -> Stopped:
-    """Merge each component into a node that may stop, and solve the model that results."""
-    components = problem.components
-    nodes = _number_nodes(problem)
-    good, settles = components.inside.copy(), np.ones(components.size, np.bool_)
-    if not nodes.of_state.any():
-        return Stopped(np.zeros(len(nodes.of_state)), good, settles, 0.0)
-
-    def lifted_note(name: str, bound: float, values: Floats) -> None:
-        note(name, bound, values[nodes.of_state])
-
-    # A named method keeps its textbook steps.
-    merged = _merge(problem, nodes, skip_waiting=method in ("auto", "policy-iteration"))
-    search = EndingSearch(merged.rows, _first_policy(Graph(merged.rows), nodes.distances))
-    proofs = [converge(search, merged.errors, method, tolerance, lifted_note)]
-    if proofs[-1].error_bound > tolerance:
-        proofs += _refined(problem, nodes, search, tolerance)
-    if proofs[-1].error_bound > tolerance and not search.has_choices:
-        proofs += eliminated(search, merged.errors)
-    elif proofs[-1].error_bound > max(tolerance, 1000 * search.rounding) and not problem.is_capped:
-        proofs += _capped(search, merged.errors, tolerance)
-    proof = min(proofs, key=lambda proof: proof.error_bound)
-
-    good[merged.source[proof.good & (merged.source != NO_PAIR)]] = True
-    settles = (nodes.of_component == END) | proof.good[merged.rows.first_pair[nodes.of_component]]
-    return Stopped(proof.values[nodes.of_state], good, settles, proof.error_bound)
+    """Failing the tolerance, return the best that was proved."""
+    found = _solve_merged(problem, tolerance, method, note)
+    if found.error_bound > tolerance and np.abs(found.values).max() < _LARGEST_TO_REFINE:
+        return min(found, _refined(problem, found, tolerance), key=lambda each: each.error_bound)
+    return found
 
 
 def first_good_policy(graph: Graph, components: Components, stopped: Stopped) -> Indices:
@@ -90,45 +58,63 @@ def first_good_policy(graph: Graph, components: Components, stopped: Stopped) ->
     return graph.steered(pairs, targets, stopped.good)
 
 
-def _merge(problem: Stopping, nodes: _Nodes, *, skip_waiting: bool = True) -> Quotient:
-    stops = np.full(len(nodes.distances), np.nan)
-    stops[nodes.of_component], stops[END] = problem.payoffs, np.nan
-    return quotient(
-        problem.rows,
-        problem.errors,
-        problem.exits,
-        nodes.of_state,
-        stops,
-        skip_waiting=skip_waiting,
+def _solve_merged(
+    problem: Stopping, tolerance: float, method: str = "auto", note: Note = ignore
+) -> Stopped:
+    """Merge each component into a node that may stop, and solve the model that results."""
+    components = problem.components
+    exits = problem.allowed & ~components.inside
+    node, homes, distances = _number_nodes(problem, exits)
+    good, settles = components.inside.copy(), np.ones(components.size, np.bool_)
+    if not node.any():
+        return Stopped(np.zeros(len(node)), good, settles, 0.0)
+
+    stops = np.full(len(distances), np.nan)
+    stops[homes], stops[END] = problem.payoffs, np.nan
+    is_textbook = method not in ("auto", "policy-iteration")
+    rows, errors, source = quotient(
+        problem.rows, problem.errors, exits, node, stops, skip_waiting=not is_textbook
     )
+    search = EndingSearch(rows, _first_policy(Graph(rows), distances))
+
+    def lifted(name: str, bound: float, values: Floats) -> None:
+        note(name, bound, values[node])
+
+    proof = converge(search, errors, method, tolerance, lifted)
+    is_beyond_refining = proof.error_bound > max(tolerance, 1e-4 * np.abs(proof.values).max())
+    if is_beyond_refining and not (search.has_choices and problem.is_capped):
+        others = (
+            _capped(search, errors, tolerance) if search.has_choices else eliminated(search, errors)
+        )
+        proof = min([proof, *others], key=lambda each: each.error_bound)
+
+    good[source[proof.good & (source != NO_PAIR)]] = True
+    settles = (homes == END) | proof.good[rows.first_pair[homes]]
+    return Stopped(proof.values[node], good, settles, proof.error_bound)
 
 
-def _refined(
-    problem: Stopping, nodes: _Nodes, search: EndingSearch, tolerance: float
-) -> list[Proof]:
+def _refined(problem: Stopping, found: Stopped, tolerance: float) -> Stopped:
     """Solve for what the values still lack, which doubles the digits to work with.
 
     The total of the advantages is exactly that. It is found once for their upper bounds and once
     for their lower, so each pair's error counts only as often as that pair is taken.
     """
-    values = search.values
-    largest = float(np.abs(values).max())
-    if not largest < _LARGEST_TO_REFINE:
-        return []
-    sides = advantages(problem.rows, problem.errors, values[nodes.of_state], precise=True)
-    payoffs, exact = problem.payoffs - values[nodes.of_component], np.zeros(len(problem.errors))
+    components, largest = problem.components, float(np.abs(found.values).max())
+    low, high = advantages(problem.rows, problem.errors, found.values, precise=True)
+    # No best pair has a lower advantage, since the values are within the bound of the optimum.
+    contenders = problem.allowed & (high >= -2 * found.error_bound)
+    payoffs = problem.payoffs - components.of_each(found.values)
 
-    def solved(rewards: Floats, outward: float) -> Proof:
+    def solved(rewards: Floats, outward: float) -> Stopped:
         rows, stops = with_rewards(problem.rows, rewards), payoffs + outward * np.abs(payoffs)
-        merged = _merge(problem._replace(rows=rows, errors=exact, payoffs=stops), nodes)
-        again = EndingSearch(merged.rows, search.pairs)
-        return converge(again, merged.errors, "auto", max(tolerance, EPSILON * largest) / 4)
+        exact = np.zeros(len(rewards))
+        side = problem._replace(rows=rows, errors=exact, allowed=contenders, payoffs=stops)
+        return _solve_merged(side, max(tolerance, EPSILON * largest) / 4)
 
-    lower, upper = solved(sides[0], -2 * EPSILON), solved(sides[1], 2 * EPSILON)
-    gap = float(np.abs(upper.values - lower.values).max())
-    rounding = EPSILON / 2 * (largest + float(np.abs(lower.values).max()))
-    above, below = gap + upper.above + rounding, lower.below + rounding
-    return [Proof(values + lower.values, lower.good, above, below)]
+    lower, upper = solved(low, -2 * EPSILON), solved(high, 2 * EPSILON)
+    gap = float(np.abs(upper.values - lower.values).max()) + upper.error_bound + lower.error_bound
+    bound = gap + EPSILON * (largest + float(np.abs(lower.values).max()) + 4 * gap)
+    return lower._replace(values=found.values + lower.values, error_bound=bound)
 
 
 def _capped(search: EndingSearch, errors: Floats, tolerance: float) -> list[Proof]:
@@ -150,14 +136,13 @@ def _capped(search: EndingSearch, errors: Floats, tolerance: float) -> list[Proo
     return [Proof(lower.values, own, max(above, 0.0), lower.error_bound)]
 
 
-def _number_nodes(problem: Stopping) -> _Nodes:
-    """Number the nodes so that a sweep meets each after those on which it mostly depends."""
-    rows, components, payoffs, exits = (
-        problem.rows,
-        problem.components,
-        problem.payoffs,
-        problem.exits,
-    )
+def _number_nodes(problem: Stopping, exits: Bools) -> tuple[Indices, Indices, Floats]:
+    """Return the node of each state and of each component, and each node's distance from the end.
+
+    Whatever is sure to be worth 0 is the node END. The rest are numbered so that a sweep meets
+    each after those on which it mostly depends.
+    """
+    rows, components, payoffs = problem.rows, problem.components, problem.payoffs
     graph = Graph(rows)
     busy = (payoffs != 0) | components.holding(graph, exits)
     alone = ~components.members & graph.offering(exits)
@@ -173,7 +158,7 @@ def _number_nodes(problem: Stopping) -> _Nodes:
     of_state = np.append(of_component, np.uint32(END))[components.label]
     of_state[states] = np.arange(first_alone, first_alone + len(states))
     distances = np.concatenate([[-1.0], np.zeros(first_alone - 1), distances[states]])
-    return _Nodes(of_state, of_component, distances)
+    return of_state, of_component, distances
 
 
 def _lengths(rewards: Floats, exits: Bools) -> Floats | None:

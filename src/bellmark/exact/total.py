@@ -40,10 +40,8 @@ def solve_total(mdp: MDP, method: str, monitor: Monitor) -> Answer:
 
     problem = Stopping(mdp.rows, errors, allowed, idle, np.zeros(idle.size))
     stopped = solve_stopping(problem, monitor.tolerance, method, note)
-    if not monitor.history:
-        note("graph-analysis", stopped.error_bound, stopped.values)
-    elif monitor.history[-1].error_bound != stopped.error_bound:
-        note("refinement", stopped.error_bound, stopped.values)
+    if not monitor.history or monitor.history[-1].error_bound != stopped.error_bound:
+        note("final-proof", stopped.error_bound, stopped.values)
     pairs = np.where(rising | falling, pairs, first_good_policy(graph, idle, stopped))
     return Answer(stopped.values + infinite, pairs, stopped.error_bound)
 
