@@ -191,6 +191,8 @@ SUITE: dict[str, Callable[[], Pairs]] = {
 # Other families, sizes and discounts.
 VARIED: dict[str, Callable[[], Pairs]] = {
     "garnet-tiny": lambda: garnet(20, 3, 3, 0.9),
+    "grid-tiny": lambda: grid(10, 0.99),
+    "replacement-tiny": lambda: replacement(90, 0.9999),
     "garnet-thin": lambda: garnet(50_000, 4, 2, 0.999),
     "garnet-myopic": lambda: garnet(50_000, 5, 5, 0.5),
     "deterministic": lambda: garnet(50_000, 4, 1, 0.999),

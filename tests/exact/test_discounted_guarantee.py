@@ -78,14 +78,19 @@ def random_model(seed):
     return models.Pairs(state, action, transition, reward, rng.choice([0.1, 0.9, 0.97, 0.995]))
 
 
+def treat_as_large(monkeypatch):
+    monkeypatch.setattr("bellmark.exact.small._MOST_OUTCOMES", 0)
+
+
 @pytest.mark.parametrize("seed", range(60))
-def test_every_method_on_random_models(seed):
+def test_every_method_on_random_models(seed, monkeypatch):
     reference = Reference(random_model(seed))
-    for method in METHODS:
+    for method in ("auto", *METHODS):
         for tolerance in (None, 0.3):
             solution = reference.solve(method=method, tolerance=tolerance)
             assert solution.converged
             reference.check(solution)
+        treat_as_large(monkeypatch)
 
 
 @pytest.mark.filterwarnings("ignore::bellmark.ConvergenceWarning")
@@ -117,12 +122,14 @@ STRUCTURED = {
 
 @pytest.mark.parametrize("shuffled", [False, True])
 @pytest.mark.parametrize("name", STRUCTURED)
-def test_auto_on_each_kind_of_structure(name, shuffled):
+def test_auto_on_each_kind_of_structure(name, shuffled, monkeypatch):
     model = STRUCTURED[name]()
     reference = Reference(model.shuffled() if shuffled else model)
-    solution = reference.solve()
-    assert solution.converged
-    reference.check(solution)
+    solutions = [reference.solve()]
+    treat_as_large(monkeypatch)
+    for solution in (*solutions, reference.solve()):
+        assert solution.converged
+        reference.check(solution)
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from bellmark.core.errors import BellmarkError
 from bellmark.core.mdp import MDP
 from bellmark.exact.answer import Answer, Monitor
 from bellmark.exact.estimate import Estimate
-from bellmark.exact.methods import METHODS, has_many_actions, policy_iteration
+from bellmark.exact.methods import METHODS, is_worth_skimming, policy_iteration
 
 _MOST_SKIMS = 40
 _PATIENCE = 20  # iterations without a better bound, once rounding could be the cause
@@ -14,7 +14,7 @@ _PATIENCE = 20  # iterations without a better bound, once rounding could be the 
 
 def solve_discounted(mdp: MDP, discount: float, method: str, monitor: Monitor) -> Answer:
     estimate = Estimate(mdp.rows, discount, mdp.reward_error)
-    if method == "auto" and has_many_actions(mdp.rows):
+    if method == "auto" and is_worth_skimming(mdp.rows):
         estimate.skims_left = _MOST_SKIMS
     steps = METHODS[method](estimate, monitor.tolerance)
     name = "value-iteration" if method == "auto" else method

@@ -72,7 +72,7 @@ class LinearSolver:
 
     def _solve_densely(self, pairs: Indices, rhs: Floats) -> Floats:
         matrix = np.zeros((len(pairs), len(pairs)))
-        _fill_dense(self.rows, pairs, self.discount, matrix)
+        fill_dense(self.rows, pairs, self.discount, matrix)
         return np.linalg.solve(matrix, rhs).astype(np.float64, copy=False)
 
     def _solve_directly(self, pairs: Indices, rhs: Floats) -> Floats:
@@ -109,7 +109,8 @@ def policy_matrix(rows: Rows, pairs: Indices) -> "sparse.csr_array":
 
 
 @lean
-def _fill_dense(rows: Rows, pairs: Indices, discount: float, matrix: Floats) -> None:
+def fill_dense(rows: Rows, pairs: Indices, discount: float, matrix: Floats) -> None:
+    """Write I - discount * P into a matrix of zeros."""
     for state, pair in enumerate(pairs):
         # Summing what leaves avoids the cancellation in 1 minus the chance of staying.
         diagonal = 1 - discount

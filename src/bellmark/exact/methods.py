@@ -4,6 +4,7 @@ Each moves an `Estimate` and then yields its name. The caller backs the estimate
 method starts and after each yield, and stops it when the proof is good enough.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from itertools import count
 
@@ -15,6 +16,7 @@ from bellmark.exact.linear import LinearSolver, is_dense_size
 from bellmark.exact.ordering import flow_order, upstream_share
 from bellmark.exact.partial import PartialEvaluation
 from bellmark.exact.program import optimal_values
+from bellmark.exact.small import is_small, iterate_policies
 from bellmark.exact.sweeps import Settling, has_ending, sweep
 
 Steps = Iterator[str]
@@ -63,9 +65,11 @@ def linear_program(estimate: Estimate, tolerance: float) -> Steps:
 
 def auto(estimate: Estimate, tolerance: float) -> Steps:
     """Begin with the cheapest steps, and move on to dearer ones when those prove slow."""
+    best_rewards = estimate.backup.backed_up.copy()  # The first backup is of zeros.
+    if is_small(estimate.rows):
+        yield from _in_one_call(estimate, tolerance)
     if is_dense_size(estimate.rows):
         yield from policy_iteration(estimate, tolerance)
-    best_rewards = estimate.backup.backed_up.copy()  # The first backup is of zeros.
     yield from _while_mixing_quickly(estimate, tolerance)
 
     is_thin = _has_few_outcomes(estimate.rows)
@@ -78,6 +82,16 @@ def auto(estimate: Estimate, tolerance: float) -> Steps:
     elif is_thin:
         estimate.back_up()
     yield from _inexact_policy_iteration(estimate, tolerance, sweeping=ends)
+
+
+def _in_one_call(estimate: Estimate, tolerance: float) -> Steps:
+    values, charge = iterate_policies(
+        estimate.rows, estimate.discount, _enough(estimate, tolerance)
+    )
+    if math.isfinite(values.sum()):  # A discount within rounding of 1 can leave a pivot of zero.
+        estimate.restart(charge)
+        estimate.correct(values)
+        yield "policy-iteration"
 
 
 def _sweeping_order(estimate: Estimate, goals: Bools, ends: bool) -> Indices:
@@ -128,8 +142,8 @@ METHODS: dict[str, Callable[[Estimate, float], Steps]] = {
 }
 
 
-def has_many_actions(rows: Rows) -> bool:
-    return len(rows.reward) >= _MANY_ACTIONS * rows.state_count
+def is_worth_skimming(rows: Rows) -> bool:
+    return len(rows.reward) >= _MANY_ACTIONS * rows.state_count and not is_small(rows)
 
 
 def _has_few_outcomes(rows: Rows) -> bool:
