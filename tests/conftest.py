@@ -1,6 +1,9 @@
+import os
 from pathlib import Path
 
 import pytest
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # onnxruntime would report each use to its makers.
 
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 

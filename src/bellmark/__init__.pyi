@@ -75,6 +75,7 @@ from .verbs.evaluate import evaluate as evaluate
 from .verbs.evaluation import Evaluation as Evaluation
 from .verbs.evaluation import ExactEvaluation as ExactEvaluation
 from .verbs.evaluation import SimulatedEvaluation as SimulatedEvaluation
+from .verbs.export import export as export
 from .verbs.learn import learn as learn
 from .verbs.plan import plan as plan
 from .verbs.resample import Resampling as Resampling

@@ -18,6 +18,7 @@ class BanditPolicy:
 
     def __init__(self, arms: Labels, algorithm: BanditAlgorithm, memory: Memory) -> None:
         self._arms, self._algorithm, self._memory = arms, algorithm, deepcopy(memory)
+        self.needs_context = bool(algorithm.contextual and len(memory.context))
 
     def __call__(self, context: ArrayLike | None = None) -> Label:
         return self._arms[int(np.nanargmax(self._means(context)))]
@@ -38,7 +39,7 @@ class BanditPolicy:
     def _means(self, context: ArrayLike | None) -> Floats:
         arms, overall, stream, *_ = self._memory
         features = len(self._memory.context)
-        if not (self._algorithm.contextual and features):
+        if not self.needs_context:
             return np.where(arms[:, PULLS] > 0, arms[:, MEAN], np.nan)
         memory = Memory.of(arms, overall, stream.copy(), features)  # Threads may share a policy.
         memory.context[:] = checked_context(context, features, self._algorithm)

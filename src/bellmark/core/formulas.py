@@ -3,7 +3,8 @@
 import re
 
 # Text that starts like this is written after an apostrophe, unless it is a plain number.
-FORMULA_START = r"^'*\s*[-=+@]"
+# East Asian spreadsheets also act on the full-width signs.
+FORMULA_START = "^'*\\s*[-=+@\uff0d\uff1d\uff0b\uff20]"
 PLAIN_NUMBER = r"^[-+]?[0-9]+\.?[0-9]*([eE][-+]?[0-9]+)?$"
 
 

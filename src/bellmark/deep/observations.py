@@ -62,7 +62,7 @@ class Encoder:
         self._numbers: list[tuple[Path, int]] = []
         self._codes: list[tuple[Path, int]] = []
         self._sizes, self._starts = np.zeros((2, 0), np.int64)
-        for path, part in _parts(space, ()):
+        for path, part in parts_of(space):
             self._add(path, part)
         self.number_count = sum(size for _, size in self._numbers)
         self.code_count = int(self._sizes.sum())
@@ -113,7 +113,7 @@ class Encoder:
         else:
             is_batch = isinstance(observations, Mapping | np.ndarray)
         batch = observations if is_batch else _batched(self.space, list(observations))
-        return batch, len(_at(batch, next(_parts(self.space, ()))[0]))
+        return batch, len(_at(batch, next(parts_of(self.space))[0]))
 
     def features(self, xp: Namespace, observation: Observation, action: Array = None) -> Features:
         numbers, codes, images, _ = observation
@@ -168,13 +168,13 @@ class Encoder:
         return (codes[:, :, None] == places).any(axis=1).astype(xp.float32)
 
 
-def _parts(space: Space[Any], path: Path) -> Iterator[tuple[Path, Space[Any]]]:
+def parts_of(space: Space[Any], path: Path = ()) -> Iterator[tuple[Path, Space[Any]]]:
     if isinstance(space, spaces.Dict):
         for key, part in space.spaces.items():
-            yield from _parts(part, (*path, key))
+            yield from parts_of(part, (*path, key))
     elif isinstance(space, spaces.Tuple):
         for position, part in enumerate(space.spaces):
-            yield from _parts(part, (*path, position))
+            yield from parts_of(part, (*path, position))
     else:
         yield path, space
 

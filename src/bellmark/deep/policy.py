@@ -1,6 +1,6 @@
 """A trained network as a function from an observation to an action."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Any
 
@@ -10,6 +10,7 @@ from bellmark.core.errors import BellmarkError
 from bellmark.deep.actions import Choices
 from bellmark.deep.atari import preprocessed
 from bellmark.deep.learner import Learner, State
+from bellmark.deep.libraries import jnp
 from bellmark.deep.model import Function
 from bellmark.deep.observations import Observation
 from bellmark.deep.portable import Array
@@ -22,23 +23,37 @@ class NetworkPolicy:
 
     def __init__(self, learner: Learner, state: State) -> None:
         self._learner, self._state = learner, state._replace(memory=None)
-        self._encoder, self._actions = learner.task.encoder, learner.actions
-        self.needs_mask = learner.task.masked and not self._encoder.holds_mask
+        self.encoder, self.actions = learner.task.encoder, learner.actions
+        self.needs_mask = learner.task.masked and not self.encoder.holds_mask
 
     def __call__(self, observation: Any, mask: Any = None) -> Any:
-        action = self._actions.to_space(np, self.positions(self._encoded(observation, 1, mask)))[0]
-        return int(action) if action.ndim == 0 and isinstance(self._actions, Choices) else action
+        action = self.actions.to_space(np, self.positions(self._encoded(observation, 1, mask)))[0]
+        return int(action) if action.ndim == 0 and isinstance(self.actions, Choices) else action
 
     def batch(self, observations: Iterable[Any], mask: Any = None) -> Array:
         """Return the actions for a list of observations, or for a vector environment's batch."""
-        batch, count = self._encoder.batched(observations)
+        batch, count = self.encoder.batched(observations)
         if not count:
-            return np.zeros((0, *self._actions.space.shape), self._actions.space.dtype)
-        return self._actions.to_space(np, self.positions(self._encoded(batch, count, mask)))
+            return np.zeros((0, *self.actions.space.shape), self.actions.space.dtype)
+        return self.actions_for(batch, mask, count)
+
+    def actions_for(self, batch: Any, mask: Any, count: int) -> Array:
+        """Return the actions for observations that are batched part by part."""
+        return self.actions.to_space(np, self.positions(self._encoded(batch, count, mask)))
+
+    def traceable(self) -> Callable[[Any, Array], Array]:
+        """Return the policy as a JAX function of one observation and its mask."""
+        actor = self._learner.actor.at(jnp, self._learner.actor_weights(self._state.networks))
+
+        def act(member: Any, mask: Array) -> Array:
+            seen = standardised(jnp, self._state.inputs, self.encoder.encode(jnp, member, 1, mask))
+            return self.actions.to_space(jnp, self._learner.greedy(jnp, actor, seen))[0]
+
+        return act
 
     def prepare(self, env: Environment) -> Environment:
         """Return the environment behind the wrappers that learning put round it, if any."""
-        return env if env.observation_space == self._encoder.space else preprocessed(env)
+        return env if env.observation_space == self.encoder.space else preprocessed(env)
 
     def positions(self, observation: Observation) -> Array:
         """Return greedy actions in the learner's own form, for observations already encoded."""
@@ -62,21 +77,21 @@ class NetworkPolicy:
         """Return each allowed action's value, or for a Box the value of `action`."""
         self._check_action_values()
         observation = self._encoded(state, 1, mask)
-        if not isinstance(self._actions, Choices):
+        if not isinstance(self.actions, Choices):
             if action is None:
                 raise BellmarkError(
                     "A Box has too many actions to list. Pass action= for its value."
                 )
-            return float(self.action_values(observation, self._actions.from_space(action))[0])
+            return float(self.action_values(observation, self.actions.from_space(action))[0])
         values = self.action_values(observation).tolist()
-        labels = self._actions.to_space(np, np.arange(len(values))[:, None]).ravel().tolist()
+        labels = self.actions.to_space(np, np.arange(len(values))[:, None]).ravel().tolist()
         allowed = (
             range(len(values)) if observation.mask is None else np.flatnonzero(observation.mask)
         )
         return {labels[position]: values[position] for position in allowed}
 
     def __repr__(self) -> str:
-        return f"<policy learnt by {self._learner.config.name}, for {self._actions.space}>"
+        return f"<policy learnt by {self._learner.config.name}, for {self.actions.space}>"
 
     @cached_property
     def _actor(self) -> Function:
@@ -96,18 +111,18 @@ class NetworkPolicy:
                 "This policy was trained with action masks, so it has never learnt to avoid a "
                 "forbidden action. Pass mask=, true for each action that is allowed."
             )
-        if mask is not None and not isinstance(self._actions, Choices):
-            raise BellmarkError(f"A mask is for discrete actions, not {self._actions.space}.")
+        if mask is not None and not isinstance(self.actions, Choices):
+            raise BellmarkError(f"A mask is for discrete actions, not {self.actions.space}.")
         try:
             mask = np.hstack(mask) if isinstance(mask, tuple) and count == 1 else mask
-            observation = self._encoder.encode(np, batch, count, mask)
+            observation = self.encoder.encode(np, batch, count, mask)
         except (ValueError, TypeError, LookupError) as error:
             raise BellmarkError(
-                f"The policy takes observations in {self._encoder.space}, and this is not one "
+                f"The policy takes observations in {self.encoder.space}, and this is not one "
                 f"({error}). For many at once, use policy.batch."
             ) from error
         if observation.numbers is not None and np.isnan(observation.numbers).any():
             raise BellmarkError("The observation holds NaN, so no action is better than another.")
         if observation.mask is not None:
-            self._actions.check_mask(observation.mask)
+            self.actions.check_mask(observation.mask)
         return observation

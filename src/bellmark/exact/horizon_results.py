@@ -119,6 +119,7 @@ class HorizonPolicy:
     def __init__(self, mdp: MDP, timeline: Timeline, steady_choices: Integers) -> None:
         self.states = mdp.states
         self.actions = mdp.actions
+        self.horizon = timeline.horizon
         self._mdp = mdp
         self._timeline = timeline
         self._steady = steady_choices

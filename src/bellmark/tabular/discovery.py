@@ -59,6 +59,13 @@ class LabelCoder:
     def known_actions(self, cell: Any, among: Sequence[int]) -> Sequence[int]:
         return [action for action in among if (cell, action) in self._slots]
 
+    def offered(self) -> dict[Hashable, list[int]]:
+        """Return each observation that has been met, with the actions that were on offer there."""
+        offered: dict[Hashable, list[int]] = {}
+        for cell, action in self._slots:
+            offered.setdefault(cell, []).append(action)
+        return {cell: sorted(actions) for cell, actions in offered.items()}
+
 
 class Discovery:
     """A learner, and the numbers that it has given to states and pairs."""

@@ -1,0 +1,54 @@
+"""A policy as a file that other programs can use."""
+
+from pathlib import Path
+from typing import Any
+
+from bellmark.core.errors import BellmarkError
+from bellmark.core.extras import from_extra
+from bellmark.show.files import PathLike, check_output, written_whole
+from bellmark.show.tables import TABLE_SUFFIXES, write_table
+from bellmark.verbs.policy_tables import policy_table
+
+
+def export(result: Any, path: PathLike) -> None:
+    """Write a policy, whole or not at all, in the format that the file's name gives.
+
+    Args:
+        result: A solution, run, agent or bandit, its policy, or the folder that holds it.
+        path: For a table, `.csv`, `.tsv`, `.xlsx` or `.parquet`. For a network, `.onnx`, which is
+            written only once onnxruntime has been seen to choose as the policy does.
+    """
+    check_output(path, (*TABLE_SUFFIXES, ".onnx"))
+    as_network = Path(path).suffix.lower() == ".onnx"
+    if is_network(result):
+        if not as_network:
+            raise BellmarkError(
+                f"Cannot write {path}: the policy is a network, which has no list of states. "
+                "Name a file that ends in .onnx."
+            )
+        return _write_network(getattr(result, "policy", result), path)
+    table = policy_table(result)
+    if table is None:
+        raise BellmarkError(
+            f"Cannot export {result!r}: it is not a policy that a table or a network can hold. "
+            "One over tiles, bins or contexts is served from Python, as load(folder).policy."
+        )
+    if as_network:
+        raise BellmarkError(
+            f"Cannot write {path}: the policy is a table. "
+            f"Name a file that ends in {', '.join(TABLE_SUFFIXES)}."
+        )
+    return write_table(table, path)
+
+
+def is_network(result: Any) -> bool:
+    return hasattr(getattr(result, "policy", result), "traceable")
+
+
+def _write_network(policy: Any, path: PathLike) -> None:
+    from_extra("onnx", "onnx", "Exporting a network")
+    from bellmark.deep.onnx_policy import policy_model
+
+    model = policy_model(policy)
+    with written_whole(path) as draft:
+        draft.write_bytes(model)

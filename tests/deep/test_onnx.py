@@ -1,0 +1,208 @@
+"""Exported networks choose, in onnxruntime, as their policies do."""
+
+import sys
+
+import gymnasium
+import jax
+import numpy as np
+import pytest
+from gymnasium import spaces
+from gymnasium.vector.utils import concatenate, create_empty_array
+
+import bellmark as bm
+from bellmark.core.settings import configured
+from bellmark.deep.actions import actions_in
+from bellmark.deep.algorithms import DEEP
+from bellmark.deep.learner import Task
+from bellmark.deep.observations import Encoder
+from bellmark.deep.policy import NetworkPolicy
+
+onnx = pytest.importorskip("onnx")
+onnxruntime = pytest.importorskip("onnxruntime")
+
+NUMBERS = spaces.Box(100, 300, (3,))
+RANGE = spaces.Box(np.float32([2, -10]), np.float32([6, 0]))
+COUNT = 200
+
+
+def policy_for(algorithm, observations, actions, masked=False, network=None):
+    """Return a policy with random weights and a normaliser that matters, without training."""
+    task = Task(
+        encoder=Encoder(observations),
+        actions=actions_in(actions),
+        discount=0.9,
+        masked=masked,
+        network=network,
+    )
+    config = configured(algorithm, DEEP)
+    learner, random = config.learner(config.settled(task), task), np.random.default_rng(0)
+    state = learner.init(random)
+    weights = learner.actor_weights(state.networks)
+    weights += random.normal(0, 0.2 if len(weights) < 50_000 else 0.02, weights.shape)
+    if state.inputs is not None:
+        seen = task.encoder.encode_each(samples(observations)).numbers
+        state = state._replace(inputs=state.inputs.including(np, seen))
+    return NetworkPolicy(learner, state)
+
+
+def samples(space, count=COUNT):
+    space.seed(1)
+    return [space.sample() for _ in range(count)]
+
+
+def batched(space, members):
+    return concatenate(space, members, create_empty_array(space, len(members)))
+
+
+@pytest.fixture
+def exported(tmp_path):
+    def session_for(policy):
+        bm.export(policy, tmp_path / "policy.onnx")
+        onnx.checker.check_model(tmp_path / "policy.onnx", full_check=True)
+        return onnxruntime.InferenceSession(tmp_path / "policy.onnx")
+
+    return session_for
+
+
+def assert_same(found, expected):
+    assert (found.shape, found.dtype) == (expected.shape, expected.dtype)
+    assert len(np.unique(expected, axis=0)) > 1
+    np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "actions"),
+    [
+        *((name, spaces.Discrete(3, start=5)) for name in ("dqn:duelling=true", "a2c", "trpo")),
+        *((name, RANGE) for name in ("ppo", "ddpg", "td3", "d4pg", "sac")),
+        ("ppo", spaces.MultiDiscrete([2, 4, 3], start=[1, 0, -1])),
+        ("ppo", spaces.MultiBinary(3)),
+        ("ppo", spaces.Box(0, 9, (2, 2), np.int32)),
+        ("ppo", spaces.Box(-np.inf, np.inf, (2,))),
+    ],
+    ids=str,
+)
+def test_raw_observations_give_the_environments_own_actions(exported, algorithm, actions):
+    policy, seen = policy_for(algorithm, NUMBERS, actions), np.array(samples(NUMBERS))
+    session = exported(policy)
+    (found,) = session.run(["action"], {"observation": seen})
+    assert_same(found, policy.batch(seen))
+    assert all(map(actions.contains, found))
+    assert session.run(None, {"observation": seen[:1]})[0].shape == (1, *actions.shape)
+
+
+def test_a_trained_run_is_exported(exported):
+    run = bm.learn("CartPole-v1", "ppo", steps=2000, seed=0)
+    seen = np.random.default_rng(0).normal(0, 0.1, (COUNT, 4)).astype(np.float32)
+    assert_same(exported(run).run(None, {"observation": seen})[0], run.policy.batch(seen))
+
+
+@pytest.mark.parametrize("algorithm", ["dqn", "ppo"])
+def test_each_key_and_the_mask_is_an_input(exported, algorithm):
+    space = spaces.Dict(
+        action=spaces.Discrete(4, start=-1),
+        camera=spaces.Box(0, 255, (10, 10, 3), np.uint8),
+        gauges=spaces.Dict(fuel=NUMBERS, lamps=spaces.MultiBinary(2)),
+        pair=spaces.Tuple([spaces.MultiDiscrete([2, 3]), spaces.Box(0, 1, ())]),
+    )
+    policy, members = policy_for(algorithm, space, spaces.Discrete(5), True), samples(space)
+    mask = np.random.default_rng(0).uniform(size=(COUNT, 5)) < 0.4
+    mask[np.arange(COUNT), np.arange(COUNT) % 5] = True
+    batch = batched(space, members)
+    inputs = {
+        "action": batch["action"],
+        "camera": batch["camera"],
+        "gauges.fuel": batch["gauges"]["fuel"],
+        "gauges.lamps": batch["gauges"]["lamps"],
+        "pair.0": batch["pair"][0],
+        "pair.1": batch["pair"][1],
+        "mask": mask,
+    }
+    (found,) = exported(policy).run(["action_"], inputs)
+    assert_same(found, policy.batch(members, mask))
+    assert mask[np.arange(COUNT), found].all()
+
+
+def test_a_mask_inside_the_observation_needs_no_other(exported):
+    space = spaces.Dict(action_mask=spaces.MultiBinary(3), level=spaces.Discrete(7))
+    session = exported(policy_for("ppo", space, spaces.Discrete(3), masked=True))
+    only = np.eye(3, dtype=np.int8)
+    assert session.run(None, {"action_mask": only, "level": np.arange(3)})[0].tolist() == [0, 1, 2]
+
+
+def test_a_stack_of_screens(exported):
+    space = spaces.Box(0, 255, (4, 40, 44), np.uint8)
+    policy, seen = policy_for("ppo:hidden=16", space, RANGE), np.array(samples(space, 5))
+    assert_same(exported(policy).run(None, {"observation": seen})[0], policy.batch(seen))
+
+
+def test_rounding_to_32_bits_leaves_no_action_outside_its_range(exported):
+    actions = spaces.Box(-0.1, 0.1, (1,), np.float64)
+    policy = policy_for("ppo", NUMBERS, actions)
+    (found,) = exported(policy).run(None, {"observation": np.array(samples(NUMBERS))})
+    assert 0.0999 < np.abs(found.astype(float)).max() <= 0.1
+
+
+class Borrowed(bm.Network):
+    def init(self, random, example, outputs):
+        import equinox as eqx
+
+        keys = jax.random.split(jax.random.key(0))
+        return eqx.nn.Sequential(
+            [
+                eqx.nn.Conv2d(3, 2, 3, padding=1, key=keys[0]),
+                eqx.nn.MaxPool2d(2, 2),
+                eqx.nn.AvgPool2d(2, 2),
+                eqx.nn.Lambda(jax.numpy.ravel),
+                eqx.nn.LayerNorm(8),
+                eqx.nn.Lambda(lambda x: jax.nn.softmax(x) + jax.nn.gelu(x) + jax.nn.softplus(x)),
+                eqx.nn.Lambda(lambda x: jax.nn.relu(x) + jax.nn.elu(x) + jax.nn.silu(x)),
+                eqx.nn.Linear(8, outputs, key=keys[1]),
+            ]
+        )
+
+    def apply(self, xp, parameters, features):
+        return jax.vmap(parameters)(features.images[0].transpose(0, 3, 1, 2))
+
+
+def test_the_users_own_network(exported):
+    pytest.importorskip("equinox")
+    space = spaces.Box(0, 255, (8, 8, 3), np.uint8)
+    policy, seen = policy_for("ddpg", space, RANGE, network=Borrowed()), samples(space, 128)
+    assert_same(exported(policy).run(None, {"observation": np.array(seen)})[0], policy.batch(seen))
+
+
+class Linear(bm.Network):
+    runs_in_numpy = True
+
+    def __init__(self, change):
+        self.change = change
+
+    def init(self, random, example, outputs):
+        return random.normal(size=(example.vector.shape[1], outputs))
+
+    def apply(self, xp, parameters, features):
+        return self.change(xp, features.vector) @ parameters
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda xp, rows: xp.sort(rows, axis=1), "uses JAX's sort"),
+        (lambda xp, rows: rows - rows.mean(axis=0), "chose differently"),
+    ],
+)
+def test_a_network_that_cannot_be_matched_is_not_written(tmp_path, change, message):
+    policy = policy_for("ddpg", NUMBERS, RANGE, network=Linear(change))
+    with pytest.raises(bm.BellmarkError, match=message):
+        bm.export(policy, tmp_path / "policy.onnx")
+    assert not list(tmp_path.iterdir())
+
+
+def test_refusals_give_the_remedy(tmp_path, monkeypatch):
+    policy = policy_for("ppo", gymnasium.make("CartPole-v1").observation_space, RANGE)
+    with pytest.raises(bm.BellmarkError, match=r"ends in \.onnx"):
+        bm.export(policy, tmp_path / "policy.csv")
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    with pytest.raises(bm.BellmarkError, match=r'pip install "\.\[onnx\]"'):
+        bm.export(policy, tmp_path / "policy.onnx")
