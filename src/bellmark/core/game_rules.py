@@ -52,6 +52,10 @@ class Rules(Protocol):
         count = self.list_moves(position, moves)
         return int(moves[below(stream, count)]) if count else NO_MOVE
 
+    def last_reward(self, position: Position) -> float:
+        """Return what the last move paid, in a model for one player. A game pays nothing."""
+        return 0.0
+
     def policy_slot(self, position: Position, move: int) -> int:
         """Return which of a network's outputs stands for a move."""
         return move
@@ -89,6 +93,8 @@ class CompiledGame(Protocol):
 
     def pack(self, state: Any) -> Position:
         """Return a new position, with room for LONGEST_LINE moves."""
+
+    def unpack(self, position: Position) -> Any: ...
 
     def move_label(self, move: int) -> Label: ...
 
