@@ -49,6 +49,7 @@ from .models.tables import from_table as from_table
 from .problems.backtest import Backtest as Backtest
 from .problems.backtest import backtest as backtest
 from .problems.catalogue import problem as problem
+from .search.alpha_beta.config import AlphaBeta as AlphaBeta
 from .show.plot import plot as plot
 from .tabular.agent import Agent as Agent
 from .tabular.rules.actor_critic import ActorCritic as ActorCritic

@@ -20,6 +20,7 @@ class Plan:
     value: float
     line: tuple[Label, ...]  # The play that the search expects, from `action` on.
     proved: bool = False  # Whether `value` is the result of perfect play.
+    ends_in: int | None = None  # Moves to a win or loss in perfect play, if that is proved too.
     score: int | None = None  # The value in the game's own units, where the search has them.
     visits: Mapping[Label, int] = field(default_factory=dict)  # by move, from a tree search
     q: Mapping[Label, float] = field(default_factory=dict)  # of the moves that it tried

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bellmark.core.bits import bit_count
 from bellmark.core.errors import BellmarkError
 from bellmark.core.game_rules import (
     DRAW,
@@ -17,7 +18,7 @@ from bellmark.core.game_rules import (
 )
 from bellmark.core.jit import inlined
 from bellmark.core.seeds import Stream, below
-from bellmark.core.tactics import Tactics
+from bellmark.core.tactics import LARGEST_ESTIMATE, WIN, Tactics
 from bellmark.games.built_in import BuiltInGame, State
 
 COLUMNS, ROWS = 7, 6
@@ -27,6 +28,12 @@ STRIDE = ROWS + 1
 BOTTOM = sum(1 << column * STRIDE for column in range(COLUMNS))
 FIRST_COLUMN = (1 << ROWS) - 1
 BOARD = BOTTOM * FIRST_COLUMN
+ODD_ROWS = BOTTOM * 0b010101
+# Nested blocks about the middle of the board. More fours pass through a cell that lies in more.
+_MIDDLES = tuple(
+    sum(rows << column * STRIDE for column in range(margin, COLUMNS - margin))
+    for margin, rows in ((1, 0b111111), (2, 0b111111), (3, 0b111111), (1, 0b011110), (2, 0b001100))
+)
 # A position: the stones of the player to move, all the stones, and how many there are.
 MINE, STONES, PLAYED = range(3)
 
@@ -72,15 +79,56 @@ class ConnectFourRules(NamedTuple):
         mine, stones = position[MINE], position[STONES]
         theirs = mine ^ stones
         first_to_move = BOARD if position[PLAYED] & 1 == 0 else 0
-        odd_rows = BOTTOM * 0b010101
         threats = winning_cells(mine, stones), winning_cells(theirs, stones)
-        layers = mine, theirs, playable(stones), threats[0], threats[1], first_to_move, odd_rows
+        layers = mine, theirs, playable(stones), threats[0], threats[1], first_to_move, ODD_ROWS
         for channel, cells in enumerate(layers):
             for row in range(ROWS):
                 for column in range(COLUMNS):
                     planes[row * COLUMNS + column, channel] = cells >> column * STRIDE + row & 1
         for cell in range(CELLS):
             planes[cell, len(layers)] = 1
+
+    def static_score(self, position: Position) -> int:
+        mine, stones = position[MINE], position[STONES]
+        # As the board fills, the first player gets the odd rows and the second the even ones.
+        my_rows = BOARD ^ ODD_ROWS if position[PLAYED] & 1 else ODD_ROWS
+        return _promise(mine, stones, my_rows) - _promise(mine ^ stones, stones, BOARD ^ my_rows)
+
+    def score_bounds(self, position: Position) -> tuple[int, int]:
+        mine, stones, left = position[MINE], position[STONES], CELLS - position[PLAYED]
+        if has_four(mine ^ stones):
+            return -WIN, -WIN
+        if winning_cells(mine, stones) & playable(stones):
+            return WIN - 1, WIN - 1
+        if left and not _safe_cells(mine, stones):
+            return 2 - WIN, 2 - WIN
+        return 4 - WIN if left >= 4 else 0, WIN - 3 if left >= 3 else 0
+
+    def reversible_moves(self, position: Position) -> int:
+        return 0
+
+    def is_threatened(self, position: Position) -> bool:
+        stones = position[STONES]
+        return bool(winning_cells(position[MINE] ^ stones, stones) & playable(stones))
+
+    def rank_moves(
+        self, position: Position, moves: Moves, ranks: Moves, count: int, only_forcing: bool
+    ) -> int:
+        """Keep a win, or else the moves that do not lose at once: most threats first."""
+        if only_forcing:
+            return 0
+        mine, stones = position[MINE], position[STONES]
+        wins = winning_cells(mine, stones) & playable(stones)
+        cells = wins or _safe_cells(mine, stones) or playable(stones)
+        kept = 0
+        for index in range(count):
+            column = moves[index]
+            cell = cells & FIRST_COLUMN << column * STRIDE
+            if cell:
+                threats = bit_count(winning_cells(mine | cell, stones | cell))
+                moves[kept], ranks[kept] = column, 4 * threats - abs(column - COLUMNS // 2)
+                kept += 1
+        return kept
 
 
 @inlined
@@ -110,6 +158,25 @@ def winning_cells(cells: int, stones: int) -> int:
 
 
 @inlined
+def _safe_cells(mine: int, stones: int) -> int:
+    """Return the playable cells after which the opponent cannot complete a four."""
+    dangers = winning_cells(mine ^ stones, stones)
+    blocks = dangers & playable(stones)
+    if blocks & blocks - 1:
+        return 0
+    return (blocks or playable(stones)) & ~(dangers >> 1)
+
+
+@inlined
+def _promise(cells: int, stones: int, own_rows: int) -> int:
+    threats = winning_cells(cells, stones)
+    promise = 300 * bit_count(threats) + 700 * bit_count(threats & own_rows)
+    for block in _MIDDLES:
+        promise += 70 * bit_count(cells & block)
+    return promise
+
+
+@inlined
 def _has_room(stones: int, column: int) -> int:
     return ~stones >> column * STRIDE + ROWS - 1 & 1
 
@@ -128,6 +195,17 @@ class ConnectFour(BuiltInGame):
 
     def move_label(self, move: int) -> int:
         return move + 1
+
+    def value_of(self, estimate: int) -> float:
+        return estimate / LARGEST_ESTIMATE
+
+    def own_score(self, state: State | str, score: int, is_exact: bool) -> int | None:
+        """Return 22 less the winner's stones at the end, negative for a loss and 0 for a draw."""
+        if not is_exact or not score:
+            return 0 if is_exact else None
+        stones_at_end = int(self.pack(state)[PLAYED]) + WIN - abs(score)
+        spare = CELLS // 2 + 1 - (stones_at_end + 1) // 2
+        return spare if score > 0 else -spare
 
     def read(self, text: str) -> State:
         """Read the columns played, such as "4453"."""

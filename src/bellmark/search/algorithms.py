@@ -1,5 +1,6 @@
 """The searchers, for finding one by name."""
 
 from bellmark.core.plan import Searcher
+from bellmark.search.alpha_beta.config import AlphaBeta
 
-SEARCHERS: tuple[type[Searcher], ...] = ()
+SEARCHERS: tuple[type[Searcher], ...] = (AlphaBeta,)

@@ -1,0 +1,1 @@
+"""Alpha-beta search: deepen by any means, and prove separately."""
