@@ -194,3 +194,8 @@ def test_ctrl_c_stops_quietly_and_writes_nothing(tmp_path):
         assert "Traceback" not in process.communicate(timeout=30)[1]
     assert process.returncode == 130
     assert not list(tmp_path.glob("*.csv"))
+
+
+def test_unicode_text_from_excel_is_not_taken_for_a_map(solve):
+    Path("t.txt").write_text(MACHINE.read_text().replace(",", "\t"), encoding="utf-16")
+    assert "CSV UTF-8" in solve("t.txt", "--discount=0.9", status=2)

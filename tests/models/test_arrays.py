@@ -1,3 +1,4 @@
+import enum
 import subprocess
 import sys
 import tracemalloc
@@ -216,6 +217,10 @@ def pairs(**changes):
         ({"reward": [1, np.nan]}, "state 1, action 0 is nan"),
         ({"reward": [np.inf, 1]}, "state 0, action 0 is inf"),
         ({"reward": [1, -np.inf]}, "State 1 has no actions"),
+        ({"reward": np.ma.array([1, 2], mask=[0, 1])}, "state 1, action 0 is nan"),
+        ({"transition": [[70, 30], [0, 100]]}, "sum to 100.*percentages.*0.25"),
+        ({"terminal": {1: 10}}, "not a mapping.*worth 0"),
+        ({"states": [10, 20], "state": [10, 30]}, "Row 1 has state 30"),
         ({"reward": [1, 2, 3]}, "2 rows"),
         ({"reward": ["a", "b"]}, "real numbers"),
         ({"state": [0, 2]}, "Row 1 has state 2"),
@@ -261,3 +266,29 @@ def test_bad_arrays_are_refused(arguments, message):
 def test_assembling_imports_neither_numba_nor_scipy():
     code = "import sys, bellmark.models.assemble; assert not {'numba', 'scipy'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_whole_numbers_that_cannot_be_positions_are_labels():
+    mdp = pairs(state=[20, 10], states=[10, 20], action=[7, 5], actions=[5, 7])
+    best = bm.solve(mdp, discount=0)
+    assert (best.q(10), best.q(20)) == ({5: 2}, {7: 1})
+
+
+def test_an_enum_class_lists_terminal_states():
+    ending = enum.Enum("Ending", "SOLD")
+    assert pairs(states=["open", ending.SOLD], terminal=ending).is_terminal.tolist() == [0, 1]
+
+
+def test_a_large_model_in_any_order_is_checked_throughout():
+    count = 200_000
+    state = np.random.default_rng(0).permutation(count)
+    chances = np.tile([0.25, 0.7500001, 0], count)
+    targets = (state[:, None] + [0, 1, 2]).ravel() % count
+    matrix = sparse.csr_array((chances, targets, np.arange(count + 1) * 3))
+    rows = bm.from_pairs(state, 0 * state, matrix, state).rows
+    assert (rows.reward == np.arange(count)).all()
+    assert (rows.next_state == (np.arange(count)[:, None] + [0, 1]).ravel() % count).all()
+    assert np.abs(rows.probability[::2] + rows.probability[1::2] - 1).max() < 1e-15
+    matrix.data[3 * np.flatnonzero((state == 150_000) | (state == 190_000))] = 0.5
+    with pytest.raises(bm.ModelError, match="state 150000, action 0 sum to"):
+        bm.from_pairs(state, 0 * state, matrix, state)

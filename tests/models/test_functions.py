@@ -1,3 +1,4 @@
+import enum
 import importlib.util
 import itertools
 import math
@@ -274,3 +275,27 @@ def test_rows_are_numbered_as_a_dictionary_would(width, spread):
     assert numbers.tolist() == [expected.setdefault(tuple(row), len(expected)) for row in rows]
     number_rows(numbering, rows + 1, numbers, False)
     assert numbers.tolist() == [expected.get(tuple(row + 1), ABSENT) for row in rows]
+
+
+def test_enum_classes_stand_for_their_members():
+    move, ending = enum.Enum("Move", "WAIT SELL"), enum.Enum("Ending", "SOLD")
+
+    def outcomes(state, action):
+        yield (1, ending.SOLD, 9) if action is move.SELL else (1, state, 1)
+
+    best = bm.solve(bm.from_function(outcomes, move, start="open", terminal=ending), discount=0.9)
+    assert best.q("open") == pytest.approx({move.WAIT: 10, move.SELL: 9})
+
+
+def test_a_set_of_actions_has_one_order_in_every_process():
+    for actions in [list("abcdefgh"), [2, 9, 10], ["a", 1]]:
+        mdp = bm.from_function(lambda state, action: [(1, 0, 0)], set(actions), start=0)
+        assert mdp.legal_actions(0) == actions
+
+
+def test_a_mapping_from_states_to_actions_is_not_taken_for_its_keys():
+    offered = {0: ["a", "b"], 1: ["a"]}
+    with pytest.raises(bm.ModelError, match=r"mapping\.get"):
+        bm.from_function(lambda state, action: [(1, 1, 0)], offered, start=0)
+    mdp = bm.from_function(lambda state, action: [(1, 1, 0)], offered.get, start=0)
+    assert mdp.legal_actions(1) == ["a"]

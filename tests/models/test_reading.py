@@ -46,6 +46,9 @@ def test_numbers_are_read_as_meant(read, cells, numbers):
     [
         (["5", "1,234"], "decimals or thousands"),
         (["0,5", "1.000"], "decimals or thousands"),
+        (["900 €", "1.200 €"], "decimals or thousands"),
+        (["5", "03-Jan"], "looks like a date.*=1/3"),
+        (["5", "12 EUR"], "not a number"),
         (["5", "many"], "not a number"),
         (["5", "n/a"], "finite"),
         (["5", "1/0"], "not a number"),
@@ -177,3 +180,29 @@ def test_a_large_file_is_refused_by_line(read, line, message, before):
     lines[before] = line
     with pytest.raises(bm.ModelError, match=rf"t\.csv:{before + 2}: {message}"):
         read("\n".join(["name,x", *lines])).numbers("x")
+
+
+@pytest.mark.parametrize(("encoding", "found"), [("cp1252", "2: 'caf"), ("utf-16", "1: '..name")])
+def test_another_encoding_is_refused_by_line(tmp_path, encoding, found):
+    (tmp_path / "t.csv").write_bytes("name,x\r\ncafé,1\r\n".encode(encoding))
+    with pytest.raises(bm.ModelError, match=rf"t\.csv:{found}.*not UTF-8.*CSV UTF-8"):
+        read_table(tmp_path / "t.csv", ["name"])
+
+
+def test_a_point_among_semicolons_is_doubted_in_a_large_file_too(read):
+    with pytest.raises(bm.ModelError, match=r"t\.csv:100002: .*decimals or thousands"):
+        read("name;x\n" + "some label;900\n" * 100_000 + "b;1.200\n").numbers("x")
+
+
+@pytest.mark.parametrize("step", [1, 2**40])
+def test_many_integer_labels_are_numbered_as_first_met(step):
+    names = (np.random.default_rng(0).integers(-9_000, 9_000, (2, 21_000)) * step).tolist()
+    table = read_table(pl.DataFrame({"a": names[0], "b": names[1]}), ["a", "b"])
+    labels, codes = table.labels("a", "b")
+    assert labels == list(dict.fromkeys(names[0] + names[1]))
+    assert np.take(labels, codes).tolist() == names
+
+
+def test_a_series_is_not_a_table():
+    with pytest.raises(bm.ModelError, match="not Series"):
+        read_table(pd.Series([1]), ["x"])

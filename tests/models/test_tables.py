@@ -198,3 +198,16 @@ def test_the_frame_and_the_model_share_nothing(make):
     assert (list(frame["probability"]), list(frame["cost"])) == ([0.333] * 3, [1, 2, 3])
     chances[:] = costs[:] = 0
     assert bm.solve(mdp, discount=0).value(0) == pytest.approx(2)
+
+
+def test_a_probability_has_no_thousands(build):
+    rows = "s;go;s;33,333%;1,500\ns;go;s;66,667%;3\n"
+    mdp = build(HEADER.replace(",", ";") + rows)
+    assert mdp.rows.reward == pytest.approx([0.33333 * 1.5 + 0.66667 * 3])
+
+
+def test_a_fair_gamble_converges_on_the_defaults(build):
+    # Its mean reward is 4e-16 in float64, which must not set the tolerance.
+    best = bm.solve(build(HEADER + "s,bet,s,0.3,7\ns,bet,s,0.7,-3\n"), discount=0.9)
+    assert best.converged
+    assert best.value("s") == pytest.approx(0, abs=1e-12)

@@ -33,8 +33,8 @@ def from_pairs(
     """Build a model from one row per legal (state, action) pair, in any order.
 
     `transition` is [pairs, states], sparse or dense; the rest are [pairs]. Whole numbers in `state`
-    and `action` are positions, in `states` and `actions` if those give labels. The arrays are
-    copied. A reward of -inf, or a cost of inf, forbids the pair.
+    and `action` are positions, if they all can be, and other entries are labels from `states` and
+    `actions`. The arrays are copied. A reward of -inf, or a cost of inf, forbids the pair.
     """
     matrix = _rows(transition, "transition")
     pair_count, state_count = matrix.shape
@@ -128,6 +128,8 @@ def _offered(reward: NDArray[Any], options: Options) -> Bools:
 
 def _numbers(values: Any, name: str) -> NDArray[Any]:
     try:
+        if isinstance(values, np.ma.MaskedArray):  # What lies under a mask is not a number meant.
+            values = np.where(np.ma.getmaskarray(values), np.nan, values.data)
         array = np.asarray(values)
         if array.dtype.kind == "c":
             raise TypeError("they are complex")
@@ -225,19 +227,20 @@ def _labels(kind: str, given: Iterable[Label] | None, count: int | None = None) 
 
 
 def _positions(column: NDArray[Any], labels: Labels) -> Positions:
-    """Read whole numbers as positions, and anything else as labels."""
-    if column.dtype.kind in "iu":
-        if not len(column) or (column.min() >= 0 and column.max() < len(labels)):
-            return column
-        row = int(np.argmax((column < 0) | (column >= len(labels))))
-    else:
-        found = [labels.find(label) for label in column.tolist()]
-        if None not in found:
-            return np.array(found, np.uint32)
-        row = found.index(None)
+    """Read whole numbers as positions if they all can be, and anything else as labels."""
+    is_whole = column.dtype.kind in "iu"
+    if is_whole and (not len(column) or (column.min() >= 0 and column.max() < len(labels))):
+        return column
+    entries, inverse = np.unique(column, return_inverse=True) if is_whole else (column, slice(None))
+    found = [labels.find(label) for label in entries.tolist()]
+    if None not in found:
+        return np.array(found, np.uint32)[inverse]
+    unknown = np.array([position is None for position in found])[inverse]
+    outside = unknown & ((column < 0) | (column >= len(labels))) if is_whole else unknown
+    row = int((outside if outside.any() else unknown).argmax())
     raise ModelError(
-        f"Row {row} has {labels.kind} {column.tolist()[row]!r}, which is neither a position from 0 "
-        f"to {len(labels) - 1} nor a label in {labels.kind}s=."
+        f"Row {row} has {labels.kind} {column.item(row)!r}. Give positions from 0 to "
+        f"{len(labels) - 1} throughout, or else labels that are listed in {labels.kind}s=."
     )
 
 

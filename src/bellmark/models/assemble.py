@@ -14,7 +14,6 @@ from bellmark.core.rows import MAX_OUTCOMES, Rows
 from bellmark.core.threads import in_parallel
 from bellmark.models.draft import Draft
 from bellmark.models.options import (
-    SUM_TOLERANCE,
     Options,
     check_options,
     start_distribution,
@@ -80,16 +79,22 @@ def _checked_outcomes(draft: Draft, kept: Selection) -> tuple[Indices, Floats, b
     """Return the next states and their normalised probabilities, and whether any of those is 0."""
     next_state = kept.per_outcome(draft.next_state, np.uint32)
     probability = kept.per_outcome(draft.probability, np.float64)
-    if isinstance(draft.allowance, np.ndarray):
-        allowance = kept.per_pair(draft.allowance, np.float64)
-    else:
-        allowance = np.array([draft.allowance])
-    fault, has_zeros = normalise(
-        kept.first_outcome, next_state, probability, allowance, len(draft.states)
-    )
-    if fault != NO_FAULT:
-        raise draft.refuse_row(kept.in_draft(fault))
-    return next_state, probability, has_zeros
+    allowance = np.array([draft.allowance])
+
+    def check(share: slice) -> tuple[int, bool]:
+        edges = kept.first_outcome[share.start : share.stop + 1]
+        allowed = allowance if len(allowance) == 1 else allowance[share]
+        fault, has_zeros = normalise(edges, next_state, probability, allowed, len(draft.states))
+        return fault if fault == NO_FAULT else share.start + fault, has_zeros
+
+    faults, zeros = zip(*in_parallel(check, kept.shares), strict=True)
+    if max(faults) != NO_FAULT and draft.rounding is not None:
+        allowance = draft.allowance + draft.rounding(probability, kept.first_outcome)
+        faults, zeros = zip(*in_parallel(check, kept.shares), strict=True)
+    for fault in faults:
+        if fault != NO_FAULT:
+            raise draft.refuse_row(kept.in_draft(fault))
+    return next_state, probability, any(zeros)
 
 
 def _checked_rewards(
@@ -130,9 +135,9 @@ def assemble_outcomes(
     """Build a model from columns with one row per outcome, in any order.
 
     `state`, `action` and `next_state` are positions among the labels. `rounding` is given the
-    probabilities grouped by pair and where each pair begins, and says how far from 1 each pair may
-    sum. `locate` turns a row into a place: "a.csv:12". Unless `borrowed`, the model may take over
-    the columns and edit them.
+    probabilities grouped by pair and where each pair begins, and says how much further from 1 each
+    may sum. `locate` turns a row into a place: "a.csv:12". Unless `borrowed`, the model may take
+    over the columns and edit them.
     """
     state, action = (np.require(column, np.uint32, ["C", "W"]) for column in (state, action))
     order, first_outcome = _group_outcomes(state, action, len(states), len(actions))
@@ -151,11 +156,10 @@ def assemble_outcomes(
         probability=columns[1],
         outcome_reward=columns[2],
         ends=ends,
+        rounding=rounding,
         borrowed=borrowed and order is None,
         locate=locate if order is None or locate is None else lambda row: locate(int(order[row])),
     )
-    if rounding is not None and len(heads):
-        draft.allowance = SUM_TOLERANCE + rounding(draft.probability, first_outcome)
     return assemble(draft, options, notes)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bellmark.core.arrays import Bools, Floats
+from bellmark.core.arrays import Bools, Floats, Indices
 from bellmark.core.errors import ModelError, suggestion
 from bellmark.core.labels import Labels
 from bellmark.models.options import SUM_TOLERANCE
@@ -31,8 +31,9 @@ class Draft:
     outcome_reward: NDArray[Any] | None = None  # [outcomes], likewise
     offered: Bools | None = None  # [pairs]: the rest are dropped unread
     ends: Bools | None = None  # [states]: terminal, besides those in `terminal=`
-    # How far from 1 a row may sum and still be rescaled: for all rows, or [pairs].
-    allowance: float | Floats = SUM_TOLERANCE
+    allowance: float = SUM_TOLERANCE  # How far from 1 a row may sum and still be rescaled.
+    # How much further for each row, given the probabilities and where each row begins.
+    rounding: Callable[[Floats, Indices], Floats] | None = None
     # The arrays are the user's, to be copied. Otherwise the model takes them over and edits them.
     borrowed: bool = False
     locate: Callable[[int], str] | None = None  # From an outcome to where it stands: "a.csv:12".
@@ -72,6 +73,8 @@ class Draft:
                 "leave the action out, or list the state in terminal=."
             )
         advice = self.advice if total < 1 else "Remove the extra outcome or correct the numbers."
+        if abs(total - 100) <= 2:
+            advice = "If they are percentages, write 25 as 0.25, or in a table as 25%."
         return self._error(
             first, f"the probabilities for {name} sum to {total:.12g}, not 1. {advice}"
         )

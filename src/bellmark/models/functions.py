@@ -1,7 +1,7 @@
 """Models from a function that says what can happen."""
 
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from numbers import Integral, Number
 from typing import Any, Unpack
@@ -23,6 +23,7 @@ from bellmark.models.options import (
     Options,
     check_options,
     distinct_labels,
+    is_function,
     start_chances,
     start_distribution,
     with_final_reward,
@@ -98,9 +99,14 @@ def _describe(outcomes: Any, actions: Any, states: Any, options: Options) -> Des
         raise ModelError("Give start=, from which the states are found, or list them in states=.")
     if not len(seeds):
         raise ModelError("The model has no states.")
+    if isinstance(actions, Mapping) and isinstance(actions.get(seeds[0]), Iterable):
+        raise ModelError(
+            "actions= is a mapping. If it gives each state's actions, pass its lookup, "
+            "actions=mapping.get. If its keys are the actions, pass list(mapping)."
+        )
     return Description(
         outcomes=outcomes,
-        actions=actions if callable(actions) else tuple(distinct_labels("action", actions)),
+        actions=actions if is_function(actions) else tuple(distinct_labels("action", actions)),
         seeds=seeds,
         terminal=_terminal(options.get("terminal"), seeds),
     )
@@ -108,7 +114,7 @@ def _describe(outcomes: Any, actions: Any, states: Any, options: Options) -> Des
 
 def _terminal(given: Any, seeds: Labels) -> frozenset[Label] | Callable[[Label], bool]:
     """Read `terminal=` before the states are known: a tuple is one state if shaped like a seed."""
-    if given is None or callable(given):
+    if given is None or is_function(given):
         return frozenset() if given is None else given
     is_one = isinstance(given, str | bytes) or not isinstance(given, Iterable)
     if is_one or (isinstance(given, tuple | frozenset) and _shape(given) in map(_shape, seeds)):

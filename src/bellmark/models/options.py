@@ -3,7 +3,9 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
+from enum import EnumType
 from numbers import Real
 from typing import Any, TypedDict
 
@@ -44,9 +46,19 @@ def check_options(options: Options) -> Objective | None:
             hint = suggestion(_USUAL_NAMES.get(name, name), known)
             hint = hint or f" Every builder takes {', '.join(known)}."
             raise BellmarkError(f"There is no keyword {name!r}.{hint}")
+    if isinstance(options.get("terminal"), Mapping):
+        raise ModelError(
+            "terminal= takes states, not a mapping. A terminal state is worth 0, so list the "
+            "states, and pay any amount on the step into each."
+        )
     return Objective.given(
         options.get("discount"), options.get("horizon"), options.get("average", False)
     )
+
+
+def is_function(given: object) -> bool:
+    """Tell a function from labels. An Enum class can be called, but stands for its members."""
+    return callable(given) and not isinstance(given, EnumType)
 
 
 def distinct_labels(kind: str, given: Iterable[Label]) -> Labels:
@@ -54,6 +66,10 @@ def distinct_labels(kind: str, given: Iterable[Label]) -> Labels:
         return Labels(kind, given)
     if isinstance(given, np.ndarray):
         given = map(tuple, given.tolist()) if given.ndim == 2 else given.tolist()
+    if isinstance(given, set | frozenset):  # Its own order, which breaks ties, varies by process.
+        given = sorted(given, key=repr)
+        with suppress(TypeError):
+            given = sorted(given)
     try:
         counts = Counter(iter(given))
     except TypeError as error:
@@ -103,7 +119,7 @@ def terminal_mask(states: Labels, terminal: Any) -> Bools:
     mask = np.zeros(len(states), bool)
     if terminal is None:
         return mask
-    if callable(terminal):
+    if is_function(terminal):
         return np.fromiter(map(terminal, states), bool, len(states))
     is_one = isinstance(terminal, str | bytes) or not isinstance(terminal, Iterable)
     if is_one or (isinstance(terminal, tuple | frozenset) and terminal in states):

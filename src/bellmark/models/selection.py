@@ -1,14 +1,18 @@
 """Choosing and sorting a draft's pairs, with at most one copy of its arrays."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bellmark.core.arrays import Indices
+from bellmark.core.threads import in_parallel
 from bellmark.models.draft import Draft
 from bellmark.models.options import terminal_mask
 from bellmark.models.tidying import gather_rows, sort_keys
+
+_SHARE_OUTCOMES = 250_000  # Fewer are not worth handing to another thread.
 
 
 class Selection:
@@ -18,9 +22,13 @@ class Selection:
         self._borrowed = draft.borrowed
         self.first_pair, self._order = _order_pairs(draft, terminal)
         self.first_outcome = self._draft_first = self._owned(draft.first_outcome, np.uint32)
+        pairs = int(self.first_pair[-1])
+        count = len(draft.next_state) // _SHARE_OUTCOMES + 1
+        edges = [pairs * share // count for share in range(count + 1)]
+        self.shares = [slice(first, stop) for first, stop in pairwise(edges)]  # of the pairs kept
         if self._order is not None:
-            self.first_outcome = np.zeros(len(self._order) + 1, np.uint32)
-            lengths = np.diff(self._draft_first).take(self._order)
+            self.first_outcome = np.zeros(pairs + 1, np.uint32)
+            lengths = self.per_pair(self._draft_first[1:] - self._draft_first[:-1], np.uint32)
             np.cumsum(lengths, dtype=np.uint32, out=self.first_outcome[1:])
 
     def in_draft(self, pair: int) -> int:
@@ -30,13 +38,26 @@ class Selection:
         """Return what is kept of a column of the draft, as an array that may be changed."""
         if self._order is None:
             return self._owned(column, dtype)
-        return np.asarray(column[self._order], dtype)
+        order, source = self._order, np.ascontiguousarray(column)
+        gathered: NDArray[Any] = np.empty(len(order), dtype)
+
+        def gather(share: slice) -> None:
+            gathered[share] = source.take(order[share])
+
+        in_parallel(gather, self.shares)
+        return gathered
 
     def per_outcome(self, column: NDArray[Any], dtype: type) -> NDArray[Any]:
         if self._order is None:
             return self._owned(column, dtype)
+        order, source = self._order, np.ascontiguousarray(column)
         gathered: NDArray[Any] = np.empty(self.first_outcome[-1], dtype)
-        gather_rows(self._order, self._draft_first, np.ascontiguousarray(column), gathered)
+
+        def gather(share: slice) -> None:
+            target = gathered[self.first_outcome[share.start] :]
+            gather_rows(order[share], self._draft_first, source, target)
+
+        in_parallel(gather, self.shares)
         return gathered
 
     def _owned(self, column: NDArray[Any], dtype: type) -> NDArray[Any]:

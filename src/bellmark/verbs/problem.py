@@ -92,10 +92,12 @@ def _from_file(path: Path, options: dict[str, Any]) -> MDP:
 
 
 def _is_map(path: Path, options: dict[str, Any]) -> bool:
-    if path.suffix.lower() != ".txt" or "columns" in options or not os.access(path, os.R_OK):
+    is_readable = os.access(path, os.R_OK) and path.is_file()
+    if path.suffix.lower() != ".txt" or "columns" in options or not is_readable:
         return path.suffix.lower() in _MAP_SUFFIXES
     with path.open("rb") as file:
-        return b"state" not in file.read(65_536).lower()
+        head = file.read(65_536).lower()
+    return b"state" not in head and b"\0" not in head  # Excel's UTF-16 text has the latter.
 
 
 def _from_module(path: str, name: str | None, options: dict[str, Any]) -> Any:

@@ -90,6 +90,9 @@ def default_tolerance(mdp: MDP) -> float:
         largest = float(abs(seen).max(initial=0.0))
         if largest >= 1 or len(seen) == len(rewards):
             break
+    if largest <= mdp.reward_error and mdp.outcome_reward is not None:
+        # Where every gamble is fair, the mean rewards are only rounding.
+        largest = float(abs(mdp.outcome_reward).max(initial=0.0))
     return 1e-6 * min(largest or 1.0, 1.0)
 
 

@@ -32,6 +32,7 @@ class Grid(NamedTuple):
     columns: Sequence[Cells]
     where: Callable[[int], str]  # from a row to its place in the source, as in "stock.csv:12"
     form: Form
+    has_semicolons: bool = False  # as separators, which is the custom beside decimal commas
 
 
 class PythonCells:

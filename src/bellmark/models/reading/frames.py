@@ -1,6 +1,8 @@
 """Reading Polars and pandas frames, and Parquet files."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from operator import call
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,7 +13,7 @@ from bellmark.core.arrays import Floats, Indices, Integers
 from bellmark.core.errors import ModelError
 from bellmark.core.threads import in_parallel
 from bellmark.models.reading.cells import Cells, Grid, PythonCells
-from bellmark.models.reading.numbering import number_keys
+from bellmark.models.reading.numbering import number_integers, number_keys
 
 _FEW_ROWS = 20_000
 
@@ -41,14 +43,39 @@ class PolarsCells:
     def coded(self, others: Sequence[Self]) -> tuple[list[Any], list[Indices]]:
         columns = _alike([column._series for column in [self, *others]])
         is_uniform = all(series.dtype == columns[0].dtype for series in columns)
-        if len(self) > _FEW_ROWS and is_uniform and _is_simple(columns[0].dtype):
-            codes, new = number_keys(in_parallel(lambda cells: cells.hash().to_numpy(), columns))
-            distinct = pl.concat(map(pl.Series.gather, columns, new), rechunk=True)
-            # Two labels could share a hash, however unlikely that is.
-            if all(map(pl.Series.equals, columns, in_parallel(distinct.gather, codes))):
-                return distinct.to_list(), codes
+        suits_kernels = len(self) > _FEW_ROWS and is_uniform and _is_simple(columns[0].dtype)
+        if suits_kernels and (coded := _coded_directly(columns) or _coded_by_hash(columns)):
+            return coded
         first, *rest = (PythonCells(_objects(series)) for series in columns)
         return first.coded(rest)
+
+
+def _coded_directly(columns: list[pl.Series]) -> tuple[list[Any], list[Indices]] | None:
+    """Code integers that lie close together, as the numbers of states and actions usually do."""
+    if not columns[0].dtype.is_signed_integer() or columns[0].dtype == pl.Int128:
+        return None
+    if any(series.has_nulls() for series in columns):
+        return None
+    keys = [series.cast(pl.Int64).to_numpy() for series in columns]
+    least, most = int(min(map(np.min, keys))), int(max(map(np.max, keys)))
+    if most - least > 4 * len(keys[0]):
+        return None
+    codes, new = number_integers(keys, least, most)
+    return np.concatenate(list(map(np.take, keys, new))).tolist(), codes
+
+
+def _coded_by_hash(columns: list[pl.Series]) -> tuple[list[Any], list[Indices]] | None:
+    codes, new = number_keys(in_parallel(lambda cells: cells.hash().to_numpy(), columns))
+    distinct = pl.concat(map(pl.Series.gather, columns, new), rechunk=True)
+
+    def is_faithful(cells: pl.Series, positions: Indices) -> bool:
+        """Two labels could share a hash, however unlikely that is."""
+        return cells.equals(distinct.gather(positions))
+
+    checks = [partial(is_faithful, *both) for both in zip(columns, codes, strict=True)]
+    jobs: list[Callable[[], Any]] = [distinct.to_list, *checks]
+    labels, *verdicts = in_parallel(call, jobs)
+    return (labels, codes) if all(verdicts) else None
 
 
 def frame_grid(source: Any, name: str = "the table") -> Grid:
@@ -84,7 +111,7 @@ def _as_polars(source: Any) -> pl.DataFrame:
         return source.collect()
     if isinstance(source, pl.DataFrame):
         return source
-    if not hasattr(source, "reset_index"):
+    if not (hasattr(source, "reset_index") and hasattr(source, "columns")):
         raise ModelError(
             "A table is the path of a CSV, Excel or Parquet file, or a Polars or pandas frame, "
             f"not {type(source).__name__}."

@@ -1,11 +1,11 @@
-"""Numbering the distinct hashes of a long column, several times faster than a join would."""
+"""Numbering the distinct keys of a long column, several times faster than a join would."""
 
 from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bellmark.core.arrays import Indices, frozen
+from bellmark.core.arrays import Indices, Integers, frozen
 from bellmark.core.jit import lean
 from bellmark.core.prefetch import prefetch
 
@@ -32,6 +32,35 @@ def number_keys(columns: Sequence[Keys]) -> tuple[list[Indices], list[Indices]]:
             row, count = _number(keys, row, count, slots, known, first_row, numbers[-1])
         first_rows.append(first_row[earlier:count])
     return numbers, first_rows
+
+
+def number_integers(
+    columns: Sequence[Integers], least: int, most: int
+) -> tuple[list[Indices], list[Indices]]:
+    """Like `number_keys`, for integers so close together that each can have a slot of its own."""
+    slots = np.zeros(most - least + 1, np.uint32)
+    first_row = np.empty(len(slots), np.uint32)
+    numbers, first_rows, count = [], [], 0
+    for column in columns:
+        numbers.append(np.empty(len(column), np.uint32))
+        earlier = count
+        count = _number_directly(frozen(column), least, count, slots, first_row, numbers[-1])
+        first_rows.append(first_row[earlier:count])
+    return numbers, first_rows
+
+
+@lean
+def _number_directly(
+    keys: Integers, least: int, count: int, slots: Indices, first_row: Indices, out: Indices
+) -> int:
+    for row in range(len(keys)):
+        slot = np.uint64(keys[row] - least)
+        if not slots[slot]:
+            first_row[count] = row
+            count += 1
+            slots[slot] = count
+        out[row] = slots[slot] - 1
+    return count
 
 
 @lean

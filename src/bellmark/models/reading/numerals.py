@@ -14,19 +14,23 @@ _EITHER_WAY = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _SYMBOLS = str.maketrans({"−": "-", "–": "-", "\uff0e": ".", "\uff05": "%"} | dict.fromkeys("$€£¥"))
 _MISSING = ("", "na", "n/a", "#n/a", "null")
 _NOT_A_NUMBER = "which is not a number. Write it like 0.25, 1/4 or 25%."
+_DATE = re.compile(r"\d{4}-\d\d-\d\d( 00:00:00)?|\d\d?(-|\. )[a-z]{3}|[a-z]{3}-\d\d", re.I)
+_WAS_A_FRACTION = (
+    "which looks like a date. A spreadsheet turns 1/3 into one: type it as =1/3, or as text."
+)
 _AMBIGUOUS = (
     "which could have decimals or thousands. Remove thousands marks, and write decimals with the "
     "same mark throughout or with a fourth digit."
 )
 
 
-def decimal_marks(texts: Iterable[str]) -> set[str]:
+def decimal_marks(texts: Iterable[str], *, has_thousands: bool = True) -> set[str]:
     """Return the marks that some of these numbers can only be using for decimals."""
     marks = set()
     for text in texts:
         digits = text.translate(_SYMBOLS).strip(" %()\u00a0")
         mark = max(",.", key=digits.rfind)
-        if digits.count(mark) == 1 and not _EITHER_WAY.fullmatch(digits):
+        if digits.count(mark) == 1 and not (has_thousands and _EITHER_WAY.fullmatch(digits)):
             marks.add(mark)
     return marks
 
@@ -41,6 +45,8 @@ def parse_number(cell: object, marks: Collection[str] = ()) -> float:
     if cell is None or str(cell).strip().casefold() in _MISSING:
         return math.nan
     text = str(cell).translate(_SYMBOLS).strip()
+    if _DATE.fullmatch(text):
+        raise ValueError(_WAS_A_FRACTION)
     if text.startswith("(") and text.endswith(")"):
         text = "-" + text[1:-1].strip()
     if text.endswith("%"):

@@ -3,7 +3,6 @@
 import os
 import unicodedata
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -89,6 +88,8 @@ class Table:
         """
         first, *others = map(self._column, names)
         cells, codes = first.coded(others)
+        if _is_tidy(cells):
+            return cells, codes
         labels = self._tidy(cells)
         if labels != cells:
             merged: dict[Label, int] = {}
@@ -178,10 +179,6 @@ class Table:
         return self._grid.columns[self._positions[name]]
 
     def _tidy(self, cells: list[Any]) -> list[Any]:
-        with suppress(TypeError):  # One look at them all usually shows that there is nothing to do.
-            joined = f" {' '.join(cells)} "
-            if joined.isascii() and joined.isprintable() and "  " not in joined:
-                return cells
         if self.is_typed or not set(map(type, cells)) <= {str, type(None)}:
             return [None if cell == "" or cell != cell else cell for cell in cells]
         # An accent is stored as one character or as two, and looks the same either way.
@@ -194,8 +191,20 @@ class Table:
     @cached_property
     def _marks(self) -> set[str]:
         sample = np.arange(0, len(self), len(self) // _SAMPLE_ROWS + 1)
-        cells = (cell for name in self._numeric for cell in self._distinct(name, sample)[0])
-        return decimal_marks({cell for cell in cells if isinstance(cell, str)})
+        marks = set()
+        for name in self._numeric:
+            texts = (cell for cell in self._distinct(name, sample)[0] if isinstance(cell, str))
+            marks |= decimal_marks(texts, has_thousands=name != "probability")
+        return marks or (set(",.") if self._grid.has_semicolons else set())
+
+
+def _is_tidy(cells: list[Any]) -> bool:
+    """One look at them all usually shows that no label is empty, padded or accented."""
+    try:
+        joined = f" {' '.join(cells)} "
+    except TypeError:
+        return False
+    return joined.isascii() and joined.isprintable() and "  " not in joined
 
 
 def _read_grid(source: Source, wanted: Wanted) -> Grid:

@@ -30,19 +30,23 @@ def text_grid(path: Path, wanted: Wanted) -> Grid:
             header = _find_header(head, wanted, path)
             found = wanted.positions(header.cells, f"{path}:{header.line}")
             numeric = [at for name, at in found.items() if name in wanted.numeric]
+            has_semicolons = header.separator == ";"
             if path.stat().st_size > _LARGE_BYTES and _is_regular(head, header.separator):
                 from bellmark.models.reading.large_text import large_grid
 
-                commas = _decimal_marks(head, header, numeric) == {","}
+                marks = _decimal_marks(head, header, numeric)
+                commas = marks == {","} or (has_semicolons and not marks)
                 if grid := large_grid(path, *header, numeric, commas):
-                    return grid
+                    return grid._replace(has_semicolons=has_semicolons)
             rows = _rows(chain(head[header.line :], file), header, path)
-            return rows_grid(str(path), header.cells, rows, "delimited")
+            grid = rows_grid(str(path), header.cells, rows, "delimited")
+            return grid._replace(has_semicolons=has_semicolons)
     except csv.Error as error:
         raise ModelError(f"{path}: {error}. Is a closing quote missing?") from None
     except UnicodeDecodeError:
         raise ModelError(
-            f'{path} is not UTF-8 text. Save it again as "CSV UTF-8", or as an Excel workbook.'
+            f'{_first_undecodable(path)} is not UTF-8 text. Excel\'s plain "CSV" and "Unicode '
+            'Text" are other encodings: save the file as "CSV UTF-8", or as a workbook.'
         ) from None
 
 
@@ -100,6 +104,16 @@ def _rows(lines: Iterable[str], header: _Header, path: Path) -> Iterator[tuple[i
         raise ModelError(f"{path}:{following}: {error}. Is a closing quote missing?") from None
     if row:
         raise ModelError(f"{path}:{line}: a quote opens here and never closes. Add or remove one.")
+
+
+def _first_undecodable(path: Path) -> str:
+    if path.is_file():  # A pipe cannot be read again.
+        with path.open(encoding="utf-8-sig", errors="replace") as file:
+            for line, text in enumerate(file, 1):
+                if (at := text.find("\ufffd")) >= 0:
+                    shown = text[max(at - 20, 0) : at + 20].replace("\0", "").strip()
+                    return f"{path}:{line}: {shown!r}"
+    return str(path)
 
 
 def _decimal_marks(head: list[str], header: _Header, numeric: list[int]) -> set[str]:
