@@ -5,12 +5,14 @@ Each function marked `@picture` returns a figure, which is saved here under the 
 
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
 
 import bellmark as bm
+from bellmark.show.style import MUTED, PALETTE, legend, new_figure, tidy
 
 HERE = Path(__file__).parent
 PICTURES: dict[str, Callable[[], Figure]] = {}
@@ -78,6 +80,65 @@ def replacement() -> Figure:
 @picture
 def queue() -> Figure:
     return bm.plot(bm.solve(bm.problem("queue")))
+
+
+CLIFF_SETTINGS = {"step_size": 0.1, "exploration_rate": 0.1}
+CLIFF_LEARNERS = {"Q-learning": bm.QLearning(**CLIFF_SETTINGS), "SARSA": bm.Sarsa(**CLIFF_SETTINGS)}
+
+
+@picture
+def cliff() -> Figure:
+    figure = bm.plot(bm.compare("cliff", CLIFF_LEARNERS, steps=100_000, seeds=20))
+    figure.axes[1].set_ylim(-100, 0)
+    return figure
+
+
+@picture
+def cliff_q_learning() -> Figure:
+    return bm.plot(bm.learn("cliff", CLIFF_LEARNERS["Q-learning"], steps=100_000, seed=0), "grid")
+
+
+@picture
+def cliff_sarsa() -> Figure:
+    return bm.plot(bm.learn("cliff", CLIFF_LEARNERS["SARSA"], steps=100_000, seed=0), "grid")
+
+
+@picture
+def random_walk() -> Figure:
+    sizes = [0.025, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1]
+    learners = {
+        "TD(0)": bm.TD,
+        **{f"TD({decay})": partial(bm.TDLambda, trace_decay=decay) for decay in (0.4, 0.8, 0.95)},
+        "Monte Carlo": bm.MonteCarloPrediction,
+    }
+    figure, lines = new_figure("The random walk after 1,000 steps: 100 runs", 6.5, 4), {}
+    axes = figure.subplots()
+    for (label, learner), colour in zip(learners.items(), PALETTE, strict=False):
+        configs = [learner(step_size=size) for size in sizes]
+        options = {"steps": 1_000, "episode_steps": 1_000, "checkpoints": 1}
+        frame = bm.compare("random-walk", configs, seeds=100, **options).to_frame()
+        axes.fill_between(sizes, frame["error_low"], frame["error_high"], fc=colour, alpha=0.18)
+        (lines[label],) = axes.plot(sizes, frame["error"], color=colour)
+    axes.set_ylim(0.1, 0.6)
+    tidy(axes, "step size", "root mean square error")
+    legend(figure, lines)
+    return figure
+
+
+@picture
+def blocking_maze() -> Figure:
+    before, after = (bm.problem("blocking-maze", changed=changed) for changed in (False, True))
+    options, results = {"steps": 3_000, "checkpoints": 30}, {}
+    for label, learner in {"Dyna-Q": bm.DynaQ, "Dyna-Q+": bm.DynaQPlus}.items():
+        config = learner(step_size=1, exploration_rate=0.1)
+        runs = (bm.learn(before, config, seed=seed, **options) for seed in range(30))
+        curves = [bm.learn(after, run, **options).columns for run in runs]
+        measures = "regret", "mean_reward"
+        results[label] = {name: np.array([curve[name] for curve in curves]) for name in measures}
+    figure = bm.plot(bm.Comparison(steps=curves[0]["step"], results=results))
+    for axes in figure.axes:
+        axes.axvline(3_000, color=MUTED, linestyle=":")
+    return figure
 
 
 def casino(name: str) -> Figure:

@@ -25,7 +25,7 @@ def command(tmp_path, monkeypatch, capsys):
 def test_settings_reach_the_learner_and_the_result_is_pythons(command):
     line = "learn cliff --algorithm sarsa --steps 2e4 --seed 1 --json --curve curve.csv"
     found = json.loads(command(f"{line} --step-size 0.5 --exploration-rate=1:0:10000"))
-    config = bm.Sarsa(step_size=0.5, exploration_rate=bm.Schedule(1, 0, 10_000))
+    config = bm.Sarsa(step_size=0.5, exploration_rate=bm.Schedule(1.0, 0.0, 10_000))
     run = bm.learn("cliff", config, steps=20_000, seed=1)
     assert found["algorithm"] == str(config)
     assert found["regret"] == pytest.approx(-13 - found["value"])

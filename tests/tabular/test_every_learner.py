@@ -71,7 +71,8 @@ def problem(request):
 
 @pytest.mark.parametrize("config", CONTROLLERS)
 def test_the_defaults_find_the_optimum(config, problem):
-    run = bm.learn(problem, config(), steps=200_000, seed=0, checkpoints=1)
+    steps = 200_000 if len(problem.states) < 20 else 1_000_000
+    run = bm.learn(problem, config(), steps=steps, seed=0, checkpoints=1)
     assert bm.evaluate(problem, run.policy).regret == run.curve["regret"][-1] == 0
 
 
@@ -87,19 +88,23 @@ def test_costs_are_learnt_exactly_as_rewards_are(config):
 
 @pytest.mark.parametrize("config", TABULAR)
 def test_a_table_and_its_environment_give_identical_updates(config):
-    # Moves are certain, so both worlds give the same transitions. Some actions are illegal.
+    # Moves are certain and are listed in the order of `mdp.actions`, so both worlds give the same
+    # transitions. Some are illegal.
     def outcomes(place, jump):
         yield 1, place + jump, np.sin(place * jump) - 1
 
     def jumps(place):
-        return [jump for jump in (-1, 1, 2) if 0 <= place + jump <= 400 and place < 400]
+        return [jump for jump in (1, 2, -1) if 0 <= place + jump <= 400 and place < 400]
 
     mdp = bm.from_function(outcomes, actions=jumps, states=range(401), start=0, discount=0.9)
     if config in PREDICTORS:
         mdp = table({place: {0: [(1, place + 1, place)]} for place in range(7)}, start=0)
-    options = {"steps": 3_000, "episode_steps": 750, "seed": 3, "discount": 0.9}
+    env, options = bm.to_gymnasium(mdp), {"episode_steps": 600, "seed": 3, "discount": 0.9}
+    # Only a table can be left in the middle of an episode, so both runs stop at the end of one.
+    ended = bm.learn(env, config(), steps=3_000, checkpoints=3_000, **options).curve["episodes"]
+    options |= {"steps": ended.arg_max() + 1, "checkpoints": 4}
     direct = bm.learn(mdp, config(), exploring_starts=False, **options)
-    stepped = bm.learn(bm.to_gymnasium(mdp), config(), **options)
+    stepped = bm.learn(env, config(), **options)
     assert direct.curve["mean_reward"].to_list() == stepped.curve["mean_reward"].to_list()
     for position, state in enumerate(mdp.states):
         assert direct.value(state) == stepped.value(position)

@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 
 import bellmark as bm
-from tests.tabular.worlds import table
+from tests.tabular.worlds import Script, table
 
 
 @pytest.mark.parametrize("name", ["gridworld", "treasure", "study", "hunger", "recycling-robot"])
@@ -140,12 +140,9 @@ def test_preferences_are_not_passed_off_as_action_values():
         bm.learn("maze", "actor-critic", steps=10).q(7)
 
 
-def test_estimates_that_diverge_are_refused():
-    mdp = table({"s": {"go": [(1, "s", 1)]}}, start="s", discount=0.99)
+def test_estimates_that_overflow_are_refused():
     with pytest.raises(bm.BellmarkError, match="grew without limit"):
-        bm.learn(
-            mdp, bm.TDLambda(step_size=1, trace_decay=1, traces="accumulating"), steps=10**6, seed=0
-        )
+        bm.learn(Script([0, (0, 1e308, "truncated")]), steps=10, seed=0, discount=1)
 
 
 def compared(**options):
