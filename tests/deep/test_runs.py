@@ -139,7 +139,8 @@ def test_on_a_model_the_curve_holds_exact_regret():
     assert bm.learn(model, "dqn", steps=20_000, seed=0, target=best.value(0) + 0.01).steps < 20_000
 
 
-def test_many_seeds_train_at_once_beside_a_table():
+def test_many_seeds_train_at_once_beside_a_table(monkeypatch):
+    monkeypatch.setattr("bellmark.verbs.sharing._FEWEST_GROUPS", 1)
     comparison = bm.compare(
         machine(horizon=3), ["a2c", "q-learning"], steps=8_000, seeds=4, checkpoints=80
     )

@@ -7,6 +7,7 @@ from typer import Context, Option
 from bellmark.cli import learning_options as shared
 from bellmark.cli.options import Json, ProblemOptions, takes_problem
 from bellmark.cli.printing import number, print_json, print_line, print_rows
+from bellmark.core.errors import BellmarkError
 
 CONTEXT = {"allow_extra_args": True, "ignore_unknown_options": True}
 
@@ -27,6 +28,11 @@ def command(
     steps: shared.Steps,
     seeds: Annotated[int, Option(metavar="N", help="How many runs of each.")] = 10,
     seed: Annotated[int, Option(metavar="N", help="The first run's seed.")] = 0,
+    grid: Annotated[
+        list[str] | None,
+        Option(metavar="NAME=A,B", help="Try each of these values of a setting. Repeatable."),
+    ] = None,
+    cluster: shared.ClusterAddress = None,
     curve: shared.CurveFile = None,
     plot: shared.PlotFile = None,
     as_json: Json = False,
@@ -36,6 +42,9 @@ def command(
     bins: shared.BinCount = None,
     tiles: shared.TileCount = None,
     policy: shared.GivenPolicy = None,
+    evaluation_episodes: Annotated[
+        int | None, Option(metavar="N", help="Score a network on N episodes at each checkpoint.")
+    ] = None,
 ) -> None:
     """Compare algorithms over many seeds, with intervals.
 
@@ -51,6 +60,9 @@ def command(
         steps=steps,  # type: ignore[arg-type]
         seeds=seeds,
         seed=seed,
+        grid=_grid(grid or []),
+        cluster=cluster,
+        evaluation_episodes=evaluation_episodes,
         checkpoints=checkpoints,
         episode_steps=episode_steps,
         exploring_starts=exploring_starts,
@@ -81,6 +93,19 @@ def _separated(texts: list[str]) -> list[str]:
         elif part.strip():
             separated.append(part)
     return separated
+
+
+def _grid(texts: list[str]) -> dict[str, list[str]]:
+    grid: dict[str, list[str]] = {}
+    for text in texts:
+        name, equals, values = text.partition("=")
+        if not equals or "=" in values:
+            raise BellmarkError(
+                f"--grid takes one setting and its values, as in step_size=0.1,0.5, not {text!r}."
+            )
+        listed = grid.setdefault(name.strip().replace("-", "_"), [])
+        listed += [value for value in values.split(",") if value.strip()]
+    return grid
 
 
 def _with_interval(row: dict[str, float | None], measure: str) -> str:

@@ -20,6 +20,9 @@ TileCount = Annotated[int | None, Option(metavar="N", help="Or cover them N tile
 GivenPolicy = Annotated[
     Path | None, Option(metavar="FILE", help="The policy that a prediction learner is to value.")
 ]
+ClusterAddress = Annotated[
+    str | None, Option(metavar="HOST:PORT", help="Run on the Ray cluster at this address.")
+]
 CurveFile = Annotated[
     Path | None, Option(metavar="FILE", help="Write the curve as .csv, .xlsx or .parquet.")
 ]

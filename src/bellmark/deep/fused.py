@@ -62,7 +62,8 @@ class FusedDriver:
         self.journal = (
             journal._replace(rounds=np.int32(0)) if earlier is None else each(np.array, earlier)
         )
-        self._program = Program(self._advance, donated=(0,))
+        loop = Program(_Loop(learner, world, self._many).advance, donated=(0,))
+        self._program = learner.loops.setdefault(len(seeds), loop)
 
     @property
     def rounds(self) -> int:
@@ -105,7 +106,14 @@ class FusedDriver:
         key = random.integers(2**32, size=2, dtype=np.uint32)
         return Journal(state, places, Tally.start(np.zeros(copies, np.float32)), key)
 
-    def _advance(self, journal: Journal, tables: Tree, goal: Array) -> tuple[Journal, Array]:
+
+class _Loop:
+    """What is compiled. It holds nothing of one run, so it serves the next seed too."""
+
+    def __init__(self, learner: Learner, world: World, many: bool) -> None:
+        self.learner, self._world, self._many = learner, world, many
+
+    def advance(self, journal: Journal, tables: Tree, goal: Array) -> tuple[Journal, Array]:
         one_round = partial(self._round, self._world.build(tables))
         if self._many:  # All seeds share the count of rounds, so its branches stay branches.
             one_round = jax.vmap(one_round, in_axes=(0, None))

@@ -130,6 +130,7 @@ class Learner(ABC):
         self.round_steps = self.length * self.copies
         self.optimiser = Optimiser(config.optimiser, config.epsilon, config.largest_gradient)
         self.train = Program(self._train)
+        self.loops: dict[int, Program] = {}  # The fused driver's, by the number of seeds.
 
     @abstractmethod
     def init(self, random: np.random.Generator) -> State:

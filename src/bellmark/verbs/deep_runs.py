@@ -54,13 +54,14 @@ class DeepFamily(ABC):
     sign = 1.0
 
     def __init__(self, request: Request, objective: Objective) -> None:
-        request.refuse("with a network", "features", "policy")
+        request.refuse("with a network", "features", "policy", "cluster")
         if not isinstance(request.network, Network | None):
             raise BellmarkError(
                 f"The network is a {type(request.network).__name__}. Give an instance of a "
                 "subclass of bellmark.Network, which can wrap any JAX library's module."
             )
         self.request, self.objective = request, objective
+        self._latest: Learner | None = None  # It holds no state, and its programs are compiled.
 
     def configure(self, algorithm: object) -> Deep:
         return configured("ppo" if algorithm is None else algorithm, DEEP)
@@ -93,7 +94,6 @@ class DeepFamily(ABC):
         )
 
     def results(self, config: Any, seeds: Sequence[int], report: Report) -> dict[str, Floats]:
-        self.request.refuse("for a comparison", "target", "callback")
         return stacked(list(self._curves(config, list(seeds), report)))
 
     @abstractmethod
@@ -128,7 +128,10 @@ class DeepFamily(ABC):
                 f"made, with {copies}. Pass its id or a function that makes one."
             )
         task = replace(task, network=self.request.network)
-        return config.learner(replace(config, copies=copies or config.copies).settled(task), task)
+        settled = replace(config, copies=copies or config.copies).settled(task)
+        if self._latest is None or self._latest.config != settled:
+            self._latest = config.learner(settled, task)
+        return self._latest
 
     def _curves(self, config: Deep, seeds: list[int], report: Report) -> Iterator[Columns]:
         while seeds:

@@ -21,7 +21,7 @@ class EitherFamily:
         self._problem, self._request = problem, request
 
     def configure(self, algorithm: object) -> Any:
-        family = self._family(algorithm)
+        family = self.chosen_for(algorithm)
         try:
             return family.configure(algorithm)
         except BellmarkError:
@@ -33,12 +33,12 @@ class EitherFamily:
             raise
 
     def run(self, config: Any, seed: int, report: Report, earlier: Run | None = None) -> Run:
-        return self._family(config).run(config, seed, report, earlier)
+        return self.chosen_for(config).run(config, seed, report, earlier)
 
     def results(self, config: Settings, seeds: Sequence[int], report: Report) -> dict[str, Floats]:
-        return self._family(config).results(config, seeds, report)
+        return self.chosen_for(config).results(config, seeds, report)
 
-    def _family(self, algorithm: object) -> Family:
+    def chosen_for(self, algorithm: object) -> Family:
         if algorithm is None:
             is_deep = isinstance(self._problem, Simulator) or hasattr(self._problem, "num_envs")
         else:
@@ -57,7 +57,9 @@ class EitherFamily:
 
     @cached_property
     def _tabular(self) -> Family:
-        self._request.refuse("with a table", "target", "callback", "evaluation_episodes", "network")
+        self._request.refuse(
+            "with a table", "target", "callback", "evaluation_episodes", "network", "cluster"
+        )
         if isinstance(self._problem, MDP):
             from bellmark.verbs.tabular_runs import TabularOnModel
 

@@ -81,7 +81,6 @@ class TabularOnEnvironment:
         )
 
     def results(self, config: Any, seeds: Sequence[int], report: Report) -> dict[str, Floats]:
-        # An environment runs in Python, where threads would only take turns.
         return stacked([self.run(config, seed, report).columns for seed in seeds])
 
     def _discovery(

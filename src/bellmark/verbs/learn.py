@@ -37,6 +37,7 @@ class LearningOptions(TypedDict, total=False):
     evaluation_episodes: int | None
     callback: Callable[[Checkpoint], object] | None
     network: Any
+    cluster: str | None
 
 
 def learn(
@@ -71,6 +72,7 @@ def learn(
         target: Stop once the score reaches this. By default it is then taken over 20 episodes.
         callback: Called with a `Checkpoint` at each. It returns True to stop.
         network: A `Network` to use in place of the built-in one.
+        cluster: The address of a Ray cluster, on which to run the copies of an environment.
     """
     earlier = algorithm if isinstance(algorithm, Run) else None
     if earlier is not None:
@@ -164,6 +166,7 @@ def _request(problem: Any, steps: int, options: LearningOptions, earlier: Run | 
         evaluation_episodes=episodes,
         callback=callback,
         network=options.get("network"),
+        cluster=options.get("cluster"),
     )
 
 

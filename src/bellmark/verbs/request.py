@@ -33,6 +33,7 @@ class Request:
     evaluation_episodes: Any = None
     callback: Any = None
     network: Any = None
+    cluster: str | None = None
 
     def refuse(self, problem: str, *names: str) -> None:
         """Refuse these options, or by default all, if they were given: they would be ignored."""

@@ -12,7 +12,6 @@ from bellmark.core.mdp import MDP
 from bellmark.core.objective import Objective
 from bellmark.core.run import Columns, Run
 from bellmark.core.settings import configured
-from bellmark.core.threads import in_parallel
 from bellmark.exact.chain import chain_of
 from bellmark.models.policies import choices_of
 from bellmark.tabular.algorithms import TABULAR
@@ -73,7 +72,7 @@ class TabularOnModel:
         )
 
     def results(self, config: Any, seeds: Sequence[int], report: Report) -> dict[str, Floats]:
-        return stacked(in_parallel(lambda seed: self.run(config, seed, report).columns, seeds))
+        return stacked([self.run(config, seed, report).columns for seed in seeds])
 
     def _training(self, config: Tabular, seed: int, earlier: Run | None) -> ModelTraining:
         sampled, roams = self._model.sampled, self._request.exploring_starts

@@ -1,0 +1,1 @@
+"""Executors: the cores of this machine, and a Ray cluster."""

@@ -1,0 +1,83 @@
+"""Work as bytes, for a process that has the libraries but has never seen the user's own code.
+
+These are pickles, so they pass only between a caller and its workers, and never into a file.
+"""
+
+import logging
+import os
+import pickle
+import sys
+import sysconfig
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import cloudpickle
+
+# Libraries whose classes both sides must share, wherever they are installed.
+_SHARED = {"ale_py", "bellmark", "gymnasium", "jax", "numba", "numpy", "optax"}
+_registering = threading.Lock()
+
+
+def packed(work: object) -> bytes:
+    """Return the work with the user's modules as they now stand, and Gymnasium's ids."""
+    with _own_modules_by_value():
+        return pickle.dumps((_environments(), cloudpickle.dumps(work)))
+
+
+def unpacked(package: bytes) -> Any:
+    """Return the work, having made this process a worker for it."""
+    os.environ["BELLMARK_THREADS"] = "1"  # The other cores have workers of their own.
+    logging.getLogger("bellmark").disabled = True  # The caller has already said it all.
+    environments, work = pickle.loads(package)
+    for environment in environments:
+        import gymnasium
+
+        with suppress(Exception):  # It matters only if the work asks for it, which then fails.
+            spec = pickle.loads(environment)
+            gymnasium.registry[spec.id] = spec
+    return pickle.loads(work)
+
+
+@contextmanager
+def _own_modules_by_value() -> Iterator[None]:
+    with _registering:
+        already = cloudpickle.list_registry_pickle_by_value()
+        own = [
+            module
+            for name, module in list(sys.modules.items())
+            if name not in already and _is_own(module) and module.__name__ == name
+        ]
+        for module in own:
+            cloudpickle.register_pickle_by_value(module)
+        try:
+            yield
+        finally:
+            for module in own:
+                cloudpickle.unregister_pickle_by_value(module)
+
+
+def _is_own(module: object) -> bool:
+    names = vars(module) if type(module) is ModuleType else {}
+    file = names.get("__file__") or ""
+    if not file.endswith(".py") or "site-packages" in file or "dist-packages" in file:
+        return False
+    is_shared = names["__name__"].partition(".")[0] in _SHARED
+    return not (is_shared or Path(file).is_relative_to(sysconfig.get_path("stdlib")))
+
+
+def _environments() -> list[bytes]:
+    gymnasium, environments = sys.modules.get("gymnasium"), []
+    for spec in list(gymnasium.registry.values()) if gymnasium else []:
+        maker = spec.entry_point
+        if isinstance(maker, str):
+            module, _, name = maker.partition(":")
+            if _is_own(sys.modules.get(module)):
+                maker = getattr(sys.modules[module], name, maker)
+        with suppress(Exception):  # Most have nothing to do with the work.
+            environments.append(cloudpickle.dumps(replace(spec, entry_point=maker)))
+    return environments
