@@ -199,3 +199,13 @@ def test_ctrl_c_stops_quietly_and_writes_nothing(tmp_path):
 def test_unicode_text_from_excel_is_not_taken_for_a_map(solve):
     Path("t.txt").write_text(MACHINE.read_text().replace(",", "\t"), encoding="utf-16")
     assert "CSV UTF-8" in solve("t.txt", "--discount=0.9", status=2)
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+def test_a_full_disk_behind_standard_output_gives_no_traceback():
+    with Path("/dev/full").open("w") as full:
+        command = [sys.executable, "-m", "bellmark", "solve", MACHINE, "--discount=0.9"]
+        done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True, check=False)
+    assert done.returncode
+    assert "No space left" in done.stderr
+    assert "Traceback" not in done.stderr

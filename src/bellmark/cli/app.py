@@ -27,6 +27,8 @@ def main() -> None:
     except BellmarkError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)
+    except OSError as error:  # Such as a full disk behind standard output.
+        sys.exit(f"Error: {error}")
 
 
 def _introduction() -> None:

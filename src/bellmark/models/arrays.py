@@ -1,5 +1,6 @@
 """Models from NumPy arrays and SciPy sparse matrices."""
 
+import math
 from collections.abc import Iterable
 from typing import Any, Literal, Unpack
 
@@ -226,10 +227,18 @@ def _labels(kind: str, given: Iterable[Label] | None, count: int | None = None) 
     return labels
 
 
+def _count_covering(column: Positions) -> float:
+    """Return how many positions these whole numbers need, or infinity if one is negative."""
+    if not len(column):
+        return 0
+    # On a short array, finding where the extremes are is quicker than finding what they are.
+    return math.inf if column[column.argmin()] < 0 else int(column[column.argmax()]) + 1
+
+
 def _positions(column: NDArray[Any], labels: Labels) -> Positions:
     """Read whole numbers as positions if they all can be, and anything else as labels."""
     is_whole = column.dtype.kind in "iu"
-    if is_whole and (not len(column) or (column.min() >= 0 and column.max() < len(labels))):
+    if is_whole and _count_covering(column) <= len(labels):
         return column
     entries, inverse = np.unique(column, return_inverse=True) if is_whole else (column, slice(None))
     found = [labels.find(label) for label in entries.tolist()]
@@ -256,10 +265,10 @@ def _distinct_actions(column: NDArray[Any]) -> tuple[Labels, Positions]:
             if label != label:
                 raise ModelError(f"Row {positions.index(position)} has NaN for its action.")
         return Labels("action", list(numbers)), np.array(positions, np.uint32)
-    if len(column) and column.min() == 0 and (count := int(column.max()) + 1) <= len(column):
-        used = np.zeros(count, bool)
+    if (count := _count_covering(column)) <= len(column):
+        used = np.zeros(int(count), bool)
         used[column] = True
         if np.count_nonzero(used) == count:
-            return Labels("action", range(count)), column
+            return Labels("action", range(len(used))), column
     distinct, inverse = np.unique(column, return_inverse=True)
     return Labels("action", distinct.tolist()), inverse

@@ -1,6 +1,5 @@
 """Choosing and sorting a draft's pairs, with at most one copy of its arrays."""
 
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,8 @@ from bellmark.core.arrays import Indices
 from bellmark.core.threads import in_parallel
 from bellmark.models.draft import Draft
 from bellmark.models.options import terminal_mask
-from bellmark.models.tidying import gather_rows, sort_keys
+from bellmark.models.scattering import NOWHERE, lay_out, scatter_rows
+from bellmark.models.tidying import sort_keys
 
 _SHARE_OUTCOMES = 250_000  # Fewer are not worth handing to another thread.
 
@@ -22,14 +22,12 @@ class Selection:
         self._borrowed = draft.borrowed
         self.first_pair, self._order = _order_pairs(draft, terminal)
         self.first_outcome = self._draft_first = self._owned(draft.first_outcome, np.uint32)
-        pairs = int(self.first_pair[-1])
-        count = len(draft.next_state) // _SHARE_OUTCOMES + 1
-        edges = [pairs * share // count for share in range(count + 1)]
-        self.shares = [slice(first, stop) for first, stop in pairwise(edges)]  # of the pairs kept
+        self.shares = self._draft_shares = _shares(len(draft.state), len(draft.next_state))
         if self._order is not None:
-            self.first_outcome = np.zeros(pairs + 1, np.uint32)
-            lengths = self.per_pair(self._draft_first[1:] - self._draft_first[:-1], np.uint32)
-            np.cumsum(lengths, dtype=np.uint32, out=self.first_outcome[1:])
+            self.first_outcome = np.empty(len(self._order) + 1, np.uint32)
+            self._places = np.full(len(draft.state), NOWHERE, np.uint32)
+            lay_out(self._order, self._draft_first, self.first_outcome, self._places)
+            self.shares = _shares(len(self._order), int(self.first_outcome[-1]))
 
     def in_draft(self, pair: int) -> int:
         return pair if self._order is None else int(self._order[pair])
@@ -50,19 +48,26 @@ class Selection:
     def per_outcome(self, column: NDArray[Any], dtype: type) -> NDArray[Any]:
         if self._order is None:
             return self._owned(column, dtype)
-        order, source = self._order, np.ascontiguousarray(column)
-        gathered: NDArray[Any] = np.empty(self.first_outcome[-1], dtype)
+        source = np.ascontiguousarray(column)
+        target: NDArray[Any] = np.empty(self.first_outcome[-1], dtype)
 
-        def gather(share: slice) -> None:
-            target = gathered[self.first_outcome[share.start] :]
-            gather_rows(order[share], self._draft_first, source, target)
+        def scatter(share: slice) -> None:
+            scatter_rows(self._draft_first[share.start :], self._places[share], source, target)
 
-        in_parallel(gather, self.shares)
-        return gathered
+        in_parallel(scatter, self._draft_shares)
+        return target
 
     def _owned(self, column: NDArray[Any], dtype: type) -> NDArray[Any]:
         must_copy = self._borrowed or not column.flags.writeable
         return column.astype(dtype, order="C", copy=must_copy)
+
+
+def _shares(pairs: int, outcomes: int) -> list[slice]:
+    """Divide the pairs into ranges for threads to take."""
+    if outcomes < _SHARE_OUTCOMES:
+        return [slice(0, pairs)]
+    count = outcomes // _SHARE_OUTCOMES + 1
+    return [slice(pairs * share // count, pairs * (share + 1) // count) for share in range(count)]
 
 
 def _order_pairs(draft: Draft, terminal: Any) -> tuple[Indices, Indices | None]:
