@@ -147,10 +147,11 @@ def test_an_episode_changes_no_value_of_one_that_shares_no_state(config, ending)
 
 @pytest.mark.parametrize("config", [bm.MonteCarlo, bm.MonteCarloPrediction])
 @pytest.mark.parametrize(("visits", "expected"), [("first", 3), ("every", 2)])
-def test_three_visits_in_one_episode(config, visits, expected):
+@pytest.mark.parametrize("episodes", [1, 100])
+def test_three_visits_in_one_episode(config, visits, expected, episodes):
     env = Script([0, (0, 1), (0, 1), (1, 1, "terminated")])
-    run = bm.learn(env, config(visits=visits), steps=3_000, seed=0, discount=1)
-    assert run.value(0) == pytest.approx(expected, abs=0.02)
+    run = bm.learn(env, config(visits=visits), steps=3 * episodes, seed=0, discount=1)
+    assert run.value(0) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("config", ACTION_VALUERS)

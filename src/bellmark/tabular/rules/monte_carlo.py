@@ -6,7 +6,17 @@ from bellmark.core.arrays import Floats, Integers
 from bellmark.core.settings import Settings, setting
 from bellmark.tabular.config import OnPolicy, Prediction, Room
 from bellmark.tabular.episode import Episode, record
-from bellmark.tabular.table import Step, Table, add, next_value, read, step_size, surprise
+from bellmark.tabular.table import (
+    AUTOMATIC,
+    Step,
+    Table,
+    add,
+    level,
+    next_value,
+    read,
+    step_size,
+    surprise,
+)
 
 
 class MonteCarloRule(NamedTuple):
@@ -15,17 +25,22 @@ class MonteCarloRule(NamedTuple):
     episode: Episode
     updates: Floats  # [slots]
     updated_at: Integers  # [pairs]: the step
+    last_size: Floats  # [pairs]: of that update
 
     def learn(self, table: Table, step: Step) -> float:
         later = next_value(table, step)
         error = surprise(table, step, later)
         for time in range(record(self.episode, table, step, later)):
             pair = self.episode.pairs[time]
-            if self.every_visit or self.updated_at[pair] != table.steps[0]:
-                self.updated_at[pair] = table.steps[0]
+            again = self.updated_at[pair] == table.steps[0]
+            if self.every_visit or not again:
                 add(table, self.updates, pair, 1.0)
                 count = read(table, self.updates, pair)
                 size = 1 / count if self.averaging else step_size(table, count)
+                if again and level(table, table.step_size) == AUTOMATIC:
+                    # One episode's returns weigh alike, or the late, short ones would count most.
+                    size = self.last_size[pair] / (1 + self.last_size[pair])
+                self.updated_at[pair], self.last_size[pair] = table.steps[0], size
                 shortfall = self.episode.returns[time] - read(table, table.values, pair)
                 add(table, table.values, pair, size * shortfall)
         return error
@@ -39,7 +54,7 @@ class _Returns(Settings):
     def _rule(self, room: Room, averaging: bool) -> MonteCarloRule:
         every_visit = self.visits == "every"
         return MonteCarloRule(
-            every_visit, averaging, Episode.empty(room), room.zeros(), room.links()
+            every_visit, averaging, Episode.empty(room), room.zeros(), room.links(), room.zeros()
         )
 
 
