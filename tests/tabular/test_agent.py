@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import bellmark as bm
-from tests.tabular.worlds import CONTROLLERS
+from tests.tabular.worlds import CONTROLLERS, PREDICTORS
 
 
 def offers(stock):
@@ -29,6 +29,25 @@ def test_the_table_grows_and_keeps_what_it_held():
     for state in range(3_000):
         agent.observe(f"customer {state}", "go", state, terminated=True)
     assert [agent.value(f"customer {state}") for state in range(3_000)] == list(range(3_000))
+
+
+def test_actions_may_be_a_number_or_a_set_and_a_reward_true_or_false():
+    agent = bm.Agent(2, bm.QLearning(step_size=1))
+    agent.observe("s", 1, True, terminated=True)
+    assert agent.q("s") == {0: 0, 1: 1}
+    agents = [bm.Agent(actions, seed=0) for actions in (set("abcdefgh"), list("abcdefgh"))]
+    assert len({"".join(agent.act("s") for _ in range(20)) for agent in agents}) == 1
+
+
+@pytest.mark.parametrize("config", PREDICTORS)
+def test_a_prediction_values_the_mix_of_actions_that_it_is_shown(config):
+    agent = bm.Agent(["poor", "rich"], config(), discount=0.5)
+    for action, reward in [("poor", 0), ("rich", 8)] * 500:
+        agent.observe("door", "rich", 1, "till")
+        agent.observe("till", action, reward, terminated=True)
+    assert (agent.value("door"), agent.value("till")) == pytest.approx((3, 4), abs=0.1)
+    with pytest.raises(bm.BellmarkError, match="none of its own"):
+        agent.act("till")
 
 
 def test_its_policy_is_a_snapshot():
@@ -58,6 +77,8 @@ def test_truncation_bootstraps_and_termination_does_not():
     ("transition", "message"),
     [
         (("s", "left", float("nan"), "t"), "reward is nan"),
+        (("s", "left", 1e308, "t"), r"reward is 1e\+308"),
+        (("s", "left", 1, ("t", float("nan"))), r"state \('t', nan\) holds a NaN"),
         (("s", "left", "1", "t"), "reward is '1'"),
         (("s", "lfet", 1, "t"), "no action 'lfet' in state 's'. Did you mean 'left'"),
         (("s", "left", 1, bytearray()), "not hashable"),

@@ -3,7 +3,10 @@
 import threading
 from collections.abc import Callable, Hashable, Iterable
 from copy import deepcopy
-from typing import NamedTuple
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from bellmark.core.errors import BellmarkError, suggestion
 from bellmark.core.labels import Label
@@ -12,12 +15,14 @@ from bellmark.core.run import DEFAULT_DISCOUNT
 from bellmark.core.seeds import checked_seed
 from bellmark.core.settings import checked_number, configured
 from bellmark.tabular.algorithms import TABULAR
-from bellmark.tabular.config import Tabular
+from bellmark.tabular.config import Prediction, Tabular
 from bellmark.tabular.discovery import ENDING, Coder, Discovery, LabelCoder, as_label
 from bellmark.tabular.greedy import GreedyPolicy
 from bellmark.tabular.learner import Task, advance
 from bellmark.tabular.table import NONE
 from bellmark.tabular.tiles import TileCoder, Tiles
+
+_LARGEST_REWARD = 1e100  # Sums of rewards, and their squares, must stay finite.
 
 
 class _Heard(NamedTuple):
@@ -33,10 +38,11 @@ class Agent:
     """A tabular learner that is asked for actions and told what came of them.
 
     Args:
-        actions: The legal actions, or a function from a state to them. A state for which it gives
-            none is terminal. States, and the actions that a function gives, can be any hashable
-            labels, and need not be known in advance.
-        algorithm: A tabular learner's config or name.
+        actions: The legal actions, their number, or a function from a state to them. A state for
+            which it gives none is terminal. States, and the actions that a function gives, can be
+            any hashable labels, and need not be known in advance.
+        algorithm: A tabular learner's config or name. A prediction learner only observes, and
+            values each state under whatever policy it is shown.
         discount: From 0 to 1.
         minimize: The rewards are costs.
         features: `Bins` or `Tiles` with `low` and `high`, if states are lists of real numbers.
@@ -48,7 +54,7 @@ class Agent:
 
     def __init__(
         self,
-        actions: Iterable[Label] | Callable[[Label], Iterable[Label]],
+        actions: Iterable[Label] | int | Callable[[Label], Iterable[Label]],
         algorithm: Tabular | str = "q-learning",
         *,
         discount: float = DEFAULT_DISCOUNT,
@@ -77,6 +83,7 @@ class Agent:
 
     def act(self, state: Label, *, explore: bool = True) -> Label:
         """Return the action to take, or None in a terminal state. It changes no estimate."""
+        self._check_chooses()
         with self._lock:
             cell, legal = self._situation(state)
             if not legal:
@@ -102,12 +109,14 @@ class Agent:
         that the episode was only cut short, so the next state's value still counts.
         """
         with self._lock:
-            reward = self._discovery.task.sign * checked_number("The reward", reward)
+            reward = self._discovery.task.sign * _checked_reward(reward)
             if next_state is None and not terminated:
                 raise BellmarkError("Give the next_state, or terminated=True if nothing follows.")
             cell, legal = self._situation(state)
             place = self._place_of(action, legal, state)
             following = (None, ()) if terminated else self._situation(next_state)
+            if isinstance(self.algorithm, Prediction):  # It keeps one estimate a state.
+                legal, place, following = (0,), 0, (following[0], following[1] and (0,))
             number, next_number = self._number(cell, legal), self._number(*following)
             pair = int(self._discovery.learner.table.first_pair[number]) + place
             if self._heard is not None:
@@ -129,8 +138,16 @@ class Agent:
     @property
     def policy(self) -> GreedyPolicy:
         """The greedy policy as it stands, which later learning does not change."""
+        self._check_chooses()
         with self._lock:
             return GreedyPolicy(deepcopy(self._discovery), tuple(self._labels), self._actions_of)
+
+    def _check_chooses(self) -> None:
+        if isinstance(self.algorithm, Prediction):
+            raise BellmarkError(
+                f"{self.algorithm.name} learns the values of the policy that it observes, and has "
+                "none of its own. Use observe and value, or a learner such as q-learning."
+            )
 
     def _live_policy(self) -> GreedyPolicy:
         return GreedyPolicy(self._discovery, self._labels, self._actions_of)
@@ -142,13 +159,23 @@ class Agent:
 
     def _situation(self, state: Label) -> tuple[Hashable, tuple[int, ...]]:
         cell = self._discovery.coder.cell(state)
-        return cell, self._numbered(self._actions_of(state)) if self._actions_of else self._fixed
+        legal = self._numbered(self._actions_of(state)) if self._actions_of else self._fixed
+        if (cell, legal) not in self._discovery.numbers and _holds_nan(cell):
+            raise BellmarkError(
+                f"The state {state!r} holds a NaN, which equals nothing, so it could never be met "
+                "again. Give a missing value a label, such as 'unknown'."
+            )
+        return cell, legal
 
     def _number(self, cell: Hashable, legal: tuple[int, ...]) -> int:
         key = cell, legal
         return self._discovery.numbers.get(key) or self._discovery.add_state(key, cell, legal)
 
-    def _numbered(self, actions: Iterable[Label]) -> tuple[int, ...]:
+    def _numbered(self, actions: Iterable[Label] | int) -> tuple[int, ...]:
+        if isinstance(actions, set | frozenset):  # Its order changes from process to process.
+            actions = sorted(actions, key=repr)
+        elif isinstance(actions, Integral):
+            actions = range(actions)
         if isinstance(actions, str) or not isinstance(actions, Iterable):
             raise BellmarkError(
                 f"The actions are {actions!r}. Give a list, such as ['buy', 'sell']."
@@ -170,3 +197,15 @@ class Agent:
 
     def __repr__(self) -> str:
         return f"<Agent: {self.algorithm}, {len(self._discovery.numbers):,} states met>"
+
+
+def _checked_reward(reward: object) -> float:
+    if isinstance(reward, bool | np.bool_):
+        return float(reward)
+    return checked_number("The reward", reward, at_least=-_LARGEST_REWARD, at_most=_LARGEST_REWARD)
+
+
+def _holds_nan(label: Any) -> bool:
+    if isinstance(label, tuple):
+        return any(map(_holds_nan, label))
+    return isinstance(label, float | np.floating) and bool(np.isnan(label))
