@@ -34,6 +34,24 @@ def test_a_file_with_its_own_headings_and_every_kind_of_policy(tmp_path):
         )
 
 
+def test_a_policy_may_be_a_run_or_a_mapping_from_contexts():
+    run = bm.learn(bm.bernoulli_arms({"a": 1, "b": 0}), steps=20, seed=0)
+    assert bm.evaluate_logs(LOG, run) == bm.evaluate_logs(LOG, "a")
+    log = LOG.with_columns(arm=pl.Series([0, 0, 1, 1]), device=pl.Series(["phone", "desk"] * 2))
+    # The first row has a weight of 2 and the last of 4/3, and both pay 1.
+    result = bm.evaluate_logs(log, {"phone": 0, "desk": 1}, context="device")
+    assert result.inverse_propensity.mean == pytest.approx((2 + 4 / 3) / 4)
+    with pytest.raises(bm.BellmarkError, match="holds the context 'desk'"):
+        bm.evaluate_logs(log, {"phone": 0}, context="device")
+
+
+def test_a_bandit_that_only_chose_has_no_log_to_judge_by():
+    bandit = bm.Bandit(np.int64(2), "ucb1")
+    bandit.update(bandit.choose(), 1)
+    with pytest.raises(bm.BellmarkError, match=r"with decide\(\)"):
+        bm.evaluate_logs(bandit, 0)
+
+
 @pytest.mark.parametrize(("clicks", "rows"), [(0, 1000), (1, 1000), (9, 1450), (20, 40), (3, 4)])
 def test_on_zeros_and_ones_the_bounds_are_clopper_and_pearsons(clicks, rows):
     values = np.r_[np.ones(clicks), np.zeros(rows - clicks)]

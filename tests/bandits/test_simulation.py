@@ -112,3 +112,20 @@ def test_in_casino_b_rare_wins_take_more_exploring_to_find():
 def test_bad_input_is_refused_by_name(call, message):
     with pytest.raises(bm.BellmarkError, match=message):
         call()
+
+
+def test_a_policy_is_evaluated_exactly():
+    # Machine 2 pays 0.3 * 5, the best there is, and machine 7 pays 0.9 * 0.6.
+    assert bm.evaluate("casino-b", 7).regret == pytest.approx(1.5 - 0.54)
+    assert bm.evaluate("casino-b", {2: 0.5, 7: 0.5}).mean == pytest.approx((1.5 + 0.54) / 2)
+    assert bm.evaluate("casino-a", bm.learn("casino-a", steps=500, seed=0)).regret == 0
+    with pytest.raises(bm.BellmarkError, match="9"):
+        bm.evaluate("casino-a", 9)
+
+
+def test_a_policy_is_evaluated_over_the_contexts_as_often_as_they_occur():
+    arms = bm.gaussian_arms({"own": lambda x: x[0], "fixed": 1}, contexts=[[0], [0], [4]])
+    result = bm.evaluate(arms, "own")
+    assert (result.mean, result.regret) == pytest.approx((4 / 3, 2 / 3))
+    assert bm.evaluate(arms, lambda x: "own" if x[0] else "fixed").regret == 0
+    assert bm.evaluate(arms, bm.learn(arms, steps=500, seed=0).policy).regret == 0

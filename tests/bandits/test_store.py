@@ -3,6 +3,7 @@ import os
 import sqlite3
 import time
 from contextlib import closing
+from datetime import timedelta
 from types import SimpleNamespace
 
 import numpy as np
@@ -84,7 +85,8 @@ def test_reporting_only_clicks_teaches_the_true_rate(stored, path, clock):
 
 
 def test_a_decision_keeps_its_own_default_and_a_late_reward_is_turned_away(path, clock):
-    decision = bm.Bandit(ARMS, "ucb1", store=path, wait=5, default_reward=-2).decide()
+    wait = timedelta(seconds=5)
+    decision = bm.Bandit(ARMS, "ucb1", store=path, wait=wait, default_reward=-2).decide()
     clock.now += 6
     restarted = bm.Bandit(ARMS, "ucb1", store=path)
     with pytest.raises(bm.BellmarkError):

@@ -163,7 +163,7 @@ class Learner:
 
 def checked_arms(arms: Iterable[Label] | int) -> list[Label]:
     """Return distinct labels as plain Python values. A number n stands for arms 0 to n - 1."""
-    if isinstance(arms, int):
+    if isinstance(arms, int | np.integer):
         arms = range(arms)
     if isinstance(arms, str | bytes) or not isinstance(arms, Iterable):
         raise BellmarkError(f"The arms are {arms!r}. Give a list of names, such as ['a', 'b'].")

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from datetime import timedelta
 from os import PathLike
 from pathlib import Path
 from sqlite3 import Connection
@@ -41,12 +42,13 @@ class Bandit:
         seed: int | None = None,
         *,
         store: str | PathLike[str] | None = None,
-        wait: float | None = None,
+        wait: float | timedelta | None = None,
         default_reward: float = 0.0,
     ) -> None:
         self.algorithm = bandit_algorithm(algorithm)
         self.seed = checked_seed(seed)
         self._learner = Learner(arms, self.algorithm, new_stream(self.seed, 0))
+        wait = wait.total_seconds() if isinstance(wait, timedelta) else wait
         self.wait = None if wait is None else checked_number("wait (in seconds)", wait, above=0)
         self.default_reward = self._learner.checked_reward(default_reward, "default_reward")
         path = _checked_path(store)

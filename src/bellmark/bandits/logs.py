@@ -13,6 +13,7 @@ from bellmark.bandits.memory import LARGEST
 from bellmark.core.arrays import Bools, Floats, Integers
 from bellmark.core.errors import BellmarkError, ModelError, suggestion
 from bellmark.core.labels import Label, Labels
+from bellmark.core.run import Run
 from bellmark.models.reading.table import Source, Table, read_table
 
 _ALIASES = {
@@ -43,8 +44,10 @@ def read_log(
     source: Source, context: str | Sequence[str] | None, columns: Mapping[str, str] | None
 ) -> Log:
     named = [context] if isinstance(context, str) else list(context or [])
+    if isinstance(source, Bandit) and (source := source.log()).is_empty():
+        raise BellmarkError("The bandit has logged nothing. Play it with decide(), not choose().")
     table = read_table(
-        source.log() if isinstance(source, Bandit) else source,
+        source,
         ["arm", "reward", "probability", *named],
         ["waiting"],
         numeric=["reward", "probability"],
@@ -83,18 +86,40 @@ def policy_chances(policy: Any, log: Log) -> Floats:
 
     A row sums to less than 1 where the policy also plays arms that the log never shows.
     """
-    if isinstance(policy, Bandit):
-        policy = policy.probabilities if policy.algorithm.contextual else policy.probabilities()
+    policy = plain_policy(policy, log.arms)
     choices = map(policy, log.contexts) if callable(policy) else [policy]
     chances = np.zeros((len(log.contexts) if callable(policy) else 1, len(log.arms)))
-    for row, choice in zip(chances, choices, strict=True):
+    for row, choice in enumerate(choices):
         for arm, chance in _distribution(choice):
             if (position := log.arms.find(arm)) is not None:
-                row[position] += chance
+                chances[row, position] += chance
     if not chances.any():
         hint = suggestion(arm, log.arms) or f" Its arms are {log.arms!r}."
         raise BellmarkError(f"The policy plays {arm!r}, which the log never shows.{hint}")
     return chances
+
+
+def plain_policy(policy: Any, arms: Labels) -> Any:
+    """Return an arm or `{arm: probability}`, or a function from a context to either."""
+    if isinstance(policy, Bandit):
+        return policy.probabilities if policy.algorithm.contextual else policy.probabilities()
+    if isinstance(policy, Run):
+        return policy.policy
+    if not isinstance(policy, Mapping) or (
+        all(isinstance(chance, Real) for chance in policy.values())
+        and any(arms.find(arm) is not None for arm in policy)
+    ):
+        return policy
+
+    def look_up(context: Any) -> Any:
+        if context not in policy:
+            raise BellmarkError(
+                f"The policy {policy!r:.200} is neither the chances of the arms {arms!r} nor a "
+                f"mapping that holds the context {context!r}."
+            )
+        return policy[context]
+
+    return look_up
 
 
 def _distribution(choice: Any) -> list[tuple[Label, float]]:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bellmark.bandits.problem import BanditProblem
 from bellmark.core.errors import BellmarkError, ModelError
 from bellmark.core.mdp import MDP
 from bellmark.core.objective import MAX_HORIZON, Objective
@@ -66,6 +67,10 @@ def evaluate(
     if max_steps is not None:
         max_steps = checked_count("max_steps", max_steps, at_least=1, at_most=MAX_HORIZON)
     problem = open_problem(problem)
+    if isinstance(problem, BanditProblem):
+        from bellmark.bandits.one_pull import one_pull
+
+        problem, policy = one_pull(problem, policy)
     if not isinstance(problem, MDP):
         from bellmark.models.environments import opened
 
