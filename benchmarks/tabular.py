@@ -10,6 +10,7 @@
   very actions that the learner took, so that both have the same steps and resets.
 - `learners`: every control learner on Taxi's table, with its defaults.
 - `traces`: SARSA(λ) on corridors of growing length.
+- `catalogue`: the exact regret of Q-learning with its defaults, as runs grow longer.
 
 Each figure is the best of a few runs, on one thread, with compiled code already cached.
 """
@@ -143,7 +144,24 @@ def traces():
     )
 
 
-CASES = {case.__name__: case for case in (taxi, environments, learners, traces)}
+def catalogue_row(name, lengths):
+    mdp, run, done, regrets = bm.problem(name), "q-learning", 0, []
+    for steps in lengths:
+        run, done = bm.learn(mdp, run, steps=steps - done, seed=0, checkpoints=1), steps
+        regrets.append(run.curve["regret"][-1])
+    return name, f"{len(mdp.pair_action):,}", bm.evaluate(mdp, bm.solve(mdp)).mean, *regrets
+
+
+def catalogue():
+    names = "gridworld", "treasure", "cliff", "robot", "inventory", "replacement", "queue"
+    lengths = 10**5, 10**6, 10**7, 10**8
+    print_table(
+        ["Problem", "pairs", "optimum", *(f"regret at {steps:,}" for steps in lengths)],
+        (catalogue_row(name, lengths) for name in names),
+    )
+
+
+CASES = {case.__name__: case for case in (taxi, environments, learners, traces, catalogue)}
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or CASES:
