@@ -279,9 +279,10 @@ def test_an_enum_class_lists_terminal_states():
     assert pairs(states=["open", ending.SOLD], terminal=ending).is_terminal.tolist() == [0, 1]
 
 
-def test_a_large_model_in_any_order_is_checked_throughout():
-    count = 200_000
-    state = np.random.default_rng(0).permutation(count)
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_a_large_model_in_any_order_is_checked_throughout(shuffled):
+    count = 400_000
+    state = np.random.default_rng(0).permutation(count) if shuffled else np.arange(count)
     chances = np.tile([0.25, 0.7500001, 0], count)
     targets = (state[:, None] + [0, 1, 2]).ravel() % count
     matrix = sparse.csr_array((chances, targets, np.arange(count + 1) * 3))

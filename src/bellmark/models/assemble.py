@@ -79,22 +79,27 @@ def _checked_outcomes(draft: Draft, kept: Selection) -> tuple[Indices, Floats, b
     """Return the next states and their normalised probabilities, and whether any of those is 0."""
     next_state = kept.per_outcome(draft.next_state, np.uint32)
     probability = kept.per_outcome(draft.probability, np.float64)
+    columns = kept.first_outcome, next_state, probability
     allowance = np.array([draft.allowance])
-
-    def check(share: slice) -> tuple[int, bool]:
-        edges = kept.first_outcome[share.start : share.stop + 1]
-        allowed = allowance if len(allowance) == 1 else allowance[share]
-        fault, has_zeros = normalise(edges, next_state, probability, allowed, len(draft.states))
-        return fault if fault == NO_FAULT else share.start + fault, has_zeros
-
-    faults, zeros = zip(*in_parallel(check, kept.shares), strict=True)
-    if max(faults) != NO_FAULT and draft.rounding is not None:
+    fault, has_zeros = _normalise(kept.shares, *columns, allowance, len(draft.states))
+    if fault != NO_FAULT and draft.rounding is not None:
         allowance = draft.allowance + draft.rounding(probability, kept.first_outcome)
-        faults, zeros = zip(*in_parallel(check, kept.shares), strict=True)
-    for fault in faults:
+        fault, has_zeros = normalise(*columns, allowance, len(draft.states))
+    if fault != NO_FAULT:
+        raise draft.refuse_row(kept.in_draft(fault))
+    return next_state, probability, has_zeros
+
+
+def _normalise(shares: list[slice], first_outcome: Indices, *others: Any) -> tuple[int, bool]:
+    """Run `normalise` on all cores, with one allowance for all rows."""
+    if len(shares) == 1:
+        return normalise(first_outcome, *others)
+    parts = [first_outcome[share.start : share.stop + 1] for share in shares]
+    found = in_parallel(lambda part: normalise(part, *others), parts)
+    for share, (fault, _) in zip(shares, found, strict=True):
         if fault != NO_FAULT:
-            raise draft.refuse_row(kept.in_draft(fault))
-    return next_state, probability, any(zeros)
+            return share.start + fault, False
+    return NO_FAULT, any(has_zeros for _, has_zeros in found)
 
 
 def _checked_rewards(

@@ -13,6 +13,7 @@ from bellmark.models.scattering import NOWHERE, lay_out, scatter_rows
 from bellmark.models.tidying import sort_keys
 
 _SHARE_OUTCOMES = 250_000  # Fewer are not worth handing to another thread.
+_SHARE_COPIES = 1_000_000  # Likewise, of entries that are only copied.
 
 
 class Selection:
@@ -59,7 +60,12 @@ class Selection:
 
     def _owned(self, column: NDArray[Any], dtype: type) -> NDArray[Any]:
         must_copy = self._borrowed or not column.flags.writeable
-        return column.astype(dtype, order="C", copy=must_copy)
+        if not must_copy or len(column) < _SHARE_COPIES:
+            return column.astype(dtype, order="C", copy=must_copy)
+        copy: NDArray[Any] = np.empty(len(column), dtype)
+        parts = [slice(at, at + _SHARE_COPIES) for at in range(0, len(column), _SHARE_COPIES)]
+        in_parallel(lambda part: np.copyto(copy[part], column[part], "unsafe"), parts)
+        return copy
 
 
 def _shares(pairs: int, outcomes: int) -> list[slice]:
