@@ -1,5 +1,6 @@
 import math
 from collections import defaultdict
+from fractions import Fraction
 
 import numpy as np
 import pandas as pd
@@ -241,3 +242,21 @@ def test_totals_agree_with_exact_fractions(seed):
     else:
         found = bm.evaluate(mdp, table, discount=1)
         assert found.values == pytest.approx(list(map(float, totals)), abs=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore::bellmark.ConvergenceWarning")
+def test_the_bound_on_a_total_counts_the_rounding_of_mixed_actions():
+    """On a long fair walk, a drift of one rounding a step adds up to many roundings of a value."""
+    length, success, weights = 400, {-1: 0.9, 1: 0.7}, {-1: 0.4375, 1: 0.5625}
+
+    def outcomes(place, step):
+        return [(success[step], min(place + step, length), 1), (1 - success[step], place, 1)]
+
+    walk = bm.from_function(outcomes, actions=[-1, 1], states=range(length + 1), terminal=[0])
+    found = bm.evaluate(walk, lambda place: weights, discount=1, tolerance=1e-12)
+
+    down, up = (Fraction(weights[step]) * Fraction(success[step]) for step in (-1, 1))
+    descents = [1 / down]  # The expected steps to get one place lower, from the top down.
+    while len(descents) < length:
+        descents.append((1 + up * descents[-1]) / down)
+    assert abs(Fraction(found.value(length)) - sum(descents)) <= found.error_bound < 1e-8

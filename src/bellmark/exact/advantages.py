@@ -108,7 +108,7 @@ def _bracket_precisely(
                 chance = rows.probability[outcome]
                 change, rest = add_exactly(values[rows.next_state[outcome]], 0.0, -values[state])
                 gain, rest = add_exactly(change, rest, rows.reward[pair])
-                term, term_rest = _multiply_exactly(chance, gain)
+                term, term_rest = multiply_exactly(chance, gain)
                 total, lost = add_exactly(total, lost + (term_rest + chance * rest), term)
                 size += chance * (abs(change) + abs(rows.reward[pair]))
             total += lost
@@ -118,7 +118,7 @@ def _bracket_precisely(
 
 
 @inlined
-def _multiply_exactly(left: float, right: float) -> tuple[float, float]:
+def multiply_exactly(left: float, right: float) -> tuple[float, float]:
     """Return the rounded product and its exact error, by Dekker's splitting into halves."""
     left_top = _SPLITTER * left - (_SPLITTER * left - left)
     right_top = _SPLITTER * right - (_SPLITTER * right - right)

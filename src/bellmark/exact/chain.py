@@ -6,10 +6,12 @@ import numpy as np
 
 from bellmark.core.arrays import EPSILON, Floats, Indices, frozen
 from bellmark.core.choices import Choices
-from bellmark.core.jit import compiled
+from bellmark.core.jit import compiled, lean
 from bellmark.core.labels import Labels
 from bellmark.core.mdp import MDP
 from bellmark.core.rows import Rows
+from bellmark.exact.advantages import multiply_exactly
+from bellmark.exact.shortlist import add_exactly
 from bellmark.models.tidying import gather_rows
 
 _LEAST_CHANCE = float(np.finfo(np.float64).tiny)
@@ -34,14 +36,33 @@ def chain_of(mdp: MDP, choices: Choices) -> MDP:
     )
 
 
-def outcome_rewards(mdp: MDP, choices: Choices) -> Floats:
+def exact_chain_of(mdp: MDP, choices: Choices) -> MDP:
+    """Return the chain with what rounding took from it, which adds up where there is no discount.
+
+    Outcomes keep their own rewards. Where actions are mixed, each outcome is followed by a copy
+    that holds the rest of its chance, which doubles the digits.
+    """
+    chain = chain_of(mdp, choices)
+    is_mixed = len(choices.pairs) > len(chain.rows.reward)
+    if not (is_mixed or chain.reward_error):
+        return chain
+    rows, rewards = chain.rows, _outcome_rewards(mdp, choices)
+    if is_mixed:
+        chances = np.repeat(rows.probability, 2)
+        _fill_remainders(mdp.rows, choices, chances)
+        outcomes = 2 * rows.first_outcome, np.repeat(rows.next_state, 2), chances
+        rows, rewards = Rows.of(rows.first_pair, *outcomes, rows.reward), np.repeat(rewards, 2)
+    return replace(chain, rows=rows, outcome_reward=frozen(rewards))
+
+
+def _outcome_rewards(mdp: MDP, choices: Choices) -> Floats:
     """Return the reward of each outcome of `chain_of(mdp, choices)`."""
     if mdp.outcome_reward is None:
         lengths = np.diff(mdp.rows.first_outcome)[choices.pairs]
-        return frozen(np.repeat(mdp.rows.reward[choices.pairs], lengths))
+        return np.repeat(mdp.rows.reward[choices.pairs], lengths)
     rewards = np.empty(_outcome_count(mdp.rows, choices))
     gather_rows(choices.pairs, mdp.rows.first_outcome, mdp.outcome_reward, rewards)
-    return frozen(rewards)
+    return rewards
 
 
 def _outcome_count(rows: Rows, choices: Choices) -> int:
@@ -80,6 +101,31 @@ def _mix(
         row += 1
         first_outcome[row] = written
     return rounding
+
+
+@lean
+def _fill_remainders(rows: Rows, choices: Choices, chances: Floats) -> None:
+    """Write at the odd places what each product of `_mix` lacks, its own row's total counted.
+
+    Only ratios matter within a row, so the whole is raised by enough to keep these positive.
+    """
+    written = 1
+    for state in range(len(choices.first) - 1):
+        entries, longest = range(choices.first[state], choices.first[state + 1]), 0
+        for entry in entries:
+            pair = choices.pairs[entry]
+            longest = max(longest, int(rows.first_outcome[pair + 1] - rows.first_outcome[pair]))
+        for entry in entries:
+            pair, weight = choices.pairs[entry], choices.weights[entry]
+            outcomes = range(rows.first_outcome[pair], rows.first_outcome[pair + 1])
+            surplus, lost = -1.0, 0.0
+            for outcome in outcomes:
+                surplus, lost = add_exactly(surplus, lost, rows.probability[outcome])
+            raised = (longest + 1) * EPSILON - (surplus + lost)
+            for outcome in outcomes:
+                product, error = multiply_exactly(weight, rows.probability[outcome])
+                chances[written] = max(error + raised * product, _LEAST_CHANCE)
+                written += 2
 
 
 @compiled

@@ -12,7 +12,7 @@ from bellmark.core.mdp import MDP
 from bellmark.core.objective import Objective
 from bellmark.core.policy import TablePolicy
 from bellmark.core.solution import Solution, Valuation
-from bellmark.exact.chain import outcome_rewards
+from bellmark.exact.chain import exact_chain_of
 from bellmark.exact.conduct import Conduct, TablesByTime
 from bellmark.exact.horizon import evaluate_horizon
 from bellmark.exact.substitution import chain_values
@@ -44,9 +44,8 @@ def _without_discount(
     conduct: Conduct, objective: Objective, tolerance: float
 ) -> tuple[Valuation, float]:
     """Solve the model in which the policy has made every choice. Its optimum is the policy's."""
-    mdp, chain = conduct.mdp, replace(conduct.chain(), objective=objective)
-    if chain.reward_error:  # Errors add up over very many steps, so each row's own is needed.
-        chain = replace(chain, outcome_reward=outcome_rewards(mdp, conduct.choices()))
+    mdp = conduct.mdp
+    chain = replace(exact_chain_of(mdp, conduct.choices()), objective=objective)
     try:
         found = solve(chain, tolerance=tolerance)
     except BellmarkError as error:
