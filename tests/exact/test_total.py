@@ -217,3 +217,16 @@ def test_methods_agree_on_a_map_with_cells_cut_off(slip):
 def test_a_linear_program_is_refused_with_the_alternatives():
     with pytest.raises(bm.BellmarkError, match=r"does not solve for a total.*policy-iteration"):
         bm.solve(walk(3, 1.0, -1.0), method="linear-program")
+
+
+@pytest.mark.parametrize(("side", "safe", "seed"), [(32, 0.9, 0), (45, 0.93, 2)])
+def test_a_wide_frozen_lake_is_proved_though_one_can_wander_it_for_aeons(side, safe, seed):
+    from gymnasium.envs.toy_text.frozen_lake import generate_random_map
+
+    lake = np.array([list(row) for row in generate_random_map(side, safe, seed)])
+    lake[-3:, -4:] = [list("FFHF"), list("FFFH"), list("HFFG")]  # The last steps are a gamble.
+    mdp = bm.from_gymnasium("FrozenLake-v1", desc=["".join(row) for row in lake])
+    solution = bm.solve(mdp, discount=1)
+    assert solution.converged
+    assert solution.values == pytest.approx(bm.solve(mdp, horizon=200_000).values, abs=1e-5)
+    assert bm.evaluate(mdp, solution, discount=1).values == pytest.approx(solution.values, abs=1e-6)

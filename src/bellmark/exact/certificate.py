@@ -66,17 +66,6 @@ def certify(
     return Proof(values, good, up * longest, down * longest)
 
 
-def best_ending(rows: Rows, errors: Floats) -> float:
-    """Return a total that no policy beats where rewards come only on ending, or else infinity."""
-    ends = rows.first_pair[1:] == rows.first_pair[:-1]
-    ending = np.add.reduceat(rows.probability * ends[rows.next_state], rows.first_outcome[:-1])
-    rewards = rows.reward + errors
-    if (rewards[ending == 0] > 0).any():
-        return math.inf
-    best = float((rewards[ending > 0] / ending[ending > 0]).max())
-    return best + abs(best) * (2 * int(np.diff(rows.first_outcome).max()) + 4) * EPSILON
-
-
 @lean
 def _fit(
     first_pair: Indices,

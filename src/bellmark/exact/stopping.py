@@ -1,5 +1,7 @@
 """The best total where a policy may settle in certain end components, each for a payoff."""
 
+from collections import deque
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -7,13 +9,17 @@ import numpy as np
 from bellmark.core.arrays import EPSILON, Bools, Floats, Indices
 from bellmark.core.rows import NO_PAIR, Rows
 from bellmark.exact.advantages import advantages, with_rewards
-from bellmark.exact.certificate import Proof, best_ending
-from bellmark.exact.components import Components, members_by_node
+from bellmark.exact.certificate import Proof
+from bellmark.exact.components import Components, end_components, members_by_node
 from bellmark.exact.ending import EndingSearch, Note, converge, eliminated, ignore
 from bellmark.exact.graph import Graph, distances_to, strong_labels
 from bellmark.exact.quotient import END, quotient
+from bellmark.exact.search import size_of
 
 _LARGEST_TO_REFINE = 1e290  # Exact products overflow beyond this.
+# As shares of the largest reward: well above rounding, and far below the usual tolerance.
+_TOLL = 1e-13
+_LEVEL_WIDTHS = 1e-11, 1e-13, 1e-9
 
 
 class Stopping(NamedTuple):
@@ -27,7 +33,7 @@ class Stopping(NamedTuple):
     allowed: Bools  # [pairs]
     components: Components
     payoffs: Floats  # [components]
-    is_capped: bool = False  # whether it is itself the upper bound of another
+    is_levelled: bool = False  # whether it is itself the upper bound of another
 
 
 class Stopped(NamedTuple):
@@ -75,16 +81,19 @@ def _solve_merged(
     rows, errors, source = quotient(
         problem.rows, problem.errors, exits, node, stops, skip_waiting=not is_textbook
     )
-    search = EndingSearch(rows, _first_policy(Graph(rows), distances))
+    first = _first_policy(Graph(rows), distances)
+    search = EndingSearch(rows, first)
 
     def lifted(name: str, bound: float, values: Floats) -> None:
         note(name, bound, values[node])
 
     proof = converge(search, errors, method, tolerance, lifted)
     is_beyond_refining = proof.error_bound > max(tolerance, 1e-4 * np.abs(proof.values).max())
-    if is_beyond_refining and not (search.has_choices and problem.is_capped):
+    if is_beyond_refining and not (search.has_choices and problem.is_levelled):
         others = (
-            _capped(search, errors, tolerance) if search.has_choices else eliminated(search, errors)
+            _levelled(rows, errors, first, tolerance)
+            if search.has_choices
+            else eliminated(search, errors)
         )
         proof = min([proof, *others], key=lambda each: each.error_bound)
 
@@ -117,23 +126,32 @@ def _refined(problem: Stopping, found: Stopped, tolerance: float) -> Stopped:
     return lower._replace(values=found.values + lower.values, error_bound=bound)
 
 
-def _capped(search: EndingSearch, errors: Floats, tolerance: float) -> list[Proof]:
-    """Bound the optimum by letting the states that all but attain the ceiling stop there.
+def _levelled(rows: Rows, errors: Floats, first: Indices, tolerance: float) -> Iterator[Proof]:
+    """Bound the optimum where ties among states of nearly one value can last for aeons.
 
-    Among those, such as states all but sure to win, ties can trap a policy for aeons.
+    From below by a policy that is found again, from the `first`, with a toll that breaks the ties.
+    From above by the model in which moving among such states is free.
     """
-    rows, graph, ceiling = search.rows, search.graph, best_ending(search.rows, errors)
-    share = max(tolerance / 8, search.rounding)
-    top = (search.values >= ceiling - share) & ~graph.terminal
-    if not top.any():
-        return []
-    nowhere, own = Components.none(graph), graph.marked(search.pairs)
-    merged = nowhere._replace(label=np.where(top, 0, nowhere.label), size=1)
-    capped = Stopping(rows, errors, graph.pairs_in(~top), merged, np.array([ceiling]), True)
-    upper = solve_stopping(capped, share)
-    lower = solve_stopping(Stopping(rows, errors, own, nowhere, np.empty(0)), share)
-    above = float((upper.values - lower.values).max()) + upper.error_bound
-    return [Proof(lower.values, own, max(above, 0.0), lower.error_bound)]
+    graph, scale = Graph(rows), size_of(rows.reward)
+    if ((rows.reward + errors > 0) & ~graph.pairs_into(graph.terminal)).any():
+        return  # Free moves could then close a loop that pays.
+    hurried = EndingSearch(with_rewards(rows, rows.reward - _TOLL * scale), first)
+    deque(hurried.rounds("auto"), maxlen=0)
+    own, share = graph.marked(hurried.pairs), tolerance / 4
+    lower = solve_stopping(Stopping(rows, errors, own, Components.none(graph), np.empty(0)), share)
+    order = 1 + np.argsort(lower.values[1:])  # END is left alone.
+    gaps, level = np.diff(lower.values[order], prepend=-np.inf), np.zeros(len(first), np.uint32)
+    for width in _LEVEL_WIDTHS:
+        level[order] = np.cumsum(gaps > width * scale)
+        free, free_errors, _ = quotient(rows, errors, graph.every_pair(), level)
+        idle = end_components(Graph(free), free.reward == 0)
+        payoffs, allowed = np.full(idle.size, lower.values.min()), Graph(free).every_pair()
+        upper = solve_stopping(Stopping(free, free_errors, allowed, idle, payoffs, True), share)
+        above = float((upper.values[level] - lower.values).max()) + upper.error_bound
+        proof = Proof(lower.values, own, max(above, 0.0), lower.error_bound)
+        yield proof
+        if proof.error_bound <= tolerance:
+            return
 
 
 def _number_nodes(problem: Stopping, exits: Bools) -> tuple[Indices, Indices, Floats]:
