@@ -209,3 +209,11 @@ def test_a_full_disk_behind_standard_output_gives_no_traceback():
     assert done.returncode
     assert "No space left" in done.stderr
     assert "Traceback" not in done.stderr
+
+
+def test_a_long_table_opens_at_the_start_and_counts_the_cells_cut_off(solve):
+    Path("hall.maze").write_text("..#.......\n###.......\nG........S\n")
+    summary, table = solve("hall.maze").split("\n\n")
+    assert "Endless loss    in 2 of the states" in summary
+    assert table.splitlines()[1].split()[:4] == ["(9,", "2)", "left", "9.000000"]
+    assert "inf" not in table

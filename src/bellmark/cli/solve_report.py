@@ -7,6 +7,7 @@ import numpy as np
 
 from bellmark.cli.printing import number, print_facts, print_json, print_line, print_rows
 from bellmark.cli.results import action_labels, exact_facts, exact_fields, proved_digits, state_keys
+from bellmark.core.arrays import Integers
 from bellmark.core.decisions import runners_up
 from bellmark.core.solution import Solution
 
@@ -61,16 +62,23 @@ def _facts(name: str, solution: Solution, seconds: float) -> dict[str, str]:
     facts = exact_facts(name, solution, seconds)
     if (start := _start_value(solution)) is not None:
         facts["From the start"] = proved_digits(start, solution)
+    gains = solution.mdp.sign * solution.values
+    for name, endless, reason in [
+        ("Endless loss", gains == -math.inf, "where no policy is sure to end or to stop losing"),
+        ("Endless gain", gains == math.inf, "where a policy can go on gaining for ever"),
+    ]:
+        if endless.any():
+            facts[name] = f"in {endless.sum():,} of the states, {reason}"
     return facts
 
 
 def _print_policy(solution: Solution) -> None:
-    mdp, shown = solution.mdp, slice(_FIRST_ROWS)
-    others = runners_up(solution, _FIRST_ROWS)
+    mdp, shown = solution.mdp, _states_to_show(solution)
+    others = runners_up(solution, shown)
     is_terminal = mdp.is_terminal[shown]
     chosen = action_labels(mdp.actions, solution.policy.choices[shown])
     columns = {
-        "state": mdp.states[shown],
+        "state": [mdp.states[index] for index in shown],
         "action": [
             "(terminal)" if end else it for end, it in zip(is_terminal, chosen, strict=True)
         ],
@@ -85,6 +93,17 @@ def _print_policy(solution: Solution) -> None:
     print_rows(list(columns), rows, lambda value: proved_digits(value, solution))
     if len(mdp.states) > _FIRST_ROWS:
         print_line(f"... and {len(mdp.states) - _FIRST_ROWS:,} more. --out FILE writes them all.")
+
+
+def _states_to_show(solution: Solution) -> Integers:
+    """Where not all fit, begin with the start, and pass over those whose values are not finite."""
+    start = solution.mdp.start
+    rank = np.zeros(len(solution.values), np.int8)
+    if len(rank) > _FIRST_ROWS:
+        rank[~np.isfinite(solution.values)] = 1
+        if start is not None and np.count_nonzero(start) < _FIRST_ROWS:
+            rank[start > 0] = -1
+    return np.argsort(rank, kind="stable")[:_FIRST_ROWS]
 
 
 def _print_support(resampling: "Resampling") -> None:
@@ -126,6 +145,7 @@ def _print_support(resampling: "Resampling") -> None:
         f"The policy's {'cost' if mdp.minimize else 'value'} {where} is "
         f"{number(resampling.mean, 5)}, with a 95% interval of {low} to {high}."
     )
+    print_line("No interval can allow for a rare, large loss of which the log has no trace.")
     print_line("The error bound below covers only the solver, as if the estimated model were true.")
 
 

@@ -18,12 +18,15 @@ class RunnersUp(NamedTuple):
     losses: Floats  # [states]: what taking it once would lose, or NaN
 
 
-def runners_up(solution: Solution, count: int | None = None) -> RunnersUp:
-    """Return the second best action of every state, or of the first `count`."""
-    rows = solution.mdp.rows
-    count = rows.state_count if count is None else min(count, rows.state_count)
+def runners_up(solution: Solution, states: Integers | None = None) -> RunnersUp:
+    """Return the second best action of every state, or of these few."""
+    rows, count = solution.mdp.rows, len(solution.mdp.states)
     found = RunnersUp(np.full(count, NO_ACTION), np.full(count, np.nan))
-    outcomes_before = rows.first_outcome[rows.first_pair[: count + 1]]
+    if states is not None:
+        for state in states.tolist():
+            _fill(found, solution, state, state + 1)
+        return RunnersUp(found.choices[states], found.losses[states])
+    outcomes_before = rows.first_outcome[rows.first_pair]
     cuts = np.searchsorted(outcomes_before, np.arange(0, outcomes_before[-1], _CHUNK_OUTCOMES))
     for first, stop in zip(cuts.tolist(), [*cuts[1:].tolist(), count], strict=False):
         _fill(found, solution, first, stop)
