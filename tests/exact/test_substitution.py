@@ -40,3 +40,16 @@ def test_a_tolerance_beyond_float64_is_reported_and_the_bound_still_holds(object
         found = bm.evaluate(model, tolerance=1e-18, **objective)
     assert not found.converged
     assert found.interval[0] - 2e-12 <= 2000 <= found.interval[1] + 2e-12
+
+
+@pytest.mark.parametrize("terminal", [[], [3, 77]])
+@pytest.mark.parametrize("discount", [0.9, 0.9999])
+def test_a_small_tangle_agrees_with_a_dense_solution(discount, terminal):
+    rng = np.random.default_rng(0)
+    matrix, rewards = rng.random((200, 200)) ** 20, rng.random(200)
+    matrix /= matrix.sum(axis=1, keepdims=True)
+    found = bm.evaluate(bm.from_arrays([matrix], rewards, terminal=terminal), discount=discount)
+    matrix[terminal] = rewards[terminal] = 0
+    expected = np.linalg.solve(np.eye(200) - discount * matrix, rewards)
+    assert np.abs(found.values - expected).max() <= found.error_bound + 1e-8 <= 2e-6
+    assert not found.values[terminal].any()

@@ -17,6 +17,7 @@ from bellmark.core.rows import Rows, widest_gap
 from bellmark.exact.answer import Monitor
 from bellmark.exact.discounted import solve_discounted
 from bellmark.exact.ordering import renumber
+from bellmark.exact.small import is_small, iterate_policies
 
 _SMALL_COMPONENT = 32  # states. It is eliminated however much it fills in.
 _WORK_PER_OUTCOME = 12  # A larger one is given up once it has cost this, and the allowance.
@@ -53,18 +54,29 @@ def chain_values(
     if not _eliminate(rows, discount, order, edges, values):
         edges = edges[np.flatnonzero(edges[1:] - edges[:-1] > _SMALL_COMPONENT)[-1] + 1 :]
         core = int(edges[0])
-        if core > _LARGEST_CORE * len(order):
+        if core <= _LARGEST_CORE * len(order):
+            order[:core].sort()  # The model's own order usually suits an iteration.
+            closed = _first_states(renumber(rows, order).rows, core)
+            values[order[:core]], bound = iterated(closed, tolerance / 2)
+            _eliminate(rows, discount, order, edges, values)
+        elif is_small(rows):
+            core, values = 0, _in_one_call(rows, discount, tolerance)
+        else:
             return iterated(rows, tolerance)
-        order[:core].sort()  # The model's own order usually suits an iteration.
-        closed = _first_states(renumber(rows, order).rows, core)
-        values[order[:core]], bound = iterated(closed, tolerance / 2)
-        _eliminate(rows, discount, order, edges, values)
     residual = _largest_residual(rows, discount, order[core:], values) + chain.reward_error
     bound = float((bound + residual / (1 - discount)) * (1 + 4 * EPSILON))
     if bound <= tolerance:
         return values, bound
     # Iteration holds values relative to their middle, which can prove more where they are large.
     return min(iterated(rows, tolerance), (values, bound), key=lambda found: found[1])
+
+
+def _in_one_call(rows: Rows, discount: float, tolerance: float) -> Floats:
+    values, charge = iterate_policies(rows, discount, tolerance * (1 - discount) / 2)
+    if len(rows.reward) == len(values):
+        return values + charge / (1 - discount)
+    ends = rows.first_pair[1:] == rows.first_pair[:-1]
+    return np.where(ends, 0.0, values - values[ends.argmax()])
 
 
 def _first_states(rows: Rows, count: int) -> Rows:

@@ -12,7 +12,7 @@ from bellmark.core.mdp import MDP
 from bellmark.core.objective import Objective
 from bellmark.core.policy import TablePolicy
 from bellmark.core.solution import Solution, Valuation
-from bellmark.exact.chain import exact_chain_of
+from bellmark.exact.chain import chain_of, exact_chain_of
 from bellmark.exact.conduct import Conduct, TablesByTime
 from bellmark.exact.horizon import evaluate_horizon
 from bellmark.exact.substitution import chain_values
@@ -28,8 +28,9 @@ def value_of(conduct: Conduct, objective: Objective, tolerance: float) -> tuple[
         chains = conduct.chain() if conduct.is_steady else conduct.chain
         valuation, error_bound = evaluate_horizon(mdp, objective, chains, tolerance)
     elif objective.discount < 1:
-        chain = conduct.chain()
-        mixed = len(conduct.choices().pairs) > len(chain.rows.reward)
+        choices = conduct.choices()
+        chain = chain_of(mdp, choices)
+        mixed = len(choices.pairs) > len(chain.rows.reward)
         values, error_bound = chain_values(chain, objective.discount, tolerance, mixed)
         valuation = Valuation(mdp=mdp, objective=objective, values=mdp.sign * values + 0.0)
     else:
@@ -79,7 +80,7 @@ def mean_over_start(mdp: MDP, values: Floats) -> float:
     """Return the mean of the values where episodes begin: NaN if they hold both infinities."""
     with np.errstate(invalid="ignore"):
         if mdp.start is None:
-            return float(values.mean())
+            return float(values.sum()) / len(values)
         possible = mdp.start > 0
         return float((mdp.start[possible] * values[possible]).sum())
 
