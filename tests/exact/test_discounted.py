@@ -165,3 +165,20 @@ def test_bad_settings_are_refused(options, message):
 def test_no_objective_is_assumed():
     with pytest.raises(bm.BellmarkError, match="no objective"):
         bm.solve(two_states(None))
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_huge_penalty_on_an_action_never_taken_does_not_spoil_the_bound(method):
+    def outcomes(state, action):
+        return [(1, 1 - state, 1)] if action == "safe" else [(0.3, state, -1e12), (0.7, state, 5)]
+
+    model = bm.from_function(outcomes, actions=["risky", "safe"], start=0, discount=0.9)
+    solution = bm.solve(model, method=method)
+    assert solution.converged
+    assert solution.values == pytest.approx(10, abs=solution.error_bound + 1e-14)
+
+
+def test_a_state_that_cannot_be_hashed_is_refused_by_name():
+    model = bm.from_function(lambda *_: [(1, 0, 1)], actions=["stay"], start=0, discount=0.5)
+    with pytest.raises(bm.BellmarkError, match=r"no state \[\[1\]\]"):
+        bm.solve(model).policy([[1]])

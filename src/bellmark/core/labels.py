@@ -1,6 +1,6 @@
 """The user's names for states and actions, and the way back from a name to its number."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -59,7 +59,10 @@ class Labels(Sequence[Label]):
             label = tuple(label)
         if isinstance(self.items, range) and isinstance(label, int):
             return self.items.index(label) if label in self.items else None
-        found = self._positions.get(label) if isinstance(label, Hashable) else None
+        try:
+            found = self._positions.get(label)
+        except TypeError:  # It cannot be hashed.
+            found = None
         return self._positions_by_text.get(str(label)) if found is None else found
 
     def index(self, label: Label) -> int:  # type: ignore[override]

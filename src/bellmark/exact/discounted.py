@@ -4,6 +4,7 @@ import math
 
 from bellmark.core.errors import BellmarkError
 from bellmark.core.mdp import MDP
+from bellmark.exact.advantages import reward_errors
 from bellmark.exact.answer import Answer, Monitor
 from bellmark.exact.estimate import Estimate
 from bellmark.exact.methods import METHODS, is_worth_skimming, policy_iteration
@@ -14,6 +15,8 @@ _PATIENCE = 20  # iterations without a better bound, once rounding could be the 
 
 def solve_discounted(mdp: MDP, discount: float, method: str, monitor: Monitor) -> Answer:
     estimate = Estimate(mdp.rows, discount, mdp.reward_error)
+    if mdp.reward_error > monitor.tolerance * (1 - discount) / 8:  # as with a huge penalty
+        estimate.sharpen(reward_errors(mdp))
     if method == "auto" and is_worth_skimming(mdp.rows):
         estimate.skims_left = _MOST_SKIMS
     steps = METHODS[method](estimate, monitor.tolerance)

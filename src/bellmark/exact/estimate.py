@@ -31,6 +31,7 @@ class Estimate:
         self.residual = Residual(-math.inf, math.inf, math.inf, rows.state_count)
         self.skims_left = 0
         self._reward_error = reward_error
+        self._pair_errors: tuple[Floats, Floats] | None = None
         self._half_range = 0.0
         self._renumbering: Renumbering | None = None
 
@@ -80,10 +81,14 @@ class Estimate:
             self.backup = Backup(self._renumbering.rows, self.discount)
             self.relative = self.relative[order]
 
+    def sharpen(self, errors: Floats) -> None:
+        """Take each pair's own reward error, so as to leave out those that cannot be chosen."""
+        self._pair_errors = self.rows.reward, errors
+
     def error_bound(self) -> float:
         """Return the width of the last backup's bounds, with every rounding counted."""
         low, high, rounding, _ = self.residual
-        width = self.discount * (high - low) + 2 * (rounding + self._reward_error)
+        width = self.discount * (high - low) + 2 * (rounding + self._error_of_contenders())
         size = self._half_range + max(-low, high) / (1 - self.discount)
         return width / (1 - self.discount) * (1 + 4 * EPSILON) + 4 * EPSILON * size
 
@@ -99,6 +104,14 @@ class Estimate:
     def pairs(self) -> Indices:
         pairs = self.backup.pairs
         return pairs.copy() if self._renumbering is None else self._renumbering.restore_pairs(pairs)
+
+    def _error_of_contenders(self) -> float:
+        if self._pair_errors is None:
+            return self._reward_error
+        rewards, errors = self._pair_errors
+        # A pair that pays less than minus this is worth less than any state's backed-up value.
+        reach = abs(self.backup.backed_up).max() + abs(self.relative).max() + self._reward_error
+        return float(errors.max(where=rewards >= -2 * reach, initial=0.0))
 
     def _whole(self, relative: Floats, charge: float) -> Floats:
         values = relative + charge / (1 - self.discount)

@@ -57,8 +57,9 @@ def modified_policy_iteration(estimate: Estimate, tolerance: float) -> Steps:
 
 
 def linear_program(estimate: Estimate, tolerance: float) -> Steps:
-    estimate.correct(optimal_values(estimate.rows, estimate.discount))
-    yield "linear-program"
+    if (values := optimal_values(estimate.rows, estimate.discount)) is not None:
+        estimate.correct(values)
+        yield "linear-program"
     # HiGHS works to about seven digits. Evaluating its policy supplies the rest.
     yield from policy_iteration(estimate, tolerance)
 

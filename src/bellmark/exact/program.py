@@ -3,14 +3,13 @@
 import numpy as np
 
 from bellmark.core.arrays import Floats
-from bellmark.core.errors import BellmarkError
 from bellmark.core.rows import Rows
 from bellmark.exact.graph import Graph
 from bellmark.exact.linear import pair_matrix
 
 
-def optimal_values(rows: Rows, discount: float) -> Floats:
-    """Return the least values that no pair improves on, as HiGHS finds them."""
+def optimal_values(rows: Rows, discount: float) -> Floats | None:
+    """Return the least values that no pair improves on, unless rounding defeats HiGHS."""
     from scipy import sparse
     from scipy.optimize import linprog
 
@@ -23,9 +22,4 @@ def optimal_values(rows: Rows, discount: float) -> Floats:
         b_ub=-rows.reward / scale,
         bounds=np.where(graph.terminal[:, None], 0.0, [-np.inf, np.inf]),
     )
-    if not result.success:
-        raise BellmarkError(
-            f"HiGHS could not solve the linear program: {result.message} Use the method 'auto'."
-        )
-    values: Floats = scale * result.x
-    return values
+    return scale * result.x if result.success else None
