@@ -149,6 +149,17 @@ def test_tiles_generalise_by_their_overlap():
     assert [agent.value([x]) for x in (2.1, 2.35, 1.6, 3.1)] == [8, 6, 4, 0]
 
 
+def test_an_observation_finds_its_cell_however_it_is_held():
+    agent = bm.Agent(["go"], bm.QLearning(step_size=1), features=bm.Bins(4, low=[0, 0], high=4))
+    agent.observe([0.5, 2.5], "go", 8, terminated=True)
+    table = np.array([[0.5, 3.5], [2.5, 1.5]], np.float32)
+    forms = table[:, 0], table[:, :1], table[:, 0].copy(), table[:, 0].astype(">f4")
+    assert [agent.value(form) for form in (*forms, table[0])] == [8, 8, 8, 8, 0]
+    for wrong in table, table.ravel(), np.float32([1, np.nan]):
+        with pytest.raises(bm.BellmarkError, match="must be 2 numbers"):
+            agent.value(wrong)
+
+
 def test_a_part_without_bounds_is_still_told_apart():
     env = OneShot(
         spaces.Box(-np.inf, np.inf, (1,)), spaces.Discrete(2), lambda o, a: a == (o[0] > 0)

@@ -8,6 +8,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +23,7 @@ from bellmark.core.settings import checked_count
 MAX_TILES = 2**22
 _USUAL_TILES = 2**18  # Left to itself, a grid is made coarser until it has no more.
 _UNBOUNDED = 1e30  # Some environments write infinity as the largest float32.
+_SINGLE = np.dtype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -69,8 +71,13 @@ class TileCoder:
 
     def cell(self, observation: Any) -> int:
         spans, counts, _ = self._grid
+        # Most environments give these, and converting one would take as long as finding its cell.
+        ready = type(observation) is np.ndarray and observation.dtype is _SINGLE
         try:
-            cell = _entries()[0](spans, counts, np.array(observation, np.float64).ravel())
+            if ready and observation.ndim == 1:
+                cell: int = _kernels().locate_single(spans, counts, observation)
+            else:
+                cell = _kernels().locate(spans, counts, np.array(observation, np.float64).ravel())
         except (TypeError, ValueError):
             cell = -1
         if cell < 0:
@@ -78,14 +85,14 @@ class TileCoder:
                 f"The observation is {observation!r}. "
                 f"It must be {len(spans)} numbers, none of them NaN."
             )
-        return int(cell)
+        return cell
 
     def claim(self, cell: Any, actions: Sequence[int]) -> int:
         self._action_count = max(self._action_count, max(actions) + 1)
         return self._action_count * self._tile_count
 
     def write_slots(self, cell: Any, actions: Sequence[int], slots: Indices, row: int) -> None:
-        cover, counts = _entries()[1], self._grid.counts
+        cover, counts = _kernels().cover, self._grid.counts
         for pair, action in enumerate(actions, row):
             cover(counts, cell, action * self._tile_count, slots, pair)
 
@@ -128,12 +135,13 @@ def _grid(tiles: Tiles, low: Any, high: Any) -> Grid:
 
 
 @cache
-def _entries() -> tuple[Any, Any]:
-    """Return the two kernels in the form that is quickest to call."""
-    counts = np.zeros((2, 2), np.int64)
-    return (
-        specialised(_locate, np.zeros((2, 2)), counts, np.zeros(2)),
-        specialised(_cover, counts, 0, 0, np.zeros((2, 2), np.uint32), 0),
+def _kernels() -> SimpleNamespace:
+    """Return the kernels in the form that is quickest to call."""
+    spans, counts = np.zeros((2, 2)), np.zeros((2, 2), np.int64)
+    return SimpleNamespace(
+        locate=specialised(_locate, spans, counts, np.zeros(2)),
+        locate_single=specialised(_locate, spans, counts, np.zeros(4, _SINGLE)[::2]),  # any stride
+        cover=specialised(_cover, counts, 0, 0, np.zeros((2, 2), np.uint32), 0),
     )
 
 
