@@ -230,3 +230,10 @@ def test_a_wide_frozen_lake_is_proved_though_one_can_wander_it_for_aeons(side, s
     assert solution.converged
     assert solution.values == pytest.approx(bm.solve(mdp, horizon=200_000).values, abs=1e-5)
     assert bm.evaluate(mdp, solution, discount=1).values == pytest.approx(solution.values, abs=1e-6)
+
+
+def test_the_policy_does_not_dawdle_where_moving_is_free():
+    lake = bm.from_gymnasium("FrozenLake-v1", map_name="8x8", discount=1)
+    followed = bm.evaluate(lake, bm.solve(lake))
+    assert followed.mean == pytest.approx(1)
+    assert followed.expected_length() < 300  # The first safe action everywhere takes 3,259 steps.

@@ -56,12 +56,14 @@ def solve_stopping(
 
 
 def first_good_policy(graph: Graph, components: Components, stopped: Stopped) -> Indices:
-    """Take each state's first good pair, unless that would roam a component that must be left."""
+    """Take each state's first good pair, but cross a component that must be left by a short way."""
     pairs = graph.first_pairs(stopped.good)
     if stopped.settles.all():
         return pairs
-    targets = (pairs == NO_PAIR) | components.states_of(stopped.settles)
-    return graph.steered(pairs, targets, stopped.good)
+    leaving, inside = components.states_of(~stopped.settles), components.inside
+    exits = graph.first_pairs(stopped.good & ~inside)
+    ways = graph.downhill(graph.steps_to(exits != NO_PAIR, inside), inside)
+    return np.where(leaving, np.where(exits != NO_PAIR, exits, ways), pairs)
 
 
 def _solve_merged(
