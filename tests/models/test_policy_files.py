@@ -47,6 +47,10 @@ def test_a_policy_typed_by_hand(read):
     assert read("My rule\nAction;State\nWait;0,1\n\n4.0;(2, 3)\n") == {(0, 1): "wait", (2, 3): 4}
 
 
+def test_labels_may_be_typed_in_another_unicode_form(read):
+    assert read("state;action\n0,1;\uff57\uff41\uff49\uff54\n") == {(0, 1): "wait"}
+
+
 def test_a_stochastic_policy(read):
     policy = read("state_0,state_1,action,probability\n0,1,wait,25%\n0,1,4,3/4\n2,3,4,1\n")
     assert policy == {(0, 1): {"wait": 0.25, 4: 0.75}, (2, 3): {4: 1}}
@@ -67,6 +71,7 @@ def test_a_row_holds_until_the_next_for_its_state(read):
         ("state;action\n0,1;wait\n0,1;4\n", r"p\.csv:3: .* already has the action 'wait'"),
         ("state;action\n0,1;\n", "the action is empty"),
         ("state;action;probability\n0,1;4;0.9\n", "sum to 0.9"),
+        ("state;action;probability\n0,1;4;\n", r"p\.csv:2: the probability is empty"),
         ("place;action\n0,1;4\n", "'state', or the columns state_0, state_1"),
     ],
 )

@@ -125,6 +125,11 @@ def test_convergence_shows_the_history():
     assert bounds[:5].tolist() == [step.error_bound for step in best.history[:5]]
 
 
+def test_convergence_marks_the_rounds_that_proved_nothing():
+    best = bm.solve(bm.problem("gridworld", step_reward=0), method="value-iteration")
+    assert "nothing proved yet" in texts(bm.plot(best, "convergence"))
+
+
 @pytest.mark.parametrize("name", ["treasure", "hunger"])
 @pytest.mark.parametrize("method", ["value-iteration", "policy-iteration"])
 def test_sweeps_run_from_the_first_to_the_last(name, method):

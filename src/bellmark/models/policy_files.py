@@ -1,5 +1,6 @@
 """Reading a policy from a table: one that `bellmark solve --out` wrote, or one typed by hand."""
 
+import unicodedata
 from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -55,6 +56,9 @@ def read_policy(source: Source, mdp: MDP) -> Rule | Callable[[Label, int], Any]:
 def _chooser(table: Table, actions: Sequence[Label]) -> Callable[[Label, list[int]], Any]:
     """Return the function that turns a state's rows into its action, or its actions' chances."""
     chances = table.numbers("probability", finite=False) if "probability" in table else None
+    if chances is not None:
+        acts = np.array([action is not None for action in actions])
+        table.refuse_infinite("probability", acts & ~np.isfinite(chances))
 
     def choose(state: Label, rows: list[int]) -> Any:
         if chances is None:
@@ -136,5 +140,6 @@ def _by_spelling(labels: Labels) -> dict[str, int | None]:
 def _spelling(label: Label) -> str:
     """Spell a label so as to survive a spreadsheet or a typist: 3.0 is 3, and "1,2" is (1, 2)."""
     text = ",".join(map(str, label)) if isinstance(label, tuple) else str(label)
-    parts = (part.strip(" '\"()[]") for part in text.casefold().split(","))
+    text = unicodedata.normalize("NFKC", text).casefold()
+    parts = (part.strip(" '\"()[]") for part in text.split(","))
     return ",".join(part.removesuffix(".0") for part in parts)

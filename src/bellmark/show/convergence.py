@@ -52,6 +52,16 @@ def draw_convergence(solution: Solution) -> Figure:
             markersize=5 if count < 80 else 2,
             color=PALETTE[number % len(PALETTE)],
         )
+    if len(unproved := iterations[np.isinf(bounds)]):
+        (key["nothing proved yet"],) = axes.plot(
+            unproved,
+            np.ones(len(unproved)),
+            "^",
+            color=INK,
+            fillstyle="none",
+            transform=axes.get_xaxis_transform(),
+            clip_on=False,
+        )
     key["tolerance"] = axes.axhline(solution.tolerance, color=ACCENT, linestyle="--", linewidth=1)
     axes.set_xlim(0.5 - 0.02 * count, 0.5 + 1.02 * count)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
