@@ -9,6 +9,7 @@ fixes at a relative 1e-6. mdpsolver solves only averages. Each peer method runs 
 and is stopped at eight times bellmark's time, so a ratio marked > is a lower bound.
 """
 
+import resource
 import sys
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -165,7 +166,17 @@ def route(moves: int) -> list[object]:
     return [moves, f"{states:,}", ours, theirs, ours / theirs]
 
 
+def slip() -> None:
+    """Print the process's peak memory, as Linux counts it, for a million free cells with slip."""
+    mdp = bm.from_map(np.zeros((1000, 1000)), goal=(300, 300), moves=8, slip=0.2, bump_cost=2)
+    assert bm.solve(mdp).converged
+    peak = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    print(f"A million cells with slip: {peak / 1e9:.2f} GB at the peak\n")
+
+
 def main(names: list[str]) -> None:
+    if "slip" in names:  # First, so that the peak is its own.
+        slip()
     for objective in ("total", "average"):
         ratios: list[float] = []
         if cases := [name for name in names if name.startswith(objective)]:
@@ -178,4 +189,4 @@ def main(names: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or [*CASES, "map"])
+    main(sys.argv[1:] or ["slip", *CASES, "map"])
