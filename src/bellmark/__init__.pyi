@@ -21,6 +21,8 @@ from .core.errors import BellmarkError as BellmarkError
 from .core.errors import ConvergenceWarning as ConvergenceWarning
 from .core.errors import ModelError as ModelError
 from .core.game import Game as Game
+from .core.game_record import GameRecord as GameRecord
+from .core.match import Match as Match
 from .core.mdp import MDP as MDP
 from .core.plan import Plan as Plan
 from .core.run import Checkpoint as Checkpoint
@@ -50,6 +52,7 @@ from .problems.backtest import Backtest as Backtest
 from .problems.backtest import backtest as backtest
 from .problems.catalogue import problem as problem
 from .search.alpha_beta.config import AlphaBeta as AlphaBeta
+from .search.mcts.config import MCTS as MCTS
 from .show.plot import plot as plot
 from .tabular.agent import Agent as Agent
 from .tabular.rules.actor_critic import ActorCritic as ActorCritic
@@ -78,6 +81,7 @@ from .verbs.evaluation import ExactEvaluation as ExactEvaluation
 from .verbs.evaluation import SimulatedEvaluation as SimulatedEvaluation
 from .verbs.export import export as export
 from .verbs.learn import learn as learn
+from .verbs.match import match as match
 from .verbs.plan import plan as plan
 from .verbs.resample import Resampling as Resampling
 from .verbs.resample import resample as resample

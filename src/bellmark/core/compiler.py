@@ -25,7 +25,7 @@ _OWN_IMPORT = re.compile(rb"^from (bellmark[\w.]*) import", re.MULTILINE)
 def cached_dispatcher(function: Callable[..., Any], **options: Any) -> Any:
     dispatcher = numba.njit(function, nogil=True, error_model="numpy", **options)
     try:
-        dispatcher._cache = _SourceKeyedCache(function)
+        dispatcher._cache = SourceKeyedCache(function)
     except RuntimeError:
         _announce("Compiling. Set NUMBA_CACHE_DIR to a writable folder, and later runs skip this.")
     return dispatcher
@@ -50,7 +50,7 @@ class _FilePerKey(IndexDataCacheFile):  # type: ignore[misc]
         return str(self._data_name(int(digest[:16], 16)))
 
 
-class _SourceKeyedCache(FunctionCache):  # type: ignore[misc]
+class SourceKeyedCache(FunctionCache):  # type: ignore[misc]
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
         self._cache_file = _FilePerKey(self.cache_path, self._impl.filename_base, None)
@@ -70,7 +70,7 @@ class _SourceKeyedCache(FunctionCache):  # type: ignore[misc]
     def _index_key(self, signature: Any, codegen: Any) -> Any:
         modules = [self._py_func.__module__, *_record_modules(signature)]
         files = [getattr(sys.modules.get(module), "__file__", None) for module in modules]
-        digests = tuple(_source_digest(Path(file)) for file in files if file)
+        digests = tuple(source_digest(Path(file)) for file in files if file)
         return repr((super()._index_key(signature, codegen), digests))
 
 
@@ -89,7 +89,7 @@ def _record_modules(types: Any) -> Iterator[str]:
 
 
 @cache
-def _source_digest(path: Path) -> str:
+def source_digest(path: Path) -> str:
     """Hash a file together with every bellmark module that it imports, however indirectly."""
     sources: dict[Path, bytes] = {}
     waiting = [path]

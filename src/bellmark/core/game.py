@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, ClassVar
 
 from bellmark.core.errors import BellmarkError
 from bellmark.core.labels import Label
@@ -20,6 +20,8 @@ class Game(ABC):
         estimate(state): from -1 to 1, how good an unfinished state is for the player to move.
         all_moves(), planes(state), symmetries(): what a network needs.
     """
+
+    compiled: ClassVar[bool] = False  # Set it if the methods keep to Numba's subset.
 
     @abstractmethod
     def start(self) -> Any:

@@ -5,13 +5,13 @@ about the present. The rest is a log that a game may append to, for rules that l
 the entries in its head. So restoring a copy of the head takes back any number of moves.
 """
 
-from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol, TypeVar
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple, Protocol, TypeVar, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bellmark.core.arrays import Integers
+from bellmark.core.arrays import Floats, Integers
 from bellmark.core.jit import inlined
 from bellmark.core.labels import Label
 from bellmark.core.seeds import Stream, below
@@ -96,10 +96,28 @@ class CompiledGame(Protocol):
 
     def unpack(self, position: Position) -> Any: ...
 
+    def identity(self, state: Any) -> Hashable:
+        """Return what is equal exactly when two states are."""
+
     def move_label(self, move: int) -> Label: ...
 
     def raise_failure(self) -> None:
         """Raise what the user's code raised, if it did. Call this after every kernel."""
+
+
+# A network: from planes [n, cells, channels] to logits [n, slots] and values [n], for the mover.
+Judge = Callable[[Planes], tuple[NDArray[np.float32], Floats]]
+
+
+@runtime_checkable
+class Judged(Protocol):
+    """A policy whose network can guide a search."""
+
+    @property
+    def judge(self) -> Judge: ...
+
+    def check_game(self, game: Any) -> None:
+        """Refuse a game that the network was not trained on."""
 
 
 def with_defaults(*protocols: type) -> Callable[[_Record], _Record]:

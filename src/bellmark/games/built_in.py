@@ -90,6 +90,9 @@ class BuiltInGame(Game):
         used = np.flatnonzero(position)
         return State(self, position[: used[-1] + 1 if len(used) else 0].tobytes())
 
+    def identity(self, state: State | str) -> State:
+        return self.read(state) if isinstance(state, str) else state
+
     def raise_failure(self) -> None:
         return
 

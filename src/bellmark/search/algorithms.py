@@ -2,5 +2,6 @@
 
 from bellmark.core.plan import Searcher
 from bellmark.search.alpha_beta.config import AlphaBeta
+from bellmark.search.mcts.config import MCTS
 
-SEARCHERS: tuple[type[Searcher], ...] = (AlphaBeta,)
+SEARCHERS: tuple[type[Searcher], ...] = (AlphaBeta, MCTS)

@@ -8,4 +8,15 @@ from bellmark.core.game_rules import CompiledGame
 
 def compiled_form(game: Game) -> CompiledGame:
     """Return the form for one player's use."""
-    return cast(CompiledGame, game)
+    if hasattr(game, "raise_failure"):
+        return cast(CompiledGame, game)
+    from bellmark.search.adapters.checks import check_first_moves
+
+    check_first_moves(game, game.start())
+    if game.compiled:
+        from bellmark.search.adapters.jitted import JittedGame
+
+        return JittedGame(game)
+    from bellmark.search.adapters.plain import PlainGame
+
+    return PlainGame(game)

@@ -1,23 +1,111 @@
 """Choosing one move by looking ahead."""
 
+import logging
+import os
 from typing import Any
 
 from bellmark.core.errors import BellmarkError
 from bellmark.core.game import Game
-from bellmark.core.plan import Plan
+from bellmark.core.mdp import MDP
+from bellmark.core.objective import Objective
+from bellmark.core.plan import Plan, Searcher
+from bellmark.core.run import DEFAULT_DISCOUNT, Run
 from bellmark.core.seeds import checked_seed
-from bellmark.core.settings import configured
+from bellmark.core.settings import checked_count, configured
+from bellmark.core.simulator import Simulator
 from bellmark.search.algorithms import SEARCHERS
+from bellmark.search.alpha_beta.config import AlphaBeta
+from bellmark.search.mcts.config import MCTS
 from bellmark.verbs.problem import open_problem
 
+_NETWORK_SIMULATIONS = 200
 
-def plan(game: Any, state: Any = None, searcher: Any = None, *, seed: int | None = None) -> Plan:
-    """Search from one state, and return the best move found."""
-    game = open_problem(game)
-    if not isinstance(game, Game):
-        raise BellmarkError(f"Cannot plan in a {type(game).__name__}. Give a Game.")
-    state = game.start() if state is None else state
-    if not game.legal_moves(state):
-        raise BellmarkError("The game is over, so there is no move to plan.")
-    config = configured(searcher or "alpha-beta:seconds=1", SEARCHERS)
-    return config.player(game, checked_seed(seed)).think(state)
+
+def plan(
+    game: Any,
+    state: Any = None,
+    searcher: Any = None,
+    *,
+    seed: int | None = None,
+    discount: float | None = None,
+    horizon: int | None = None,
+    time: int = 0,
+) -> Plan:
+    """Search from one state, and return the best move found.
+
+    Args:
+        game: A `Game`, an `MDP` or a `Simulator`, or the name of one.
+        state: By default, the start. A built-in game also takes a position as text.
+        searcher: A config such as `MCTS(simulations=5000)`, its name, or a run of `AlphaZero`. By
+            default a game gets a second of alpha-beta, and anything else `MCTS()`.
+        seed: Fixes the result of a search that has no time limit.
+        discount, horizon: The objective of an MDP or a simulator, which replaces its own.
+        time: The steps that have elapsed of a horizon.
+    """
+    problem, seed = open_problem(game), checked_seed(seed)
+    objective, time = Objective.given(discount, horizon), checked_count("time", time, at_least=0)
+    if isinstance(problem, MDP | Simulator):
+        return _in_model(problem, state, searcher_for(searcher or MCTS), objective, time, seed)
+    problem = open_game(problem)
+    if objective or time:
+        raise BellmarkError("A game is won or lost, so it takes no discount, horizon or time.")
+    state = problem.start() if state is None else state
+    if not problem.legal_moves(state):
+        raise BellmarkError(
+            f"The game is over, so there is no move to plan. {result(problem, state)}"
+        )
+    return searcher_for(searcher or AlphaBeta).player(problem, seed).think(state)
+
+
+def open_game(game: Any) -> Game:
+    opened = open_problem(game)
+    if isinstance(opened, type) and issubclass(opened, Game):
+        raise BellmarkError(f"Give a game, not its class: write {opened.__name__}().")
+    if not isinstance(opened, Game):
+        shown = game if isinstance(game, str | os.PathLike) else f"A {type(opened).__name__}"
+        raise BellmarkError(
+            f"{shown} is not a game. Give tic-tac-toe, connect-four, chess, go, or an instance "
+            "of your own subclass of Game."
+        )
+    return opened
+
+
+def searcher_for(searcher: Any) -> Searcher:
+    """Return the config meant by a config, its text, or a trained run."""
+    if isinstance(searcher, Run):
+        return MCTS(simulations=_NETWORK_SIMULATIONS, evaluator=searcher)
+    return searcher if isinstance(searcher, Searcher) else configured(searcher, SEARCHERS)
+
+
+def side_names(game: Game) -> tuple[str, str]:
+    return getattr(game, "sides", ("Player 0", "Player 1"))
+
+
+def result(game: Game, state: Any) -> str:
+    winner = game.winner(state)
+    return "It is a draw." if winner is None else f"{side_names(game)[winner]} has won."
+
+
+def _in_model(
+    problem: MDP | Simulator,
+    state: Any,
+    config: Searcher,
+    objective: Objective | None,
+    time: int,
+    seed: int,
+) -> Plan:
+    from bellmark.search.mcts.models import plan_in_model
+
+    if not isinstance(config, MCTS):
+        raise BellmarkError(f"Only MCTS can plan where there is chance, not {config.name}.")
+    if isinstance(problem, MDP):
+        given = (objective.discount, objective.horizon) if objective else ()
+        objective = problem.objective_for(*given)
+    objective = objective or problem.objective
+    if objective is None:
+        logging.getLogger("bellmark").warning(
+            "The problem has no objective, so planning discounts by %s.", DEFAULT_DISCOUNT
+        )
+    return plan_in_model(
+        problem, state, config, objective or Objective(DEFAULT_DISCOUNT), time, seed
+    )

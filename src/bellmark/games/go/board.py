@@ -1,0 +1,210 @@
+"""Stones, chains and captures.
+
+A point is `row * stride + column`, counted from 1, with a border of EDGE all round. A chain is a
+ring of points with one as its root. The root counts pseudo-liberties: each liberty once for every
+stone that touches it. With their sum and their sum of squares, that tells when all are one point.
+"""
+
+from bellmark.core.bits import scrambled
+from bellmark.core.game_rules import Position
+from bellmark.core.jit import inlined, lean
+
+BLACK, WHITE, EMPTY, EDGE = range(4)  # The first two are the players.
+PASS = 0
+
+# The head. The log holds the HASH of each earlier board, and a filter spares most looks into it.
+TURN, PASSES, HASH, PAST, LOGGED, EMPTIES, FILTER = range(7)
+_FILTER_WORDS = 64
+# Then come these words for each point. The four after NEXT are kept at a chain's root. VACANT is
+# the list of empty points, one entry to a point, and PLACE is where an empty point is in it.
+COLOUR, ROOT, NEXT, SIZE, LIBERTIES, CHAIN_HASH, PLACE, VACANT = range(
+    FILTER + _FILTER_WORDS, FILTER + _FILTER_WORDS + 8
+)
+WORDS_A_POINT = 8
+
+_SUM_SHIFT, _SQUARES_SHIFT = 12, 32
+
+
+@inlined
+def at(point: int, field: int) -> int:
+    # The mask changes nothing, but shows the compiler that the index is not negative.
+    return (point * WORDS_A_POINT + field) & 0xFFFF
+
+
+@inlined
+def neighbours(point: int, stride: int) -> tuple[int, int, int, int]:
+    return point - stride, point - 1, point + 1, point + stride
+
+
+@inlined
+def head_width(stride: int) -> int:
+    return COLOUR + (stride * (stride + 1) + 1) * WORDS_A_POINT
+
+
+@lean
+def clear_board(position: Position, stride: int) -> None:
+    for point in range(stride * (stride + 1) + 1):
+        position[at(point, COLOUR)] = EDGE
+        if point % stride and 0 < point // stride < stride:
+            _vacate(position, point)
+    remember(position, stride)
+
+
+@inlined
+def in_atari(position: Position, point: int) -> bool:
+    packed = position[at(position[at(point, ROOT)], LIBERTIES)]
+    count, squares = packed & (1 << _SUM_SHIFT) - 1, packed >> _SQUARES_SHIFT
+    total = (packed & (1 << _SQUARES_SHIFT) - 1) >> _SUM_SHIFT
+    return bool(count * squares == total * total)
+
+
+@inlined
+def can_breathe(position: Position, stride: int, point: int, colour: int) -> bool:
+    """Say whether a stone on an empty point would have a liberty, after any captures."""
+    for near in neighbours(point, stride):
+        found = position[at(near, COLOUR)]
+        if found == EMPTY or (found != EDGE and (found == colour) != in_atari(position, near)):
+            return True
+    return False
+
+
+@lean
+def repeats(position: Position, stride: int, point: int, colour: int) -> bool:
+    """Say whether a stone would bring back an earlier board."""
+    board = position[HASH] ^ _stone_hash(point, colour)
+    last = second = third = 0  # the roots of the chains that it has been found to capture
+    for near in neighbours(point, stride):
+        if position[at(near, COLOUR)] == 1 - colour and in_atari(position, near):
+            root = position[at(near, ROOT)]
+            if root != last and root != second and root != third:
+                board ^= position[at(root, CHAIN_HASH)]
+                last, second, third = root, last, second
+    if position[FILTER + (board >> 6 & _FILTER_WORDS - 1)] >> (board & 63) & 1:
+        for entry in range(position[LOGGED] - 1, -1, -1):
+            if position[head_width(stride) + entry] == board:
+                return True
+    return False
+
+
+@inlined
+def is_legal(position: Position, stride: int, point: int, colour: int) -> bool:
+    breathes = can_breathe(position, stride, point, colour)
+    return breathes and not repeats(position, stride, point, colour)
+
+
+@inlined
+def is_eye(position: Position, stride: int, point: int, colour: int) -> bool:
+    """Say whether an empty point is ringed by a colour whose rival holds few of its corners."""
+    for near in neighbours(point, stride):
+        if position[at(near, COLOUR)] != colour and position[at(near, COLOUR)] != EDGE:
+            return False
+    faults = on_edge = 0
+    for corner in (point - stride - 1, point - stride + 1, point + stride - 1, point + stride + 1):
+        faults += position[at(corner, COLOUR)] == 1 - colour
+        on_edge |= position[at(corner, COLOUR)] == EDGE
+    return faults + on_edge < 2
+
+
+@lean
+def place(position: Position, stride: int, point: int, colour: int) -> None:
+    """Put down a stone that can breathe, and remove what it captures."""
+    position[EMPTIES] -= 1
+    moved, gap = position[at(position[EMPTIES], VACANT)], position[at(point, PLACE)]
+    position[at(gap, VACANT)], position[at(moved, PLACE)] = moved, gap
+    stone = _stone_hash(point, colour)
+    position[HASH] ^= stone
+    position[at(point, COLOUR)], position[at(point, CHAIN_HASH)] = colour, stone
+    position[at(point, ROOT)] = position[at(point, NEXT)] = point
+    position[at(point, SIZE)], position[at(point, LIBERTIES)] = 1, 0
+    for near in neighbours(point, stride):
+        if position[at(near, COLOUR)] == EMPTY:
+            position[at(point, LIBERTIES)] += _liberty(near)
+        elif position[at(near, COLOUR)] != EDGE:
+            position[at(position[at(near, ROOT)], LIBERTIES)] -= _liberty(point)
+    for near in neighbours(point, stride):
+        found, root = position[at(near, COLOUR)], position[at(near, ROOT)]
+        if found == colour and root != position[at(point, ROOT)]:
+            _join(position, root, position[at(point, ROOT)])
+        elif found == 1 - colour and position[at(root, LIBERTIES)] == 0:
+            _capture(position, stride, root)
+
+
+@inlined
+def remember(position: Position, stride: int) -> None:
+    board = position[HASH]
+    position[head_width(stride) + position[LOGGED]] = board
+    position[LOGGED] += 1
+    position[PAST] ^= scrambled(board)
+    position[FILTER + (board >> 6 & _FILTER_WORDS - 1)] |= 1 << (board & 63)
+
+
+@lean
+def area_lead(position: Position, stride: int) -> int:
+    """Return Black's stones and the empty points that reach only them, less White's."""
+    lead = 0
+    # An empty point's NEXT is free, and here links a region into a queue as it is flooded.
+    for point in range(stride + 1, stride * stride):
+        colour = position[at(point, COLOUR)]
+        lead += (colour == BLACK) - (colour == WHITE)
+        if colour == EMPTY and not position[at(point, NEXT)]:
+            here, tail, size, borders = point, point, 0, 0
+            position[at(point, NEXT)] = -1
+            while here > 0:
+                size += 1
+                for near in neighbours(here, stride):
+                    borders |= 1 << position[at(near, COLOUR)]
+                    if position[at(near, COLOUR)] == EMPTY and not position[at(near, NEXT)]:
+                        position[at(tail, NEXT)], position[at(near, NEXT)] = near, -1
+                        tail = near
+                here = position[at(here, NEXT)]
+            lead += size * ((borders >> BLACK & 1) - (borders >> WHITE & 1))
+    for entry in range(position[EMPTIES]):
+        position[at(position[at(entry, VACANT)], NEXT)] = 0
+    return lead
+
+
+@inlined
+def _stone_hash(point: int, colour: int) -> int:
+    return scrambled(2 * point + colour)
+
+
+@inlined
+def _liberty(point: int) -> int:
+    return 1 + (point << _SUM_SHIFT) + (point * point << _SQUARES_SHIFT)
+
+
+@inlined
+def _vacate(position: Position, point: int) -> None:
+    position[at(point, COLOUR)], position[at(point, NEXT)] = EMPTY, 0
+    position[at(point, PLACE)] = position[EMPTIES]
+    position[at(position[EMPTIES], VACANT)] = point
+    position[EMPTIES] += 1
+
+
+@inlined
+def _join(position: Position, root: int, other: int) -> None:
+    if position[at(root, SIZE)] < position[at(other, SIZE)]:
+        root, other = other, root
+    position[at(root, SIZE)] += position[at(other, SIZE)]
+    position[at(root, LIBERTIES)] += position[at(other, LIBERTIES)]
+    position[at(root, CHAIN_HASH)] ^= position[at(other, CHAIN_HASH)]
+    point = other
+    for _ in range(position[at(other, SIZE)]):
+        position[at(point, ROOT)] = root
+        point = position[at(point, NEXT)]
+    after_root = position[at(root, NEXT)]
+    position[at(root, NEXT)], position[at(other, NEXT)] = position[at(other, NEXT)], after_root
+
+
+@inlined
+def _capture(position: Position, stride: int, root: int) -> None:
+    captor = 1 - position[at(root, COLOUR)]
+    position[HASH] ^= position[at(root, CHAIN_HASH)]
+    point = root
+    for _ in range(position[at(root, SIZE)]):
+        following = position[at(point, NEXT)]
+        _vacate(position, point)
+        for near in neighbours(point, stride):
+            if position[at(near, COLOUR)] == captor:
+                position[at(position[at(near, ROOT)], LIBERTIES)] += _liberty(point)
+        point = following

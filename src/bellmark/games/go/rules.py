@@ -1,0 +1,127 @@
+"""Go as the searches see it. A move is a point, or PASS."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bellmark.core.game_rules import DRAW, NO_MOVE, Moves, Planes, Position, Rules, with_defaults
+from bellmark.core.jit import lean
+from bellmark.core.seeds import Stream, below
+from bellmark.core.tactics import LARGEST_ESTIMATE, Tactics
+from bellmark.games.go.board import (
+    BLACK,
+    COLOUR,
+    EMPTIES,
+    EMPTY,
+    HASH,
+    PASS,
+    PASSES,
+    PAST,
+    TURN,
+    VACANT,
+    WHITE,
+    area_lead,
+    at,
+    head_width,
+    in_atari,
+    is_eye,
+    is_legal,
+    place,
+    remember,
+)
+
+CHANNELS = 10
+
+
+@with_defaults(Rules, Tactics)
+class GoRules(NamedTuple):
+    stride: int  # the size of the board, plus 1
+    komi: float
+
+    def head_width(self) -> int:
+        return head_width(self.stride)
+
+    def to_move(self, position: Position) -> int:
+        return int(position[TURN])
+
+    def list_moves(self, position: Position, moves: Moves) -> int:
+        return _list_moves(position, self.stride, moves) if position[PASSES] < 2 else 0
+
+    def make_move(self, position: Position, move: int) -> None:
+        if move == PASS:
+            position[PASSES] += 1
+        else:
+            position[PASSES] = 0
+            place(position, self.stride, np.int64(move), position[TURN])
+            remember(position, self.stride)
+        position[TURN] ^= 1
+
+    def winner_of(self, position: Position) -> int:
+        margin = area_lead(position, self.stride) - self.komi
+        return BLACK if margin > 0 else WHITE if margin < 0 else DRAW
+
+    def position_key(self, position: Position) -> int:
+        return int(position[HASH] ^ position[PASSES])
+
+    def random_move(self, position: Position, moves: Moves, stream: Stream) -> int:
+        return _random_move(position, self.stride, stream) if position[PASSES] < 2 else NO_MOVE
+
+    def policy_slot(self, position: Position, move: int) -> int:
+        size = self.stride - 1
+        return size * size if move == PASS else move - move // self.stride - self.stride
+
+    def write_planes(self, position: Position, planes: Planes) -> None:
+        _write_planes(position, self.stride, self.komi, planes)
+
+    def static_score(self, position: Position) -> int:
+        margin = (area_lead(position, self.stride) - self.komi) * (1 - 2 * position[TURN])
+        return int(LARGEST_ESTIMATE * margin / ((self.stride - 1) ** 2 + abs(self.komi)))
+
+    def past_key(self, position: Position) -> int:
+        return int(position[PAST])
+
+    def reversible_moves(self, position: Position) -> int:
+        return 0
+
+
+@lean
+def _list_moves(position: Position, stride: int, moves: Moves) -> int:
+    count, colour = 0, position[TURN]
+    for point in range(stride + 1, stride * stride):
+        if position[at(point, COLOUR)] == EMPTY and is_legal(position, stride, point, colour):
+            moves[count] = point
+            count += 1
+    moves[count] = PASS
+    return count + 1
+
+
+@lean
+def _random_move(position: Position, stride: int, stream: Stream) -> int:
+    """Play anywhere but in one's own eyes, so that living groups stay alive and the game ends."""
+    colour, empties = position[TURN], position[EMPTIES]
+    entry = below(stream, empties)
+    for _ in range(empties):
+        point = position[at(entry, VACANT)]
+        if not is_eye(position, stride, point, colour) and is_legal(
+            position, stride, point, colour
+        ):
+            return int(point)
+        entry = entry + 1 if entry + 1 < empties else 0
+    return PASS
+
+
+@lean
+def _write_planes(position: Position, stride: int, komi: float, planes: Planes) -> None:
+    colour, size = position[TURN], stride - 1
+    is_ahead = (area_lead(position, stride) - komi) * (1 - 2 * colour) > 0
+    for cell in range(size * size):
+        point = cell + cell // size + stride + 1
+        found = position[at(point, COLOUR)]
+        if found == EMPTY:
+            planes[cell, 4] = is_legal(position, stride, point, colour)
+            planes[cell, 5] = is_eye(position, stride, point, colour)
+        else:
+            planes[cell, found ^ colour] = 1
+            planes[cell, 2 + (found ^ colour)] = in_atari(position, point)
+        planes[cell, 6], planes[cell, 7] = colour, position[PASSES]
+        planes[cell, 8], planes[cell, 9] = is_ahead, 1

@@ -1,0 +1,122 @@
+"""A game's methods as compiled functions, with `self` and all else that they name as constants."""
+
+import inspect
+from collections.abc import Iterator
+from types import CellType, CodeType, FunctionType, ModuleType
+from typing import Any
+
+import numba
+import numpy as np
+from numba.extending import is_jitted
+
+_LIBRARIES = ("builtins", "math", "cmath", "operator", "numpy", "numba")
+
+
+class Frozen(ModuleType):
+    """Stands for `self`. Numba takes a module's attributes as constants, whatever they are."""
+
+    def __init__(self, game: object) -> None:
+        super().__init__(type(game).__name__)
+        self._frozen_game = game
+        self._frozen_functions: dict[Any, Any] = {}
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith(("__", "_numba", "_frozen")):
+            raise AttributeError(name)
+        found = getattr(self._frozen_game, name)
+        if inspect.ismethod(found):
+            method = self._constant(found.__func__)
+            value = numba.njit(lambda *arguments: method(self, *arguments), inline="never")
+        else:
+            value = self._constant(found)
+        setattr(self, name, value)
+        return value
+
+    def _constant(self, value: Any) -> Any:
+        if type(value) in (list, tuple, range):  # Numba has no constant lists.
+            return tuple(map(self._constant, value))
+        if not _is_users_function(value):
+            return value
+        if value not in self._frozen_functions:
+            names = dict(value.__globals__)
+            cells = tuple(CellType() for _ in value.__closure__ or ())
+            copy = FunctionType(value.__code__, names, value.__name__, value.__defaults__, cells)
+            self._frozen_functions[value] = numba.njit(copy, boundscheck=True)
+            for name in names.keys() & set(_names(value.__code__)):
+                names[name] = self._constant(names[name])
+            for cell, original in zip(cells, value.__closure__ or (), strict=True):
+                cell.cell_contents = self._constant(original.cell_contents)
+        return self._frozen_functions[value]
+
+
+def fingerprint(game: object, methods: list[str]) -> str | None:
+    """Describe all the code and constants that these methods reach, or return None if unsure."""
+    described: list[object] = []
+    names, holders, seen = set(methods), [game], set()
+
+    def describe(value: Any) -> None:
+        value = getattr(value, "__func__", value)
+        if is_jitted(value):
+            described.append(sorted(map(repr, value.targetoptions.items())))
+            described.append((value.locals, None if value._can_compile else value.signatures))
+            value = value.py_func
+        if _is_users_function(value):
+            described.append((value.__module__, value.__qualname__))
+            if value not in seen:
+                seen.add(value)
+                named = sorted(set(_names(value.__code__)))
+                names.update(named)
+                describe(value.__code__)
+                describe(value.__defaults__)
+                describe([cell.cell_contents for cell in value.__closure__ or ()])
+                describe([(it, value.__globals__[it]) for it in named if it in value.__globals__])
+        elif isinstance(value, CodeType):
+            described.append((value.co_code, value.co_names, value.co_varnames, value.co_argcount))
+            describe(value.co_consts)
+        elif isinstance(value, list | tuple):
+            described.append((getattr(value, "_fields", None), len(value)))
+            for part in value:
+                describe(part)
+        elif isinstance(value, np.ndarray):
+            described.append((value.dtype, value.shape, value.tobytes()))
+        elif isinstance(value, ModuleType) and not _is_library(value.__name__):
+            holders.extend([value] * (value not in holders))
+        elif isinstance(value, type) and issubclass(value, tuple) and hasattr(value, "_fields"):
+            described.append((value._fields, value._field_defaults))  # type: ignore[attr-defined]
+        elif isinstance(value, ModuleType) or (callable(value) and _is_library(_home(value))):
+            described.append((_home(value), getattr(value, "__name__", None)))
+        elif value is None or isinstance(value, int | float | str | range | frozenset | np.generic):
+            described.append((type(value), value))
+        else:
+            raise LookupError
+
+    # Any name in the code may be an attribute of the game or of one of the user's modules.
+    done: set[tuple[int, str]] = set()
+    try:
+        while waiting := sorted({(at, it) for at in range(len(holders)) for it in names} - done):
+            for at, name in waiting:
+                done.add((at, name))
+                if hasattr(holders[at], name):
+                    describe((name, getattr(holders[at], name)))
+    except LookupError:
+        return None
+    return repr((described, np.__version__))
+
+
+def _names(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _names(constant)
+
+
+def _home(value: Any) -> str:
+    return str(getattr(value, "__module__", None) or type(value).__module__)
+
+
+def _is_library(module: str) -> bool:
+    return module.partition(".")[0] in _LIBRARIES
+
+
+def _is_users_function(value: Any) -> bool:
+    return inspect.isfunction(value) and not _is_library(_home(value))

@@ -1,0 +1,235 @@
+"""A user's game that keeps to Numba's subset, compiled into the searches' callback."""
+
+import hashlib
+from collections.abc import Hashable
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+from numba import types
+from numba.core.ccallback import CFunc
+from numba.core.errors import NumbaError
+
+from bellmark.core.bits import scrambled
+from bellmark.core.compiler import SourceKeyedCache, source_digest
+from bellmark.core.errors import BellmarkError
+from bellmark.core.game import Game
+from bellmark.core.game_rules import DRAW, Encoding, Position
+from bellmark.core.labels import Label
+from bellmark.core.tactics import LARGEST_ESTIMATE
+from bellmark.search.adapters import checks
+from bellmark.search.adapters.callbacks import (
+    DRAW_MOVE,
+    ESTIMATE,
+    FAILED,
+    KEY,
+    LIST,
+    MAIL_WORDS,
+    NUMBER,
+    OUTPUT,
+    PLANES,
+    PLAY,
+    PLAYER,
+    POSITION,
+    QUESTION,
+    WINNER,
+    CallbackRules,
+)
+from bellmark.search.adapters.freezing import Frozen, fingerprint
+from bellmark.search.adapters.plain import PlainGame
+from bellmark.search.adapters.words import (
+    move_coders,
+    move_of,
+    number_of,
+    plain,
+    pointer,
+    state_accessors,
+    state_of,
+    words_of,
+)
+
+_METHODS = ["player", "moves", "play", "winner", "estimate", "planes"]
+_loaded: dict[Hashable, Any] = {}  # callbacks, by all that they depend on
+
+
+class JittedGame:
+    def __init__(self, game: Game) -> None:
+        self._game = game
+        self._example = plain(game.start())
+        self._move = plain(next(iter(game.legal_moves(game.start())), 0))
+        number_of(self._move)
+        listed = dict.fromkeys(game.all_moves()) if hasattr(game, "all_moves") else []
+        self._listed = np.array([number_of(plain(move)) for move in listed], np.int64)
+        self.most_moves = min(len(listed) or checks.MOST_MOVES, checks.MOST_MOVES)
+        self._callback = self._compiled()
+        self.rules = CallbackRules.calling(self._callback.address, len(words_of(self._example)))
+
+    @cached_property
+    def encoding(self) -> Encoding:
+        return checks.encoding_of(self._game)
+
+    def pack(self, state: Any) -> Position:
+        state = plain(state)
+        if _layout(state) != _layout(self._example):
+            raise BellmarkError(f"The state {state!r} is not shaped like the game's start.")
+        return words_of(state)
+
+    def unpack(self, position: Position) -> Any:
+        return state_of(position, self._example)
+
+    def identity(self, state: Any) -> Hashable:
+        return checks.identity(state)
+
+    def move_label(self, move: int) -> Label:
+        return move_of(move, self._move)
+
+    def raise_failure(self) -> None:
+        """Compiled code cannot say what went wrong, so ask the same of the plain methods."""
+        mail, game = self.rules.mail, self._game
+        if not mail[FAILED]:
+            return
+        mail[FAILED], state = 0, self.unpack(mail[MAIL_WORDS:])
+        try:
+            checks.checked_winner(game, state)
+            PlainGame(game).move_numbers(state)
+            for move in game.legal_moves(state):
+                number_of(plain(move))
+                self.pack(game.play(state, move))
+                checks.checked_player(game, state)
+                checks.checked_score(game, state)
+            if mail[QUESTION] == PLANES:
+                checks.checked_planes(game, state, self.encoding)
+        except Exception as error:
+            raise checks.explained(error, game) from error
+        raise BellmarkError(
+            f"{type(game).__name__} fails in the state {state!r}, but only when compiled. Look for "
+            "a number that does not fit in 64 bits."
+        )
+
+    def _compiled(self) -> Any:
+        game = self._game
+        code = fingerprint(game, _METHODS)
+        cells = int(np.size(game.planes(game.start()))) if hasattr(game, "planes") else 0
+        shapes = _layout(self._example), _layout(self._move), self._listed.tolist(), cells
+        key = hashlib.sha256(repr((code, shapes)).encode()).hexdigest()
+        slot = key if code else (id(game), key)
+        if slot not in _loaded:
+            answer = _answering(game, self._example, self._move, self._listed, cells)
+            callback = CFunc(answer, ((types.int64,), types.int64), {}, {})
+            with suppress(RuntimeError):  # There is no folder to keep it in.
+                callback._cache = _GameCache(answer, key) if code else callback._cache
+            try:
+                callback.compile()
+            except NumbaError as error:
+                raise BellmarkError(
+                    f"{type(game).__name__} does not keep to Numba's subset. Change it, or leave "
+                    f"out `compiled = True` to run it as it is. Numba says:\n\n{error}"
+                ) from error
+            _loaded[slot] = callback, game  # Holding the game keeps its id from being reused.
+        return _loaded[slot][0]
+
+
+class _GameCache(SourceKeyedCache):
+    def __init__(self, function: Any, key: str) -> None:
+        super().__init__(function)
+        self._key = key
+
+    def _index_key(self, signature: Any, codegen: Any) -> Any:
+        return repr((self._key, codegen.magic_tuple(), source_digest(Path(__file__))))
+
+
+def _layout(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return getattr(value, "_fields", None), *map(_layout, value)
+    return (value.dtype.str, value.shape) if isinstance(value, np.ndarray) else type(value).__name__
+
+
+def _answering(source: Game, example: Any, a_move: Any, listed: Any, cells: int) -> Any:
+    """Return the function that answers a `CallbackRules`, ready for Numba."""
+    game: Any = Frozen(source)
+    width = len(words_of(example))
+    load, store = state_accessors(example)
+    encode, decode = move_coders(a_move)
+    most_moves = min(len(listed) or checks.MOST_MOVES, checks.MOST_MOVES)
+    has_estimate, has_planes, has_list = hasattr(source, "estimate"), cells > 0, len(listed) > 0
+
+    @numba.njit
+    def winner_of(state: Any) -> Any:
+        winner = game.winner(state)
+        if winner is None:
+            return DRAW
+        if winner != 0 and winner != 1:
+            raise ValueError
+        return 1 if winner == 1 else 0
+
+    @numba.njit
+    def list_moves(state: Any, address: int) -> int:
+        moves, count = numba.carray(pointer(address), most_moves, np.int32), 0
+        if winner_of(state) == DRAW:
+            for move in game.moves(state):
+                if count == most_moves:
+                    raise ValueError
+                moves[count] = encode(move)
+                count += 1
+        return count
+
+    @numba.njit
+    def reply(mail: Any) -> Any:
+        question, number = mail[QUESTION], mail[NUMBER]
+        # A copy, since the next state may hold views of this one, and since a failure needs it.
+        words, copy = numba.carray(pointer(mail[POSITION]), width, np.int64), mail[MAIL_WORDS:]
+        for index in range(width):
+            copy[index] = words[index]
+        state = load(copy.ctypes.data)
+        if question == PLAY:
+            store(mail[POSITION], game.play(state, decode(number)))
+            return words[0]
+        if question in (LIST, DRAW_MOVE):
+            count = list_moves(state, mail[OUTPUT])
+            if question == LIST or count == 0:
+                return count
+            return 1 + numba.carray(pointer(mail[OUTPUT]), count, np.int32)[number % count]
+        if question == PLAYER:
+            player = game.player(state) if winner_of(state) == DRAW else 0
+            if player != 0 and player != 1:
+                for _ in game.moves(state):
+                    raise ValueError
+            return 1 if player == 1 else 0
+        if question == WINNER:
+            return winner_of(state)
+        if question == KEY:
+            key = 0
+            for word in words:
+                key = scrambled(key ^ word)
+            return key
+        if question == ESTIMATE:
+            estimate = game.estimate(state) if has_estimate else 0.0
+            if not abs(estimate) <= 1:
+                raise ValueError
+            return round(float(estimate) * LARGEST_ESTIMATE)
+        if has_planes and question == PLANES:
+            planes = game.planes(state).ravel()
+            output = numba.carray(pointer(mail[OUTPUT]), cells, np.float32)
+            for index in range(cells):
+                if len(planes) != cells or not abs(planes[index]) < 2**15:
+                    raise ValueError
+                output[index] = planes[index]
+            return 0
+        if has_list:
+            for index in range(len(listed)):
+                if listed[index] == number:
+                    return index
+        raise ValueError
+
+    def answer(address: int) -> Any:
+        mail = numba.carray(pointer(address), MAIL_WORDS + width, np.int64)
+        try:
+            return reply(mail)
+        except Exception:
+            mail[FAILED] = 1
+            return 0
+
+    return answer

@@ -1,0 +1,1 @@
+"""Monte Carlo tree search: one tree, for rollouts and for evaluators, for games and for models."""

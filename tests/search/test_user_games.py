@@ -1,0 +1,156 @@
+import os
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+
+import bellmark as bm
+from tests.search.user_games import CompiledNim, CompiledNoughts, Graph, Nim, Noughts
+
+SEARCHERS = [bm.MCTS(simulations=20_000), bm.AlphaBeta(depth=20)]
+every_searcher = pytest.mark.parametrize("searcher", SEARCHERS, ids=lambda config: config.name)
+
+
+@every_searcher
+@pytest.mark.parametrize("kind", [Nim, CompiledNim])
+def test_nim_is_solved(searcher, kind):
+    for stones in range(1, 11):
+        found = bm.plan(kind(), (stones, 1), searcher, seed=0)
+        assert found.proved
+        assert found.value == (1 if stones % 4 else -1)
+        assert stones % 4 in (0, found.action)
+
+
+@every_searcher
+def test_an_extra_turn_keeps_the_sign(searcher):
+    game = Graph(
+        start=(1, {"again": "still", "hand over": "theirs"}),
+        still=(1, {"slip": "first wins", "take": "second wins"}),
+        theirs=(0, {"slip": "second wins", "take": "first wins"}),
+    )
+    found = bm.plan(game, None, searcher, seed=0)
+    assert (found.line, found.value) == (("again", "take"), 1)
+    assert bm.plan(game, "theirs", searcher, seed=0).value == 1
+
+
+@every_searcher
+@pytest.mark.parametrize("player", [0, 1])
+def test_a_draw_is_worth_nothing_to_either_side(searcher, player):
+    loss = ["second wins", "first wins"][player]
+    game = Graph(start=(player, {"resign": loss, "agree": "drawn"}))
+    found = bm.plan(game, None, searcher, seed=0)
+    assert (found.action, found.value, found.proved) == ("agree", 0, True)
+
+
+@pytest.mark.parametrize("searcher", [bm.MCTS(simulations=400), bm.AlphaBeta(depth=500)], ids=str)
+def test_a_search_ends_where_positions_repeat(searcher):
+    endless = Graph(here=(0, {"go": "there"}), there=(1, {"go": "here"}))
+    assert bm.plan(endless, None, searcher, seed=0).value == 0
+    game = Graph(
+        here=(0, {"wait": "there", "resign": "second wins"}),
+        there=(1, {"wait": "here", "resign": "first wins"}),
+    )
+    assert bm.plan(game, None, searcher, seed=0).action == "wait"
+    assert bm.match(game, searcher, searcher, games=2, openings=0, seed=0).draws == 2
+
+
+def test_compiling_changes_no_result():
+    plain, compiled = (
+        bm.plan(game, game.after([(0, 0)]), bm.MCTS(simulations=500), seed=1)
+        for game in (Noughts(), CompiledNoughts())
+    )
+    assert replace(plain, statistics={}) == replace(compiled, statistics={})
+    assert plain.action == (1, 1)
+    assert bm.plan(CompiledNoughts(), None, bm.AlphaBeta(depth=9)).value == 0
+
+
+RULES = """
+import bellmark as bm
+
+def most():
+    return MOST
+
+MOST = {most}
+
+class Take(bm.Game):
+    compiled = True
+    def start(self): return 4, 0
+    def player(self, state): return state[1]
+    def moves(self, state): return range(1, min(state[0], most()) + 1)
+    def play(self, state, move): return state[0] - move, 1 - state[1]
+    def winner(self, state): return 1 - state[1] if state[0] == 0 else None
+
+print(bm.plan(Take(), None, "mcts", seed=0).value)
+"""
+
+
+def test_an_edited_game_plays_its_new_rules_and_an_unedited_one_is_not_compiled_again(tmp_path):
+    def run(most):
+        script = tmp_path / "take.py"
+        script.write_text(RULES.format(most=most))
+        os.utime(script, (0, 0))
+        done = subprocess.run([sys.executable, script], capture_output=True, text=True, check=True)
+        return float(done.stdout), "Compiling" in done.stderr
+
+    assert [run(3)[0], run(2)[0]] == [-1, 1]
+    assert run(3) == (-1, False)
+
+
+class Faulty(Nim):
+    def play(self, state, move):
+        return state[0] - move + 0 // (state[0] - 5), 1 - state[1]
+
+
+class CompiledFaulty(Faulty):
+    compiled = True
+
+
+class Interrupted(Nim):
+    def winner(self, state):
+        if state[0] == 5:
+            raise KeyboardInterrupt
+
+
+class Unnumbered(Nim):
+    def winner(self, state):
+        return "Ann" if state[0] == 0 else None
+
+
+class InPlace(Noughts):
+    def play(self, state, move):
+        state.marks[move] = 1
+        return state
+
+
+class Wordy(Graph):
+    compiled = True
+
+
+class Untyped(CompiledNim):
+    def moves(self, state):
+        return sorted({1: 1}.keys() | frozenset())
+
+
+@every_searcher
+@pytest.mark.parametrize(
+    ("game", "message"),
+    [
+        (Faulty(), r"test_user_games.py:\d+ in play: ZeroDivisionError"),
+        (CompiledFaulty(), r"test_user_games.py:\d+ in play: ZeroDivisionError"),
+        (Unnumbered(), "winner gave 'Ann'"),
+        (InPlace(), "must return a new state"),
+        (Wordy(start=(0, {"go": "drawn"})), "cannot hold 'start'"),
+        (Untyped(), "does not keep to Numba's subset"),
+        (Nim, r"write Nim\(\)"),
+    ],
+)
+def test_a_faulty_game_is_refused_with_its_cause(searcher, game, message):
+    with pytest.raises(bm.BellmarkError, match=message):
+        bm.plan(game, None, searcher, seed=0)
+
+
+@every_searcher
+def test_an_interrupt_passes_through_compiled_code(searcher):
+    with pytest.raises(KeyboardInterrupt):
+        bm.plan(Interrupted(), None, searcher, seed=0)
