@@ -109,7 +109,8 @@ def _openings(
     if asked is not None:
         length = checked_count("openings", asked, at_least=0, at_most=_MOST_MOVES)
         lengths = range(length, length + 1)
-    start, best = game.start(), []
+    start = game.start()
+    best: list[tuple[Label, ...]] = []
     for length in lengths:
         found = _random_lines(game, start, length, count, random)
         if len(found) <= len(best):
@@ -129,7 +130,8 @@ def _random_lines(
     lines: dict[Any, tuple[Label, ...]] = {}
     tries_left = _TRIES_AN_OPENING * min(count, 100)
     while tries_left and len(lines) < count:
-        state, line = start, []
+        state = start
+        line: list[Label] = []
         while (legal := game.legal_moves(state)) and len(line) < length:
             line.append(_any_of(legal, random))
             state = game.play(state, line[-1])

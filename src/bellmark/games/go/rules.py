@@ -52,7 +52,7 @@ class GoRules(NamedTuple):
             position[PASSES] += 1
         else:
             position[PASSES] = 0
-            place(position, self.stride, np.int64(move), position[TURN])
+            place(position, self.stride, int(np.int64(move)), position[TURN])
             remember(position, self.stride)
         position[TURN] ^= 1
 

@@ -62,7 +62,7 @@ def checked_winner(game: Game, state: Any) -> int:
 
 def checked_score(game: Any, state: Any) -> int:
     estimate = game.estimate(state) if hasattr(game, "estimate") else 0
-    if not (isinstance(estimate, Real) and abs(estimate) <= 1):
+    if not (isinstance(estimate, Real) and abs(float(estimate)) <= 1):
         raise _wrong(game, "estimate", state, estimate, "a number from -1 to 1")
     return round(float(estimate) * LARGEST_ESTIMATE)
 

@@ -1,7 +1,7 @@
 """A user's game that keeps to Numba's subset, compiled into the searches' callback."""
 
 import hashlib
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -118,7 +118,7 @@ class JittedGame:
         slot = key if code else (id(game), key)
         if slot not in _loaded:
             answer = _answering(game, self._example, self._move, self._listed, cells)
-            callback = CFunc(answer, ((types.int64,), types.int64), {}, {})
+            callback: Any = CFunc(answer, ((types.int64,), types.int64), {}, {})
             with suppress(RuntimeError):  # There is no folder to keep it in.
                 callback._cache = _GameCache(answer, key) if code else callback._cache
             try:
@@ -150,13 +150,14 @@ def _layout(value: Any) -> Any:
 def _answering(source: Game, example: Any, a_move: Any, listed: Any, cells: int) -> Any:
     """Return the function that answers a `CallbackRules`, ready for Numba."""
     game: Any = Frozen(source)
+    jit: Callable[[Callable[..., Any]], Callable[..., Any]] = numba.njit
     width = len(words_of(example))
     load, store = state_accessors(example)
     encode, decode = move_coders(a_move)
     most_moves = min(len(listed) or checks.MOST_MOVES, checks.MOST_MOVES)
     has_estimate, has_planes, has_list = hasattr(source, "estimate"), cells > 0, len(listed) > 0
 
-    @numba.njit
+    @jit
     def winner_of(state: Any) -> Any:
         winner = game.winner(state)
         if winner is None:
@@ -165,7 +166,7 @@ def _answering(source: Game, example: Any, a_move: Any, listed: Any, cells: int)
             raise ValueError
         return 1 if winner == 1 else 0
 
-    @numba.njit
+    @jit
     def list_moves(state: Any, address: int) -> int:
         moves, count = numba.carray(pointer(address), most_moves, np.int32), 0
         if winner_of(state) == DRAW:
@@ -176,7 +177,7 @@ def _answering(source: Game, example: Any, a_move: Any, listed: Any, cells: int)
                 count += 1
         return count
 
-    @numba.njit
+    @jit
     def reply(mail: Any) -> Any:
         question, number = mail[QUESTION], mail[NUMBER]
         # A copy, since the next state may hold views of this one, and since a failure needs it.

@@ -134,7 +134,7 @@ def number_of(move: Any) -> int:
     return sum((part + 2 ** (bits - 1)) << bits * at for at, part in enumerate(reversed(parts)))
 
 
-@intrinsic
+@intrinsic  # type: ignore[untyped-decorator]
 def pointer(typing: Any, address: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.inttoptr(arguments[0], cgutils.voidptr_t)

@@ -54,10 +54,9 @@ class AlphaBetaPlayer:
     ) -> Plan:
         """Search among the numbered `choices`, or all moves, and `report` after each depth."""
         budget = Budget(limits.nodes, limits.seconds, stop)
-        position = self._form.pack(state)
         for walker in (self._guesser, self._checker):
             walker.begin_search()
-            walker.stand_at(position, choices)
+            walker.stand_at(self._form.pack(state), choices)
         guess = Deepening(self._guesser, aspires=self._prunes)
         proof = Prover(self._checker, self._salts, min(limits.depth or DEEPEST_PLY, DEEPEST_PLY))
         deepest = min(limits.depth or DEEPEST, DEEPEST)
@@ -92,9 +91,9 @@ class AlphaBetaPlayer:
             line.append(self._form.move_label(move))
             if not game.legal_moves(state):  # The caller chose to play on.
                 break
-            seen.add(state)
+            seen.add(self._form.identity(state))
             mover, state = game.player(state), game.play(state, line[-1])
-            if state in seen or not game.legal_moves(state):
+            if self._form.identity(state) in seen or not game.legal_moves(state):
                 break
             score += _sign(score)
             score = score if game.player(state) == mover else -score

@@ -32,13 +32,13 @@ class Rollouts:
 class ByNetwork:
     """It also serves self-play, whose forest has many trees."""
 
-    def __init__(self, game: CompiledGame, judge: Judge, leaves: Leaves) -> None:
-        self._game, self._judge, self._leaves = game, judge, leaves
+    def __init__(self, game: CompiledGame, judge: Judge, leaves: Leaves, most_a_tree: int) -> None:
+        self._game, self._judge, self._leaves, self._most = game, judge, leaves, most_a_tree
 
     def advance(self, forest: Forest) -> None:
         leaves = self._leaves
-        most_a_tree = len(leaves.trees) // len(forest.used)
-        count = gather(self._game.rules, forest, leaves, 0, most_a_tree)
+        most_a_tree = min(len(leaves.trees) // max(np.count_nonzero(forest.wanted), 1), self._most)
+        count = gather(self._game.rules, forest, leaves, 0, int(most_a_tree))
         self._game.raise_failure()
         absorb(forest, leaves, *self._judge(leaves.planes[:count]))
 
@@ -50,7 +50,8 @@ class ByFunction:
         self._game, self._function, self._leaves, self._sign = game, function, leaves, sign
 
     def advance(self, forest: Forest) -> None:
-        game, leaves, states = self._game, self._leaves, []
+        game, leaves = self._game, self._leaves
+        states: list[Any] = []
         while gather(game.rules, forest, leaves, len(states), 1) > len(states):
             game.raise_failure()
             states.append(game.unpack(forest.positions[0]))
@@ -81,6 +82,8 @@ def _checked(answer: Any, state: Any, bounded: bool) -> tuple[Mapping[Any, float
             f"The evaluator gave {answer!r} for the state {state!r}. It must give {wanted}, or a "
             "pair of {move: probability} and such a value."
         )
-    if not all(isinstance(chance, Real) and 0 <= chance < math.inf for chance in priors.values()):
+    if not all(
+        isinstance(chance, Real) and 0 <= float(chance) < math.inf for chance in priors.values()
+    ):
         raise BellmarkError(f"The evaluator's priors in {state!r} are not all numbers from 0 up.")
     return priors, float(value)

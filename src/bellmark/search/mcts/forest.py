@@ -86,7 +86,7 @@ def roll_out(rules: Rules, forest: Forest, path: Path, rewards: Floats) -> None:
     position, style = forest.positions[0], forest.style
     while forest.wanted[0] > 0 and not forest.nodes[0]["proved"]:
         forest.wanted[0] -= 1
-        length = descend(rules, forest, np.int64(0), path, rewards)
+        length = descend(rules, forest, int(np.int64(0)), path, rewards)
         leaf = forest.nodes[path[length - 1]]
         value, weight = leaf["mean"], 1.0
         if not (leaf["proved"] or leaf["count"]):

@@ -76,7 +76,7 @@ def gather(rules: Rules, forest: Forest, leaves: Leaves, row: int, most_a_tree: 
         while row < stop and forest.wanted[tree] > 0 and not root["proved"]:
             path, rewards = leaves.paths[row], leaves.rewards[row]
             length = descend(rules, forest, tree, path, rewards)
-            node = np.int64(path[length - 1])
+            node = int(np.int64(path[length - 1]))
             leaf = forest.nodes[node]
             if leaf["waiting"] > 1 and not leaf["visits"]:  # It is in this batch already.
                 for step in range(length):
@@ -160,5 +160,5 @@ def _describe(rules: Rules, forest: Forest, leaves: Leaves, row: int, node: int)
         leaves.slots[row, index] = slot
         key = scrambled(key ^ slot)
     for index in range(len(bits)):
-        key ^= scrambled(index << 32 | np.int64(bits[index]))
+        key ^= scrambled(index << 32 | int(np.int64(bits[index])))
     return key

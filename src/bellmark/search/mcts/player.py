@@ -150,7 +150,7 @@ class Search:
             rows, columns, channels = form.encoding[:3]
             shape = rows * columns, channels
             leaves = Leaves.of(forest, config.batch_size, shape, 8.0 * self._simulations)
-            evaluator = ByNetwork(form, given.judge, leaves)
+            evaluator = ByNetwork(form, given.judge, leaves, config.batch_size)
             given.judge(leaves.planes)
         else:
             evaluator = ByFunction(form, given, Leaves.of(forest, config.batch_size), self._sign)
