@@ -90,12 +90,15 @@ def test_every_spelling_gives_the_same_prices(text, tmp_path):
 def test_a_frame_with_its_own_headings():
     frame = pl.DataFrame({"when": [date(2024, 1, 2), date(2024, 1, 1)], "AAPL": [2, 1]})
     assert read_prices(frame, "when", "AAPL").closes.tolist() == [1, 2]
+    with pytest.raises(bm.BellmarkError, match="with price_column='HEADING'"):
+        bm.problem("trading", prices=frame, date_column="when")
 
 
 @pytest.mark.parametrize(
     ("rows", "message"),
     [
         ("01/02/2024,5\n02/02/2024,6", "could begin with the day or the month"),
+        (",USD\n2024-01-03,6", "csv:2: the date is empty"),
         ("2024-01-02,5\n2024-01-03,0", "csv:3: the price is 0"),
         ("2024-01-02,5\n2024-01-03,soon", "csv:3: the price is 'soon'"),
         ("2024-01-02,5\n2024-01-02,6", "csv:3: the date 2024-01-02 is also at .*csv:2"),

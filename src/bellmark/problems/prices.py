@@ -16,6 +16,7 @@ _ALIASES = {
     # Adjusted prices come first, since a split or a dividend is no loss.
     "price": ["adj close", "adjusted close", "close", "close/last", "last", "zamkniecie"],
 }
+_NAMING = "{name}_column='HEADING' (--set {name}_column=HEADING)"
 
 
 class Prices(NamedTuple):
@@ -31,7 +32,12 @@ def read_prices(source: Source, date: str | None = None, price: str | None = Non
         return _listed(source)
     columns = {name: heading for name, heading in [("date", date), ("price", price)] if heading}
     table = read_table(
-        source, ["date", "price"], numeric=["price"], aliases=_ALIASES, columns=columns
+        source,
+        ["date", "price"],
+        numeric=["price"],
+        aliases=_ALIASES,
+        columns=columns,
+        naming=_NAMING,
     )
     times, closes = table.times("date"), table.numbers("price", finite=False)
     rows = np.flatnonzero(~np.isnan(closes))  # Vendors list some holidays, with no price.

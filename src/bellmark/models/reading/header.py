@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from bellmark.core.errors import ModelError, suggestion
 
+BY_COLUMNS = "columns={{{name!r}: 'HEADING'}} (--columns {name}=HEADING)"
 _UNIT = re.compile(r"\s*[(\[][^()\[\]]*[)\]]\s*$")
 
 
@@ -24,6 +25,7 @@ class Wanted:
     numeric: Sequence[str]
     aliases: Mapping[str, Sequence[str]]
     chosen: Mapping[str, str]  # the user's own heading for a name
+    naming: str  # how the user gives one for `{name}`
 
     @classmethod
     def of(
@@ -33,6 +35,7 @@ class Wanted:
         numeric: Sequence[str],
         aliases: Mapping[str, Sequence[str]],
         columns: Mapping[str, str],
+        naming: str,
     ) -> "Wanted":
         names = [*required, *optional]
         if not isinstance(columns, Mapping):
@@ -47,7 +50,7 @@ class Wanted:
                     + suggestion(name, names)
                 )
             chosen[name] = str(heading)
-        return cls(required, optional, numeric, aliases, chosen)
+        return cls(required, optional, numeric, aliases, chosen, naming)
 
     def matches(self, header: Sequence[str]) -> dict[str, list[int]]:
         """Return, for each name that the header has, the positions that fit it best."""
@@ -82,7 +85,7 @@ class Wanted:
                 shown = ", ".join(repr(cell[:40]) for cell in header[:20] if cell)
                 raise ModelError(
                     f"{place}: there is no column {heading!r} among {shown}. Rename one, or say "
-                    f"which it is with columns={{{name!r}: 'HEADING'}} (--columns {name}=HEADING)."
+                    f"which it is with {self.naming.format(name=name)}."
                 )
         for name, positions in found.items():
             if len(positions) > 1:

@@ -14,7 +14,7 @@ from bellmark.core.errors import ModelError, suggestion
 from bellmark.core.labels import Label
 from bellmark.models.reading.cells import Cells, Grid
 from bellmark.models.reading.dates import is_day_first, parse_date
-from bellmark.models.reading.header import Wanted
+from bellmark.models.reading.header import BY_COLUMNS, Wanted
 from bellmark.models.reading.numerals import decimal_marks, parse_number
 from bellmark.models.reading.text import text_grid
 
@@ -36,14 +36,15 @@ def read_table(
     numeric: Sequence[str] = (),
     aliases: Mapping[str, Sequence[str]] | None = None,
     columns: Mapping[str, str] | None = None,
+    naming: str = BY_COLUMNS,
 ) -> "Table":
     """Read a table that has the `required` columns, and at least one row.
 
     A name also matches its `aliases`, in order of preference, whatever their case and spacing.
-    `columns` holds the user's own heading for a name. The `numeric` columns together decide
-    whether 1,234 is about one or about a thousand.
+    `columns` holds the user's own heading for a name, and `naming` tells them how to give one. The
+    `numeric` columns together decide whether 1,234 is about one or about a thousand.
     """
-    wanted = Wanted.of(required, optional, numeric, aliases or {}, columns or {})
+    wanted = Wanted.of(required, optional, numeric, aliases or {}, columns or {}, naming)
     grid = _read_grid(source, wanted)
     table = Table(grid, wanted)
     if not len(table):
@@ -133,9 +134,10 @@ class Table:
     def times(self, name: str) -> Floats:
         """Return a column of numbers as they are, or one of dates as seconds since 1970."""
         try:
-            parse_number(self.cell(name, 0))
+            first = parse_number(self.cell(name, 0))
         except ValueError:
             return self._dates(name)
+        self.refuse_empty(name, np.isnan([first]))  # It cannot show which kind the column holds.
         return self.numbers(name)
 
     def _dates(self, name: str) -> Floats:
