@@ -1,3 +1,5 @@
+from functools import cache
+
 import numpy as np
 import polars as pl
 import pytest
@@ -96,17 +98,22 @@ SETTINGS = {
 }
 
 
+@cache
+def simulated(setting):
+    (draw, truth), random = SETTINGS[setting], np.random.default_rng(0)
+    return [draw(random) for _ in range(200)], truth
+
+
 @pytest.mark.parametrize("setting", SETTINGS)
 def test_intervals_cover_the_truth_at_their_stated_rate(setting):
-    (draw, truth), random, runs = SETTINGS[setting], np.random.default_rng(0), 200
-    found = np.array([[ends for _, ends in estimates(draw(random))] for _ in range(runs)])
+    results, truth = simulated(setting)
+    found = np.array([[ends for _, ends in estimates(result)] for result in results])
     covered = ((found[..., 0] <= truth) & (truth <= found[..., 1])).sum(axis=0)
-    assert covered.min() >= stats.binom(runs, 0.95).ppf(0.005)
+    assert covered.min() >= stats.binom(len(results), 0.95).ppf(0.005)
 
 
 def test_on_an_easy_log_intervals_are_no_wider_than_need_be():
-    (draw, _), random = SETTINGS["plain"], np.random.default_rng(0)
-    results = [draw(random) for _ in range(200)]
+    results, _ = simulated("plain")
     ideal = 2 * 1.96 * np.std([result.mean for result in results])
     assert np.mean([np.diff(result.interval) for result in results]) < 1.2 * ideal
 
