@@ -30,6 +30,7 @@ from .core.run import Run as Run
 from .core.schedule import Schedule as Schedule
 from .core.simulator import Simulator as Simulator
 from .core.solution import Solution as Solution
+from .deep.alpha_zero.config import AlphaZero as AlphaZero
 from .deep.networks import Network as Network
 from .deep.observations import Features as Features
 from .deep.rules.a2c import A2C as A2C

@@ -1,10 +1,12 @@
 """A game for two players who see everything and leave nothing to chance."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from os import PathLike
 from typing import Any, ClassVar
 
 from bellmark.core.errors import BellmarkError
+from bellmark.core.game_record import GameRecord
 from bellmark.core.labels import Label
 
 _MOST_LISTED = 40
@@ -59,6 +61,13 @@ class Game(ABC):
             if len(matches) == 1:
                 return matches[0]
         raise self.refusal(state, text.strip())
+
+    def read_games(self, path: str | PathLike[str]) -> Iterator[GameRecord]:
+        """Yield the games that a file records."""
+        raise BellmarkError(
+            f"Cannot read {path}: only chess (PGN) and Go (SGF) have files of recorded games. "
+            "Give GameRecords instead."
+        )
 
     def refusal(self, state: Any, move: object) -> BellmarkError:
         """Return the error that says why a move cannot be played."""

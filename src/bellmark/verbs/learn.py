@@ -7,6 +7,7 @@ from typing import Any, TypedDict, Unpack
 
 from bellmark.bandits.problem import BanditProblem
 from bellmark.core.errors import BellmarkError, suggestion
+from bellmark.core.game import Game
 from bellmark.core.mdp import MDP
 from bellmark.core.objective import Objective
 from bellmark.core.progress import Progress
@@ -37,6 +38,7 @@ class LearningOptions(TypedDict, total=False):
     evaluation_episodes: int | None
     callback: Callable[[Checkpoint], object] | None
     network: Any
+    records: Any
     cluster: str | None
 
 
@@ -72,6 +74,7 @@ def learn(
         target: Stop once the score reaches this. By default it is then taken over 20 episodes.
         callback: Called with a `Checkpoint` at each. It returns True to stop.
         network: A `Network` to use in place of the built-in one.
+        records: For `AlphaZero`, games to learn from first: PGN or SGF files, or `GameRecord`s.
         cluster: The address of a Ray cluster, on which to run the copies of an environment.
     """
     earlier = algorithm if isinstance(algorithm, Run) else None
@@ -92,6 +95,11 @@ def family_for(
     """Check a verb's arguments, and set up the learners that suit its problem."""
     problem = open_problem(problem)
     request = _request(problem, steps, options, earlier)
+    if isinstance(problem, Game):
+        from bellmark.verbs.game_runs import GameRuns
+
+        return GameRuns(problem, request), request
+    request.refuse("anything but a game", "records")
     if isinstance(problem, BanditProblem):
         from bellmark.verbs.bandit_runs import BanditRuns
 
@@ -107,9 +115,10 @@ def family_for(
 def all_algorithms() -> list[type[Settings]]:
     from bellmark.bandits.algorithms import ALGORITHMS as BANDITS
     from bellmark.deep.algorithms import DEEP
+    from bellmark.deep.alpha_zero.config import AlphaZero
     from bellmark.tabular.algorithms import TABULAR
 
-    return [*TABULAR, *DEEP, *BANDITS]
+    return [*TABULAR, *DEEP, AlphaZero, *BANDITS]
 
 
 @contextmanager
@@ -166,6 +175,7 @@ def _request(problem: Any, steps: int, options: LearningOptions, earlier: Run | 
         evaluation_episodes=episodes,
         callback=callback,
         network=options.get("network"),
+        records=options.get("records"),
         cluster=options.get("cluster"),
     )
 

@@ -33,6 +33,7 @@ class Request:
     evaluation_episodes: Any = None
     callback: Any = None
     network: Any = None
+    records: Any = None
     cluster: str | None = None
 
     def refuse(self, problem: str, *names: str) -> None:

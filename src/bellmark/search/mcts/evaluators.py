@@ -37,8 +37,9 @@ class ByNetwork:
 
     def advance(self, forest: Forest) -> None:
         leaves = self._leaves
-        most_a_tree = min(len(leaves.trees) // max(np.count_nonzero(forest.wanted), 1), self._most)
-        count = gather(self._game.rules, forest, leaves, 0, int(most_a_tree))
+        busy = max(int(np.count_nonzero(forest.wanted)), 1)
+        most_a_tree = min(len(leaves.trees) // busy, self._most)
+        count = gather(self._game.rules, forest, leaves, 0, most_a_tree)
         self._game.raise_failure()
         absorb(forest, leaves, *self._judge(leaves.planes[:count]))
 

@@ -1,0 +1,1 @@
+"""AlphaZero's network, and how it is trained. The games come from `search`, through `verbs`."""

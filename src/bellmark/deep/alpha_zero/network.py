@@ -1,0 +1,126 @@
+"""A residual network with a policy and a value, whose weights are one vector."""
+
+import math
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bellmark.core.arrays import Floats
+from bellmark.core.game_rules import Planes
+from bellmark.deep.libraries import jax, jnp
+from bellmark.deep.portable import Array
+from bellmark.deep.programs import Program
+
+Weights = NDArray[np.float32]
+
+_SUMMARY_CHANNELS = 8
+_HIDDEN = 64
+_BATCHES = 32, 8  # The sizes that are compiled. Any batch is cut and padded into these.
+
+
+class Tower(NamedTuple):
+    """The network's shape. The first five are those of the game's `Encoding`."""
+
+    rows: int
+    columns: int
+    inputs: int
+    slots: int
+    slots_a_cell: int
+    channels: int
+    blocks: int
+
+    def layers(self) -> dict[str, tuple[int, ...]]:
+        """Return the shape of each layer's weights. It also has a bias for each output."""
+        cells, width = self.rows * self.columns, self.channels
+        window = min(self.rows, 2) * 2 - 1, min(self.columns, 2) * 2 - 1
+        blocks = {
+            f"{part} {block}": (*window, width, width)
+            for block in range(self.blocks)
+            for part in ("inner", "outer")
+        }
+        summary = max(_SUMMARY_CHANNELS, _HIDDEN // cells)
+        return {
+            "stem": (*window, self.inputs, width),
+            **blocks,
+            "cells": (width, summary + self.slots_a_cell),
+            "hidden": (cells * summary, _HIDDEN),
+            "last": (_HIDDEN, 1 + self.slots - cells * self.slots_a_cell),
+        }
+
+    def first_weights(self, random: np.random.Generator) -> Weights:
+        """Blocks start as nearly nothing, which does the work of batch normalisation."""
+        parts = []
+        for name, shape in self.layers().items():
+            weights = random.normal(0, math.sqrt(2 / math.prod(shape[:-1])), shape)
+            if name.startswith(("outer", "last")):
+                weights *= 0.05
+            if name == "cells":
+                weights[:, shape[1] - self.slots_a_cell :] *= 0.05
+            parts += [weights.ravel(), np.zeros(shape[-1])]
+        return np.concatenate(parts, dtype=np.float32)
+
+    def apply(self, weights: Array, planes: Array) -> tuple[Array, Array]:
+        """Return logits [n, slots] and values [n], from planes [n, cells, inputs]."""
+        parts, used = {}, 0
+        for name, shape in self.layers().items():
+            bias = used + math.prod(shape)
+            parts[name] = weights[used:bias].reshape(shape), weights[bias : bias + shape[-1]]
+            used = bias + shape[-1]
+
+        def layer(name: str, signal: Array) -> Array:
+            kernel, bias = parts[name]
+            if kernel.ndim == 2:
+                return signal @ kernel + bias
+            layout = "NHWC", "HWIO", "NHWC"
+            return bias + jax.lax.conv_general_dilated(
+                signal, kernel, (1, 1), "SAME", dimension_numbers=layout
+            )
+
+        relu, count = jax.nn.relu, len(planes)
+        signal = relu(layer("stem", planes.reshape(count, self.rows, self.columns, self.inputs)))
+        for block in range(self.blocks):
+            signal = relu(signal + layer(f"outer {block}", relu(layer(f"inner {block}", signal))))
+        by_cell = layer("cells", signal)
+        summary, own = jnp.split(by_cell, [by_cell.shape[-1] - self.slots_a_cell], axis=-1)
+        last = layer("last", relu(layer("hidden", relu(summary).reshape(count, -1))))
+        return jnp.concatenate([own.reshape(count, -1), last[:, 1:]], 1), jnp.tanh(last[:, 0])
+
+
+@dataclass(frozen=True, eq=False)
+class TowerJudge:
+    """A `Judge`: the network with its weights, for NumPy code to call."""
+
+    tower: Tower
+    weights: Weights
+
+    def __call__(self, planes: Planes) -> tuple[NDArray[np.float32], Floats]:
+        count, (large, small) = len(planes), _BATCHES
+        padded = np.zeros((count + -count % small, *planes.shape[1:]), np.float32)
+        padded[:count] = planes
+        answers, done = [np.empty((0, 1 + self.tower.slots), np.float32)], 0
+        while done < count:
+            size = large if len(padded) - done >= large else small
+            program = _program(self.tower, size)
+            answers.append(program(np, self._on_device, padded[done : done + size]))
+            done += size
+        both = np.concatenate([np.asarray(answer) for answer in answers])[:count]
+        return np.ascontiguousarray(both[:, 1:]), both[:, 0].astype(float)
+
+    @cached_property
+    def _on_device(self) -> Array:
+        return jax.device_put(self.weights)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return TowerJudge, (self.tower, self.weights)
+
+
+@cache
+def _program(tower: Tower, size: int) -> Program:
+    def judge(weights: Array, planes: Array) -> Array:
+        logits, values = tower.apply(weights, planes)
+        return jnp.concatenate([values[:, None], logits], 1)
+
+    return Program(judge)

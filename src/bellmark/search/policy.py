@@ -1,0 +1,101 @@
+"""A trained network that plays with no search."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bellmark.core.errors import BellmarkError
+from bellmark.core.game import Game
+from bellmark.core.game_rules import CompiledGame, Judge
+from bellmark.core.labels import Label
+from bellmark.search.forms import compiled_form
+from bellmark.search.mcts.tree import result_for_first
+from bellmark.search.sights import look
+
+
+class GamePolicy:
+    """Call it with a state to get the network's favourite move, or None if the game is over.
+
+    Give it to `MCTS(evaluator=...)` to have it guide a search.
+    """
+
+    def __init__(self, judge: Judge, trained_on: str, game: Game | None) -> None:
+        self.judge, self.trained_on, self.game = judge, trained_on, game
+
+    def __call__(self, state: Any) -> Label:
+        return self.batch([state])[0]
+
+    def batch(self, states: Iterable[Any]) -> list[Label]:
+        return [max(it, key=it.__getitem__, default=None) for it, _ in self._opinions(states)]
+
+    def probabilities(self, state: Any) -> dict[Label, float]:
+        return self._opinions([state])[0][0]
+
+    def value(self, state: Any) -> float:
+        """Return the expected result for the player to move, from -1 to 1."""
+        return self._opinions([state])[0][1]
+
+    def q(self, state: Any) -> dict[Label, float]:
+        """Return each move's value to the player who makes it, by the state that follows."""
+        moves, game = list(self.probabilities(state)), self._known_game()
+        after = [game.play(state, move) for move in moves]
+        values = {}
+        for move, following, (choices, value) in zip(
+            moves, after, self._opinions(after), strict=True
+        ):
+            is_mine = game.player(state) == (game.player(following) if choices else 0)
+            values[move] = (value if is_mine else -value) + 0.0
+        return values
+
+    def on(self, game: Game) -> "GamePolicy":
+        """Return this policy with the user's own game, which is never saved."""
+        self.check_game(game)
+        return GamePolicy(self.judge, self.trained_on, game)
+
+    def check_game(self, game: Game) -> None:
+        if (given := description(game)) != self.trained_on:
+            raise BellmarkError(f"The network was trained on {self.trained_on}, not on {given}.")
+
+    def _opinions(self, states: Iterable[Any]) -> list[tuple[dict[Label, float], float]]:
+        """Return each state's chances and value. A finished game's value is for player 0."""
+        form = self._form
+        sights = [look(form, form.pack(state)) for state in states]
+        if not sights:
+            return []
+        opinions = []
+        judged = self.judge(np.array([sight.planes for sight in sights]))
+        for sight, logits, value in zip(sights, *judged, strict=True):
+            own = logits[sight.slots].astype(float)
+            weights = np.exp(own - own.max(initial=-np.inf))
+            labels = map(form.move_label, sight.moves.tolist())
+            chances = dict(zip(labels, (weights / weights.sum()).tolist(), strict=True))
+            opinions.append((chances, float(value) if chances else result_for_first(sight.winner)))
+        return opinions
+
+    @cached_property
+    def _form(self) -> CompiledGame:
+        return compiled_form(self._known_game())
+
+    def _known_game(self) -> Game:
+        if self.game is None:
+            raise BellmarkError(
+                f"This policy needs the rules of {self.trained_on}, and loading runs no code of "
+                "yours. Call policy.on(game), and use what that returns."
+            )
+        return self.game
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return GamePolicy, (self.judge, self.trained_on, self.game)
+
+    def __repr__(self) -> str:
+        return f"<network policy for {self.trained_on}>"
+
+
+def description(game: Game) -> str:
+    """Name a game and all that must stay the same for a network to be of use in it."""
+    rows, columns, channels, slots = compiled_form(game).encoding[:4]
+    name = repr(game).removeprefix("<Game: ").removesuffix(">")
+    name = name if hasattr(game, "parameters") else type(game).__name__
+    return f"{name} ({rows} × {columns} × {channels} planes, {slots} moves)"

@@ -1,0 +1,258 @@
+"""`learn` and `compare` on a game: rounds of self-play, each followed by training."""
+
+import math
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bellmark.core.arrays import Floats, Integers
+from bellmark.core.errors import BellmarkError
+from bellmark.core.examples import Examples
+from bellmark.core.executors import Executor, in_order
+from bellmark.core.game import Game
+from bellmark.core.game_record import GameRecord
+from bellmark.core.game_rules import Judge
+from bellmark.core.memory import available_memory
+from bellmark.core.run import Checkpoint, Run
+from bellmark.core.settings import configured
+from bellmark.core.threads import in_parallel
+from bellmark.deep.alpha_zero.config import AlphaZero
+from bellmark.deep.alpha_zero.network import Tower, TowerJudge
+from bellmark.deep.alpha_zero.training import Pupil, taught
+from bellmark.search.forms import compiled_form
+from bellmark.search.mcts.config import MCTS
+from bellmark.search.policy import GamePolicy, description
+from bellmark.search.self_play import Manner, Played, self_play, usual_length
+from bellmark.search.sights import recorded_examples
+from bellmark.verbs.match import match
+from bellmark.verbs.request import Report, Request, continuing, stacked
+
+_MOVES_A_ROUND = 3_000
+_MOST_GAMES_A_ROUND = 256
+_USUAL_WINDOW, _USUAL_WINDOW_BYTES = 100_000, 256_000_000
+_SMALLEST_WINDOW = 8_000  # Beyond this, the older half of all positions is too stale to keep.
+_FEWEST_RECORD_UPDATES = 100
+_USUAL_EVALUATION_GAMES = 20
+_NETWORK, _RECORDS, _PLAY, _TRAINING = range(4)  # what a random stream is for
+
+
+class Journal(NamedTuple):
+    """All of a run's state. A round's random streams come from the seed and its number."""
+
+    pupil: Pupil
+    replay: Examples
+    steps: Integers  # These three are scalars.
+    rounds: Integers
+    games: Integers
+
+
+class _State(NamedTuple):
+    settings: AlphaZero
+    journal: Journal
+
+
+class GameRuns:
+    def __init__(self, game: Game, request: Request, executor: Executor | None = None) -> None:
+        """With no executor, the shards of a round are played on this process's threads."""
+        unused = "objective", "policy", "features", "episode_steps", "exploring_starts", "network"
+        request.refuse("a game", *unused)
+        self._game, self._request, self._executor = game, request, executor
+        self._form = compiled_form(game)
+        self._description = description(game)
+
+    def configure(self, algorithm: object) -> AlphaZero:
+        return configured(algorithm or AlphaZero, [AlphaZero])
+
+    def run(self, config: Any, seed: int, report: Report, earlier: Run | None = None) -> Run:
+        request = self._request
+        if earlier is None:
+            settings = self._filled_in(config)
+            journal = self._first_journal(settings, seed, report)
+        else:
+            earlier.policy.check_game(self._game)
+            request.refuse("on from an earlier run", "records")
+            settings, journal = earlier.state
+        rows: list[dict[str, float]] = []
+        due = (journal.steps + request.checkpoints).tolist()
+        while due:
+            journal, row = self._round(settings, seed, journal, report)
+            if journal.steps >= due[0]:
+                due = [step for step in due if step > journal.steps]
+                rows.append(row)
+                if self._should_stop(settings, seed, journal, row):
+                    break
+        columns = {name: np.array([row[name] for row in rows]) for name in rows[0]}
+        policy = self._policy(settings, journal)
+        return Run(
+            algorithm=config,
+            objective=None,
+            seed=seed,
+            steps=int(journal.steps),
+            policy=policy,
+            measure=continuing(earlier, lambda: columns),
+            estimates=policy,
+            state=_State(settings, journal),
+        )
+
+    def results(self, config: Any, seeds: Sequence[int], report: Report) -> dict[str, Floats]:
+        """Runs are compared by their score against rollouts, at the first row past each step."""
+        games = self._request.evaluation_episodes or _USUAL_EVALUATION_GAMES
+        scored = GameRuns(self._game, replace(self._request, evaluation_episodes=games))
+        curves = []
+        for seed in seeds:
+            columns = scored.run(config, seed, report).columns
+            rows = np.searchsorted(columns["step"][:-1], self._request.checkpoints)
+            curves.append({"score": columns["score"][rows]})
+        return stacked(curves)
+
+    def _filled_in(self, config: AlphaZero) -> AlphaZero:
+        length = usual_length(self._game)
+        row_bytes = sum(array.nbytes for array in Examples.blank(self._form, 1))
+        usual = dict(
+            games=min(math.ceil(_MOVES_A_ROUND / length), _MOST_GAMES_A_ROUND),
+            exploring_moves=min(math.ceil(2 * length / 3), 30),
+            window=min(_USUAL_WINDOW, _USUAL_WINDOW_BYTES // row_bytes + 1),
+        )
+        missing: Any = {name: it for name, it in usual.items() if getattr(config, name) is None}
+        settings: Any = replace(config, **missing)
+        positions = (
+            min(settings.window, int(self._request.checkpoints[-1])) + settings.games * length
+        )
+        if (needed := 2 * positions * row_bytes) > available_memory():
+            raise BellmarkError(
+                f"AlphaZero would need {needed / 1e9:,.1f} GB for its positions, which is more "
+                "than is free. Choose a smaller window, or fewer games in a round."
+            )
+        return settings  # type: ignore[no-any-return]
+
+    def _first_journal(self, settings: AlphaZero, seed: int, report: Report) -> Journal:
+        pupil = Pupil.new(self._tower(settings), _random(seed, _NETWORK))
+        replay, random = Examples.blank(self._form, 0), _random(seed, _RECORDS)
+        for replay in self._recorded(settings.window or 0, report):
+            updates = settings.record_passes * len(replay.values) / settings.batch_size
+            updates = max(updates, _FEWEST_RECORD_UPDATES)
+            pupil, _ = self._taught(settings, pupil, replay, updates, 0, random)
+        return Journal(pupil, replay, *(np.zeros((), np.int64) for _ in range(3)))
+
+    def _recorded(self, size: int, report: Report) -> Iterator[Examples]:
+        """Yield the recorded games' positions, about a window at a time."""
+        if self._request.records is None:
+            return
+        parts, held, total = [], 0, 0
+        for record in _records(self._game, self._request.records):
+            parts.append(recorded_examples(self._game, self._form, record))
+            held, total = held + len(record.moves), total + len(record.moves)
+            report(0, f"{total:,} recorded moves")
+            if held >= size:
+                yield Examples.joined(parts)
+                parts, held = [], 0
+        if not total:
+            raise BellmarkError("The recorded games have no moves to learn from.")
+        if held:
+            yield Examples.joined(parts)
+
+    def _round(
+        self, settings: Any, seed: int, journal: Journal, report: Report
+    ) -> tuple[Journal, dict[str, float]]:
+        number = int(journal.rounds)
+        shards = self._played(settings, seed, journal, report)
+        lengths = np.concatenate([shard.lengths for shard in shards])
+        results = np.concatenate([shard.results for shard in shards])
+        new = int(lengths.sum())
+        steps = int(journal.steps) + new
+        window = min(settings.window, max(steps // 2, _SMALLEST_WINDOW))
+        kept = journal.replay.latest(max(window - new, 0))
+        replay = Examples.joined([kept, *(shard.examples for shard in shards)])
+        updates, random = (
+            settings.passes * new / settings.batch_size,
+            _random(seed, _TRAINING, number),
+        )
+        pupil, losses = self._taught(settings, journal.pupil, replay, updates, steps, random)
+        games = int(journal.games) + len(lengths)
+        report(new, f"{games:,} games")
+        row = dict(
+            step=steps,
+            games=games,
+            game_length=lengths.mean(),
+            first_player_result=results.mean(),
+            policy_loss=losses[0],
+            value_loss=losses[1],
+        )
+        return Journal(pupil, replay, *map(np.array, (steps, number + 1, games))), row
+
+    def _played(self, settings: Any, seed: int, journal: Journal, report: Report) -> list[Played]:
+        judge = TowerJudge(self._tower(settings), journal.pupil.average)
+        manner = Manner(*(getattr(settings, name) for name in Manner._fields))
+        shards = min(settings.shards, settings.games)
+        seeds = _random(seed, _PLAY, int(journal.rounds)).integers(2**63, size=shards).tolist()
+        jobs = [((settings.games + at) // shards, seeds[at]) for at in range(shards)]
+        if self._executor is not None:
+            return in_order(self._executor, partial(_shard, self._game, judge, manner), jobs)
+
+        def stoppable(planes: Any) -> Any:
+            report(0)
+            return judge(planes)
+
+        return in_parallel(partial(_shard, self._game, stoppable, manner), jobs)
+
+    def _taught(
+        self,
+        settings: AlphaZero,
+        pupil: Pupil,
+        replay: Examples,
+        updates: float,
+        step: int,
+        random: np.random.Generator,
+    ) -> tuple[Pupil, Floats]:
+        tower, encoding = self._tower(settings), self._form.encoding
+        return taught(pupil, tower, encoding, settings, replay, math.ceil(updates), step, random)
+
+    def _should_stop(
+        self, settings: AlphaZero, seed: int, journal: Journal, row: dict[str, float]
+    ) -> bool:
+        request, policy, score = self._request, self._policy(settings, journal), None
+        if request.evaluation_episodes or request.target is not None:
+            games = request.evaluation_episodes or _USUAL_EVALUATION_GAMES
+            score = row["score"] = score_of(self._game, policy, settings, games, seed).score
+        seen = Checkpoint(int(journal.steps), policy, row["first_player_result"], score)
+        is_asked = request.callback is not None and request.callback(seen) is True
+        return is_asked or (score is not None and score >= (request.target or math.inf))
+
+    def _tower(self, settings: AlphaZero) -> Tower:
+        return Tower(*self._form.encoding[:5], settings.channels, settings.blocks)
+
+    def _policy(self, settings: AlphaZero, journal: Journal) -> GamePolicy:
+        judge = TowerJudge(self._tower(settings), journal.pupil.average)
+        return GamePolicy(judge, self._description, self._game)
+
+
+def score_of(game: Game, policy: GamePolicy, config: Any, games: int, seed: int) -> Any:
+    """Return a match of the guided search against one by rollouts, at equal simulations."""
+    rival = MCTS(simulations=config.simulations)
+    return match(game, replace(rival, evaluator=policy), rival, games=games + games % 2, seed=seed)
+
+
+def _shard(game: Game, judge: Judge, manner: Manner, job: tuple[int, int]) -> Played:
+    return self_play(game, judge, manner, *job)
+
+
+def _records(game: Game, source: Any) -> Iterator[GameRecord]:
+    if isinstance(source, GameRecord):
+        yield source
+    elif isinstance(source, str | os.PathLike):
+        yield from game.read_games(source)
+    elif isinstance(source, Iterable) or hasattr(source, "games"):
+        for part in getattr(source, "games", source):
+            yield from _records(game, part)
+    else:
+        raise BellmarkError(
+            f"{source!r} is not a recorded game. Give PGN or SGF files, a Match, or GameRecords."
+        )
+
+
+def _random(seed: int, *purpose: int) -> np.random.Generator:
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=purpose))
