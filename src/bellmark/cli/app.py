@@ -8,7 +8,7 @@ import typer
 from bellmark.core.errors import BellmarkError
 
 # Each is a module of this package with a function `command`, and imports its work lazily.
-COMMANDS = ("solve", "evaluate", "learn", "compare", "backtest", "problems", "algorithms")
+COMMANDS = ("solve", "evaluate", "learn", "compare", "backtest", "uci", "problems", "algorithms")
 
 
 def main() -> None:

@@ -49,7 +49,13 @@ def bit_count(word: int) -> int:
     return (word % 2**64).bit_count()
 
 
-@_instruction(lambda builder, word: builder.cttz(word, builder.icmp_signed("!=", word, word)))
+def _trailing_zeros(builder: Any, word: Any) -> Any:
+    from numba.core.cgutils import false_bit
+
+    return builder.cttz(word, false_bit)  # The flag would leave the result for 0 undefined.
+
+
+@_instruction(_trailing_zeros)
 def lowest_bit(word: int) -> int:
     """Return the place of the lowest bit that is set, or 64 if there is none."""
     return (word & -word).bit_length() - 1 if word else 64

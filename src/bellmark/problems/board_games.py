@@ -25,3 +25,9 @@ def go(
     from bellmark.games.go.game import Go
 
     return Go(size, komi)
+
+
+def chess() -> Game:
+    from bellmark.games.chess.game import Chess
+
+    return Chess()

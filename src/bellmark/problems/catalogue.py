@@ -37,6 +37,7 @@ PROBLEMS = {
     "tic-tac-toe": Entry("board_games", "Three in a row, on nine cells."),
     "connect-four": Entry("board_games", "Four in a row, in seven columns of six."),
     "go": Entry("board_games", "Go from 5 × 5 to 19 × 19, with area scoring and superko."),
+    "chess": Entry("board_games", "Chess, with draws by repetition and the fifty-move rule."),
 }
 
 

@@ -36,6 +36,7 @@ def new_table(megabytes: int) -> Table:
     """Return an empty table of at most this size, with each bucket in one cache line."""
     buckets = (2**20 << megabytes.bit_length() - 1) // (_WAYS * _ENTRY.itemsize)
     room = np.zeros((buckets + 1) * _WAYS, _ENTRY)
+    room["age"][::64] = 0  # Have the system find the memory now, before any clock runs.
     first = -room.ctypes.data // _ENTRY.itemsize % _WAYS
     return room[first : first + buckets * _WAYS].reshape(buckets, _WAYS)
 

@@ -1,0 +1,1 @@
+"""Chess: its rules, an evaluation, its notations and the UCI protocol."""

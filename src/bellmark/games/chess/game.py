@@ -1,0 +1,106 @@
+"""The game `chess`. A move is its two squares and any promotion: "e2e4", "e1g1", "a7a8q"."""
+
+import math
+import re
+from collections.abc import Iterator
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bellmark.core.errors import BellmarkError
+from bellmark.core.game_record import GameRecord
+from bellmark.core.game_rules import Position
+from bellmark.core.settings import checked_count
+from bellmark.games.built_in import BuiltInGame, State
+from bellmark.games.chess import notation, perft
+from bellmark.games.chess.board import CHECKERS, CLOCK, HEAD, LOGGED, REPEATS
+from bellmark.games.chess.fen import START, diagram, read_fen, write_fen
+from bellmark.games.chess.moves import FIFTY_MOVES, MOST_MOVES, is_cut_short
+from bellmark.games.chess.planes import ENCODING
+from bellmark.games.chess.rules import ChessRules
+
+_MOVE_NUMBER = re.compile(r"(?<!\S)\d+\.+")
+_CENTIPAWNS_A_UNIT = 500
+
+
+class Chess(BuiltInGame):
+    """Draws that a player could claim, by repetition or after fifty moves, end the game at once."""
+
+    name = "chess"
+    sides = notation.COLOURS
+    log_words_a_move = 1
+    rules = ChessRules()
+    most_moves = MOST_MOVES
+    encoding = ENCODING
+
+    def start(self) -> State:
+        return self.unpack(read_fen(START))
+
+    def read(self, text: str) -> State:
+        """Read a FEN, moves from the start ("1. e4 e5"), or both, as in "FEN moves e2e4"."""
+        fen, has_moves, moves = " ".join(text.split()).partition("moves")
+        if "/" not in fen and not has_moves and fen != "startpos":
+            fen, moves = "", fen
+        start = read_fen(START if fen.strip() in ("", "startpos") else fen)
+        state: State = self.after(_MOVE_NUMBER.sub(" ", moves).split(), self.unpack(start))
+        return state
+
+    def read_move(self, state: State | str, text: str) -> str:
+        if ending := self.ending(state):
+            raise BellmarkError(
+                f"The game is over, by {ending}, so {notation.quoted(text)} cannot be played."
+            )
+        return notation.coordinates(notation.read_move(self.pack(state), text.strip()))
+
+    def read_games(self, path: str | PathLike[str]) -> Iterator[GameRecord]:
+        """Yield the main line of each game in a PGN file."""
+        from bellmark.games.chess.pgn import read_pgn
+
+        return read_pgn(Path(path))
+
+    def move_label(self, move: int) -> str:
+        return notation.coordinates(move)
+
+    def fen(self, state: State | str) -> str:
+        return write_fen(self.pack(state))
+
+    def san(self, state: State | str, move: str) -> str:
+        """Return a move in standard algebraic notation."""
+        position = self.pack(state)
+        return notation.algebraic(position, notation.read_move(position, move))
+
+    def ending(self, state: State | str) -> str | None:
+        """Return why the game is over, or None if it is not."""
+        position = self.pack(state)
+        if not notation.listed(position):
+            return "checkmate" if position[CHECKERS] else "stalemate"
+        if position[REPEATS] >= 2:
+            return "threefold repetition"
+        if position[CLOCK] >= FIFTY_MOVES:
+            return "the fifty-move rule"
+        return "insufficient material" if is_cut_short(position) else None
+
+    def perft(self, state: State | str, depth: int) -> int:
+        """Count the sequences of this many legal moves. By custom, no draw cuts one short."""
+        depth = checked_count("The depth", depth, at_least=0, at_most=perft.DEEPEST)
+        return sum(perft.partial_counts(self.pack(state), depth))
+
+    def show(self, state: State | str) -> str:
+        ranks = zip("87654321 ", [*diagram(self.pack(state)), "abcdefgh"], strict=True)
+        return "\n".join(" ".join(number + letters) for number, letters in ranks)
+
+    def unpack(self, position: Position) -> State:
+        """Keep only the part of the log that can still be repeated."""
+        end, kept = HEAD + position[LOGGED], min(position[LOGGED], position[CLOCK])
+        words = np.concatenate([position[:HEAD], position[end - kept : end]])
+        words[LOGGED] = kept
+        return State(self, words.tobytes())
+
+    def value_of(self, estimate: int) -> float:
+        return math.tanh(estimate / _CENTIPAWNS_A_UNIT)
+
+    def own_score(self, state: Any, score: int, is_exact: bool) -> int:
+        """Return hundredths of a pawn, or for a mate 32,000 less both sides' moves until then."""
+        return score

@@ -1,0 +1,202 @@
+"""Listing and playing legal moves."""
+
+from bellmark.core.bits import lowest_bit, scrambled, without_lowest, wrapping_difference
+from bellmark.core.game_rules import Moves, Position
+from bellmark.core.jit import inlined, lean
+from bellmark.games.chess.board import (
+    BISHOP,
+    CASTLING,
+    CHECKERS,
+    CLOCK,
+    DARK,
+    EN_PASSANT,
+    HEAD,
+    KEY,
+    KING,
+    KING_STEPS,
+    KNIGHT,
+    LOGGED,
+    PAST_KEY,
+    PAWN,
+    PIECES_KEY,
+    PLY,
+    QUEEN,
+    RANK_1,
+    RANK_8,
+    RAYS,
+    REPEATS,
+    ROOK,
+    SIDES,
+    TURN,
+    attackers,
+    attacks,
+    beside,
+    bishop_attacks,
+    forward,
+    king_of,
+    piece_on,
+    rook_attacks,
+)
+
+MOST_MOVES = 256  # No position has more than 218.
+FIFTY_MOVES = 100
+
+
+@lean
+def legal_moves(position: Position, moves: Moves) -> int:
+    """Count the legal moves, whether or not a draw has ended the game, and write those that fit."""
+    side = position[TURN]
+    ours, theirs = position[SIDES + side], position[SIDES + 1 - side]
+    occupied, king, checkers = ours | theirs, king_of(position, side), position[CHECKERS]
+    allowed = ~ours
+    if checkers:
+        checker = lowest_bit(checkers)
+        answers = RAYS[king, checker] & RAYS[checker, king] | checkers
+        allowed = 0 if without_lowest(checkers) else answers
+    pinned = _pinned(position, side, king)
+    third_rank = RANK_1 << (40 if side else 16)
+
+    count = 0
+    for piece in range(KING + 1):
+        sources = position[piece] & ours
+        while sources:
+            source, sources = lowest_bit(sources), without_lowest(sources)
+            if piece == PAWN:
+                ahead = forward(1 << source, side)
+                pushes = (ahead | forward(ahead & ~occupied & third_rank, side)) & ~occupied
+                targets = (pushes | beside(ahead) & theirs) & allowed
+                if beside(ahead) & position[EN_PASSANT] and _may_take_in_passing(position, source):
+                    targets |= position[EN_PASSANT]
+            elif piece == KING:
+                targets = _king_targets(position, king)
+            else:
+                targets = attacks(piece, source, occupied) & allowed
+            if pinned >> source & 1:
+                targets &= RAYS[king, source]
+            promotes = piece == PAWN and targets & (RANK_1 | RANK_8) != 0
+            for promotion in range(QUEEN, PAWN, -1) if promotes else range(0, -1, -1):
+                count = _written(moves, count, source | promotion << 12, targets)
+    return count
+
+
+@inlined
+def _written(moves: Moves, count: int, start: int, targets: int) -> int:
+    while targets:
+        if count < len(moves):
+            moves[count] = start | lowest_bit(targets) << 6
+        count, targets = count + 1, without_lowest(targets)
+    return count
+
+
+@lean
+def _pinned(position: Position, side: int, king: int) -> int:
+    ours, theirs = position[SIDES + side], position[SIDES + 1 - side]
+    pinners = bishop_attacks(king, theirs) & (position[BISHOP] | position[QUEEN]) & theirs
+    pinners |= rook_attacks(king, theirs) & (position[ROOK] | position[QUEEN]) & theirs
+    pinned = 0
+    while pinners:
+        pinner, pinners = lowest_bit(pinners), without_lowest(pinners)
+        shields = RAYS[king, pinner] & RAYS[pinner, king] & ours
+        if not without_lowest(shields):
+            pinned |= shields
+    return pinned
+
+
+@lean
+def _king_targets(position: Position, king: int) -> int:
+    side = position[TURN]
+    ours = position[SIDES + side]
+    others = (ours | position[SIDES + 1 - side]) ^ 1 << king
+    steps, targets = KING_STEPS[king] & ~ours, 0
+    while steps:
+        step, steps = lowest_bit(steps), without_lowest(steps)
+        if not attackers(position, step, 1 - side, others):
+            targets |= 1 << step
+    rooks = 0 if position[CHECKERS] else position[CASTLING] & ours
+    while rooks:
+        rook, rooks = lowest_bit(rooks), without_lowest(rooks)
+        way = 1 if rook > king else -1
+        is_clear = not RAYS[king, rook] & RAYS[rook, king] & others and targets >> king + way & 1
+        if is_clear and not attackers(position, king + 2 * way, 1 - side, others):
+            targets |= 1 << king + 2 * way
+    return targets
+
+
+@lean
+def _may_take_in_passing(position: Position, source: int) -> bool:
+    """Try the capture, since it clears two squares at once and no pin describes that."""
+    side, target = position[TURN], position[EN_PASSANT]
+    changed = 1 << source | target | forward(target, 1 - side)
+    occupied = (position[SIDES] | position[SIDES + 1]) ^ changed
+    return not attackers(position, king_of(position, side), 1 - side, occupied)
+
+
+@lean
+def play_move(position: Position, move: int) -> None:
+    source, target, promotion = move & 63, move >> 6 & 63, move >> 12
+    side, piece = position[TURN], piece_on(position, source)
+    taken = target ^ 8 if piece == PAWN and 1 << target == position[EN_PASSANT] else target
+    is_capture = position[SIDES + 1 - side] >> taken & 1
+    if is_capture:
+        toggle(position, 1 - side, piece_on(position, taken), taken)
+    toggle(position, side, piece, source)
+    toggle(position, side, promotion or piece, target)
+    position[CASTLING] &= ~(1 << source | 1 << target)
+    if piece == KING:
+        position[CASTLING] &= RANK_1 if side else RANK_8
+        if abs(target - source) == 2:
+            for square in (target + 1 if target > source else target - 2, (source + target) // 2):
+                toggle(position, side, ROOK, square)
+    is_leap = piece == PAWN and abs(target - source) == 16
+    position[EN_PASSANT] = 1 << (target ^ 8) if is_leap else 0
+    end_turn(position, 0 if is_capture or piece == PAWN else position[CLOCK] + 1)
+
+
+@inlined
+def toggle(position: Position, side: int, piece: int, square: int) -> None:
+    """Put a piece on a square, or take it off."""
+    position[piece] ^= 1 << square
+    position[SIDES + side] ^= 1 << square
+    position[PIECES_KEY] ^= scrambled(~(side << 9 | piece << 6 | square))
+
+
+@lean
+def end_turn(position: Position, clock: int) -> None:
+    position[HEAD + position[LOGGED]] = position[KEY]
+    position[LOGGED] += 1
+    position[PAST_KEY] = wrapping_difference(position[PAST_KEY], position[KEY]) if clock else 0
+    position[CLOCK] = clock
+    position[PLY] += 1
+    position[TURN] ^= 1
+    take_stock(position)
+
+
+@lean
+def take_stock(position: Position) -> None:
+    """Work out the words of the head that follow from the others."""
+    side = position[TURN]
+    occupied = position[SIDES] | position[SIDES + 1]
+    position[CHECKERS] = attackers(position, king_of(position, side), 1 - side, occupied)
+    captors = beside(forward(position[EN_PASSANT], 1 - side))
+    captors &= position[PAWN] & position[SIDES + side]
+    while captors and not _may_take_in_passing(position, lowest_bit(captors)):
+        captors = without_lowest(captors)
+    if not captors:
+        position[EN_PASSANT] = 0
+    rights = position[CASTLING] | position[EN_PASSANT] | side << 1
+    position[KEY] = position[PIECES_KEY] ^ scrambled(rights)
+    position[REPEATS] = 0
+    for back in range(4, min(position[CLOCK], position[LOGGED]) + 1, 2):
+        position[REPEATS] += position[HEAD + position[LOGGED] - back] == position[KEY]
+
+
+@inlined
+def is_cut_short(position: Position) -> bool:
+    """Say whether a drawing rule ends the game here, unless the last move was mate."""
+    if position[REPEATS] >= 2 or position[CLOCK] >= FIFTY_MOVES:
+        return True
+    if position[PAWN] | position[ROOK] | position[QUEEN]:
+        return False
+    if position[KNIGHT]:
+        return not position[BISHOP] and not without_lowest(position[KNIGHT])
+    return not position[BISHOP] & DARK or not position[BISHOP] & ~DARK

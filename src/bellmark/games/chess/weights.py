@@ -1,0 +1,100 @@
+"""What the features of a position are worth, in hundredths of a pawn. They are set by hand.
+
+Each has a worth in the middlegame and one in the ending, packed into one number so that both are
+summed at once. Tables are by the owner's ranks, from 0, or by files from the edge, from 0 to 3.
+"""
+
+import numpy as np
+
+from bellmark.core.arrays import Integers
+
+ENDING = 1 << 24
+
+
+def _worth(middlegame: int, ending: int) -> int:
+    return middlegame + ending * ENDING
+
+
+def _table(middlegame: object, ending: object) -> Integers:
+    worths: Integers = np.rint(np.array([middlegame, ending])).astype(np.int64)
+    return worths[0] + worths[1] * ENDING  # type: ignore[no-any-return]
+
+
+def _squares(by_rank: list[int], by_file: list[int]) -> Integers:
+    """Add a worth for the rank to one for the file. A list of four is the same from both edges."""
+    by_rank, by_file = (
+        half + half[::-1] if len(half) == 4 else half for half in (by_rank, by_file)
+    )
+    return np.add.outer(by_rank, by_file).ravel()
+
+
+_CENTRAL_PAWNS = np.outer([0, -0.4, 0.7, 2, 2, 2, 1, 0], [-2, -1, 4, 11, 11, 3, -1, -2]).ravel()
+_LONG_DIAGONALS = 8 * (np.eye(8) + np.eye(8)[::-1]).ravel()
+# [piece, square]: a piece's own worth, and that of where it stands.
+PLACEMENT = _table(
+    [
+        80 + _squares([0, 0, 0, 0, 4, 14, 30, 0], [0, 0, 0, 0]) + _CENTRAL_PAWNS,
+        330 + _squares([-16, -6, 4, 10, 18, 20, 6, -25], [-24, -6, 4, 9]),
+        338 + _squares([-12, 3, 6, 6, 6, 6, -2, -12], [-8, 2, 2, 3]) + _LONG_DIAGONALS,
+        455 + _squares([0, -8, -6, -5, 0, 5, 16, 10], [-5, -3, 2, 7]),
+        1000 + _squares([0, 3, 2, 0, -2, -2, -4, -4], [-5, -1, 1, 2]),
+        _squares([0, -16, -45, -70, -90, -90, -90, -90], [18, 32, 14, -14, -8, -6, 32, 20]),
+    ],
+    [
+        108 + _squares([0, 0, 0, 2, 8, 20, 35, 0], [0, 0, 0, 0]),
+        325 + _squares([-18, -5, 4, 10], [-18, -5, 4, 10]),
+        345 + _squares([-8, -2, 2, 5], [-8, -2, 2, 5]),
+        585 + _squares([0, 0, 0, 2, 4, 4, 14, 6], [0, 0, 0, 0]),
+        1090 + _squares([-16, -4, 4, 10], [-16, -4, 4, 10]),
+        _squares([-30, -8, 6, 16, 22, 22, 10, -15], [-26, -2, 10, 16]),
+    ],
+)
+
+# [piece, safe squares]: the first few matter most, and a usual number is worth nothing.
+_FREEDOM = np.sqrt(np.arange(28)) - np.sqrt([[0], [4], [5], [6], [11]])
+MOBILITY = _table(
+    _FREEDOM * [[0], [22], [24], [14], [12]], _FREEDOM * [[0], [24], [28], [30], [28]]
+)
+OUTPOST = (0, _worth(26, 16), _worth(14, 6), 0, 0)  # by piece
+BISHOP_PAIR = _worth(28, 52)
+PAWN_ON_BISHOPS_COLOUR = _worth(-2, -5)
+ROOK_ON_OPEN_FILE = _worth(30, 10)
+ROOK_ON_HALF_OPEN_FILE = _worth(13, 8)
+ROOK_SHUT_IN_BY_KING = _worth(-35, -5)
+SPACE = _worth(3, 0)  # for each safe central square behind a pawn
+TEMPO = 14
+
+DOUBLED = _worth(-9, -22)
+ISOLATED = _worth(-7, -12)
+BACKWARD = _worth(-6, -9)
+WEAK_ON_OPEN_FILE = _worth(-10, -7)
+CONNECTED = _table([0, 2, 6, 9, 18, 40, 70, 0], [0, 0, 3, 5, 14, 36, 70, 0])
+PASSED = _table([0, 0, 2, 8, 26, 58, 105, 0], [0, 8, 12, 26, 50, 95, 150, 0])
+# A passed pawn's urgency, by rank, multiplies the five worths that follow.
+URGENCY = (0, 0, 0, 1, 2, 4, 6, 0)
+THEIR_KING_A_STEP_AWAY = _worth(0, 5)
+OWN_KING_A_STEP_AWAY = _worth(0, -3)
+BLOCKADED = _worth(-2, -5)
+FREE_TO_STEP = _worth(3, 7)
+FREE_TO_RUN = _worth(4, 10)
+
+PAWN_ATTACKS_PIECE = _worth(48, 38)
+PAWN_COULD_ATTACK_PIECE = _worth(14, 10)
+LESSER_PIECE_ATTACKS_GREATER = _worth(36, 26)
+HANGING_PIECE = _worth(22, 16)
+HANGING_PAWN = _worth(4, 18)
+
+# In the middlegame, by the rank of the nearest pawn on a file by the king. 0 stands for none.
+OWN_PAWN_BY_KING = (-30, 8, 0, -14, -22, -24, -24, 0)
+THEIR_PAWN_BY_KING = (-10, 0, -26, -16, -6, 0, 0, 0)
+CASTLING_STILL_TO_DO = -12
+
+# Danger to a king adds up in units, and its cost grows with their square.
+DANGER_FROM_PIECE = (0, 12, 8, 12, 16)
+DANGER_FROM_SAFE_CHECK = (0, 32, 18, 36, 26)
+DANGER_A_SQUARE = 5
+DANGER_A_WEAK_SQUARE = 11
+DANGER_TOLERATED = 20
+DANGER_TOLERATED_WITHOUT_QUEEN = 65
+DANGER_SQUARED_A_POINT = 55
+LARGEST_DANGER = 180

@@ -1,0 +1,96 @@
+import io
+import random
+
+import chess
+import chess.pgn
+import pytest
+
+import bellmark as bm
+
+GAME = bm.problem("chess")
+ANNOTATED = """\
+% exported
+[Event "A \\"quoted\\" [name]"]
+[White "Réti "the elder""]
+[Result "0-1"]
+
+{ A comment (with a bracket,
+[%clk 0:01:00] and 1-0 } 1.e4 $1 e5!? (1... c5 2. Nf3 (2. c3 {)}) d6 +-) 2. Nf3 ; to the end 1-0
+2... Nc6 = 3 Bb5 a6 4. 0-0 0-1
+
+[Event "From a position"]
+[FEN "k7/8/1K6/8/8/8/8/7R w - - 0 1"]
+
+1. Rh8#
+[Event "Adjourned"]
+1. d4 *
+1. c4 ½-½
+"""
+
+
+def read(tmp_path, text, **writing):
+    path = tmp_path / "games.pgn"
+    path.write_text(text, **{"encoding": "utf-8"} | writing)
+    return list(GAME.read_games(path))
+
+
+@pytest.mark.parametrize(
+    "writing", [{}, {"encoding": "utf-8-sig"}, {"newline": "\r\n"}, {"newline": "\r"}]
+)
+def test_main_lines_and_results_are_read(tmp_path, writing):
+    games = read(tmp_path, ANNOTATED, **writing)
+    assert [(" ".join(game.moves), game.winner, game.finished) for game in games] == [
+        ("e2e4 e7e5 g1f3 b8c6 f1b5 a7a6 e1g1", 1, True),
+        ("h1h8", 0, True),
+        ("d2d4", None, False),
+        ("c2c4", None, True),
+    ]
+    assert games[0].start == GAME.start()
+    assert GAME.ending(GAME.after(games[1].moves, games[1].start)) == "checkmate"
+
+
+def test_latin_names_do_no_harm(tmp_path):
+    assert read(tmp_path, '[White "Réti"]\n1. Nf3 1-0', encoding="latin-1")[0].moves == ("g1f3",)
+
+
+def test_games_written_by_python_chess_are_read_back(tmp_path):
+    choices, text, played = random.Random(0), io.StringIO(), []
+    for _ in range(10):
+        board = chess.Board()
+        while not board.is_game_over(claim_draw=True) and board.ply() < 150:
+            board.push(choices.choice(list(board.legal_moves)))
+        chess.pgn.Game.from_board(board).accept(chess.pgn.FileExporter(text))
+        played.append(tuple(move.uci() for move in board.move_stack))
+    assert [game.moves for game in read(tmp_path, text.getvalue())] == played
+
+
+def test_a_game_that_went_on_after_a_repetition_can_still_be_replayed(tmp_path):
+    (game,) = read(tmp_path, "Nf3 Nf6 Ng1 Ng8 Nf3 Nf6 Ng1 Ng8 e4 e5 1-0")
+    assert (len(game.moves), game.winner) == (8, 0)
+    assert GAME.ending(GAME.after(game.moves)) == "threefold repetition"
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("1. e4 *\n\n1. e4 e5\n2. Ke3 *", "games.pgn:4, game 2: 'Ke3' is not a legal move"),
+        ("1. e4 -- 2. d4 *", "'--' is not a chess move"),
+        ("1. e4\n{ oops e5 *", "games.pgn:2: a comment opens"),
+        ('1. e4 { oops *\n[Event "next"]\n1. d4 { fine } e5 *', "games.pgn:1: a comment opens"),
+        ("1. e4 (1. d4 e5 *", "games.pgn:1: a variation opens"),
+        ('[Variant "Chess960"]\n1. e4 *', "Only ordinary chess"),
+        ('[FEN "8/8/8/8/8/8/8/8 w - -"]', "no kings"),
+        ('[Result "1-0"]\n1. e4 0-1', "says 1-0"),
+        ('[Event "unclosed\n1. e4 *', "does not begin a tag"),
+        ("\n", "no games"),
+        ("1\0.\0", "not UTF-8"),
+    ],
+)
+def test_a_bad_file_is_refused_with_its_line_and_cause(tmp_path, text, cause):
+    with pytest.raises(bm.BellmarkError, match=cause):
+        read(tmp_path, text)
+
+
+def test_a_missing_file_is_refused(tmp_path):
+    with pytest.raises(bm.BellmarkError, match="Cannot read"):
+        list(GAME.read_games(tmp_path / "absent.pgn"))

@@ -1,0 +1,160 @@
+import queue
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import chess
+import chess.engine
+import pytest
+
+from bellmark.games.chess.go_command import read_go
+from bellmark.games.chess.uci import serve
+
+COMMAND = [sys.executable, "-m", "bellmark", "uci"]
+STOCKFISH = Path("/usr/games/stockfish")
+PATIENCE = 600  # The first search of a test run compiles.
+
+
+class Session:
+    def __init__(self):
+        self.lines, self.answers = queue.Queue(), queue.Queue()
+        self.thread = threading.Thread(
+            target=serve, args=(iter(self.lines.get, None), self.answers.put), daemon=True
+        )
+        self.thread.start()
+
+    def ask(self, *lines, until="bestmove"):
+        for line in lines:
+            self.lines.put(line)
+        answers = [self.answers.get(timeout=PATIENCE)]
+        while not answers[-1].startswith(until):
+            assert "failed:" not in answers[-1]
+            answers.append(self.answers.get(timeout=PATIENCE))
+        return answers
+
+
+@pytest.fixture
+def session():
+    session = Session()
+    session.ask("isready", until="readyok")
+    yield session
+    session.lines.put("quit")
+    session.thread.join(PATIENCE)
+    assert not session.thread.is_alive()
+
+
+def test_the_engine_names_itself_and_its_options(session):
+    answers = session.ask("joho \t uci ", until="uciok")
+    assert answers[0].startswith("id name bellmark")
+    assert "option name Hash type spin default 32 min 1 max 65536" in answers
+
+
+def test_a_mate_is_counted_in_moves_from_the_engines_side(session):
+    position = "position fen k7/8/2K5/8/8/8/8/7R w - - 0 1"
+    *_, info, best = session.ask(position, "go mate 2")
+    assert "score mate 2 " in info
+    assert "score mate -1 " in session.ask(f"{position} moves {best.split()[1]}", "go depth 5")[-2]
+
+
+def test_a_finished_game_gives_the_null_move(session):
+    answers = session.ask("position startpos moves f2f3 e7e5 g2g4 d8h4", "go depth 3")
+    assert answers == ["info depth 0 score mate 0", "bestmove 0000"]
+
+
+@pytest.mark.parametrize(
+    ("fen", "moves"),
+    [
+        (chess.STARTING_FEN, "g1f3 g8f6 f3g1 f6g8 " * 3),
+        ("k7/8/8/8/8/8/8/KR6 w - - 120 90", ""),
+        ("k7/8/8/8/8/8/8/K7 w - - 0 1", ""),
+    ],
+)
+def test_the_engine_plays_on_when_no_one_claims_a_draw(session, fen, moves):
+    best = session.ask(f"position fen {fen} moves {moves}", "go depth 4")[-1]
+    assert chess.Move.from_uci(best.split()[1]) in chess.Board(fen).legal_moves
+
+
+def test_limits_and_searchmoves_are_kept(session):
+    *_, info, best = session.ask("go searchmoves a2a3 h2h4 e2e5 depth 4")
+    assert info.startswith("info depth 4 ")
+    assert best.split()[1] in ("a2a3", "h2h4")
+    assert " nodes 5000 " in session.ask("go nodes 5000")[-2]
+    assert session.ask("go perft 3", until="Nodes")[-1] == "Nodes searched: 8902"
+
+
+@pytest.mark.parametrize(("go", "release"), [("infinite", "stop"), ("ponder depth 9", "ponderhit")])
+def test_the_answer_waits_to_be_asked_for_even_with_a_mate_in_hand(session, go, release):
+    session.ask("position fen k7/8/1K6/8/8/8/8/7R w - -", f"go {go}", until="info")
+    session.thread.join(0.1)
+    assert not any("bestmove" in line for line in session.ask("isready", until="readyok"))
+    assert session.ask(release)[-1] == "bestmove h1h8"
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["go infinite", "stop"],
+        ["go depth 200", "stop"],
+        ["go ponder wtime 200 btime 200", "ponderhit"],
+        ["go movetime 0"],
+        ["go wtime -5 btime 99999999"],
+        ["go wtime 50 btime 99999999 winc 99999999 movestogo 1"],
+    ],
+    ids=" ".join,
+)
+def test_a_search_that_is_cut_short_gives_a_legal_move(session, lines):
+    assert chess.Move.from_uci(session.ask(*lines)[-1].split()[1]) in chess.Board().legal_moves
+
+
+@pytest.mark.parametrize("left", [0, 5, 100, 60_000])
+@pytest.mark.parametrize("rest", ["", "winc 5000", "movestogo 1", "movetime 900000"])
+def test_no_move_may_take_the_whole_clock(left, rest):
+    allowance = read_go(f"wtime {left} btime 1 {rest}".split()).allowance(0, 0.01)
+    assert 0 <= allowance.most <= 0.7 * left / 1000
+    assert left < 100 or allowance.most > 0
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("position", "Write: position"),
+        ("position fen", "4 to 6 fields"),
+        ("position fen 8/8/8/8/8/8/8/8 w - - 0 1", "no kings"),
+        ("position startpos moves d2d4 e7e4", "Move 2: 'e7e4' is not a legal move"),
+        ("position startpos e2e4", "Write: position"),
+        ("setoption", "no option"),
+        ("setoption name hash value lots", "Hash is 'lots'"),
+        ("setoption name Hash value " + "9" * 5000, "Hash is"),
+        ("go perft 0", "depth of perft"),
+        ("postion startpos", "Did you mean 'position'"),
+    ],
+    ids=lambda value: value[:30],
+)
+def test_a_bad_line_is_explained_and_changes_nothing(session, line, cause):
+    answers = session.ask("position startpos moves e2e4", line, "go searchmoves e7e5 depth 1")
+    assert answers[0].startswith("info string")
+    assert cause in answers[0]
+    assert answers[-1].startswith("bestmove e7e5")
+
+
+def test_piped_searches_finish_in_order_whatever_bytes_come_between(session):
+    script = b"go depth 6\r\n\xff\xfe\x00\r\nposition startpos moves e2e4\r\ngo depth x depth 5\r\n"
+    done = subprocess.run(COMMAND, input=script, capture_output=True, timeout=PATIENCE, check=True)
+    lines = done.stdout.decode().splitlines()
+    finals = [lines[at - 1] for at, line in enumerate(lines) if line.startswith("bestmove")]
+    assert [line.split()[2] for line in finals] == ["6", "5"]
+
+
+@pytest.mark.parametrize("opponent", [COMMAND, [str(STOCKFISH)]], ids=["itself", "stockfish"])
+def test_a_whole_game_through_python_chess(session, opponent):
+    if not Path(opponent[0]).exists():
+        pytest.skip("Stockfish is not installed")
+    start = chess.engine.SimpleEngine.popen_uci
+    with start(COMMAND, timeout=PATIENCE) as white, start(opponent, timeout=PATIENCE) as black:
+        white.configure({"Hash": 4, "Threads": 1})
+        board = chess.Board()
+        while not board.is_game_over():
+            engine, nodes = (white, 10_000) if board.turn else (black, 20)
+            board.push(engine.play(board, chess.engine.Limit(nodes=nodes)).move)
+    assert opponent != COMMAND or board.result() == "1-0"
