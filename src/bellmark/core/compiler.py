@@ -8,7 +8,7 @@ import hashlib
 import logging
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -23,9 +23,10 @@ _OWN_IMPORT = re.compile(rb"^from (bellmark[\w.]*) import", re.MULTILINE)
 
 
 def cached_dispatcher(function: Callable[..., Any], **options: Any) -> Any:
-    dispatcher = numba.njit(function, nogil=True, error_model="numpy", **options)
+    options |= dict(nogil=True, error_model="numpy", no_cfunc_wrapper=True)
+    dispatcher = numba.njit(function, **options)
     try:
-        dispatcher._cache = SourceKeyedCache(function)
+        dispatcher._cache = SourceKeyedCache(function, options)
     except RuntimeError:
         _announce("Compiling. Set NUMBA_CACHE_DIR to a writable folder, and later runs skip this.")
     return dispatcher
@@ -51,8 +52,9 @@ class _FilePerKey(IndexDataCacheFile):  # type: ignore[misc]
 
 
 class SourceKeyedCache(FunctionCache):  # type: ignore[misc]
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any], option_names: Iterable[str] = ()) -> None:
         super().__init__(function)
+        self._option_names = sorted(option_names)
         self._cache_file = _FilePerKey(self.cache_path, self._impl.filename_base, None)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
@@ -71,7 +73,7 @@ class SourceKeyedCache(FunctionCache):  # type: ignore[misc]
         modules = [self._py_func.__module__, *_record_modules(signature)]
         files = [getattr(sys.modules.get(module), "__file__", None) for module in modules]
         digests = tuple(source_digest(Path(file)) for file in files if file)
-        return repr((super()._index_key(signature, codegen), digests))
+        return repr((super()._index_key(signature, codegen), digests, self._option_names))
 
 
 @cache

@@ -29,7 +29,15 @@ class Kernel:
 
     @property
     def _numba_type_(self) -> Any:
-        return self.dispatcher._numba_type_
+        callee = self._bare if self._options.get("forceinline") else self.dispatcher
+        return callee._numba_type_
+
+    @cached_property
+    def _bare(self) -> Any:
+        """The kernel with no entry from Python, which takes longer to compile than a small body."""
+        from bellmark.core.compiler import cached_dispatcher
+
+        return cached_dispatcher(self.py_func, no_cpython_wrapper=True, **self._options)
 
 
 def compiled(function: _Function) -> _Function:
