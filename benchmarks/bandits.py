@@ -55,7 +55,7 @@ def peer_run(casino: bm.BanditProblem, epsilon: float, seed: int) -> float:
 
 def study_row(name: str) -> list[object]:
     casino = bm.problem(name)
-    algorithms = [bm.EpsilonGreedyBandit(epsilon=epsilon) for epsilon in EPSILONS]
+    algorithms = [bm.EpsilonGreedyBandit(exploration_rate=epsilon) for epsilon in EPSILONS]
     found = {}
 
     def ours() -> None:

@@ -142,7 +142,7 @@ def blocking_maze() -> Figure:
 
 
 def casino(name: str) -> Figure:
-    players = {f"ε = {e}": bm.EpsilonGreedyBandit(epsilon=e) for e in (0, 0.1, 0.3, 0.6)}
+    players = {f"ε = {e}": bm.EpsilonGreedyBandit(exploration_rate=e) for e in (0, 0.1, 0.3, 0.6)}
     return bm.plot(bm.compare(name, players, seeds=1000, steps=250))
 
 

@@ -159,7 +159,7 @@ def test_a_log_that_never_explored_admits_what_it_cannot_know():
 
 
 def test_a_contextual_bandit_is_judged_on_the_contexts_in_a_stored_log(tmp_path):
-    logging, judged = bm.Bandit(2, "epsilon-greedy:epsilon=1", 0), bm.Bandit(2, "linucb")
+    logging, judged = bm.Bandit(2, "epsilon-greedy:exploration_rate=1", 0), bm.Bandit(2, "linucb")
     for step in range(400):
         decision = logging.decide([step % 2])
         logging.reward(decision.id, decision.arm == step % 2)

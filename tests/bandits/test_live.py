@@ -138,7 +138,7 @@ def test_a_refused_first_context_does_not_fix_the_length():
 @pytest.mark.parametrize(
     ("build", "message"),
     [
-        (lambda: bm.EpsilonGreedyBandit(epsilon=1.5), "epsilon is 1.5"),
+        (lambda: bm.EpsilonGreedyBandit(exploration_rate=1.5), "exploration_rate is 1.5"),
         (lambda: bm.SoftmaxBandit(temperature=0), "temperature is 0"),
         (lambda: bm.Bandit(RATES, "discounted-ucb:factor=2"), "factor is 2"),
         (lambda: bm.Bandit(RATES, "tompson"), "Did you mean 'thompson'"),

@@ -25,12 +25,12 @@ def column(bandit, name, context=None):
 
 
 def test_epsilon_greedy_shares_the_rest_among_ties():
-    bandit = taught(bm.EpsilonGreedyBandit(epsilon=0.3), "ABC", A=[1, 3], B=[2], C=[1])
+    bandit = taught(bm.EpsilonGreedyBandit(exploration_rate=0.3), "ABC", A=[1, 3], B=[2], C=[1])
     assert bandit.probabilities() == pytest.approx({"A": 0.45, "B": 0.45, "C": 0.1})
 
 
 def test_optimism_wears_off_by_the_step_size():
-    bandit = taught(bm.OptimisticBandit(initial=4, step_size=0.5), A=[0, 1])
+    bandit = taught(bm.OptimisticBandit(initial_value=4, step_size=0.5), A=[0, 1])
     assert column(bandit, "score") == [1.5, 4]
     assert bandit.choose() == "B"
 

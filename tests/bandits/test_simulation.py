@@ -74,7 +74,9 @@ def test_a_run_that_carries_on_is_the_unbroken_run():
 
 
 def casino_study(name):
-    tried = {epsilon: bm.EpsilonGreedyBandit(epsilon=epsilon) for epsilon in (0, 0.1, 0.3, 0.6)}
+    tried = {
+        epsilon: bm.EpsilonGreedyBandit(exploration_rate=epsilon) for epsilon in (0, 0.1, 0.3, 0.6)
+    }
     results = bm.compare(name, tried, seeds=1000, steps=250, checkpoints=250).results
     return {epsilon: results[str(epsilon)]["mean_reward"].mean(axis=0) for epsilon in tried}
 

@@ -70,7 +70,7 @@ def test_the_id_of_another_store_is_refused():
 def test_reporting_only_clicks_teaches_the_true_rate(stored, path, clock):
     rates, random = {"a": 0.1, "b": 0.3}, np.random.default_rng(0)
     bandit = bm.Bandit(
-        rates, "epsilon-greedy:epsilon=1", 0, store=path if stored else None, wait=60
+        rates, "epsilon-greedy:exploration_rate=1", 0, store=path if stored else None, wait=60
     )
     for _ in range(2000):
         clock.now += 1

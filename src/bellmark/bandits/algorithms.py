@@ -41,17 +41,19 @@ class BanditAlgorithm(Settings):
 class EpsilonGreedyBandit(BanditAlgorithm, name="epsilon-greedy"):
     """Play the arm with the best estimate, except for a share of pulls made at random."""
 
-    epsilon: float = setting(0.1, "The share of pulls made at random.", at_least=0, at_most=1)
+    exploration_rate: float = setting(
+        0.1, "The share of pulls made at random.", at_least=0, at_most=1
+    )
     step_size: float | None = setting(None, _STEP_SIZE, above=0, at_most=1)
 
     def rule(self) -> BanditRule:
-        return rules.GreedyBanditRule(self.epsilon, self.step_size or 0.0)
+        return rules.GreedyBanditRule(self.exploration_rate, self.step_size or 0.0)
 
 
 class OptimisticBandit(BanditAlgorithm, name="optimistic"):
     """Always play the best estimate, but start each so high that every arm gets its turn."""
 
-    initial: float = setting(
+    initial_value: float = setting(
         5.0, "The first estimate. Set it above any arm's mean.", at_least=-LARGEST, at_most=LARGEST
     )
     step_size: float | None = setting(0.1, _STEP_SIZE, above=0, at_most=1)
@@ -60,7 +62,7 @@ class OptimisticBandit(BanditAlgorithm, name="optimistic"):
         return rules.GreedyBanditRule(0.0, self.step_size or 0.0)
 
     def _own_start(self, features: int, others: Sequence[Floats]) -> Sequence[float]:
-        return [self.initial]
+        return [self.initial_value]
 
 
 class SoftmaxBandit(BanditAlgorithm, name="softmax"):

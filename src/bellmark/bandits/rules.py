@@ -15,12 +15,12 @@ DISCOUNTED_PULLS = FAILURES = OWN + 1
 
 
 class GreedyBanditRule(NamedTuple):
-    epsilon: float
+    exploration_rate: float
     step_size: float  # 0 for a plain average
 
     def weigh(self, memory: Memory) -> None:
         _score_by(memory, ESTIMATE)
-        _favour_best(memory.scores, memory.chances, self.epsilon)
+        _favour_best(memory.scores, memory.chances, self.exploration_rate)
 
     def absorb(self, memory: Memory, arm: int, reward: float) -> None:
         _move_estimate(memory.arms[arm], reward, self.step_size)
@@ -182,12 +182,12 @@ def _highest(values: Floats) -> float:
 
 
 @inlined
-def _favour_best(values: Floats, chances: Floats, epsilon: float) -> None:
-    """Share `epsilon` among all arms, and the rest among those tied for the best value."""
+def _favour_best(values: Floats, chances: Floats, exploration_rate: float) -> None:
+    """Share `exploration_rate` among all arms, and the rest among those tied for the best value."""
     best, ties = _highest(values), 0
     for arm in range(len(values)):
         ties += values[arm] == best
-    exploring, exploiting = epsilon / len(values), (1 - epsilon) / ties
+    exploring, exploiting = exploration_rate / len(values), (1 - exploration_rate) / ties
     for arm in range(len(values)):
         chances[arm] = exploring + (exploiting if values[arm] == best else 0.0)
 
