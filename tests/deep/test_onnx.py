@@ -204,5 +204,5 @@ def test_refusals_give_the_remedy(tmp_path, monkeypatch):
     with pytest.raises(bm.BellmarkError, match=r"ends in \.onnx"):
         bm.export(policy, tmp_path / "policy.csv")
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
-    with pytest.raises(bm.BellmarkError, match=r'pip install "\.\[onnx\]"'):
+    with pytest.raises(bm.BellmarkError, match=r'pip install "bellmark\[onnx\]"'):
         bm.export(policy, tmp_path / "policy.onnx")

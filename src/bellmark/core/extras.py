@@ -1,5 +1,7 @@
 """Libraries that are installed only on request."""
 
+import shlex
+import sys
 from importlib import import_module
 from typing import Any
 
@@ -11,7 +13,8 @@ def from_extra(extra: str, module: str, purpose: str) -> Any:
     try:
         return import_module(module)
     except ModuleNotFoundError as error:
+        # This interpreter's pip adds the extra to the bellmark it has, wherever that came from.
+        command = f'{shlex.quote(sys.executable)} -m pip install "bellmark[{extra}]"'
         raise BellmarkError(
-            f"{purpose} needs {error.name}, which is not installed. "
-            f'In your clone of bellmark, run: pip install ".[{extra}]"'
+            f"{purpose} needs {error.name}, which is not installed. Run: {command}"
         ) from error
