@@ -4,6 +4,7 @@ import math
 import warnings
 from dataclasses import replace
 from numbers import Real
+from os import PathLike
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from bellmark.core.solution import Solution
 from bellmark.exact.answer import Answer, Monitor
 from bellmark.exact.discounted import solve_discounted
 from bellmark.models.options import FinalReward, with_final_reward
+from bellmark.verbs.problem import open_model
 
 METHODS = (
     "auto",
@@ -26,7 +28,7 @@ METHODS = (
 
 
 def solve(
-    mdp: MDP,
+    mdp: MDP | str | PathLike[str],
     *,
     discount: float | None = None,
     horizon: int | None = None,
@@ -39,7 +41,7 @@ def solve(
     """Find an optimal policy and its values, with a proved bound on their error.
 
     Args:
-        mdp: The model.
+        mdp: The model, or the name of a file, a built-in problem or an environment with a table.
         discount: Below 1 for a discounted sum, or 1 for the total.
         horizon: The number of steps to plan for.
         average: Optimise the long-run average per step. An objective given by any of these
@@ -54,6 +56,8 @@ def solve(
     Where float64 cannot prove the tolerance, the solution has the best bound that was proved and
     `converged` false, and a `ConvergenceWarning` says so.
     """
+    if isinstance(mdp, str | PathLike):
+        mdp = open_model(mdp)
     if not isinstance(mdp, MDP):
         raise BellmarkError(
             f"solve takes an MDP, not {type(mdp).__name__}. Build one with from_table, "
