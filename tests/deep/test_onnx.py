@@ -13,9 +13,11 @@ import bellmark as bm
 from bellmark.core.settings import configured
 from bellmark.deep.actions import actions_in
 from bellmark.deep.algorithms import DEEP
+from bellmark.deep.alpha_zero.network import Tower, TowerJudge
 from bellmark.deep.learner import Task
 from bellmark.deep.observations import Encoder
 from bellmark.deep.policy import NetworkPolicy
+from bellmark.search.policy import GamePolicy
 
 onnx = pytest.importorskip("onnx")
 onnxruntime = pytest.importorskip("onnxruntime")
@@ -141,6 +143,16 @@ def test_rounding_to_32_bits_leaves_no_action_outside_its_range(exported):
     policy = policy_for("ppo", NUMBERS, actions)
     (found,) = exported(policy).run(None, {"observation": np.array(samples(NUMBERS))})
     assert 0.0999 < np.abs(found.astype(float)).max() <= 0.1
+
+
+def test_a_games_network(exported):
+    tower, random = Tower(3, 4, 2, 13, 1, 8, 1), np.random.default_rng(1)
+    weights = random.normal(0, 0.1, len(tower.first_weights(random))).astype(np.float32)
+    judge, planes = TowerJudge(tower, weights), random.uniform(size=(32, 3, 4, 2)).astype("f4")
+    session = exported(GamePolicy(judge, "a game", None))
+    logits, values = judge(planes.reshape(32, 12, 2))
+    assert_same(session.run(["logits"], {"planes": planes})[0], logits)
+    assert_same(session.run(["value"], {"planes": planes})[0], values.astype("f4"))
 
 
 class Borrowed(bm.Network):

@@ -19,7 +19,7 @@ Shape = Sequence[Any]  # Each side is a number, or else a multiple of the size o
 
 
 class Port(NamedTuple):
-    """An input or the output, as the outside sees it."""
+    """An input or an output, as the outside sees it."""
 
     name: str
     shape: tuple[int, ...]  # without the batch
@@ -36,7 +36,9 @@ class _Operation(NamedTuple):
     options: Mapping[str, Any]
 
 
-def translated(function: Callable[..., Any], inputs: Sequence[Port], output: Port) -> GraphProto:
+def translated(
+    function: Callable[..., Any], inputs: Sequence[Port], outputs: Sequence[Port]
+) -> GraphProto:
     """Return the graph that applies a function of one example to a batch of any size."""
     (batch,) = jax.export.symbolic_shape("batch")
     with jax.enable_x64(False):
@@ -44,11 +46,12 @@ def translated(function: Callable[..., Any], inputs: Sequence[Port], output: Por
         shapes = [(batch, *port.shape) for port in inputs]
         traced = jax.make_jaxpr(jax.vmap(function))(*map(jax.ShapeDtypeStruct, shapes, narrow))
     graph = _Graph(inputs[0].name)
-    (result,) = graph.call(traced, list(map(graph.cast, [port.name for port in inputs], narrow)))
-    graph.nodes.append(helper.make_node("Cast", [result], [output.name], to=_type(output.dtype)))
-    nodes, constants = graph.leading_to(output.name)
-    ports = [port.described() for port in inputs]
-    return helper.make_graph(nodes, "policy", ports, [output.described()], constants)
+    results = graph.call(traced, list(map(graph.cast, [port.name for port in inputs], narrow)))
+    for result, port in zip(results, outputs, strict=True):
+        graph.nodes.append(helper.make_node("Cast", [result], [port.name], to=_type(port.dtype)))
+    nodes, constants = graph.leading_to({port.name for port in outputs})
+    ins, outs = ([port.described() for port in ports] for ports in (inputs, outputs))
+    return helper.make_graph(nodes, "policy", ins, outs, constants)
 
 
 class _Graph:
@@ -108,9 +111,9 @@ class _Graph:
             names.update(zip(equation.outvars, results, strict=True))
         return list(map(name_of, body.outvars))
 
-    def leading_to(self, output: str) -> tuple[list[NodeProto], list[TensorProto]]:
-        """Return only the nodes and the constants that the output depends on."""
-        needed, nodes = {output}, []
+    def leading_to(self, outputs: set[str]) -> tuple[list[NodeProto], list[TensorProto]]:
+        """Return only the nodes and the constants that the outputs depend on."""
+        needed, nodes = set(outputs), []
         for node in reversed(self.nodes):
             if node.output[0] in needed:
                 needed.update(node.input)

@@ -12,6 +12,7 @@ from onnx import checker, helper
 
 from bellmark.core.errors import BellmarkError
 from bellmark.core.extras import from_extra
+from bellmark.deep.alpha_zero.network import TowerJudge
 from bellmark.deep.observations import MASK_KEY, Path, parts_of
 from bellmark.deep.onnx_graph import OPSET, Port, translated
 from bellmark.deep.policy import NetworkPolicy
@@ -19,7 +20,7 @@ from bellmark.deep.portable import Array
 
 _TRIALS = 128
 _MOST_NEAR_TIES = 2  # trials in which rounding may put another action first
-_TOLERANCE = 1e-4  # of a continuous action, as a share of its size
+_TOLERANCE = 1e-4  # of real numbers, as a share of the largest
 
 
 def policy_model(policy: NetworkPolicy) -> bytes:
@@ -37,20 +38,34 @@ def policy_model(policy: NetworkPolicy) -> bytes:
     trials = _trials(policy, parts, inputs)
     expected = policy.actions_for(*_arguments(list(parts), trials), _TRIALS)
     about = {"observation_space": str(policy.encoder.space), "action_space": str(action_space)}
-    return checked_model(choose, inputs, _port(names[-1], action_space), about, trials, expected)
+    return _checked(choose, inputs, [_port(names[-1], action_space)], about, trials, [expected])
 
 
-def checked_model(
+def game_model(judge: TowerJudge, game: str) -> bytes:
+    """Return AlphaZero's network: from a position's planes to its moves' logits and its value."""
+    tower = judge.tower
+    planes = Port("planes", (tower.rows, tower.columns, tower.inputs), "f4")
+    outputs = [Port("logits", (tower.slots,), "f4"), Port("value", (), "f4")]
+    trials = np.random.default_rng(0).integers(2, size=(_TRIALS, *planes.shape)).astype("f4")
+    expected = judge(trials.reshape(_TRIALS, -1, tower.inputs))
+
+    def opinion(position: Array) -> list[Array]:
+        return [part[0] for part in tower.apply(judge.weights, position[None])]
+
+    return _checked(opinion, [planes], outputs, {"game": game}, [trials], expected)
+
+
+def _checked(
     function: Callable[..., Array],
     inputs: Sequence[Port],
-    output: Port,
+    outputs: Sequence[Port],
     about: dict[str, str],
     trials: Sequence[Array],
-    expected: Array,
+    expected: Sequence[Array],
 ) -> bytes:
     """Write a JAX function of one example as a model, and refuse it unless it gives `expected`."""
     model = helper.make_model_gen_version(
-        translated(function, inputs, output),
+        translated(function, inputs, outputs),
         opset_imports=[helper.make_opsetid("", OPSET)],
         producer_name="bellmark",
     )
@@ -58,19 +73,21 @@ def checked_model(
     checker.check_model(model)
     content: bytes = model.SerializeToString()
     found = _run(content, {port.name: values for port, values in zip(inputs, trials, strict=True)})
-    if np.dtype(output.dtype).kind == "f":
-        size = np.abs(expected).max(axis=0) + np.ptp(expected, axis=0)
-        agrees, excused = np.abs(found - expected) <= _TOLERANCE * size + 1e-7, 0
-    else:
-        agrees, excused = found == expected, _MOST_NEAR_TIES
-    wrong = np.count_nonzero(~agrees.reshape(len(found), -1).all(axis=1))
-    if wrong > excused:
+    if not all(map(_agree, found, expected)):
         raise BellmarkError(
-            f"In onnxruntime the model chose differently from the policy in {wrong} of "
-            f"{len(found)} trials, so nothing was written. A network must treat each row of a "
-            "batch by itself, and compute the same in NumPy as in JAX."
+            "In onnxruntime the model chose differently from the policy, so nothing was written. "
+            "A network must treat each row of a batch by itself, and compute the same in NumPy "
+            "as in JAX."
         )
     return content
+
+
+def _agree(found: Array, expected: Array) -> bool:
+    if found.dtype.kind == "f":
+        size = np.abs(expected).max()
+        return bool((np.abs(found - expected) <= _TOLERANCE * size + 1e-6).all())
+    wrong = (found != expected).reshape(len(found), -1).any(axis=1)
+    return bool(np.count_nonzero(wrong) <= _MOST_NEAR_TIES)
 
 
 def _run(model: bytes, inputs: Mapping[str, Array]) -> Array:
@@ -78,7 +95,7 @@ def _run(model: bytes, inputs: Mapping[str, Array]) -> Array:
         runtime = from_extra("onnx", "onnxruntime", "Exporting a network")
         try:
             session = runtime.InferenceSession(model, providers=["CPUExecutionProvider"])
-            return session.run(None, inputs)[0]
+            return session.run(None, inputs)
         except Exception as error:  # Its errors have no base class of their own.
             raise BellmarkError(
                 f"onnxruntime cannot run this network, so nothing was written: {error}"

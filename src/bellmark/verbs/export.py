@@ -20,7 +20,7 @@ def export(result: Any, path: PathLike) -> None:
     """
     check_output(path, (*TABLE_SUFFIXES, ".onnx"))
     as_network = Path(path).suffix.lower() == ".onnx"
-    if is_network(result):
+    if _is_network(result):
         if not as_network:
             raise BellmarkError(
                 f"Cannot write {path}: the policy is a network, which has no list of states. "
@@ -41,14 +41,17 @@ def export(result: Any, path: PathLike) -> None:
     return write_table(table, path)
 
 
-def is_network(result: Any) -> bool:
-    return hasattr(getattr(result, "policy", result), "traceable")
+def _is_network(result: Any) -> bool:
+    """Go by a policy's parts, so that exporting a table imports nothing of deep learning."""
+    policy = getattr(result, "policy", result)
+    return hasattr(policy, "traceable") or hasattr(policy, "judge")
 
 
 def _write_network(policy: Any, path: PathLike) -> None:
     from_extra("onnx", "onnx", "Exporting a network")
-    from bellmark.deep.onnx_policy import policy_model
+    from bellmark.deep.onnx_policy import game_model, policy_model
 
-    model = policy_model(policy)
+    is_for_game = hasattr(policy, "judge")
+    model = game_model(policy.judge, policy.trained_on) if is_for_game else policy_model(policy)
     with written_whole(path) as draft:
         draft.write_bytes(model)
