@@ -70,13 +70,31 @@ def only_in(process, failure, item):
 def test_what_a_helper_fails_at_is_done_here(tmp_path, failure, caplog):
     work = partial(only_in, os.getpid(), failure)
     assert shared_with_a_helper(work, tmp_path, [1, 2, 3]) == ([-1, -2, -3], {True})
-    wait_until(lambda: "a helper failed" in caplog.text)
+    assert "could not share the work" in caplog.text
 
 
 def test_work_that_cannot_be_copied_stays_here(caplog):
     lock = threading.Lock()
-    assert in_order(Local(helpers=1), lambda item: lock and item, [1, 2]) == [1, 2]
-    assert "cannot be copied" in caplog.text
+
+    def work(item):
+        with lock:
+            wait_until(lambda: "cannot pickle" in caplog.text)
+        return item
+
+    assert in_order(Local(helpers=1), work, [1, 2]) == [1, 2]
+
+
+def test_a_thread_that_is_kept_waiting_gives_way_to_a_helper(tmp_path):
+    caller, helped = os.getpid(), tmp_path / "helped"
+
+    def work(item):
+        if os.getpid() != caller:
+            helped.touch()
+        time.sleep(0 if helped.exists() else 0.2)
+        return item
+
+    assert in_order(Local(threads=2, helpers=1), work, range(3000)) == list(range(3000))
+    assert helped.exists()
 
 
 def test_an_error_is_raised_as_itself():

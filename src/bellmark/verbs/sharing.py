@@ -15,6 +15,7 @@ from bellmark.workers.local import Local
 _PROCESS_BYTES = 2**29  # Python with its libraries, before any run
 _FEWEST_GROUPS = 16  # so that many cores have work, and a crash loses little
 _SEEDS_A_THREAD = 16
+_FEW_TRANSITIONS = 1_000_000
 
 
 class Sharing(NamedTuple):
@@ -34,7 +35,9 @@ def sharing(problem: Any, family: Family, config: Settings, seeds: int, in_parts
         assert isinstance(family, EitherFamily)
         return _for_networks(problem, family.chosen_for(config), config, seeds)
     if isinstance(problem, MDP):
-        return Sharing(1, Local(threads=cores))
+        # Learning releases the GIL, but scoring a small model's policies is mostly Python.
+        is_small = len(problem.rows.next_state) <= _FEW_TRANSITIONS
+        return Sharing(1, Local(cores, _processes(problem, 0).helpers if is_small else 0))
     return Sharing(1, _processes(problem, 0))
 
 
