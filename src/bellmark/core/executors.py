@@ -1,7 +1,7 @@
 """Where independent pieces of work are done: in this process, in others, or on a cluster."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -16,6 +16,29 @@ class Executor(Protocol):
         `work` must be pure, since a lost worker's item is done again. It may be copied to other
         processes, once for each call, so what all the items share belongs in it.
         """
+
+
+class LostError(Exception):
+    """A resident's process or machine has died."""
+
+
+class Resident(Protocol):
+    """A callable object that lives in another process, and keeps its state between messages."""
+
+    def ask(self, message: Any) -> Callable[[], Any]:
+        """Send a message, and return what waits for the answer or raises `LostError`."""
+
+    def replace(self) -> None:
+        """Make a new one, which remembers nothing."""
+
+
+class Host(Protocol):
+    """Where residents live, one to a core."""
+
+    @property
+    def free_cores(self) -> int: ...
+
+    def resident(self, make: Callable[[], Callable[[Any], Any]]) -> Resident: ...
 
 
 class Here:

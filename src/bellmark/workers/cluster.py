@@ -1,28 +1,24 @@
-"""A Ray cluster as an executor."""
+"""A Ray cluster, as an executor and as a host."""
 
 import hashlib
-import logging
-import signal
 import socket
-import sys
-import threading
 import traceback
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import cache
+from contextlib import closing, contextmanager
+from copy import deepcopy
+from functools import cache, partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 from uuid import uuid4
 
 from bellmark.core.errors import BellmarkError
-from bellmark.core.extras import from_extra
+from bellmark.core.executors import LostError
+from bellmark.workers.connection import connection
 from bellmark.workers.packing import packed, unpacked
 
 MOST_RETRIES = 5  # of an item whose workers keep dying
 _FEWEST_QUEUED = 256  # Enough for a cluster that grows on demand to see the demand.
-_CONNECT_SECONDS = 10
 
 _latest_work: dict[str, Any] = {}  # In a worker: what it set up for one item serves the next.
 
@@ -33,10 +29,11 @@ class Cluster:
     def __init__(self, ray: Any) -> None:
         self._ray = ray
         self._task = ray.remote(num_cpus=1, max_retries=MOST_RETRIES)(_do)
+        self._residents: list[_Resident] = []
 
     @property
-    def cores(self) -> int:
-        return max(int(self._ray.cluster_resources().get("CPU", 0)), 1)
+    def free_cores(self) -> int:
+        return int(self._ray.available_resources().get("CPU", 0))
 
     def finished(
         self, work: Callable[[Any], Any], items: Sequence[Any]
@@ -44,97 +41,82 @@ class Cluster:
         ray, waiting, running = self._ray, enumerate(items), dict[Any, int]()
         # Inside a list, a reference is fetched only by a worker that needs it.
         shared = uuid4().hex, [ray.put(_checked_package(work))], _source_digest()
-        room = max(2 * self.cores, _FEWEST_QUEUED)
+        room = max(2 * int(ray.cluster_resources().get("CPU", 0)), _FEWEST_QUEUED)
         try:
             for _ in items:
                 for position, item in islice(waiting, room - len(running)):
                     running[self._task.remote(*shared, item)] = position
                 (ready,), _ = ray.wait(list(running))
-                yield running.pop(ready), self._result(ready)
+                yield running.pop(ready), _result(ray, ready)
         finally:
             for task in running:
                 ray.cancel(task, force=True)
 
-    def _result(self, task: Any) -> Any:
+    def resident(self, make: Callable[[], Callable[[Any], Any]]) -> "_Resident":
+        self._residents.append(_Resident(self._ray, _checked_package(make)))
+        return self._residents[-1]
+
+    def close(self) -> None:
+        for resident in self._residents:
+            resident.stop()
+
+
+class _Resident:
+    """A Ray actor."""
+
+    def __init__(self, ray: Any, package: bytes) -> None:
+        self._ray, self._package = ray, package
+        self._actor = self._started(cores=1)
+
+    def ask(self, message: Any) -> Callable[[], Any]:
         errors = self._ray.exceptions
-        try:
-            return self._ray.get(task)
-        except errors.RayError as error:
-            cause = getattr(error, "cause", None)
-            if isinstance(cause, BellmarkError):
-                raise cause from None
-            raise BellmarkError(
-                "The cluster could not finish the work. Each node needs this version of bellmark "
-                f"and the libraries that the problem uses. Ray says: {error}"
-            ) from None
+        losses = errors.RayActorError, errors.ObjectLostError, errors.OutOfMemoryError
+        return partial(_result, self._ray, self._actor.answer.remote(message), losses)
+
+    def replace(self) -> None:
+        self.stop()
+        # If its machine is gone for good, sharing a core is better than waiting for one.
+        self._actor = self._started(cores=0)
+
+    def stop(self) -> None:
+        self._ray.kill(self._actor)
+
+    def _started(self, cores: int) -> Any:
+        kind = self._ray.remote(num_cpus=cores, scheduling_strategy="SPREAD")(_Lodging)
+        return kind.remote(self._package, _source_digest())
+
+
+class _Lodging:
+    def __init__(self, package: bytes, digest: str) -> None:
+        self._package, self._digest = package, digest
+        self._resident: Any = None  # An error in making it must not pass for a loss.
+
+    def answer(self, message: Any) -> Any:
+        with _on_worker(self._digest):
+            if self._resident is None:
+                self._resident = unpacked(self._package)()
+            return self._resident(deepcopy(message))  # Ray's arrays are read-only.
+
+
+def _result(ray: Any, task: Any, losses: tuple[type[Exception], ...] = ()) -> Any:
+    try:
+        return ray.get(task)
+    except ray.exceptions.RayError as error:
+        cause = getattr(error, "cause", None)
+        if isinstance(cause, BellmarkError):
+            raise cause from None
+        if isinstance(error, losses):
+            raise LostError from error
+        raise BellmarkError(
+            "The cluster could not finish the work. Each node needs this version of bellmark "
+            f"and the libraries that the problem uses. Ray says: {error}"
+        ) from None
 
 
 @contextmanager
 def connected(address: str) -> Iterator[Cluster]:
-    """Provide the cluster at an address. A connection that the user made is left as it is."""
-    ray = from_extra("cluster", "ray", "A cluster")
-    if ray.is_initialized():
-        current = ray.get_runtime_context().gcs_address
-        if address not in ("auto", current):
-            raise BellmarkError(
-                f"Ray is already connected to {current}, not {address}. To use that connection, "
-                "pass cluster='auto'."
-            )
-        yield Cluster(ray)
-        return
-    if address != "auto":
-        _check_reachable(address)
-    try:
-        with _own_handlers_kept():
-            try:
-                ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
-            except (
-                ImportError,
-                OSError,
-                RuntimeError,
-                ValueError,
-                ray.exceptions.RayError,
-            ) as error:
-                raise BellmarkError(f"Cannot use the cluster at {address}: {error}") from error
-        if not ray.cluster_resources().get("CPU"):
-            logging.getLogger("bellmark").warning("Waiting for the cluster to offer a core.")
-        yield Cluster(ray)
-    finally:
-        with _own_handlers_kept():
-            ray.shutdown()
-
-
-def _check_reachable(address: object) -> None:
-    """Ray itself would keep trying for many minutes."""
-    try:
-        place = urlsplit(address if "://" in str(address) else f"//{address}")  # type: ignore[call-overload]
-        host, port = place.hostname, place.port
-    except ValueError:
-        host = port = None
-    if not (isinstance(address, str) and host and port):
-        raise BellmarkError(
-            f"The cluster is {address!r}. Give the host:port that `ray start --head` printed, "
-            "or auto for the cluster that this machine is a node of."
-        )
-    try:
-        socket.create_connection((host, port), _CONNECT_SECONDS).close()
-    except (OSError, UnicodeError) as error:
-        raise BellmarkError(
-            f"No cluster answers at {address} ({error}). Check the address, or start one there "
-            "with `ray start --head`."
-        ) from error
-
-
-@contextmanager
-def _own_handlers_kept() -> Iterator[None]:
-    """Ray replaces the process's handlers of SIGTERM and of uncaught errors."""
-    handler, hook = signal.getsignal(signal.SIGTERM), sys.excepthook
-    try:
-        yield
-    finally:
-        sys.excepthook = hook
-        if handler is not None and threading.current_thread() is threading.main_thread():
-            signal.signal(signal.SIGTERM, handler)
+    with connection(address) as ray, closing(Cluster(ray)) as cluster:
+        yield cluster
 
 
 def _checked_package(work: object) -> bytes:
@@ -170,9 +152,9 @@ def _on_worker(digest: str) -> Iterator[None]:
     except BellmarkError:
         raise
     except Exception as error:  # As text, since the caller may be unable to rebuild it.
-        place = traceback.extract_tb(error.__traceback__)[-1]
+        *_, (frame, line) = traceback.walk_tb(error.__traceback__)
         raise BellmarkError(
-            f"{node}: {place.filename}:{place.lineno}: {type(error).__name__}: {error}"
+            f"{node}: {frame.f_globals.get('__name__')}:{line}: {type(error).__name__}: {error}"
         ) from None
 
 
