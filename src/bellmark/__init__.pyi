@@ -86,5 +86,8 @@ from .verbs.match import match as match
 from .verbs.plan import plan as plan
 from .verbs.resample import Resampling as Resampling
 from .verbs.resample import resample as resample
+from .verbs.resume import resume as resume
+from .verbs.saving import load as load
+from .verbs.saving import save as save
 from .verbs.solve import solve as solve
 from .verbs.sweep import sweep as sweep

@@ -33,6 +33,9 @@ class BanditPolicy:
     def value(self, state: ArrayLike | None = None) -> float:
         return float(np.nanmax(self._means(state)))
 
+    def parts(self) -> tuple[Labels, BanditAlgorithm, Memory]:
+        return self._arms, self._algorithm, self._memory
+
     def __repr__(self) -> str:
         return f"<policy over the arms {self._arms!r}>"
 

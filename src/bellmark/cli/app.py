@@ -8,7 +8,17 @@ import typer
 from bellmark.core.errors import BellmarkError
 
 # Each is a module of this package with a function `command`, and imports its work lazily.
-COMMANDS = ("solve", "evaluate", "learn", "compare", "backtest", "uci", "problems", "algorithms")
+COMMANDS = (
+    "solve",
+    "evaluate",
+    "learn",
+    "resume",
+    "compare",
+    "backtest",
+    "uci",
+    "problems",
+    "algorithms",
+)
 
 
 def main() -> None:

@@ -20,7 +20,9 @@ def command(
     problem: ProblemOptions,
     policy: Annotated[
         str | None,
-        Option(metavar="FILE", help="A table with columns state and action, or module.py:name."),
+        Option(
+            metavar="FILE", help="A table of state and action, a run's folder or module.py:name."
+        ),
     ] = None,
     out: Annotated[
         Path | None,

@@ -1,6 +1,7 @@
 """`bellmark learn`: from a problem to a learnt policy, and how good it is."""
 
 import time
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Context, Option
@@ -30,9 +31,11 @@ def command(
         str | None, Option(metavar="NAME", help="One of `bellmark algorithms`.")
     ] = None,
     seed: Annotated[int | None, Option(metavar="N", help="Fixes the result.")] = None,
-    episodes: Annotated[
-        int, Option(metavar="N", min=1, help="How many the result plays in an environment.")
-    ] = 100,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="Keep the run in this new folder as it goes.")
+    ] = None,
+    save_every: shared.SaveEvery = None,
+    episodes: shared.Episodes = 100,
     curve: shared.CurveFile = None,
     plot: shared.PlotFile = None,
     as_json: Json = False,
@@ -53,19 +56,18 @@ def command(
 
     The algorithm's own settings may follow, as in --step-size 0.1.
     """
-    from bellmark.cli.backtest import print_backtest, summary
-    from bellmark.cli.running import plain_warnings
-    from bellmark.verbs.assess import assess
     from bellmark.verbs.learn import learn
 
     algorithm = shared.with_settings(algorithm, problem, context.args)
     shared.check_files(problem, policy, curve, plot)
-    opened, began = problem.open(), time.perf_counter()
+    named, began = problem.open_named(), time.perf_counter()
     run = learn(
-        opened,
+        named,
         algorithm,
         steps=steps,  # type: ignore[arg-type]
         seed=seed,
+        out=out,
+        save_every=save_every,
         checkpoints=checkpoints,
         episode_steps=episode_steps,
         exploring_starts=exploring_starts,
@@ -75,17 +77,27 @@ def command(
         evaluation_episodes=evaluation_episodes,
         **problem.objective,
     )
+    print_result(named.problem, run, time.perf_counter() - began, episodes, as_json)
+    shared.write_files(run, lambda: run.curve, curve, plot)
+
+
+def print_result(problem: Any, run: "Run", seconds: float, episodes: int, as_json: bool) -> None:
+    """Say how good a run's result is, as far as that can be told if the problem is None."""
+    from bellmark.cli.backtest import print_backtest, summary
+    from bellmark.cli.running import plain_warnings
+    from bellmark.verbs.assess import assess
+
     facts = {
-        "problem": problem.name,
+        "problem": run.course.name,
         "algorithm": str(run.algorithm),
         "objective": run.objective and str(run.objective),
         "steps": run.steps,
         "seed": run.seed,
-        "seconds": time.perf_counter() - began,
+        "seconds": seconds,
     }
     with plain_warnings():
-        figures = assess(opened, run, episodes)
-    later = _backtest(opened, run)
+        figures = {} if problem is None else assess(problem, run, episodes)
+    later = _backtest(problem, run)
     if as_json:
         print_json(
             facts
@@ -98,7 +110,6 @@ def command(
         if later:
             print_line()
             print_backtest(later)
-    shared.write_files(run, lambda: run.curve, curve, plot)
 
 
 def _backtest(problem: Any, run: "Run") -> Any:

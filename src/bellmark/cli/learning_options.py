@@ -23,6 +23,12 @@ GivenPolicy = Annotated[
 ClusterAddress = Annotated[
     str | None, Option(metavar="HOST:PORT", help="Run on the Ray cluster at this address.")
 ]
+Episodes = Annotated[
+    int, Option(metavar="N", min=1, help="How many the result plays in an environment.")
+]
+SaveEvery = Annotated[
+    float | None, Option(metavar="SECONDS", help="Between checkpoints. By default it grows.")
+]
 CurveFile = Annotated[
     Path | None, Option(metavar="FILE", help="Write the curve as .csv, .xlsx or .parquet.")
 ]

@@ -78,6 +78,12 @@ class ProblemOptions:
 
         return self._opened(open_problem)
 
+    def open_named(self) -> Any:
+        """Return the problem together with its name and parameters, which a run records."""
+        from bellmark.verbs.problem import named_problem
+
+        return self._opened(named_problem)
+
     def open_model(self) -> "MDP":
         from bellmark.verbs.problem import open_model
 

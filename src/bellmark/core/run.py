@@ -1,9 +1,9 @@
 """What `learn` returns."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 Columns = dict[str, NDArray[Any]]  # The first is "step". NaN stands for no figure.
+Stage = Literal["starting", "running", "finished"]
 DEFAULT_DISCOUNT = 0.99
 MAX_STEPS = 10**15
 MAX_CHECKPOINTS = 100_000
@@ -40,6 +41,19 @@ class Checkpoint(NamedTuple):
     score: float | None  # of the greedy policy, if it is being evaluated
 
 
+@dataclass(frozen=True, kw_only=True)
+class Course:
+    """What a run was asked to do, so that it can be taken up again."""
+
+    name: str = ""  # of the problem
+    parameters: Mapping[str, Any] | None = None  # None unless the name and these make the problem
+    first: int = 0  # the steps of an earlier run from which this one carried on
+    total: int = 0  # the steps that it is to reach
+    options: Mapping[str, Any] = field(default_factory=dict)  # of `learn`
+    needs: tuple[str, ...] = ()  # options that were the user's code, and so were not saved
+    stage: Stage = "finished"
+
+
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Run:
     """A learnt policy, and how the learning went."""
@@ -52,7 +66,14 @@ class Run:
     # Scoring against the optimum means solving the problem, so it waits until it is asked for.
     measure: Callable[[], Columns]
     estimates: Estimates | None = None
-    state: Any = None  # All that the learner needs to carry on.
+    state: Any = None  # A `Snapshot`: all that the learner needs to carry on.
+    problem: Any = None  # An MDP or a bandit problem. None for a problem that is code.
+    course: Course = field(default_factory=Course)
+
+    @property
+    def finished(self) -> bool:
+        """False for a checkpoint of a run that is still going, or that was stopped."""
+        return self.course.stage == "finished"
 
     @cached_property
     def columns(self) -> Columns:
@@ -80,7 +101,8 @@ class Run:
 
     def __repr__(self) -> str:
         objective = f", {self.objective}" if self.objective else ""
-        return f"<Run: {self.algorithm}, {self.steps:,} steps{objective}, seed {self.seed}>"
+        steps = f"{self.steps:,}" if self.finished else f"{self.steps:,} of {self.course.total:,}"
+        return f"<Run: {self.algorithm}, {steps} steps{objective}, seed {self.seed}>"
 
 
 def checkpoint_steps(steps: int, checkpoints: int) -> Integers:

@@ -16,6 +16,7 @@ from bellmark.deep.atari import preprocessed
 from bellmark.deep.learner import Task
 from bellmark.deep.observations import MASK_KEY, Encoder, Observation
 from bellmark.deep.portable import Array, each
+from bellmark.models.environment_state import resumable
 from bellmark.models.environments import Environment, action_mask, layers, opened
 
 
@@ -232,7 +233,9 @@ class Source:
 
     def _single(self, problem: Any) -> Environment:
         env = preprocessed(self._exits.enter_context(opened(problem)))
-        return env if self._episode_steps is None else TimeLimit(env, self._episode_steps)
+        return resumable(
+            env if self._episode_steps is None else TimeLimit(env, self._episode_steps)
+        )
 
 
 def _replaced(observation: Observation, rows: Array, others: Observation) -> Observation:

@@ -9,6 +9,7 @@ import numpy as np
 from bellmark.core.errors import BellmarkError
 from bellmark.core.seeds import new_stream
 from bellmark.core.simulator import Simulator
+from bellmark.core.snapshot import Arrays, filled
 from bellmark.deep.experience import Tally, Transition
 from bellmark.deep.learner import Learner, State
 from bellmark.deep.libraries import jax, jnp
@@ -53,15 +54,14 @@ class Journal(NamedTuple):
 
 class FusedDriver:
     def __init__(
-        self, learner: Learner, world: World, seeds: Sequence[int], earlier: Journal | None
+        self, learner: Learner, world: World, seeds: Sequence[int], earlier: Arrays | None
     ) -> None:
         self.learner, self._world, self._many = learner, world, len(seeds) > 1
         self._tables = jax.device_put(world.tables)
         journals = [self._start(seed) for seed in seeds]
         journal = each(lambda *parts: np.stack(parts), *journals) if self._many else journals[0]
-        self.journal = (
-            journal._replace(rounds=np.int32(0)) if earlier is None else each(np.array, earlier)
-        )
+        journal = journal._replace(rounds=np.int32(0))
+        self.journal = journal if earlier is None else filled(journal, earlier)
         loop = Program(_Loop(learner, world, self._many).advance, donated=(0,))
         self._program = learner.loops.setdefault(len(seeds), loop)
 
@@ -90,6 +90,12 @@ class FusedDriver:
     def states(self) -> list[State]:
         # Copies, since the next call reuses these buffers.
         return self._by_seed(each(np.array, self.journal.state._replace(memory=None)))
+
+    def place(self) -> None:
+        """The journal holds it all."""
+
+    def return_to(self, place: None) -> bool:
+        return True
 
     def _by_seed(self, tree: Tree) -> list[Any]:
         if not self._many:

@@ -59,11 +59,12 @@ class NetworkPolicy:
         """Return greedy actions in the learner's own form, for observations already encoded."""
         return self._learner.greedy(np, self._actor, self._seen(observation))
 
-    def state_value(self, observation: Observation) -> float:
-        """Return the value of one encoded observation, if the greedy action is taken."""
+    def values(self, observation: Observation) -> tuple[Array, Array]:
+        """Return encoded observations' values under the greedy action, and any for each action."""
         action = self.positions(observation)
-        values = self._learner.values(self._state, self._seen(observation), action)[0]
-        return float(values[action[0, 0] if len(values) > 1 else 0])
+        values = self._learner.values(self._state, self._seen(observation), action)
+        best = np.take_along_axis(values, action, 1) if values.shape[1] > 1 else values
+        return best[:, 0], values if self._learner.values_actions else None
 
     def action_values(self, observation: Observation, action: Array = None) -> Array:
         """Return the value of each discrete action, or of `action`, in one encoded observation."""
@@ -71,7 +72,7 @@ class NetworkPolicy:
         return self._learner.values(self._state, self._seen(observation), action)[0]
 
     def value(self, state: Any, mask: Any = None) -> float:
-        return self.state_value(self._encoded(state, 1, mask))
+        return float(self.values(self._encoded(state, 1, mask))[0][0])
 
     def q(self, state: Any, mask: Any = None, action: Any = None) -> Any:
         """Return each allowed action's value, or for a Box the value of `action`."""
@@ -89,6 +90,9 @@ class NetworkPolicy:
             range(len(values)) if observation.mask is None else np.flatnonzero(observation.mask)
         )
         return {labels[position]: values[position] for position in allowed}
+
+    def parts(self) -> tuple[Learner, State]:
+        return self._learner, self._state
 
     def __repr__(self) -> str:
         return f"<policy learnt by {self._learner.config.name}, for {self.actions.space}>"

@@ -94,6 +94,14 @@ class Replay:
         stored = each(lambda old, part: put(xp, old, rows, part), memory.transitions, new)
         return memory._replace(transitions=stored, priorities=priorities)
 
+    def written(self, memory: Memory, rounds: int) -> Memory:
+        """Return views of a memory that leave out the rows still blank after this many rounds."""
+        rows = rounds * self._round_steps
+        return memory._replace(
+            transitions=each(lambda column: np.asarray(column)[:rows], memory.transitions),
+            frames=tuple(it and it._replace(pool=it.pool[: it.count[0]]) for it in memory.frames),
+        )
+
     def sample(
         self, xp: Namespace, memory: Memory, random: Random, rounds: Array
     ) -> tuple[Array, Sample]:

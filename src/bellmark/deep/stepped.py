@@ -1,16 +1,18 @@
 """The driver for Gymnasium: act and keep the books in NumPy, and compile only the updates."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bellmark.core.seeds import Stream, new_stream
+from bellmark.core.snapshot import Arrays, filled
 from bellmark.deep.copies import Copies
 from bellmark.deep.experience import Tally, Transition
 from bellmark.deep.learner import Learner, State
 from bellmark.deep.portable import Array, each
 from bellmark.deep.scales import standardised
 from bellmark.deep.training import not_finite
+from bellmark.models.environment_state import captured, restore
 
 _WEIGHTS, _PLAY, _ENVIRONMENT = range(3)  # what a seed's streams are for
 
@@ -27,15 +29,13 @@ class Journal(NamedTuple):
 class SteppedDriver:
     """Where a learner allows it, JAX computes one round's updates while the next is played."""
 
-    def __init__(
-        self, learner: Learner, copies: Copies, seed: int, earlier: Journal | None
-    ) -> None:
+    def __init__(self, learner: Learner, copies: Copies, seed: int, earlier: Arrays | None) -> None:
         self.learner, self._copies, self._seed = learner, copies, seed
         state = learner.init(generator(new_stream(seed, _WEIGHTS)))
         first = Journal(
             state, learner.actor_weights(state.networks), new_stream(seed, _PLAY), np.int64(0)
         )
-        self.journal = first if earlier is None else each(np.array, earlier)
+        self.journal = first if earlier is None else filled(first, earlier)
         self._tally = Tally.start(np.zeros(copies.count))
         self._random = generator(self.journal.stream)
         self.restart()
@@ -63,6 +63,16 @@ class SteppedDriver:
     def states(self) -> list[State]:
         self._check(self.journal.state, self.rounds)
         return [self.journal.state]
+
+    def place(self) -> Any:
+        return {"tally": (*self._tally,), "environments": captured(self._copies)}
+
+    def return_to(self, place: Any) -> bool:
+        self._tally = Tally(*place["tally"])
+        is_restored = restore(self._copies, place["environments"])
+        if not is_restored:
+            self.restart()
+        return is_restored
 
     def _round(self) -> None:
         learner, (before, acting, stream, _), rounds = self.learner, self.journal, self.rounds

@@ -29,6 +29,12 @@ class Driver(Protocol):
     def states(self) -> list[State]:
         """Wait for any updates still being computed, and return each seed's state."""
 
+    def place(self) -> Any:
+        """Return, as plain values, whatever else than the journal it takes to go on mid-episode."""
+
+    def return_to(self, place: Any) -> bool:
+        """Go on from such a place, and tell whether the episodes there could be taken up."""
+
 
 class Stretch(NamedTuple):
     """One seed's progress from the last checkpoint to this."""
@@ -57,16 +63,20 @@ def train(
             if episodes := sum(tally.episodes for tally in tallies):
                 note = f"return {sign * sum(tally.returns for tally in tallies) / episodes:.4g}"
             report(rounds * size * len(tallies), note)
-        yield [
-            Stretch(
-                driver.rounds * size,
-                state,
-                int(tally.episodes),
-                sign * _ratio(tally.rewards, tally.steps),
-                sign * _ratio(tally.returns, tally.episodes),
-            )
-            for state, tally in zip(driver.states(), driver.tallies(clear=True), strict=True)
-        ]
+        yield stretches_of(driver, sign, clear=True)
+
+
+def stretches_of(driver: Driver, sign: float, clear: bool) -> list[Stretch]:
+    return [
+        Stretch(
+            driver.rounds * driver.learner.round_steps,
+            state,
+            int(tally.episodes),
+            sign * _ratio(tally.rewards, tally.steps),
+            sign * _ratio(tally.returns, tally.episodes),
+        )
+        for state, tally in zip(driver.states(), driver.tallies(clear), strict=True)
+    ]
 
 
 def rounds_for(steps: Integers, round_steps: int) -> Integers:

@@ -69,7 +69,7 @@ class Agent:
         self._fixed = () if callable(actions) else self._numbered(actions)
         if not (self._fixed or self._actions_of):
             raise BellmarkError("An agent needs at least one action.")
-        coder: Coder = LabelCoder() if features is None else TileCoder(features, None, None)
+        coder: Coder = LabelCoder() if features is None else TileCoder.of(features, None, None)
         task = Task(
             config=self.algorithm,
             discount=checked_number("The discount", discount, at_least=0, at_most=1),

@@ -41,7 +41,7 @@ class LabelCoder:
     tilings = 1
 
     def __init__(self) -> None:
-        self._slots: dict[tuple[Hashable, int], int] = {}
+        self.slots: dict[tuple[Hashable, int], int] = {}
 
     @staticmethod
     def cell(observation: Any) -> Hashable:
@@ -49,20 +49,20 @@ class LabelCoder:
 
     def claim(self, cell: Any, actions: Sequence[int]) -> int:
         for action in actions:
-            self._slots.setdefault((cell, action), len(self._slots))
-        return len(self._slots)
+            self.slots.setdefault((cell, action), len(self.slots))
+        return len(self.slots)
 
     def write_slots(self, cell: Any, actions: Sequence[int], slots: Indices, row: int) -> None:
         for pair, action in enumerate(actions, row):
-            slots[pair, 0] = self._slots[cell, action]
+            slots[pair, 0] = self.slots[cell, action]
 
     def known_actions(self, cell: Any, among: Sequence[int]) -> Sequence[int]:
-        return [action for action in among if (cell, action) in self._slots]
+        return [action for action in among if (cell, action) in self.slots]
 
     def offered(self) -> dict[Hashable, list[int]]:
         """Return each observation that has been met, with the actions that were on offer there."""
         offered: dict[Hashable, list[int]] = {}
-        for cell, action in self._slots:
+        for cell, action in self.slots:
             offered.setdefault(cell, []).append(action)
         return {cell: sorted(actions) for cell, actions in offered.items()}
 
@@ -75,7 +75,7 @@ class Discovery:
         self.learner = task.start(seed, _FIRST_SIZE)  # Replaced whenever it outgrows its room.
         self.numbers: dict[Hashable, int] = {}
         self.pair_action: list[int] = []
-        self._size, self._entries = _FIRST_SIZE, 0
+        self.size, self.entries = _FIRST_SIZE, 0
 
     def add_state(self, key: Hashable, cell: Hashable, actions: Sequence[int]) -> int:
         """Number a state, which `numbers` then finds by the key."""
@@ -84,9 +84,9 @@ class Discovery:
         state, first = len(self.numbers) + 1, len(self.pair_action)
         stop = first + len(actions)
         needed = max(stop + 1, self.coder.claim(cell, actions))
-        if needed > self._size:
-            self._size = max(needed, 2 * self._size)
-            self.learner = self.task.copied(self.learner, self._size, self._entries)
+        if needed > self.size:
+            self.size = max(needed, 2 * self.size)
+            self.learner = self.task.copied(self.learner, self.size, self.entries)
         table = self.learner.table
         assert table.slots is not None
         table.first_pair[state + 1] = stop
@@ -99,9 +99,9 @@ class Discovery:
         """Let the rule remember this many more steps."""
         if self.task.config.remembers:
             needed = int(self.learner.table.entries[0]) + steps
-            if needed > self._entries:
-                self._entries = max(2 * needed, _FIRST_SIZE)
-                self.learner = self.task.copied(self.learner, self._size, self._entries)
+            if needed > self.entries:
+                self.entries = max(2 * needed, _FIRST_SIZE)
+                self.learner = self.task.copied(self.learner, self.size, self.entries)
 
 
 def as_label(thing: Any) -> Hashable:

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Callable
+from copy import copy, deepcopy
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,7 @@ import numpy as np
 from bellmark.core.errors import BellmarkError
 from bellmark.core.rules import specialised
 from bellmark.models.environment_policies import Actor
+from bellmark.models.environment_state import Part, captured, restore
 from bellmark.models.environments import Environment, name_of
 from bellmark.tabular.discovery import ENDING, Discovery
 from bellmark.tabular.greedy import legal_positions
@@ -17,27 +20,43 @@ from bellmark.tabular.table import NONE
 from bellmark.tabular.training import Tally
 
 
+@dataclass
+class Position:
+    """Where a run has got to, apart from what it has learnt."""
+
+    # In mid-episode, the last state, pair, reward and next state. Learning from them waits, since
+    # it depends on whether the episode goes on.
+    held: tuple[int, int, float, int] | None = None
+    time: int = 0
+    current: float = 0.0  # earned in this episode
+    episodes: int = 0
+    earned: float = 0.0  # in those that have finished
+
+
+@dataclass
+class _Scene:
+    env: Environment
+    luck: np.random.Generator  # of a given policy
+    observation: Any = None
+    info: dict[str, Any] = field(default_factory=dict)
+
+
 class EnvironmentTraining:
-    """A learner in an environment, for a set number of steps, the last of which ends an episode."""
+    """A learner in an environment."""
 
     def __init__(
         self,
         env: Environment,
         discovery: Discovery,
         actions: list[Any] | Actor,  # To choose among, or else a given policy to follow.
-        *,
-        seed: int,
-        steps: int,
+        position: Position,
+        luck: np.random.Generator,
         episode_steps: int | None,
-        episodes: int,
     ) -> None:
         self._env, self._discovery, self._actions = env, discovery, actions
         self._every_action = list(range(len(actions) if isinstance(actions, list) else 1))
-        self._seed: int | None = seed
-        self._steps_left, self._episode_steps = steps, episode_steps or steps
-        self._episodes, self._earned = episodes, 0.0
-        self._place: tuple[Any, ...] = (ENDING, NONE, 0, 0.0, None, {})
-        self._limit = 0  # on the steps of this episode
+        self._seed: int | None = int(luck.integers(2**31))
+        self._episode_steps, self.position, self._scene = episode_steps, position, _Scene(env, luck)
         self._ask_mask = None
         if env.has_wrapper_attr("action_masks"):
             self._ask_mask = env.get_wrapper_attr("action_masks")
@@ -52,13 +71,22 @@ class EnvironmentTraining:
             self._number,
         )
         actions, pair_action, isfinite = self._actions, discovery.pair_action, math.isfinite
-        state, pair, time, current, observation, info = self._place
-        discovery.make_room(steps)
-        for done in range(steps):
+        position, scene, limit = self.position, self._scene, self._episode_steps
+        time, current, observation, info = (
+            position.time,
+            position.current,
+            scene.observation,
+            scene.info,
+        )
+        discovery.make_room(steps + 1)
+        state, pair = ENDING, NONE
+        if position.held is not None:
+            state, pair = position.held[3], advance(discovery.learner, *position.held, NONE, False)
+            position.held = None
+        for left in reversed(range(steps)):
             if pair == NONE:
                 observation, info, state = self._reset()
-                pair = advance(discovery.learner, ENDING, NONE, 0.0, state, NONE, False)
-                time, self._limit = 0, min(self._episode_steps, self._steps_left - done)
+                pair, time = advance(discovery.learner, ENDING, NONE, 0.0, state, NONE, False), 0
             if isinstance(actions, list):
                 action = actions[pair_action[pair]]
             else:
@@ -73,21 +101,52 @@ class EnvironmentTraining:
             next_state = ENDING if terminated else number(observation, info)
             time += 1
             current += reward
-            cut = truncated or time == self._limit
+            cut = bool(truncated) or time == limit
+            if not (left or cut or next_state == ENDING):
+                position.held = state, pair, reward, next_state
+                break
             pair = advance(discovery.learner, state, pair, reward, next_state, NONE, cut)
             state = next_state
-            if pair == NONE and (terminated or truncated or done + 1 < self._steps_left):
-                self._episodes, self._earned, current = (
-                    self._episodes + 1,
-                    self._earned + current,
-                    0,
-                )
-        self._steps_left -= steps
-        self._place = state, pair, time, current, observation, info
+            if pair == NONE:
+                position.episodes += 1
+                position.earned, current = position.earned + current, 0.0
+        position.time, position.current, scene.observation = time, current, observation
+        scene.info = {"action_mask": info["action_mask"]} if "action_mask" in info else {}
 
     def tally(self) -> Tally:
-        steps = int(self._discovery.learner.table.steps[0])
-        return Tally(steps, self._episodes, steps, self._earned, self._place[3])
+        position = self.position
+        steps = int(self._discovery.learner.table.steps[0]) + (position.held is not None)
+        return Tally(steps, position.episodes, steps, position.earned, position.current)
+
+    def learnt(self) -> Discovery:
+        """Return what the learner would know if its episode were cut short here."""
+        if self.position.held is None:
+            return self._discovery
+        twin = copy(self._discovery)
+        twin.learner = deepcopy(twin.learner)
+        self._cut_short(twin)
+        return twin
+
+    def restart(self) -> None:
+        """Give up the episode under way."""
+        self._cut_short(self._discovery)
+        self.position.held, self.position.current = None, 0.0
+
+    def scene(self) -> Part | None:
+        """Return the environment's state, if it can be had."""
+        return captured(self._scene)
+
+    def return_to(self, scene: Part | None) -> bool:
+        """Put the environment in such a state, and tell whether that worked."""
+        self._scene.observation, _ = self._env.reset(seed=self._seed)
+        if restore(self._scene, scene):
+            self._seed = None
+        return self._seed is None
+
+    def _cut_short(self, discovery: Discovery) -> None:
+        if self.position.held is not None:
+            discovery.make_room(1)
+            self._advance(discovery.learner, *self.position.held, NONE, True)
 
     def _taker(self) -> Callable[[Any], Any]:
         step = self._env.step

@@ -1,19 +1,16 @@
 """Learning from samples of an MDP."""
 
-from collections.abc import Callable
-from copy import deepcopy
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from bellmark.core.arrays import Floats, Indices
-from bellmark.core.errors import BellmarkError
 from bellmark.core.jit import compiled
-from bellmark.core.labels import Label
 from bellmark.core.mdp import MDP
 from bellmark.core.rows import NO_PAIR
+from bellmark.core.snapshot import Arrays, filled
+from bellmark.tabular.config import Prediction
 from bellmark.tabular.learner import Learner, Task
 from bellmark.tabular.training import Tally
 from bellmark.tabular.world import Journey, World, wander
@@ -36,20 +33,18 @@ class ModelTraining:
         learner.table.first_pair[: len(mdp.states) + 1] = mdp.rows.first_pair
         return cls(mdp, world, task, learner, Journey.start(seed))
 
-    def moved_to(self, mdp: MDP, world: World) -> "ModelTraining":
-        """Return a copy that carries on from this very step, in a world that may have changed."""
-        old = self.mdp
-        if not (
-            (mdp.states, mdp.actions, mdp.minimize) == (old.states, old.actions, old.minimize)
-            and np.array_equal(mdp.rows.first_pair, old.rows.first_pair)
-            and np.array_equal(mdp.pair_action, old.pair_action)
-        ):
-            raise BellmarkError(
-                "A run can carry on only in a problem with the same states and legal actions. "
-                "Its probabilities, rewards and start may differ."
-            )
-        learner, journey = deepcopy((self.learner, self.journey))
-        return ModelTraining(mdp, world, self.task, learner, journey, self.room)
+    @classmethod
+    def restored(
+        cls, mdp: MDP, world: World, task: Task, room: int, arrays: Arrays
+    ) -> "ModelTraining":
+        """Carry on from the very step of a `journal`, in a world that may have changed."""
+        learner = task.start(0, max(len(mdp.states), len(mdp.pair_action)), room)
+        learner, journey = filled(learner, arrays), filled(Journey.start(0), arrays, "journey")
+        return cls(mdp, world, task, learner, journey, room)
+
+    @property
+    def journal(self) -> dict[str, Any]:
+        return self.learner._asdict() | {"journey": self.journey}
 
     def walk(self, steps: int) -> None:
         table = self.learner.table
@@ -82,28 +77,16 @@ class ModelTraining:
         values[acting] = self.task.to_user(self.learner, estimates)
         return values
 
-
-@dataclass(frozen=True)
-class ModelEstimates:
-    """A finished training's values, by the labels of the problem that the user gave."""
-
-    training: ModelTraining
-    mdp: MDP
-    position: Callable[..., int]  # From a state, and any time, to the training's state.
-
-    def q(self, state: Label, **when: Any) -> dict[Label, float]:
-        sampled, task, learner = self.training.mdp, self.training.task, self.training.learner
-        pairs = sampled.pairs_of(self.position(state, **when))
-        values = task.to_user(learner, task.action_values(learner)[pairs.start : pairs.stop])
-        actions = [sampled.actions[sampled.pair_action[pair]] for pair in pairs]
-        return dict(zip(actions, values.tolist(), strict=True))
-
-    def value(self, state: Label, **when: Any) -> float:
-        return float(self.values[self.position(state, **when)])
-
-    @cached_property
-    def values(self) -> Floats:
-        return self.training.state_values()
+    def tables(self) -> tuple[Floats, Floats | None]:
+        """Return the values of the states and, if they are learnt, of the pairs."""
+        task, learner = self.task, self.learner
+        if (
+            isinstance(task.config, Prediction)
+            or task.config.state_values(learner.rule) is not None
+        ):
+            return self.state_values(), None
+        values = task.action_values(learner)[: len(self.mdp.pair_action)]
+        return self.state_values(), task.to_user(learner, values)
 
 
 @compiled

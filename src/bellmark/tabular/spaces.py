@@ -18,7 +18,7 @@ _LEVELS = 5  # of each continuous action
 
 def coder_for(space: spaces.Space[Any], features: Tiles | None) -> Coder:
     if isinstance(space, spaces.Box) and (features or space.dtype.kind == "f"):
-        return TileCoder(features or Tiles(), space.low, space.high)
+        return TileCoder.of(features or Tiles(), space.low, space.high)
     if features is not None:
         raise BellmarkError(f"Bins and tiles need observations in a Box, but these are in {space}.")
     if _discrete_parts(space) > MAX_PARTS:

@@ -63,14 +63,17 @@ class Grid(NamedTuple):
 class TileCoder:
     """From an observation to its cell, and from a cell to the slots that hold its estimates."""
 
-    def __init__(self, tiles: Tiles, low: ArrayLike | None, high: ArrayLike | None) -> None:
-        self._grid = grid = _grid(tiles, low, high)
-        self.tilings = grid.tilings
+    def __init__(self, grid: Grid) -> None:
+        self.grid, self.tilings = grid, grid.tilings
         self._tile_count = self.tilings * math.prod(grid.counts[:, 1].tolist())
-        self._action_count = 0
+        self.action_count = 0
+
+    @classmethod
+    def of(cls, tiles: Tiles, low: ArrayLike | None, high: ArrayLike | None) -> "TileCoder":
+        return cls(_grid(tiles, low, high))
 
     def cell(self, observation: Any) -> int:
-        spans, counts, _ = self._grid
+        spans, counts, _ = self.grid
         # Most environments give these, and converting one would take as long as finding its cell.
         ready = type(observation) is np.ndarray and observation.dtype is _SINGLE
         try:
@@ -88,16 +91,16 @@ class TileCoder:
         return cell
 
     def claim(self, cell: Any, actions: Sequence[int]) -> int:
-        self._action_count = max(self._action_count, max(actions) + 1)
-        return self._action_count * self._tile_count
+        self.action_count = max(self.action_count, max(actions) + 1)
+        return self.action_count * self._tile_count
 
     def write_slots(self, cell: Any, actions: Sequence[int], slots: Indices, row: int) -> None:
-        cover, counts = _kernels().cover, self._grid.counts
+        cover, counts = _kernels().cover, self.grid.counts
         for pair, action in enumerate(actions, row):
             cover(counts, cell, action * self._tile_count, slots, pair)
 
     def known_actions(self, cell: Any, among: Sequence[int]) -> Sequence[int]:
-        return [action for action in among if action < self._action_count]
+        return [action for action in among if action < self.action_count]
 
 
 def _grid(tiles: Tiles, low: Any, high: Any) -> Grid:

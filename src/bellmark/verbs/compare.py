@@ -15,10 +15,11 @@ from bellmark.core.mdp import MDP
 from bellmark.core.seeds import checked_seed
 from bellmark.core.settings import Settings, checked_count
 from bellmark.verbs.contenders import checked_grid, contenders
-from bellmark.verbs.learn import LearningOptions, family_for, reporting
+from bellmark.verbs.learn import LearningOptions, family_for
 from bellmark.verbs.problem import open_problem
 from bellmark.verbs.request import Family, Report
 from bellmark.verbs.sharing import is_made, sharing
+from bellmark.verbs.sitting import reporting
 
 MAX_SEEDS = 100_000
 

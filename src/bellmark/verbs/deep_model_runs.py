@@ -1,14 +1,14 @@
 """Deep learners on an MDP, scored against its exact solution."""
 
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from bellmark.core.arrays import Indices
-from bellmark.core.labels import Label
+from bellmark.core.arrays import Floats, Indices
+from bellmark.core.estimates import TableEstimates
 from bellmark.core.mdp import MDP
 from bellmark.core.rows import NO_PAIR
 from bellmark.core.run import Columns
@@ -54,7 +54,7 @@ class DeepOnModel(DeepFamily):
     def driver(self, config: Deep, seeds: list[int], earlier: Any, exits: ExitStack) -> Driver:
         learner = self.learner(config, self._task, earlier)
         return FusedDriver(
-            learner, self._world, seeds_at_once(learner, seeds), earlier and earlier.journal
+            learner, self._world, seeds_at_once(learner, seeds), earlier and earlier.arrays()
         )
 
     def figures(self, driver: Driver, policy: NetworkPolicy, seed: int) -> Row:
@@ -73,8 +73,8 @@ class DeepOnModel(DeepFamily):
     def for_users(self, policy: NetworkPolicy) -> Any:
         return self.model.policy(self._greedy_pairs(policy))
 
-    def estimates(self, policy: NetworkPolicy) -> "ModelEstimates":
-        return ModelEstimates(self, policy)
+    def estimates(self, policy: NetworkPolicy) -> TableEstimates:
+        return self.model.estimates(policy.parts()[0].config.name, partial(self._tabulate, policy))
 
     def observed(self, states: Any) -> Observation:
         members, masks = (
@@ -84,35 +84,26 @@ class DeepOnModel(DeepFamily):
         return self._task.encoder.encode(np, members, len(states), masks)
 
     def _greedy_pairs(self, policy: NetworkPolicy) -> Indices:
-        table, live = self._tables.pair, np.flatnonzero(~self.model.sampled.is_terminal)
+        table = self._tables.pair
         pairs = np.full(len(table), NO_PAIR)
-        for states in np.array_split(live, -(-len(live) // _STATES_AT_ONCE)):
+        for states in self._live_states():
             pairs[states] = table[states, policy.positions(self.observed(states))[:, 0]]
         return pairs
 
+    def _tabulate(self, policy: NetworkPolicy) -> tuple[Floats, Floats | None]:
+        table = self._tables.pair
+        values, pair_values = np.zeros(len(table)), np.zeros(len(self.model.sampled.pair_action))
+        for states in self._live_states():
+            best, by_action = policy.values(self.observed(states))
+            values[states] = self.sign * best
+            if by_action is not None:
+                legal = table[states] >= 0
+                pair_values[table[states][legal]] = self.sign * by_action[legal]
+        return values, None if by_action is None else pair_values
 
-@dataclass(frozen=True)
-class ModelEstimates:
-    """A network's values, by the labels of the problem and in its rewards or costs."""
-
-    family: DeepOnModel
-    policy: NetworkPolicy
-
-    def q(self, state: Label, **when: Any) -> dict[Label, float]:
-        model = self.family.model
-        position = model.position(state, **when)
-        values = self.policy.action_values(self.family.observed(np.array([position])))
-        legal = model.sampled.pair_action[model.sampled.pairs_of(position)]
-        return {
-            model.mdp.actions[action]: model.mdp.sign * float(values[action]) for action in legal
-        }
-
-    def value(self, state: Label, **when: Any) -> float:
-        model = self.family.model
-        position = model.position(state, **when)
-        if not model.sampled.pairs_of(position):
-            return 0.0
-        return model.mdp.sign * self.policy.state_value(self.family.observed(np.array([position])))
+    def _live_states(self) -> list[Any]:
+        live = np.flatnonzero(~self.model.sampled.is_terminal)
+        return np.array_split(live, -(-len(live) // _STATES_AT_ONCE))
 
 
 def _numbers_at_each_time(mdp: MDP, horizon: int) -> Any:

@@ -4,7 +4,8 @@ import logging
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from bellmark.core.run import DEFAULT_DISCOUNT, Checkpoint, Columns, Run
 from bellmark.core.seeds import new_stream
 from bellmark.core.settings import configured
 from bellmark.core.simulator import Simulator
+from bellmark.core.snapshot import Arrays, Snapshot, named
 from bellmark.deep.algorithms import DEEP
 from bellmark.deep.copies import Copies, Source
 from bellmark.deep.fused import FusedDriver, World, seeds_at_once
@@ -23,31 +25,27 @@ from bellmark.deep.learner import Deep, Learner, Task
 from bellmark.deep.networks import Network
 from bellmark.deep.policy import NetworkPolicy
 from bellmark.deep.stepped import SteppedDriver
-from bellmark.deep.training import Driver, Stretch, rounds_for, train
+from bellmark.deep.training import Driver, Stretch, rounds_for, stretches_of, train
 from bellmark.deep.trial import score
 from bellmark.verbs.request import (
+    Offer,
     Report,
     Request,
     continuing,
+    decline,
     default_objective,
+    offering,
+    say_restarted,
     stacked,
+    state_of,
 )
 
+_FAMILY = "network"
 _USUAL_EVALUATION = 20  # episodes, when there is a target
 _MOST_EVALUATION_COPIES = 20
 _EVALUATION_PURPOSE = 9
 
 Row = dict[str, Any]  # of a curve
-
-
-@dataclass(frozen=True)
-class Learnt:
-    """What a deep run keeps as its `state`."""
-
-    settings: Deep  # with every default filled in
-    journal: Any  # one record of arrays
-    problem: tuple[Any, ...]  # what a problem must match for the run to go on in it
-    network: Network | None
 
 
 class DeepFamily(ABC):
@@ -66,32 +64,56 @@ class DeepFamily(ABC):
     def configure(self, algorithm: object) -> Deep:
         return configured("ppo" if algorithm is None else algorithm, DEEP)
 
-    def run(self, config: Deep, seed: int, report: Report, earlier: Run | None = None) -> Run:
-        request, rows = self.request, list[Row]()
+    def run(
+        self,
+        config: Deep,
+        seed: int,
+        report: Report,
+        earlier: Run | None = None,
+        offer: Offer = decline,
+    ) -> Run:
+        state = earlier and state_of(earlier, _FAMILY, "by a network")
+        rows = list[Row]()
+
+        def as_run(shown: list[Row], policy: NetworkPolicy) -> Run:
+            learner = driver.learner
+            facts = {"problem": _likeness(learner.task), "place": driver.place()}
+            return Run(
+                algorithm=config,
+                objective=self.objective,
+                seed=seed,
+                steps=shown[-1]["step"],
+                policy=self.for_users(policy),
+                measure=continuing(earlier, partial(self.columns, shown)),
+                estimates=self.estimates(policy),
+                state=Snapshot(
+                    family=_FAMILY,
+                    settings=learner.config,
+                    journal=driver.journal,
+                    facts=facts | {"episodes": episodes},
+                    row_step=row_step,
+                    replay=partial(_replay, learner, driver.journal),
+                    network=learner.task.network,
+                ),
+            )
+
+        def so_far() -> Run:
+            (stretch,) = stretches_of(driver, self.sign, clear=False)
+            policy = NetworkPolicy(driver.learner, stretch.state)
+            row = _tallied(stretch) | self.passing_figures(driver, policy, seed)
+            return as_run([*rows, row | {"episodes": episodes + stretch.episodes}], policy)
+
         with ExitStack() as exits:
-            driver = self.driver(config, [seed], earlier.state if earlier else None, exits)
-            episodes = int(earlier.columns["episodes"][-1]) if earlier else 0
-            for (stretch,) in train(driver, request.checkpoints, report, self.sign):
-                policy, episodes = (
-                    NetworkPolicy(driver.learner, stretch.state),
-                    episodes + stretch.episodes,
-                )
+            driver = self.driver(config, [seed], state, exits)
+            row_step, episodes = (0, 0) if earlier is None else self._take_up(driver, earlier)
+            report = offering(report, offer, so_far)
+            for (stretch,) in train(driver, self.request.checkpoints, report, self.sign):
+                policy = NetworkPolicy(driver.learner, stretch.state)
+                row_step, episodes = stretch.step, episodes + stretch.episodes
                 rows.append(self._row(driver, stretch, policy, seed) | {"episodes": episodes})
                 if self._stops(rows[-1], policy):
                     break
-        learner = driver.learner
-        return Run(
-            algorithm=config,
-            objective=self.objective,
-            seed=seed,
-            steps=stretch.step,
-            policy=self.for_users(policy),
-            measure=continuing(earlier, lambda: self.columns(rows)),
-            estimates=self.estimates(policy),
-            state=Learnt(
-                learner.config, driver.journal, _likeness(learner.task), learner.task.network
-            ),
-        )
+            return as_run(rows, policy)
 
     def results(self, config: Any, seeds: Sequence[int], report: Report) -> dict[str, Floats]:
         return stacked(list(self._curves(config, list(seeds), report)))
@@ -104,6 +126,10 @@ class DeepFamily(ABC):
     def figures(self, driver: Driver, policy: NetworkPolicy, seed: int) -> Row:
         """Return what is measured of the greedy policy at a checkpoint."""
 
+    def passing_figures(self, driver: Driver, policy: NetworkPolicy, seed: int) -> Row:
+        """Return the same between checkpoints, where nothing may disturb the run."""
+        return self.figures(driver, policy, seed)
+
     def columns(self, rows: list[Row]) -> Columns:
         return {name: np.array([row[name] for row in rows]) for name in rows[0]}
 
@@ -115,7 +141,10 @@ class DeepFamily(ABC):
 
     def learner(self, config: Deep, task: Task, earlier: Any, copies: int | None = None) -> Learner:
         if earlier is not None:
-            if earlier.problem != _likeness(task) or copies not in (None, earlier.settings.copies):
+            if earlier.facts["problem"] != _likeness(task) or copies not in (
+                None,
+                earlier.settings.copies,
+            ):
                 raise BellmarkError(
                     "A run can carry on only in a problem of the same kind, with the same spaces "
                     "and number of copies."
@@ -132,6 +161,15 @@ class DeepFamily(ABC):
         if self._latest is None or self._latest.config != settled:
             self._latest = config.learner(settled, task)
         return self._latest
+
+    def _take_up(self, driver: Driver, earlier: Run) -> tuple[int, int]:
+        """Return the step at which the next row begins, and the episodes before it."""
+        if not self.request.resumes:
+            driver.tallies(clear=True)
+            return earlier.steps, int(earlier.columns["episodes"][-1])
+        if not driver.return_to(earlier.state.facts["place"]):
+            say_restarted(earlier.steps)
+        return earlier.state.row_step, earlier.state.facts["episodes"]
 
     def _curves(self, config: Deep, seeds: list[int], report: Report) -> Iterator[Columns]:
         while seeds:
@@ -155,8 +193,7 @@ class DeepFamily(ABC):
             seeds = seeds[len(table[0]) :]
 
     def _row(self, driver: Driver, stretch: Stretch, policy: NetworkPolicy, seed: int) -> Row:
-        row = {name: value for name, value in stretch._asdict().items() if name != "state"}
-        return row | self.figures(driver, policy, seed)
+        return _tallied(stretch) | self.figures(driver, policy, seed)
 
     def _stops(self, row: Row, policy: NetworkPolicy) -> bool:
         target, callback = self.request.target, self.request.callback
@@ -188,7 +225,7 @@ class DeepOnEnvironment(DeepFamily):
         problem, limit = self._problem, self.request.episode_steps
         self._source = source = Source(problem, limit, exits)
         self._judges: Copies | None = None
-        task, journal = source.task(self._discount), earlier and earlier.journal
+        task, journal = source.task(self._discount), earlier and earlier.arrays()
         if isinstance(problem, Simulator):
             learner = self.learner(config, replace(task, compiled=True), earlier)
             limits = [steps for steps in (limit, problem.max_steps) if steps]
@@ -211,6 +248,9 @@ class DeepOnEnvironment(DeepFamily):
             driver.restart()
         return {"score": result.mean, "unfinished": result.unfinished}
 
+    def passing_figures(self, driver: Driver, policy: NetworkPolicy, seed: int) -> Row:
+        return {"score": np.nan, "unfinished": 0} if self._episodes else {}
+
 
 def learning_discount(objective: Objective) -> float:
     if not objective.average:
@@ -219,6 +259,16 @@ def learning_discount(objective: Objective) -> float:
         "A network learns an average by discounting by %s.", DEFAULT_DISCOUNT
     )
     return DEFAULT_DISCOUNT
+
+
+def _tallied(stretch: Stretch) -> Row:
+    return {name: value for name, value in stretch._asdict().items() if name != "state"}
+
+
+def _replay(learner: Any, journal: Any) -> Arrays:
+    memory = journal.state.memory
+    written = memory and learner.replay.written(memory, int(journal.rounds))
+    return named(written, "state.memory")
 
 
 def _likeness(task: Task) -> tuple[Any, ...]:

@@ -10,7 +10,7 @@ from bellmark.core.mdp import MDP
 from bellmark.core.run import Run
 from bellmark.core.settings import Settings, configured, name_in
 from bellmark.core.simulator import Simulator
-from bellmark.verbs.request import Family, Report, Request
+from bellmark.verbs.request import Family, Offer, Report, Request, decline
 
 # Known by name, so that neither family is imported for the other's sake.
 DEEP_NAMES = ("dqn", "a2c", "ppo", "trpo", "ddpg", "td3", "d4pg", "sac")
@@ -32,8 +32,15 @@ class EitherFamily:
                 configured(algorithm, [*TABULAR, *DEEP])
             raise
 
-    def run(self, config: Any, seed: int, report: Report, earlier: Run | None = None) -> Run:
-        return self.chosen_for(config).run(config, seed, report, earlier)
+    def run(
+        self,
+        config: Any,
+        seed: int,
+        report: Report,
+        earlier: Run | None = None,
+        offer: Offer = decline,
+    ) -> Run:
+        return self.chosen_for(config).run(config, seed, report, earlier, offer)
 
     def results(self, config: Settings, seeds: Sequence[int], report: Report) -> dict[str, Floats]:
         return self.chosen_for(config).results(config, seeds, report)

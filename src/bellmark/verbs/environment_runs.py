@@ -1,7 +1,7 @@
 """Tabular learners on a Gymnasium environment."""
 
 from collections.abc import Sequence
-from copy import deepcopy
+from functools import partial
 from typing import Any
 
 import gymnasium
@@ -12,18 +12,34 @@ from bellmark.core.errors import BellmarkError
 from bellmark.core.objective import Objective
 from bellmark.core.run import Run
 from bellmark.core.simulator import Simulator
+from bellmark.core.snapshot import Snapshot, filled
 from bellmark.models.environment_policies import actor_for
+from bellmark.models.environment_state import resumable
 from bellmark.models.environments import Environment, opened
 from bellmark.tabular.config import Tabular
 from bellmark.tabular.discovery import Discovery
 from bellmark.tabular.greedy import GreedyPolicy
 from bellmark.tabular.learner import Task
-from bellmark.tabular.on_environment import EnvironmentTraining
+from bellmark.tabular.on_environment import EnvironmentTraining, Position
+from bellmark.tabular.outline import blank_discovery, outline
 from bellmark.tabular.spaces import actions_in, coder_for
-from bellmark.tabular.training import experience, train
+from bellmark.tabular.training import Tally, experience, train
 from bellmark.verbs.evaluate import policy_for
-from bellmark.verbs.request import Report, Request, continuing, default_objective, stacked
+from bellmark.verbs.request import (
+    Offer,
+    Report,
+    Request,
+    continuing,
+    decline,
+    default_objective,
+    offering,
+    say_restarted,
+    stacked,
+    state_of,
+)
 from bellmark.verbs.tabular_runs import tabular_config
+
+_FAMILY = "table on an environment"
 
 
 class TabularOnEnvironment:
@@ -48,40 +64,77 @@ class TabularOnEnvironment:
     def configure(self, algorithm: object) -> Tabular:
         return tabular_config(algorithm, self._request, has_choices=False)
 
-    def run(self, config: Tabular, seed: int, report: Report, earlier: Run | None = None) -> Run:
+    def run(
+        self,
+        config: Tabular,
+        seed: int,
+        report: Report,
+        earlier: Run | None = None,
+        offer: Offer = decline,
+    ) -> Run:
         request = self._request
+
+        def as_run(ends: list[Tally]) -> Run:
+            greedy = GreedyPolicy(training.learnt(), actions)
+            discovery.task.check_finite(greedy.discovery.learner)
+            facts = outline(discovery) | {
+                "spaces": (env.observation_space, env.action_space),
+                "position": dict(vars(training.position)),
+                "tally": (*tallies[-1],),
+                "environment": training.scene(),
+            }
+            return Run(
+                algorithm=config,
+                objective=self._objective,
+                seed=seed,
+                steps=ends[-1].steps,
+                policy=greedy if given is None else given,
+                measure=continuing(earlier, partial(experience, ends)),
+                estimates=greedy,
+                state=Snapshot(
+                    family=_FAMILY,
+                    settings=config,
+                    journal=discovery.learner,
+                    facts=facts,
+                    row_step=tallies[-1].steps,
+                ),
+            )
+
         with opened(self._source) as env:
             actions = [None] if request.policy is not None else actions_in(env.action_space)
             tabular_config(config, request, has_choices=len(actions) > 1)
             given = None if request.policy is None else policy_for(request.policy, env)
             discovery = self._discovery(env, config, seed, earlier)
-            taken = int(discovery.learner.table.steps[0])
-            luck = np.random.default_rng([seed, taken])
+            luck = np.random.default_rng([seed, earlier.steps if earlier else 0])
             training = EnvironmentTraining(
-                env,
+                resumable(env),
                 discovery,
                 actions if given is None else actor_for(env, given, luck),
-                seed=int(luck.integers(2**31)),
-                steps=int(request.checkpoints[-1]),
-                episode_steps=request.episode_steps,
-                episodes=int(earlier.columns["episodes"][-1]) if earlier else 0,
+                Position(**earlier.state.facts["position"]) if earlier else Position(),
+                luck,
+                request.episode_steps,
             )
-            tallies = [training.tally(), *train(training, request.checkpoints, report)]
-        discovery.task.check_finite(discovery.learner)
-        greedy = GreedyPolicy(discovery, actions)
-        return Run(
-            algorithm=config,
-            objective=self._objective,
-            seed=seed,
-            steps=tallies[-1].steps,
-            policy=greedy if given is None else given,
-            measure=continuing(earlier, lambda: experience(tallies)),
-            estimates=greedy,
-            state=(discovery, env.observation_space, env.action_space),
-        )
+            tallies = [self._first_tally(training, earlier)]
+            report = offering(report, offer, lambda: as_run([*tallies, training.tally()]))
+            for tally in train(training, request.checkpoints, report):
+                tallies.append(tally)  # One by one, for a checkpoint reads them.
+            return as_run(tallies)
 
     def results(self, config: Any, seeds: Sequence[int], report: Report) -> dict[str, Floats]:
         return stacked([self.run(config, seed, report).columns for seed in seeds])
+
+    def _first_tally(self, training: EnvironmentTraining, earlier: Run | None) -> Tally:
+        """Take up an earlier run's episode or end it, and return where the next row begins."""
+        if earlier is None or not self._request.resumes:
+            training.restart()
+            return training.tally()
+        tally = Tally(*earlier.state.facts["tally"])
+        if training.return_to(earlier.state.facts["environment"]):
+            return tally
+        say_restarted(earlier.steps)
+        tally = tally._replace(current=tally.current - training.position.current)
+        training.restart()
+        return tally
 
     def _discovery(
         self, env: Environment, config: Tabular, seed: int, earlier: Run | None
@@ -96,11 +149,13 @@ class TabularOnEnvironment:
                 tilings=coder.tilings,
             )
             return Discovery(task, coder, seed)
-        self._request.refuse("on from an earlier run", "features")
-        spaces = env.observation_space, env.action_space
-        if not isinstance(earlier.state, tuple) or earlier.state[1:] != spaces:
+        if not self._request.resumes:
+            self._request.refuse("on from an earlier run", "features")
+        state = state_of(earlier, _FAMILY, "in an environment")
+        if state.facts["spaces"] != (env.observation_space, env.action_space):
             raise BellmarkError(
                 "A run can carry on only in an environment with the spaces that it was learnt in."
             )
-        discovery: Discovery = deepcopy(earlier.state[0])
+        discovery = blank_discovery(config, state.facts)
+        discovery.learner = filled(discovery.learner, state.arrays())
         return discovery

@@ -3,6 +3,7 @@
 import os
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -46,7 +47,8 @@ def evaluate(
     Args:
         problem: An `MDP`, a `Simulator`, a Gymnasium environment, factory or id, or a name.
         policy: A function or a mapping from a state to an action or to `{action: probability}`,
-            an array, or a policy file or frame. A function may also take `time` and `mask`.
+            an array, a policy file or frame, or a saved folder.
+            A function may also take `time` and `mask`.
             States with one action may be left out, so a model with no choices needs no policy.
         discount, horizon, average, final_reward, tolerance: As for `solve`.
         episodes: How many to simulate, by default 100. Giving it has an environment simulated
@@ -66,7 +68,7 @@ def evaluate(
         episodes = checked_count("episodes", episodes, at_least=1, at_most=MAX_EPISODES)
     if max_steps is not None:
         max_steps = checked_count("max_steps", max_steps, at_least=1, at_most=MAX_HORIZON)
-    problem = open_problem(problem)
+    problem, policy = open_problem(problem), _unfolded(policy)
     if isinstance(problem, BanditProblem):
         from bellmark.bandits.one_pull import one_pull
 
@@ -146,8 +148,20 @@ def _by_trial(
     return simulate_environment(env, rule, objective, episodes or DEFAULT_EPISODES, max_steps, seed)
 
 
+def _unfolded(policy: Any) -> Any:
+    """Return what is saved in a folder, and anything else as it is."""
+    if not (
+        isinstance(policy, str | os.PathLike) and policy and Path(policy).expanduser().is_dir()
+    ):
+        return policy
+    from bellmark.verbs.saving import load
+
+    return load(policy)
+
+
 def policy_for(policy: Any, problem: "MDP | Environment") -> Any:
     """Return the policy that a file, a frame, a solution or a run holds, and any other as it is."""
+    policy = _unfolded(policy)
     is_frame = hasattr(policy, "columns") and hasattr(policy, "shape")
     if is_frame or isinstance(policy, str | os.PathLike):
         from bellmark.models.policy_files import read_policy

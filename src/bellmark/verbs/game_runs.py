@@ -29,7 +29,7 @@ from bellmark.search.policy import GamePolicy, description
 from bellmark.search.self_play import Manner, Played, self_play, usual_length
 from bellmark.search.sights import recorded_examples
 from bellmark.verbs.match import match
-from bellmark.verbs.request import Report, Request, continuing, stacked
+from bellmark.verbs.request import Offer, Report, Request, continuing, decline, stacked
 
 _MOVES_A_ROUND = 3_000
 _MOST_GAMES_A_ROUND = 256
@@ -67,7 +67,14 @@ class GameRuns:
     def configure(self, algorithm: object) -> AlphaZero:
         return configured(algorithm or AlphaZero, [AlphaZero])
 
-    def run(self, config: Any, seed: int, report: Report, earlier: Run | None = None) -> Run:
+    def run(
+        self,
+        config: Any,
+        seed: int,
+        report: Report,
+        earlier: Run | None = None,
+        offer: Offer = decline,
+    ) -> Run:
         request = self._request
         if earlier is None:
             settings = self._filled_in(config)

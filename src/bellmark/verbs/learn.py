@@ -1,8 +1,8 @@
 """Learning by trial and error."""
 
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import os
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, TypedDict, Unpack
 
 from bellmark.bandits.problem import BanditProblem
@@ -10,13 +10,13 @@ from bellmark.core.errors import BellmarkError, suggestion
 from bellmark.core.game import Game
 from bellmark.core.mdp import MDP
 from bellmark.core.objective import Objective
-from bellmark.core.progress import Progress
-from bellmark.core.run import MAX_STEPS, Checkpoint, Run, checkpoint_steps
+from bellmark.core.run import MAX_STEPS, Checkpoint, Course, Run, checkpoint_steps
 from bellmark.core.seeds import checked_seed
 from bellmark.core.settings import Settings, checked_count, checked_number
 from bellmark.verbs.either_runs import EitherFamily
-from bellmark.verbs.problem import open_problem
-from bellmark.verbs.request import Family, Report, Request
+from bellmark.verbs.problem import named_problem, open_problem
+from bellmark.verbs.request import Family, Request
+from bellmark.verbs.sitting import Sitting
 
 _USUAL_CHECKPOINTS = 50
 _FEWEST_CHECKPOINTS = 5
@@ -48,6 +48,8 @@ def learn(
     *,
     steps: int,
     seed: int | None = None,
+    out: str | os.PathLike[str] | None = None,
+    save_every: float | None = None,
     **options: Unpack[LearningOptions],
 ) -> Run:
     """Learn from samples of a problem, without being shown its model.
@@ -60,6 +62,9 @@ def learn(
             that may have changed.
         steps: How many transitions to sample.
         seed: Fixes the result. By default one is drawn, and kept as `run.seed`.
+        out: A new folder in which to keep the run as it goes, for `load` and `resume`.
+        save_every: The seconds between its checkpoints. By default a tenth of the time so far,
+            from 1 s to 5 minutes, or more if saving would take over 2% of the time.
         discount, horizon, average: The objective, which replaces the problem's own entirely.
             With none at all, the discount is 0.99.
         checkpoints: The number of rows in `run.curve`: by default 50, or fewer on a large model.
@@ -82,11 +87,39 @@ def learn(
         if seed not in (None, earlier.seed):
             raise BellmarkError("A run carries on with its own random streams. Leave out the seed.")
         algorithm, seed = earlier.algorithm, earlier.seed
-    seed = checked_seed(seed)
+    seed, save_every = checked_seed(seed), checked_interval(save_every)
+    if save_every is not None and out is None:
+        raise BellmarkError("save_every is for a run that is kept in a folder. Give out= too.")
+    problem, name, parameters = named_problem(problem)
+    if isinstance(problem, MDP) and options.get("policy") is not None:
+        from bellmark.verbs.evaluate import policy_for
+
+        options["policy"] = policy_for(options["policy"], problem)  # A file is read only once.
     family, request = family_for(problem, steps, options, earlier)
     config = family.configure(algorithm)
-    with reporting(f"Learning by {config.name}", int(request.checkpoints[-1])) as report:
-        return family.run(config, seed, report, earlier)
+    start = earlier or Run(
+        algorithm=config,
+        objective=request.objective,
+        seed=seed,
+        steps=0,
+        policy=None,
+        measure=dict,
+    )
+    course = Course(
+        name=name,
+        parameters=parameters,
+        first=start.steps,
+        total=start.steps + int(request.checkpoints[-1]),
+        options=options,
+        stage="starting",
+    )
+    held = problem if isinstance(problem, MDP | BanditProblem) else None
+    sitting = Sitting(family, request, replace(start, problem=held, course=course))
+    return sitting.run() if out is None else sitting.run_in(out, save_every)
+
+
+def checked_interval(seconds: float | None) -> float | None:
+    return None if seconds is None else checked_number("save_every", seconds, at_least=0)
 
 
 def family_for(
@@ -94,22 +127,26 @@ def family_for(
 ) -> tuple[Family, Request]:
     """Check a verb's arguments, and set up the learners that suit its problem."""
     problem = open_problem(problem)
-    request = _request(problem, steps, options, earlier)
+    request = request_for(problem, steps, options, earlier)
+    return family_of(problem, request), request
+
+
+def family_of(problem: Any, request: Request) -> Family:
     if isinstance(problem, Game):
         from bellmark.verbs.game_runs import GameRuns
 
-        return GameRuns(problem, request), request
+        return GameRuns(problem, request)
     request.refuse("anything but a game", "records")
     if isinstance(problem, BanditProblem):
         from bellmark.verbs.bandit_runs import BanditRuns
 
-        return BanditRuns(problem, request), request
+        return BanditRuns(problem, request)
     if not (isinstance(problem, str | MDP) or callable(problem) or hasattr(problem, "step")):
         raise BellmarkError(
             f"Cannot learn a {type(problem).__name__}. Give an MDP, a bandit problem, a Gymnasium "
             "environment or its id, or the name of a built-in problem."
         )
-    return EitherFamily(problem, request), request
+    return EitherFamily(problem, request)
 
 
 def all_algorithms() -> list[type[Settings]]:
@@ -121,27 +158,7 @@ def all_algorithms() -> list[type[Settings]]:
     return [*TABULAR, *DEEP, AlphaZero, *BANDITS]
 
 
-@contextmanager
-def reporting(title: str, total: int) -> Iterator[Report]:
-    """Show progress toward a total of steps. Threads that report after it is left are stopped."""
-    done, over, lock = 0, False, threading.Lock()
-
-    def report(steps: int, note: str = "") -> None:
-        nonlocal done
-        with lock:
-            if over:
-                raise KeyboardInterrupt
-            done += steps
-            progress.update(done / total, f"{done:,} steps{note and ', '}{note}")
-
-    with Progress(title) as progress:
-        try:
-            yield report
-        finally:
-            over = True
-
-
-def _request(problem: Any, steps: int, options: LearningOptions, earlier: Run | None) -> Request:
+def request_for(problem: Any, steps: int, options: LearningOptions, earlier: Run | None) -> Request:
     known = LearningOptions.__annotations__
     for name in sorted(options.keys() - known):
         hint = suggestion(name, known) or " An algorithm's settings go in its config."

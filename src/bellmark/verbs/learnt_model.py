@@ -1,8 +1,9 @@
 """An MDP as any learner meets it: what is sampled, and how the result is read and scored."""
 
+import hashlib
 import logging
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -11,7 +12,7 @@ import numpy as np
 
 from bellmark.core.arrays import Floats, Indices
 from bellmark.core.errors import BellmarkError
-from bellmark.core.labels import Label
+from bellmark.core.estimates import TableEstimates
 from bellmark.core.mdp import MDP
 from bellmark.core.objective import Objective
 from bellmark.core.policy import TablePolicy
@@ -19,7 +20,7 @@ from bellmark.core.run import DEFAULT_DISCOUNT
 from bellmark.core.solution import Solution
 from bellmark.exact.components import end_components
 from bellmark.exact.graph import Graph
-from bellmark.tabular.recast import UnrolledPolicy, position_at, unrolled
+from bellmark.tabular.recast import UnrolledPolicy, unrolled
 from bellmark.verbs.regret import regret_of_pairs
 from bellmark.verbs.request import default_objective
 from bellmark.verbs.solve import default_tolerance, solve
@@ -29,6 +30,7 @@ class LearntModel:
     def __init__(self, mdp: MDP, objective: Objective | None) -> None:
         objective = objective or mdp.objective or default_objective()
         self.mdp, self._solving = mdp, threading.Lock()
+        self._regrets: dict[bytes, float] = {}  # by digest, since a saved curve is scored often
         self.objective = objective = mdp.objective_for(
             None if objective.average else objective.discount, objective.horizon, objective.average
         )
@@ -58,21 +60,28 @@ class LearntModel:
         with self._solving:
             return self._best
 
-    def position(self, state: Label, time: int = 0) -> int:
-        """Return where a state of the user's model is among the sampled ones."""
-        if self.objective.horizon is None:
-            return self.mdp.states.index(state)
-        return position_at(self.mdp, self.objective.horizon, state, time)
+    def estimates(
+        self, learner: str, tabulate: Callable[[], tuple[Floats, Floats | None]]
+    ) -> TableEstimates:
+        return TableEstimates(
+            mdp=self.mdp,
+            horizon=self.objective.horizon,
+            first_pair=self.sampled.rows.first_pair,
+            pair_action=self.sampled.pair_action,
+            learner=learner,
+            tabulate=tabulate,
+        )
 
     def policy(self, pairs: Indices) -> Any:
         table, horizon = TablePolicy.from_pairs(self.sampled, pairs), self.objective.horizon
         return table if horizon is None else UnrolledPolicy(self.mdp, horizon, table)
 
     def regrets(self, policies: Sequence[Indices]) -> Floats:
-        keys = [pairs.tobytes() for pairs in policies]
-        distinct = dict(zip(keys, policies, strict=True))
-        regrets = {key: regret_of_pairs(self.best, pairs) for key, pairs in distinct.items()}
-        return np.array([regrets[key] for key in keys])
+        keys = [hashlib.sha256(pairs.data).digest() for pairs in policies]
+        for key, pairs in zip(keys, policies, strict=True):
+            if key not in self._regrets:
+                self._regrets[key] = regret_of_pairs(self.best, pairs)
+        return np.array([self._regrets[key] for key in keys])
 
     @cached_property
     def _best(self) -> Solution:

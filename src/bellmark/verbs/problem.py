@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from inspect import Parameter, signature
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from bellmark.core.errors import BellmarkError, suggestion
 from bellmark.core.mdp import MDP
@@ -41,6 +41,36 @@ def open_problem(problem: Any, /, **options: Any) -> Any:
     if path.suffix or os.path.lexists(path):
         return _from_file(path, options)
     raise _unknown(name)
+
+
+class Named(NamedTuple):
+    """A problem that is open, with what it was called."""
+
+    problem: Any
+    name: str
+    parameters: dict[str, Any] | None  # None unless it was opened from its name, with these
+
+
+def named_problem(problem: Any, /, **options: Any) -> Named:
+    if isinstance(problem, Named):
+        return problem
+    opened = open_problem(problem, **options)
+    if isinstance(problem, str | os.PathLike):
+        return Named(opened, os.fspath(problem), options)
+    inner = getattr(problem, "func", problem)
+    inner = inner if callable(inner) else getattr(inner, "unwrapped", inner)
+    name = getattr(getattr(inner, "spec", None), "id", None) or getattr(inner, "__name__", None)
+    return Named(opened, str(name or type(inner).__name__), None)
+
+
+def is_listed(name: str) -> bool:
+    """Tell whether a name can only mean a built-in problem or a registered environment.
+
+    Gymnasium imports the module of an id such as `module:Name-v0`, so that is not one.
+    """
+    from bellmark.problems.catalogue import PROBLEMS
+
+    return name in PROBLEMS or bool(_GYMNASIUM_ID.fullmatch(name) and ":" not in name)
 
 
 def open_model(problem: Any, /, **options: Any) -> MDP:

@@ -12,18 +12,31 @@ from bellmark.core.mdp import MDP
 from bellmark.core.objective import Objective
 from bellmark.core.run import Columns, Run
 from bellmark.core.settings import configured
+from bellmark.core.snapshot import Snapshot
 from bellmark.exact.chain import chain_of
-from bellmark.models.policies import choices_of
+from bellmark.models.mixed_policy import MixedPolicy
 from bellmark.tabular.algorithms import TABULAR
 from bellmark.tabular.config import Prediction, Tabular
 from bellmark.tabular.learner import Task
-from bellmark.tabular.on_model import ModelEstimates, ModelTraining
+from bellmark.tabular.on_model import ModelTraining
+from bellmark.tabular.outline import task_facts, task_from
 from bellmark.tabular.recast import rewards_under
-from bellmark.tabular.training import experience, train
+from bellmark.tabular.training import Tally, experience, train
 from bellmark.tabular.world import World
 from bellmark.verbs.evaluate import policy_for
 from bellmark.verbs.learnt_model import LearntModel
-from bellmark.verbs.request import Report, Request, continuing, stacked
+from bellmark.verbs.request import (
+    Offer,
+    Report,
+    Request,
+    continuing,
+    decline,
+    offering,
+    stacked,
+    state_of,
+)
+
+_FAMILY = "table on a model"
 
 
 class TabularOnModel:
@@ -33,7 +46,7 @@ class TabularOnModel:
         if request.policy is not None:
             _check_predictable(request.objective or mdp.objective or Objective())
             self._given = policy_for(request.policy, mdp)
-            choices = choices_of(mdp, self._given)
+            choices = MixedPolicy.of(mdp, self._given).choices
             mdp = replace(chain_of(mdp, choices), outcome_reward=rewards_under(mdp, choices))
         self._model = model = LearntModel(mdp, request.objective)
         self._world = World.of(model.sampled, request.episode_steps or model.objective.horizon)
@@ -46,30 +59,58 @@ class TabularOnModel:
             _check_predictable(self._model.objective)
         return config
 
-    def run(self, config: Tabular, seed: int, report: Report, earlier: Run | None = None) -> Run:
+    def run(
+        self,
+        config: Tabular,
+        seed: int,
+        report: Report,
+        earlier: Run | None = None,
+        offer: Offer = decline,
+    ) -> Run:
         model, training = self._model, self._training(config, seed, earlier)
-        predicts = isinstance(config, Prediction)
-        tallies, snapshots = [training.tally()], list[Any]()
-        for tally in train(training, self._request.checkpoints, report):
+        predicts, resumes = isinstance(config, Prediction), self._request.resumes
+        tallies = [
+            Tally(*earlier.state.facts["tally"]) if earlier and resumes else training.tally()
+        ]
+        results = list[Any]()  # at each checkpoint
+
+        def result() -> Any:
+            return self._met_values(training) if predicts else training.greedy_pairs()
+
+        def as_run(ends: list[Tally], found: list[Any]) -> Run:
+            def measure() -> Columns:
+                if predicts:
+                    return experience(ends) | {"error": self._errors(found)}
+                return experience(ends) | {"regret": model.regrets(found)}
+
+            training.task.check_finite(training.learner)
+            facts = task_facts(training.task) | {"room": training.room, "tally": (*tallies[-1],)}
+            return Run(
+                algorithm=config,
+                objective=model.objective,
+                seed=seed,
+                steps=ends[-1].steps,
+                policy=model.policy(training.greedy_pairs())
+                if self._given is None
+                else self._given,
+                measure=continuing(earlier, measure),
+                estimates=model.estimates(config.name, training.tables),
+                state=Snapshot(
+                    family=_FAMILY,
+                    settings=config,
+                    journal=training.journal,
+                    facts=facts,
+                    row_step=tallies[-1].steps,
+                ),
+            )
+
+        def so_far() -> Run:
+            return as_run([*tallies, training.tally()], [*results, result()])
+
+        for tally in train(training, self._request.checkpoints, offering(report, offer, so_far)):
             tallies.append(tally)
-            snapshots.append(training.state_values() if predicts else training.greedy_pairs())
-        training.task.check_finite(training.learner)
-
-        def measure() -> Columns:
-            if predicts:
-                return experience(tallies) | {"error": self._errors(training, snapshots)}
-            return experience(tallies) | {"regret": model.regrets(snapshots)}
-
-        return Run(
-            algorithm=config,
-            objective=model.objective,
-            seed=seed,
-            steps=tallies[-1].steps,
-            policy=model.policy(training.greedy_pairs()) if self._given is None else self._given,
-            measure=continuing(earlier, measure),
-            estimates=ModelEstimates(training, model.mdp, model.position),
-            state=training,
-        )
+            results.append(result())
+        return as_run(tallies, results)
 
     def results(self, config: Any, seeds: Sequence[int], report: Report) -> dict[str, Floats]:
         return stacked([self.run(config, seed, report).columns for seed in seeds])
@@ -77,10 +118,12 @@ class TabularOnModel:
     def _training(self, config: Tabular, seed: int, earlier: Run | None) -> ModelTraining:
         sampled, roams = self._model.sampled, self._request.exploring_starts
         if earlier is not None:
-            if not isinstance(earlier.state, ModelTraining):
-                raise BellmarkError("This run was not learnt on an MDP, so it cannot go on in one.")
-            self._request.refuse("on from an earlier run", "exploring_starts")
-            return earlier.state.moved_to(sampled, self._world)
+            state = state_of(earlier, _FAMILY, "on an MDP")
+            self._check_same_table(earlier.estimates)
+            if not self._request.resumes:
+                self._request.refuse("on from an earlier run", "exploring_starts")
+            task, room = task_from(config, state.facts), state.facts["room"]
+            return ModelTraining.restored(sampled, self._world, task, room, state.arrays())
         # With a step size or a start of the user's choosing, the updates are the textbook's.
         automatic = config.step_size is None and config.initial_value == 0 and config.can_centre
         endless = self._discount < 1 and not sampled.is_terminal.any()
@@ -93,11 +136,29 @@ class TabularOnModel:
         )
         return ModelTraining.start(sampled, self._world, task, seed)
 
-    def _errors(self, training: ModelTraining, estimates: Sequence[Floats]) -> Floats:
-        """Return the root mean square errors over the states that the run has been in."""
-        truth, met = self._model.best.values, ~self._model.sampled.is_terminal
+    def _check_same_table(self, learnt: Any) -> None:
+        old, new, sampled = learnt.mdp, self._model.mdp, self._model.sampled
+        if not (
+            (new.states, new.minimize) == (old.states, old.minimize)
+            and (self._given is not None or new.actions == old.actions)
+            and np.array_equal(sampled.rows.first_pair, learnt.first_pair)
+            and np.array_equal(sampled.pair_action, learnt.pair_action)
+        ):
+            raise BellmarkError(
+                "A run can carry on only in a problem with the same states and legal actions. "
+                "Its probabilities, rewards and start may differ."
+            )
+
+    def _met_values(self, training: ModelTraining) -> Floats:
+        """Return the learnt values, with NaN for the states that the run has not been in."""
+        met = ~self._model.sampled.is_terminal
         met[met] = training.learner.table.visits[: np.count_nonzero(met)] > 0
-        return np.array([np.sqrt(np.mean((values - truth)[met] ** 2)) for values in estimates])
+        return np.where(met, training.state_values(), np.nan)
+
+    def _errors(self, estimates: Sequence[Floats]) -> Floats:
+        """Return root mean square errors."""
+        truth = self._model.best.values
+        return np.array([np.sqrt(np.mean((it - truth)[~np.isnan(it)] ** 2)) for it in estimates])
 
 
 def tabular_config(algorithm: object, request: Request, has_choices: bool) -> Tabular:

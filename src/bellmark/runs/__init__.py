@@ -1,0 +1,1 @@
+"""Folders in open formats, which hold a run, a model or a result. See docs/format.md."""

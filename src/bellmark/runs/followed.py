@@ -1,0 +1,40 @@
+"""The policy whose values a prediction learner was given to learn, as a table of chances."""
+
+from typing import Any
+
+import numpy as np
+
+from bellmark.core.choices import Choices
+from bellmark.core.mdp import MDP
+from bellmark.models.mixed_policy import MixedPolicy
+from bellmark.runs import models
+from bellmark.runs.folder import Folder
+from bellmark.runs.writer import Contents
+
+FOLLOWED = "followed.safetensors"
+
+
+def pack_followed(mdp: MDP, policy: Any, contents: Contents) -> None:
+    if FOLLOWED not in contents:
+        contents.files[FOLLOWED] = choices_arrays(MixedPolicy.of(mdp, policy).choices)
+
+
+def unpack_followed(folder: Folder) -> MixedPolicy:
+    mdp = models.unpack(folder)
+    return MixedPolicy(mdp, choices_from(folder.arrays(FOLLOWED), mdp))
+
+
+def choices_arrays(choices: Choices) -> dict[str, Any]:
+    return {"first": choices.first, "pairs": choices.pairs, "chances": choices.weights}
+
+
+def choices_from(arrays: dict[str, Any], mdp: MDP) -> Choices:
+    counts = np.diff(arrays["first"].astype(np.int64))
+    choices = Choices.of(counts, arrays["pairs"], arrays["chances"])
+    owner, first = np.repeat(np.arange(len(mdp.states)), counts), mdp.rows.first_pair
+    models.require(
+        choices.pairs.shape == choices.weights.shape == owner.shape
+        and ((first[owner] <= choices.pairs) & (choices.pairs < first[owner + 1])).all(),
+        "policy and model",
+    )
+    return choices

@@ -1,0 +1,59 @@
+"""Deciding when a run in progress is saved."""
+
+import logging
+import time
+from collections.abc import Callable
+
+from bellmark.core.run import Run
+from bellmark.runs import training
+from bellmark.runs.signals import Signals
+from bellmark.runs.writer import Contents, Writer
+
+_SHORTEST_SECONDS, _LONGEST_SECONDS = 1.0, 300.0
+_SHARE_AT_RISK = 0.1  # of the time so far
+_SHARE_SPENT_SAVING = 0.02
+
+
+class Keeper:
+    """Saves what it is offered when a checkpoint is due, or when the process is told to stop."""
+
+    def __init__(self, writer: Writer, signals: Signals, every: float | None) -> None:
+        self._writer, self._signals, self._every = writer, signals, every
+        self._began = time.perf_counter()
+        self._due = self._began + (_SHORTEST_SECONDS if every is None else every)
+        self._first: Contents | None = None
+        self.was_offered = False
+
+    def begin_with(self, contents: Contents) -> None:
+        """Commit this at the first offer, by when the run is known not to have been refused."""
+        self._first = contents
+
+    def offer(self, so_far: Callable[[], Run]) -> None:
+        began, self.was_offered = time.perf_counter(), True
+        if self._first is not None:
+            self._writer.commit(self._first)
+            self._first = None
+        if began < self._due and not self._signals.caught:
+            return
+        self.save(run := so_far())
+        if self._signals.caught:
+            logging.getLogger("bellmark").warning(
+                "Stopped at step %s, and saved in %s. Continue it with resume.",
+                f"{run.steps:,}",
+                self._writer.path,
+            )
+            self._signals.leave()
+        now = time.perf_counter()
+        self._due = now + self._interval(now - self._began, now - began)
+
+    def save(self, run: Run) -> None:
+        assert self._writer.manifest is not None
+        contents = Contents("run", kept=training.fixed_files(self._writer.manifest["files"]))
+        training.pack(run, contents)
+        self._writer.commit(contents)
+
+    def _interval(self, so_far: float, cost: float) -> float:
+        if self._every is not None:
+            return self._every
+        wanted = min(max(_SHARE_AT_RISK * so_far, _SHORTEST_SECONDS), _LONGEST_SECONDS)
+        return max(wanted, cost / _SHARE_SPENT_SAVING)

@@ -1,0 +1,74 @@
+"""policy.json and policy.safetensors: all that acting needs, in one of a few forms."""
+
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any, NoReturn
+
+from bellmark.core.errors import BellmarkError
+from bellmark.runs.folder import Folder
+from bellmark.runs.writer import Contents
+
+POLICY, _ARRAYS = "policy.json", "policy.safetensors"
+# By class, the form: a module here with a `pack` to data and arrays, and an `unpack` from them.
+FORMS = {
+    "core.policy.TablePolicy": "table",
+    "core.estimates.TableEstimates": "table",
+    "tabular.recast.UnrolledPolicy": "table",
+    "tabular.greedy.GreedyPolicy": "discovered",
+    "deep.policy.NetworkPolicy": "network",
+    "bandits.policy.BanditPolicy": "arms",
+}
+
+
+class Absent:
+    """What stands for a policy that needs code of the user's. Any use of it says what to give."""
+
+    def __init__(self, remedy: str) -> None:
+        self._remedy = remedy
+
+    def __call__(self, *_: Any, **__: Any) -> NoReturn:
+        raise BellmarkError(self._remedy)
+
+    @property
+    def batch(self) -> Callable[..., NoReturn]:
+        return self
+
+    q = value = batch
+
+    def __repr__(self) -> str:
+        return "<policy that was not saved>"
+
+
+def class_name(kind: type) -> str:
+    return f"{kind.__module__}.{kind.__name__}".removeprefix("bellmark.")
+
+
+def pack_learnt(policy: Any, estimates: Any, contents: Contents) -> None:
+    held = policy if estimates is None else estimates
+    if isinstance(held, Absent):
+        held()
+    form = FORMS[class_name(type(held))]
+    data, arrays = _module(form).pack(policy, estimates, contents)
+    contents.files |= {POLICY: {"form": form, **data}, _ARRAYS: arrays}
+
+
+def unpack_learnt(folder: Folder) -> tuple[Any, Any]:
+    """Return the policy and the estimates."""
+    data = folder.json(POLICY)
+    policy, estimates = _module(data["form"]).unpack(data, folder.arrays(_ARRAYS), folder)
+    return policy, estimates
+
+
+def pack(policy: Any, contents: Contents) -> None:
+    pack_learnt(policy, None, contents)
+
+
+def unpack(folder: Folder) -> Any:
+    policy, _ = unpack_learnt(folder)
+    return policy() if isinstance(policy, Absent) else policy
+
+
+def _module(form: str) -> Any:
+    if form not in FORMS.values():
+        raise BellmarkError(f"This bellmark has no policy of the form {form!r}. Use a newer one.")
+    return import_module(f"{__name__}.{form}")

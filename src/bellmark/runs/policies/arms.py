@@ -1,0 +1,31 @@
+"""The policy that a run on a bandit problem ends with."""
+
+from typing import Any
+
+from bellmark.bandits.memory import Memory, blank_overall
+from bellmark.bandits.policy import BanditPolicy
+from bellmark.core.labels import Labels
+from bellmark.core.seeds import new_stream
+from bellmark.core.snapshot import Arrays
+from bellmark.runs.folder import Folder
+from bellmark.runs.models import require
+from bellmark.runs.settings import algorithm_data, algorithm_from
+from bellmark.runs.values import decoded, encoded
+from bellmark.runs.writer import Contents
+
+
+def pack(policy: BanditPolicy, estimates: Any, contents: Contents) -> tuple[Any, Arrays]:
+    arms, algorithm, memory = policy.parts()
+    data = {"arms": encoded(tuple(arms)), "features": len(memory.context)}
+    arrays = {"arms": memory.arms, "overall": memory.overall, "stream": memory.stream}
+    return algorithm_data(algorithm) | data, arrays
+
+
+def unpack(data: dict[str, Any], arrays: Arrays, folder: Folder) -> tuple[Any, Any]:
+    arms, algorithm = Labels("arm", decoded(data["arms"])), algorithm_from(data)
+    learnt = arrays["arms"], arrays["overall"], arrays["stream"]
+    rows = len(arms), len(algorithm.new_arm(data["features"]))
+    shapes = [rows, blank_overall().shape, new_stream(0).shape]
+    require([array.shape for array in learnt] == shapes, "arms")
+    policy = BanditPolicy(arms, algorithm, Memory.of(*learnt, data["features"]))
+    return policy, policy

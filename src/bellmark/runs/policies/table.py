@@ -1,0 +1,56 @@
+"""A policy over an MDP's states, with the learnt values if there are any."""
+
+from typing import Any
+
+from bellmark.core.estimates import TableEstimates
+from bellmark.core.labels import Labels
+from bellmark.core.policy import NO_ACTION, TablePolicy
+from bellmark.core.snapshot import Arrays
+from bellmark.runs import models
+from bellmark.runs.folder import Folder
+from bellmark.runs.followed import FOLLOWED, unpack_followed
+from bellmark.runs.labels import pack_labels, unpack_labels
+from bellmark.runs.writer import Contents
+from bellmark.tabular.recast import UnrolledPolicy
+
+
+def pack(policy: Any, estimates: TableEstimates | None, contents: Contents) -> tuple[Any, Arrays]:
+    arrays: Arrays = {}
+    horizon = None
+    if FOLLOWED not in contents:
+        if isinstance(policy, UnrolledPolicy):
+            models.pack(policy.mdp, contents)
+            horizon, policy = policy.horizon, policy.table
+        pack_labels(policy.states, policy.actions, contents)
+        arrays["choices"] = policy.choices
+    if estimates is not None:
+        arrays["values"], action_values = estimates.tables
+        arrays |= {"first_pair": estimates.first_pair, "pair_action": estimates.pair_action}
+        if action_values is not None:
+            arrays["action_values"] = action_values
+    return {"horizon": horizon}, arrays
+
+
+def unpack(data: dict[str, Any], arrays: Arrays, folder: Folder) -> tuple[Any, Any]:
+    horizon = data["horizon"]
+    policy = _table(arrays, horizon, folder) if "choices" in arrays else unpack_followed(folder)
+    if "values" not in arrays:
+        return policy, None
+    return policy, TableEstimates(
+        mdp=models.unpack(folder),
+        horizon=horizon,
+        first_pair=arrays["first_pair"],
+        pair_action=arrays["pair_action"],
+        learner=folder.manifest["algorithm"],
+        tabulate=lambda: (arrays["values"], arrays.get("action_values")),
+    )
+
+
+def _table(arrays: Arrays, horizon: int | None, folder: Folder) -> Any:
+    (states, actions), choices = unpack_labels(folder), arrays["choices"]
+    if horizon is not None:
+        states = Labels("state", range(horizon * len(states) + 1))
+    is_known = (choices >= NO_ACTION) & (choices < len(actions))
+    models.require(choices.shape == (len(states),) and is_known.all(), "policy and labels")
+    table = TablePolicy(states, actions, choices)
+    return table if horizon is None else UnrolledPolicy(models.unpack(folder), horizon, table)

@@ -1,0 +1,59 @@
+"""Algorithms and objectives as JSON, and back."""
+
+from collections.abc import Mapping
+from dataclasses import fields
+from importlib import import_module
+from typing import Any, get_args
+
+from bellmark.core.errors import BellmarkError
+from bellmark.core.objective import Objective
+from bellmark.core.schedule import Schedule
+from bellmark.core.settings import Settings
+
+# The only algorithms that a folder can name: each family's package, and its list.
+_FAMILIES = {"tabular": "TABULAR", "bandits": "ALGORITHMS", "deep": "DEEP"}
+
+
+def algorithm_data(config: Settings) -> dict[str, Any]:
+    """Return every setting, so that a later change of defaults changes no saved run."""
+    if _listed(config.name) is not type(config):
+        raise BellmarkError(
+            f"{type(config).__name__} is not one of bellmark's algorithms, so what it learns "
+            "cannot be saved: loading runs no code of yours. Export its policy instead."
+        )
+    values = {member.name: getattr(config, member.name) for member in fields(config)}
+    settings = {name: str(it) if isinstance(it, Schedule) else it for name, it in values.items()}
+    return {"algorithm": config.name, "settings": settings}
+
+
+def algorithm_from(data: Mapping[str, Any]) -> Any:
+    config: Any = _listed(data["algorithm"])
+    if config is None:
+        raise BellmarkError(
+            f"This bellmark has no algorithm {data['algorithm']!r}. Use a newer bellmark."
+        )
+    settings = dict(data["settings"])
+    for member in fields(config):
+        if Schedule in get_args(member.type) and isinstance(settings.get(member.name), str):
+            settings[member.name] = Schedule.from_text(settings[member.name])
+    return config(**settings)
+
+
+def objective_data(objective: Objective | None) -> dict[str, Any] | None:
+    if objective is None:
+        return None
+    discount = None if objective.average else objective.discount
+    return {"discount": discount, "horizon": objective.horizon, "average": objective.average}
+
+
+def objective_from(data: Mapping[str, Any] | None) -> Objective | None:
+    return None if data is None else Objective.given(**data)
+
+
+def _listed(name: str) -> type[Settings] | None:
+    for package, listing in _FAMILIES.items():
+        module = import_module(f"bellmark.{package}.algorithms")
+        configs: list[type[Settings]] = getattr(module, listing)
+        if found := [config for config in configs if config.name == name]:
+            return found[0]
+    return None

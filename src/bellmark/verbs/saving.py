@@ -1,0 +1,67 @@
+"""Keeping a model or a result in a folder, and opening it again."""
+
+from importlib import import_module
+from typing import Any, NamedTuple
+
+from bellmark.core.errors import BellmarkError
+from bellmark.runs.folder import Folder, PathLike, open_folder, unreadable
+from bellmark.runs.policies import FORMS, class_name
+from bellmark.runs.writer import Contents, write_folder
+
+
+class _Kind(NamedTuple):
+    module: str  # It has `pack(thing, contents)` and `unpack(folder)`.
+    classes: tuple[str, ...]  # by name, so that saving one thing imports no other's family
+    is_replaceable: bool = True
+
+
+# All that a folder can say it is.
+_KINDS = {
+    "model": _Kind("runs.models", ("core.mdp.MDP", "bandits.problem.BanditProblem")),
+    "solution": _Kind("runs.solutions", ("core.solution.Solution",)),
+    "policy": _Kind("runs.policies", tuple(FORMS)),
+    "run": _Kind("runs.training", ("core.run.Run",), is_replaceable=False),
+    "comparison": _Kind("runs.comparisons", ("core.comparison.Comparison",), is_replaceable=False),
+}
+
+
+def save(thing: Any, path: PathLike) -> None:
+    """Write a model, a result, a policy, an `Agent` or a `Bandit` to a folder, in open formats.
+
+    The folder is written whole or not at all. A thing replaces an earlier one of its kind, but
+    nothing replaces a run or a comparison, or is mixed with other files.
+    """
+    contents = packed(thing)
+    write_folder(path, contents, replaces=_KINDS[contents.kind].is_replaceable)
+
+
+def load(path: PathLike, *, network: Any = None, actions: Any = None) -> Any:
+    """Open what `save` or `learn(out=)` wrote: of a run in progress, its last checkpoint.
+
+    It runs no code from the folder, so code of your own that was used is given again:
+
+    Args:
+        network: The `Network` that a deep run was learnt with, if it was not the built-in one.
+        actions: An `Agent`'s function from a state to its actions, if it had one.
+    """
+    return unpacked(open_folder(path, network=network, actions=actions))
+
+
+def packed(thing: Any) -> Contents:
+    names = set(map(class_name, type(thing).__mro__))
+    for name, kind in _KINDS.items():
+        if names.intersection(kind.classes):
+            contents = Contents(name)
+            import_module(f"bellmark.{kind.module}").pack(thing, contents)
+            return contents
+    raise BellmarkError(
+        f"A {type(thing).__name__} cannot be saved. Call save(thing, path) with one of bellmark's "
+        f"own: a {', '.join(_KINDS)}."
+    )
+
+
+def unpacked(folder: Folder) -> Any:
+    with unreadable(folder.path):
+        if (name := folder.manifest["kind"]) not in _KINDS:
+            raise BellmarkError(f"{folder.path} holds a {name!r}. Open it with a newer bellmark.")
+        return import_module(f"bellmark.{_KINDS[name].module}").unpack(folder)

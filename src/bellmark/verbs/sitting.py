@@ -1,0 +1,80 @@
+"""One stretch of a run, from where it stands to its end, and the folder that keeps it."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from bellmark.core.errors import BellmarkError
+from bellmark.core.progress import Progress
+from bellmark.core.run import Run, Stage
+from bellmark.verbs.request import Family, Report, Request
+
+if TYPE_CHECKING:
+    from bellmark.runs.folder import PathLike
+    from bellmark.runs.keeper import Keeper
+
+
+@dataclass(frozen=True)
+class Sitting:
+    family: Family
+    request: Request
+    start: Run  # It has no state if nothing has been learnt yet.
+
+    def run(self, keeper: "Keeper | None" = None) -> Run:
+        start = self.start
+
+        def staged(run: Run, stage: Stage) -> Run:
+            return replace(run, problem=start.problem, course=replace(start.course, stage=stage))
+
+        def offer(so_far: Callable[[], Run]) -> None:
+            if keeper is not None:
+                keeper.offer(lambda: staged(so_far(), "running"))
+
+        config, earlier = start.algorithm, None if start.state is None else start
+        with reporting(f"Learning by {config.name}", int(self.request.checkpoints[-1])) as report:
+            run = staged(self.family.run(config, start.seed, report, earlier, offer), "finished")
+        if keeper is not None:
+            keeper.save(run)
+        return run
+
+    def run_in(self, out: "PathLike", save_every: float | None) -> Run:
+        """Run in a new folder."""
+        from bellmark.runs.folder import checked_path
+        from bellmark.runs.keeper import Keeper
+        from bellmark.runs.signals import Signals
+        from bellmark.runs.writer import Writer, write_folder
+        from bellmark.verbs.saving import packed
+
+        path = checked_path(out)
+        with Signals() as signals:
+            is_new = write_folder(path, packed(self.start))
+            with Writer(path) as writer:
+                keeper = Keeper(writer, signals, save_every)
+                try:
+                    return self.run(keeper)
+                except BellmarkError:
+                    if not keeper.was_offered:  # The corrected call must find the place free.
+                        writer.erase(with_folder=is_new)
+                    raise
+
+
+@contextmanager
+def reporting(title: str, total: int) -> Iterator[Report]:
+    """Show progress toward a total of steps. Threads that report after it is left are stopped."""
+    done, over, lock = 0, False, threading.Lock()
+
+    def report(steps: int, note: str = "") -> None:
+        nonlocal done
+        with lock:
+            if over:
+                raise KeyboardInterrupt
+            done += steps
+            progress.update(done / total, f"{done:,} steps{note and ', '}{note}")
+
+    with Progress(title) as progress:
+        try:
+            yield report
+        finally:
+            over = True
