@@ -1,11 +1,13 @@
 """Go with its usual names. A move is a vertex such as "D4", or "pass"."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from os import PathLike
 from typing import Any
 
 import numpy as np
 
 from bellmark.core.errors import BellmarkError
+from bellmark.core.game_record import GameRecord
 from bellmark.core.game_rules import Encoding
 from bellmark.games.built_in import BuiltInGame, State
 from bellmark.games.go.board import (
@@ -21,11 +23,12 @@ from bellmark.games.go.board import (
     clear_board,
     place,
     remember,
+    repeats,
 )
 from bellmark.games.go.rules import CHANNELS, GoRules
+from bellmark.games.go.sgf import read_sgf, write_sgf
+from bellmark.games.go.vertices import LETTERS
 from bellmark.games.symmetries import square_orders
-
-LETTERS = "ABCDEFGHJKLMNOPQRST"
 
 
 class Go(BuiltInGame):
@@ -63,6 +66,19 @@ class Go(BuiltInGame):
         state: State = self.after(text.replace(",", " ").split())
         return state
 
+    def read_games(self, path: str | PathLike[str]) -> Iterator[GameRecord]:
+        return read_sgf(self, path)
+
+    def sgf(self, record: GameRecord) -> str:
+        return write_sgf(self, record)
+
+    def repeats(self, state: State | str, vertex: str) -> bool:
+        """Say whether a move is forbidden by the ko rule alone."""
+        position, point, stride = self.pack(state), self._points[vertex], self.size + 1
+        is_empty = position[COLOUR + point * WORDS_A_POINT] == EMPTY
+        breathes = is_empty and can_breathe(position, stride, point, position[TURN])
+        return bool(breathes and repeats(position, stride, point, position[TURN]))
+
     def refusal(self, state: State | str, move: object) -> BellmarkError:
         vertex, position = str(move).upper(), self.pack(state)
         if position[PASSES] >= 2:
@@ -74,7 +90,7 @@ class Go(BuiltInGame):
             )
         if self.stones(state).get(vertex) is not None:
             return BellmarkError(f"{vertex} is taken.")
-        if not can_breathe(position, self.size + 1, self._points[vertex], position[TURN]):
+        if not self.repeats(state, vertex):
             return BellmarkError(f"{vertex} would be suicide.")
         return BellmarkError(f"{vertex} would repeat an earlier board, which the ko rule forbids.")
 
@@ -112,7 +128,8 @@ class Go(BuiltInGame):
                 if not breathes or position[EMPTIES] >= empties:
                     raise BellmarkError(f"With a stone on {vertex}, a group has no liberty.")
         position[TURN] = player
-        remember(position, stride)
+        if position[EMPTIES] < self.size**2:
+            remember(position, stride)
         return self.unpack(position)
 
     def show(self, state: State | str) -> str:

@@ -1,0 +1,214 @@
+"""The Go Text Protocol, version 2, by which Go programs drive an engine."""
+
+import inspect
+import logging
+import re
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from importlib.metadata import version
+
+from bellmark.core.errors import BellmarkError
+from bellmark.core.plan import Searcher
+from bellmark.games.built_in import State
+from bellmark.games.go.clock import Clock
+from bellmark.games.go.game import Go
+from bellmark.games.go.sgf import main_lines
+from bellmark.games.go.vertices import SIZES, free_handicap_vertices, handicap_vertices
+
+_CONTROLS = re.compile(r"#.*|[\x00-\x08\x0a-\x1f\x7f]")
+_COLOURS = {"b": 0, "black": 0, "w": 1, "white": 1}
+_HOPELESS = -0.95
+_LARGEST_FLOAT = 3.5e38  # The protocol's have 32 bits.
+
+
+def serve(engine: "Engine", lines: Iterable[str], write: Callable[[str], None]) -> None:
+    """Answer each command, until `quit` or the end of the input."""
+    for line in lines:
+        words = _CONTROLS.sub("", line).split()
+        if not words:
+            continue
+        number = words.pop(0) if words[0].isdecimal() else ""
+        try:
+            write(f"={number} {engine.answer(words)}\n")
+        except BellmarkError as error:
+            write(f"?{number} {' '.join(str(error).split())}\n")
+        if words == ["quit"]:
+            return
+
+
+class Engine:
+    """Each method whose name begins with `do_` is a command."""
+
+    def __init__(
+        self,
+        game: Go,
+        searcher: Searcher,
+        seed: int,
+        resigns: bool = False,
+        untimed_seconds: float | None = None,  # for a move, while there is no clock
+    ) -> None:
+        self._searcher, self._seed, self._resigns = searcher, seed, resigns
+        self._untimed_seconds, self._clocks = untimed_seconds, [Clock(), Clock()]
+        # No clock is to pay for loading or compiling, so play two moves of a game now.
+        player, state = searcher.player(game, seed), game.start()
+        for _ in range(2):
+            game.repeats(state, "A1")
+            state = game.play(state, player.think(state, seconds=0).action)
+        self._change_to(game)
+        self.do_clear_board()
+
+    def answer(self, words: list[str]) -> str:
+        command = getattr(self, f"do_{words[0]}", None) if words else None
+        if command is None:
+            raise BellmarkError("unknown command")
+        try:
+            inspect.signature(command).bind(*words[1:])
+        except TypeError:
+            raise BellmarkError("syntax error") from None
+        return command(*words[1:]) or ""
+
+    def do_protocol_version(self) -> str:
+        return "2"
+
+    def do_name(self) -> str:
+        return "bellmark"
+
+    def do_version(self) -> str:
+        return version("bellmark")
+
+    def do_known_command(self, name: str) -> str:
+        return str(hasattr(self, f"do_{name}")).lower()
+
+    def do_list_commands(self) -> str:
+        return "\n".join(name[3:] for name in dir(self) if name.startswith("do_"))
+
+    def do_quit(self) -> None:
+        return
+
+    def do_boardsize(self, size: str) -> None:
+        if _whole(size) not in SIZES:
+            raise BellmarkError("unacceptable size")
+        try:
+            self._change_to(Go(int(size), self._game.komi))
+        except BellmarkError:  # The network knows another board.
+            raise BellmarkError("unacceptable size") from None
+        self.do_clear_board()
+
+    def do_clear_board(self) -> None:
+        self._history = [self._game.start()]
+        for clock in self._clocks:
+            clock.restart()
+
+    def do_komi(self, komi: str) -> None:
+        self._change_to(Go(self._game.size, _number(komi)))
+        self._history = [State(self._game, state.words) for state in self._history]
+
+    def do_play(self, colour: str, vertex: str) -> None:
+        state = self._game.with_turn(self._history[-1], _colour(colour))
+        try:
+            self._history.append(self._game.play(state, vertex))
+        except BellmarkError:
+            is_vertex = re.fullmatch(r"[a-hj-z]\d+", vertex.lower())
+            raise BellmarkError("illegal move" if is_vertex else "syntax error") from None
+
+    def do_genmove(self, colour: str) -> str:
+        began, move = time.perf_counter(), self.do_reg_genmove(colour)
+        if move != "resign":
+            self.do_play(colour, move)
+        self._clocks[_colour(colour)].charge(time.perf_counter() - began)
+        return move
+
+    def do_reg_genmove(self, colour: str) -> str:
+        game, side = self._game, _colour(colour)
+        state = game.with_turn(self._history[-1], side)
+        seconds = self._clocks[side].allowance(game.size**2 - len(game.stones(state)))
+        found = self._player.think(
+            state, seconds=self._untimed_seconds if seconds is None else seconds
+        )
+        is_hopeless = found.value < _HOPELESS and sum(found.visits.values()) >= game.size**2
+        if is_hopeless and self._resigns:
+            return "resign"
+        # With nothing to gain a search would play anywhere, so agree to an end that is offered.
+        return "pass" if is_hopeless and not game.moves(game.play(state, "pass")) else found.action
+
+    def do_undo(self) -> None:
+        if len(self._history) == 1:
+            raise BellmarkError("cannot undo")
+        self._history.pop()
+
+    def do_fixed_handicap(self, count: str) -> str:
+        vertices = handicap_vertices(self._game.size, _whole(count))
+        self.do_set_free_handicap(*vertices)
+        return " ".join(vertices)
+
+    def do_place_free_handicap(self, count: str) -> str:
+        vertices = free_handicap_vertices(self._game.size, _whole(count))
+        self.do_set_free_handicap(*vertices)
+        return " ".join(vertices)
+
+    def do_set_free_handicap(self, *vertices: str) -> None:
+        if self._game.stones(self._history[-1]):
+            raise BellmarkError("board not empty")
+        try:
+            if len(vertices) < 2:
+                raise BellmarkError
+            self._history = [self._game.set_up(vertices, player=1)]
+        except BellmarkError:
+            raise BellmarkError("bad vertex list") from None
+
+    def do_loadsgf(self, path: str, move_number: str | None = None) -> None:
+        stop = None if move_number is None else max(_whole(move_number) - 1, 0)
+        try:
+            line = next(main_lines(path))
+            if not line.is_whole and (stop is None or stop > len(line.moves)):
+                raise BellmarkError("It sets up stones after the first move.")
+            game = Go(line.size, _number(line.komi))
+            history = [line.start(game)]
+            for side, vertex in line.moves[:stop]:
+                history.append(game.play(game.with_turn(history[-1], side), vertex))
+            self._change_to(game)
+        except BellmarkError as error:
+            logging.getLogger("bellmark").warning("%s", error)  # The protocol fixes the reply.
+            raise BellmarkError("cannot load file") from None
+        self._history = history
+
+    def do_time_settings(self, main: str, period: str, stones: str) -> None:
+        self._clocks = [Clock(_number(main), _number(period), _whole(stones)) for _ in range(2)]
+
+    def do_time_left(self, colour: str, seconds: str, stones: str) -> None:
+        self._clocks[_colour(colour)].set(_number(seconds), _whole(stones))
+
+    def do_final_score(self) -> str:
+        lead = self._game.score(self._history[-1])
+        return f"{'BW'[lead < 0]}+{abs(lead):g}" if lead else "0"
+
+    def do_final_status_list(self, status: str) -> str:
+        if status not in ("alive", "dead", "seki"):
+            raise BellmarkError("syntax error")
+        return " ".join(self._game.stones(self._history[-1])) if status == "alive" else ""
+
+    def do_showboard(self) -> str:
+        return "\n" + self._game.show(self._history[-1])
+
+    def _change_to(self, game: Go) -> None:
+        self._player, self._game = self._searcher.player(game, self._seed), game
+
+
+def _colour(word: str) -> int:
+    if word.lower() not in _COLOURS:
+        raise BellmarkError("syntax error")
+    return _COLOURS[word.lower()]
+
+
+def _whole(word: str) -> int:
+    if not re.fullmatch(r"[0-9]{1,10}", word):
+        raise BellmarkError("syntax error")
+    return int(word)
+
+
+def _number(word: str) -> float:
+    with suppress(ValueError):
+        if abs(number := float(word)) <= _LARGEST_FLOAT:
+            return number
+    raise BellmarkError("syntax error")

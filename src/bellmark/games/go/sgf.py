@@ -1,0 +1,196 @@
+"""Smart Game Format, in which Go games are recorded."""
+
+import re
+from collections.abc import Iterator
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from bellmark.core.errors import BellmarkError
+from bellmark.core.game_record import GameRecord
+from bellmark.games.built_in import State
+from bellmark.games.go.vertices import LETTERS, SIZES
+
+if TYPE_CHECKING:
+    from bellmark.games.go.game import Go
+
+_Node = dict[str, list[str]]  # each property's values
+
+_MOST_BYTES = 200_000_000
+_BEGINNING = re.compile(r"\(\s*+;")
+_STRAY_MOVE = re.compile(r";\s*+[BW]\s*+\[")
+_TOKEN = re.compile(r"\s*+(?:([();])|([A-Za-z]++)|\[((?:[^\\\]]++|\\.)*+)\])", re.DOTALL)
+_POINT = re.compile(r"[a-z]{2}")
+_RESULTS = {"B": 0, "W": 1, "0": None, "D": None, "J": None}  # by first letter: "Draw", "Jigo"
+
+
+class MainLine(NamedTuple):
+    """The first variation of a game, as it is written."""
+
+    place: str  # the file and line at which it begins
+    size: int
+    komi: str
+    result: str
+    stones: dict[str, int]  # set up before the first move
+    first: int  # who is to play then
+    moves: list[tuple[int, str]]  # the player and the vertex
+    is_whole: bool  # False if the moves stop early because more stones are set up
+
+    def start(self, game: "Go") -> State:
+        black, white = ([it for it in self.stones if self.stones[it] == side] for side in (0, 1))
+        return game.set_up(black, white, self.moves[0][0] if self.moves else self.first)
+
+
+def read_sgf(game: "Go", path: str | PathLike[str]) -> Iterator[GameRecord]:
+    """Yield the main line of each game in a file.
+
+    A game played under other rules is cut where it repeats a board or goes on after two passes,
+    and keeps its result.
+    """
+    for line in main_lines(path):
+        try:
+            yield _record(game, line)
+        except BellmarkError as error:
+            raise BellmarkError(f"{line.place}: {error}") from None
+
+
+def write_sgf(game: "Go", record: GameRecord) -> str:
+    def point(vertex: str) -> str:
+        if vertex == "pass":
+            return "[]"
+        return f"[{chr(97 + LETTERS.index(vertex[0]))}{chr(97 + game.size - int(vertex[1:]))}]"
+
+    state, stones = record.start, game.stones(record.start)
+    text = f"(;GM[1]FF[4]SZ[{game.size}]KM[{game.komi:g}]RU[Chinese]"
+    if record.finished:
+        text += f"RE[{'0' if record.winner is None else 'BW'[record.winner] + '+'}]"
+    for side in sorted(set(stones.values())):
+        text += f"A{'BW'[side]}" + "".join(point(it) for it in stones if stones[it] == side)
+    text += f"PL[{'BW'[game.player(state)]}]"
+    for move in record.moves:
+        vertex = str(game.read_move(state, str(move)))
+        text += f";{'BW'[game.player(state)]}{point(vertex)}"
+        state = game.play(state, vertex)
+    return text + ")\n"
+
+
+def main_lines(path: str | PathLike[str]) -> Iterator[MainLine]:
+    text = _text_of(path)
+    beginning, line, counted = _BEGINNING.search(text), 1, 0
+    if not beginning:
+        raise BellmarkError(f'{path} holds no game. It must be SGF, in UTF-8, and begin with "(;".')
+    while beginning:
+        line, counted = line + text.count("\n", counted, beginning.start()), beginning.start()
+        nodes, end = _tree(text, counted, path)
+        beginning = _BEGINNING.search(text, end)
+        # Prose may lie between games, but a move there means that its game was closed too soon.
+        if stray := _STRAY_MOVE.search(text, end, beginning.start() if beginning else len(text)):
+            raise _broken(text, stray.start(), path)
+        try:
+            yield _main_line(nodes, f"{path}:{line}")
+        except BellmarkError as error:
+            raise BellmarkError(f"{path}:{line}: {error}") from None
+
+
+def _text_of(path: str | PathLike[str]) -> str:
+    try:
+        with Path(path).open(encoding="latin-1") as file:  # All that is used is ASCII.
+            text = file.read(_MOST_BYTES + 1)
+    except OSError as error:
+        raise BellmarkError(f"Cannot read {path}: {error.strerror}.") from None
+    if len(text) > _MOST_BYTES:
+        raise BellmarkError(f"{path} is over {_MOST_BYTES // 10**6} MB. Split it between games.")
+    return text
+
+
+def _tree(text: str, at: int, path: object) -> tuple[list[_Node], int]:
+    """Return the nodes of a game's first variation, and where the game ends."""
+    nodes: list[_Node] = []
+    depth, on_main_line, name = 0, True, None
+    while token := _TOKEN.match(text, at):
+        mark, word, value = token.groups()
+        if value is not None and name is None:
+            break
+        at = token.end()
+        if mark:
+            depth += (mark == "(") - (mark == ")")
+            on_main_line, name = on_main_line and mark != ")", None
+            if not depth:
+                return nodes, at
+            if mark == ";" and on_main_line:
+                nodes.append({})
+        elif word:  # Old files spell names out, as in AddBlack.
+            name = "".join(filter(str.isupper, word)) or word.upper()
+        elif on_main_line and name:
+            nodes[-1].setdefault(name, []).append(token[3].strip())
+    raise _broken(text, at, path)
+
+
+def _broken(text: str, at: int, path: object) -> BellmarkError:
+    rest = text[at:].lstrip()
+    line = text.count("\n", 0, len(text) - len(rest)) + 1
+    found = f"{rest[:20]!r} is out of place" if rest else "the file ends in the middle of a game"
+    return BellmarkError(f"{path}:{line}: {found}. Look for a bracket too few or too many.")
+
+
+def _main_line(nodes: list[_Node], place: str) -> MainLine:
+    header = {name: values[0] for name, values in nodes[0].items() if values[0]}
+    if header.get("GM", "1") != "1":
+        raise BellmarkError("The game is not Go, whose GM is 1.")
+    sides = " × ".join(dict.fromkeys(header.get("SZ", "19").replace(" ", "").split(":")))
+    if sides not in map(str, SIZES):
+        raise BellmarkError(f"The board has size {sides[:20]}. It must be square, from 5 to 19.")
+    size = int(sides)
+    line = MainLine(place, size, header.get("KM", "0"), header.get("RE", ""), {}, 0, [], True)
+    for node in nodes:
+        for holder, name in enumerate(("AB", "AW", "AE")):
+            if name in node and line.moves:
+                return line._replace(is_whole=False)
+            for area in node.get(name, []):
+                line.stones.update(dict.fromkeys(_vertices(area, size), holder))
+        if "PL" in node:
+            line = line._replace(first=int(node["PL"][0].upper() in ("W", "2")))
+        for side, name in enumerate("BW"):
+            for point in node.get(name, []):
+                is_pass = point.lower() in ("", "tt")
+                line.moves.append((side, "pass" if is_pass else _vertices(point, size)[0]))
+    return line
+
+
+def _record(game: "Go", line: MainLine) -> GameRecord:
+    if line.size != game.size:
+        raise BellmarkError(f"The game's board has size {line.size}, not {game.size}.")
+    handicap = 0  # Some files write it as a run of Black's moves.
+    for (side, vertex), (next_side, _) in zip(line.moves, line.moves[1:], strict=False):
+        if side or next_side or vertex == "pass" or vertex in line.stones:
+            break
+        line.stones[vertex], handicap = 0, handicap + 1
+    line = line._replace(moves=line.moves[handicap:])
+    start = state = line.start(game)
+    moves: list[str] = []
+    for number, (side, vertex) in enumerate(line.moves, 1 + handicap):
+        if game.player(state) != side and moves[-2:] != ["pass", "pass"]:
+            state = game.play(state, "pass")
+            moves.append("pass")
+        if moves[-2:] == ["pass", "pass"] or game.repeats(state, vertex):
+            break
+        try:
+            state = game.play(state, vertex)
+        except BellmarkError as error:
+            raise BellmarkError(f"Move {number}: {error}") from None
+        moves.append(vertex)
+    result = line.result[:1].upper()
+    return GameRecord(start, tuple(moves), _RESULTS.get(result), result in _RESULTS)
+
+
+def _vertices(area: str, size: int) -> list[str]:
+    """Return the vertices of a point, or of a rectangle such as "aa:cc"."""
+    corners = [corner.strip() for corner in area.lower().split(":")]
+    if not all(_POINT.fullmatch(it) and ord(max(it)) - 97 < size for it in corners):
+        raise BellmarkError(f"{area[:20]!r} is not a point of a board of size {size}.")
+    columns, rows = ([ord(corner[axis]) - 97 for corner in corners] for axis in (0, 1))
+    return [
+        f"{LETTERS[column]}{size - row}"
+        for column in range(min(columns), max(columns) + 1)
+        for row in range(min(rows), max(rows) + 1)
+    ]

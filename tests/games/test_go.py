@@ -1,0 +1,204 @@
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+
+import bellmark as bm
+from bellmark.games.go.gtp import Engine, serve
+
+GO = bm.problem("go", size=5, komi=0.5)
+KO = "B3 C3 C2 D2 C4 D4 A1 E3 D3"  # Black has just taken the stone on C3.
+
+
+def test_a_capture_clears_its_points():
+    assert GO.stones("A2 A1 B1") == {"A2": 0, "B1": 0}
+
+
+@pytest.mark.parametrize(
+    ("moves", "message"),
+    [
+        ("C3 c3", "Move 2: C3 is taken"),
+        ("A2 pass B1 A1", "A1 would be suicide"),
+        (f"{KO} C3", "C3 would repeat an earlier board"),
+        ("F1", "from A1 to E5"),
+        ("pass pass A1", "over"),
+    ],
+)
+def test_an_illegal_move_is_refused_with_its_cause(moves, message):
+    with pytest.raises(bm.BellmarkError, match=message):
+        GO.read(moves)
+
+
+def test_a_ko_may_be_retaken_once_the_board_has_changed():
+    assert "C3" in GO.moves(f"{KO} A5 B5")
+
+
+def test_area_counts_stones_and_the_points_that_reach_one_colour():
+    state = GO.set_up([f"B{row}" for row in range(1, 6)], [f"D{row}" for row in range(1, 6)])
+    assert GO.score(state) == -0.5
+    assert GO.winner(GO.after(["pass", "pass"], state)) == 1
+    assert GO.winner(GO.after(["C3", "pass", "pass"], state)) == 0
+    assert bm.problem("go", komi=0).winner("pass pass") is None
+
+
+def test_a_search_takes_the_win_that_a_pass_offers():
+    found = bm.plan(GO, "C3 pass", "mcts", seed=0)
+    assert (found.action, found.proved) == ("pass", True)
+
+
+@pytest.fixture
+def gnugo():
+    program = shutil.which("gnugo") or shutil.which("gnugo", path="/usr/games")
+    if program is None:
+        pytest.skip("GNU Go is not installed.")
+    options = "--mode gtp --level 0 --chinese-rules --positional-superko --capture-all-dead"
+    pipes = dict(stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+    with subprocess.Popen([program, *options.split()], **pipes) as process:
+
+        def ask(command):
+            print(command, file=process.stdin, flush=True)
+            answer = "".join(iter(process.stdout.readline, "\n"))
+            assert answer.startswith("="), (command, answer)
+            return answer[1:].split()
+
+        yield ask
+
+
+@pytest.mark.parametrize(("size", "games"), [(5, 20), (9, 3), (19, 1)])
+def test_random_games_agree_with_gnu_go(gnugo, size, games):
+    game, random = bm.problem("go", size=size), np.random.default_rng(size)
+    for _ in range(games):
+        gnugo(f"boardsize {size}")
+        gnugo("clear_board")
+        state = game.start()
+        for turn in range(min(6 * size * size, 480)):
+            *legal, _ = game.moves(state)
+            assert set(legal) == set(gnugo(f"all_legal {'bw'[turn % 2]}"))
+            if not legal:
+                break
+            move = legal[random.integers(len(legal))]
+            state = game.play(state, move)
+            gnugo(f"play {'bw'[turn % 2]} {move}")
+        stones = {it: side for side in (0, 1) for it in gnugo(f"list_stones {'bw'[side]}")}
+        assert game.stones(state) == stones
+
+
+def new_engine():
+    return Engine(GO, bm.MCTS(simulations=300), seed=0)
+
+
+def test_a_whole_game_against_gnu_go(gnugo):
+    engine, passes = new_engine(), 0
+    gnugo("boardsize 5")
+    gnugo("komi 0.5")
+    while passes < 2:
+        gnugo(f"play b {(move := engine.answer(['genmove', 'b']))}")
+        (reply,) = gnugo("genmove w")
+        if reply == "resign":
+            break
+        engine.answer(["play", "w", reply])
+        passes = [move, reply.lower()].count("pass")
+    stones = gnugo("list_stones b") + gnugo("list_stones w")
+    assert sorted(engine.answer(["final_status_list", "alive"]).split()) == sorted(stones)
+
+
+def test_fixed_handicaps_are_gnu_gos(gnugo):
+    engine = new_engine()
+    for size, most in [(7, 4), (9, 9), (10, 4), (13, 9), (19, 9)]:
+        for count in range(2, most + 1):
+            engine.answer(["boardsize", str(size)])
+            gnugo(f"boardsize {size}")
+            ours = engine.answer(["fixed_handicap", str(count)])
+            assert set(ours.split()) == set(gnugo(f"fixed_handicap {count}"))
+
+
+def test_no_bad_line_stops_the_engine():
+    dialogue = {
+        "1 protocol_version\r\n": "=1 2",
+        "# a comment": None,
+        "\tknown_command  genmove # why": "= true",
+        "2 dance": "?2 unknown command",
+        "3": "?3 unknown command",
+        "boardsize 99": "? unacceptable size",
+        "boardsize five": "? syntax error",
+        "komi nan": "? syntax error",
+        "undo": "? cannot undo",
+        "play b": "? syntax error",
+        "play red A1": "? syntax error",
+        "play b \x00c3": "= ",
+        "play W C3": "? illegal move",
+        "play W T19": "? illegal move",
+        "play black D3": "= ",
+        "fixed_handicap 2": "? invalid number of stones",
+        "set_free_handicap A1 A2": "? board not empty",
+        "komi 3": "= ",
+        "final_score": "= B+22",
+        "time_settings 0 1 1": "= ",
+        "time_left b 0 1": "= ",
+        "play w pass": "= ",
+        "play b pass": "= ",
+        "play w A1": "= ",
+        "9 final_score": "=9 W+2",
+        "quit": "= ",
+        "name": None,
+    }
+    answers = []
+    serve(new_engine(), dialogue, answers.append)
+    assert answers == [f"{answer}\n" for answer in dialogue.values() if answer]
+
+
+def test_the_clock_cuts_a_search_short():
+    engine = Engine(GO, bm.MCTS(simulations=10**12), seed=0)
+    engine.answer(["time_settings", "0.5", "0", "0"])
+    assert engine.answer(["genmove", "b"]) in GO.moves(GO.start())
+
+
+def read(tmp_path, text, encoding="utf-8"):
+    (tmp_path / "game.sgf").write_text(text, encoding)
+    return list(GO.read_games(tmp_path / "game.sgf"))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "latin-1"])
+def test_sgf_gives_the_main_line(tmp_path, encoding):
+    text = """From: René
+    (;GM[1]SZ[5]PB[René]RE[W+R]AB[aa:ab] [ee]C[a \\] (;B[cc\\]) in
+    a comment];W[cc](;B[bd];W[](;B[dd])(;B[ea]))(;B[ae]))
+    (;SZ[5:5]RE[?];Black[cc];B[bb];W[tt];W[aa])"""
+    first, second = read(tmp_path, text, encoding)
+    assert GO.stones(first.start) == {"A5": 0, "A4": 0, "E1": 0}
+    assert first[1:] == (("C3", "B2", "pass", "D2"), 1, True)
+    assert GO.stones(second.start) == {"C3": 0}
+    assert second[1:] == (("B4", "pass", "pass"), None, False)
+
+
+def test_written_games_read_back(tmp_path):
+    start = GO.set_up(["B2", "D4"], ["C3"], player=1)
+    games = bm.match(GO, "random", "random", games=4, seed=0, openings=[start, GO.start()]).games
+    found = read(tmp_path, "".join(map(GO.sgf, games)))
+    assert [(GO.stones(it.start), *it[1:]) for it in found] == [
+        (GO.stones(it.start), *it[1:]) for it in games
+    ]
+    engine = new_engine()
+    engine.answer(["loadsgf", str(tmp_path / "game.sgf"), "2"])
+    assert engine.answer(["showboard"]) == "\n" + GO.show(GO.play(start, games[0].moves[0]))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "holds no game"),
+        ("(;SZ[5];B[aa]\n;W[bb", r"sgf:2: '\[bb' is out of place"),
+        ("(;SZ[5];B[aa]", "ends in the middle"),
+        ("(;B[aa])", "size 19, not 5"),
+        ("(;SZ[5])\n(;SZ[5];B[aa];W[aa])", "sgf:2: Move 2: A5 is taken"),
+        ("(;SZ[5];B[af])", "'af' is not a point"),
+        ("(;SZ[5];B[aa])\n;W[bb])", r"sgf:2: ';W\[bb\]\)' is out of place"),
+        ("(;SZ[5:7])", "size 5 × 7"),
+        ("(;SZ[5]AB[aa]AW[ab][ba])", "no liberty"),
+        ("(;GM[2]SZ[5])", "not Go"),
+    ],
+)
+def test_a_bad_record_is_refused_with_its_place(tmp_path, text, message):
+    with pytest.raises(bm.BellmarkError, match=message):
+        read(tmp_path, text)
