@@ -96,6 +96,5 @@ class GamePolicy:
 def description(game: Game) -> str:
     """Name a game and all that must stay the same for a network to be of use in it."""
     rows, columns, channels, slots = compiled_form(game).encoding[:4]
-    name = repr(game).removeprefix("<Game: ").removesuffix(">")
-    name = name if hasattr(game, "parameters") else type(game).__name__
+    name = getattr(game, "name", type(game).__name__)
     return f"{name} ({rows} × {columns} × {channels} planes, {slots} moves)"
