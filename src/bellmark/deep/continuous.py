@@ -23,9 +23,6 @@ class Continuous(OffPolicy):
     actor_pace: float | None = setting(
         None, "The actor's step, as a share of the critic's.", above=0
     )
-    noise_persistence: float | None = setting(
-        None, "The correlation of exploration noise from step to step.", at_least=0, below=1
-    )
 
     def check(self, actions: Choices | Ranges) -> None:
         if not (isinstance(actions, Ranges) and actions.is_bounded):
@@ -46,15 +43,20 @@ class Continuous(OffPolicy):
             actor_pace=1,
             noise_persistence=0.9,
         )
-        if task.encoder.images or task.encoder.number_count > 12 or task.actions.size > 3:
+        is_large = bool(task.encoder.images) or task.encoder.number_count > 64
+        if is_large or task.encoder.number_count > 12 or task.actions.size > 3:
             values |= dict(
-                batch_size=256,
-                hidden=(256, 256),
+                hidden=(128, 128),
                 step_size=Schedule(1e-3, 3e-4, 200_000, "geometric"),
-                warm_up=5000,
+                warm_up=3000,
+                updates_per_step=1,
+                lookahead=1,
                 target_rate=0.01,
+                layer_norm=True,
                 noise_persistence=0.5,
             )
+        if is_large:
+            values |= dict(batch_size=256, hidden=(256, 256), updates_per_step=0.5, lookahead=3)
         return values
 
 

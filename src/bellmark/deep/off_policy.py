@@ -27,6 +27,9 @@ class OffPolicy(Deep):
     target_rate: float | None = setting(
         None, "How far target networks move toward the learnt ones.", above=0, at_most=1
     )
+    noise_persistence: float | None = setting(
+        None, "The correlation of exploration noise from step to step.", at_least=0, below=1
+    )
     layer_norm: bool | None = setting(None, "Normalise the critic's dense layers.")
     priority_exponent: float | None = setting(
         None, "How much large errors are replayed more: 0 for not at all.", at_least=0, at_most=1

@@ -17,7 +17,7 @@ from bellmark.deep.libraries import jnp, optax
 from bellmark.deep.model import Function, Trained
 from bellmark.deep.observations import Observation
 from bellmark.deep.off_policy import OffPolicy, OffPolicyLearner, Pace
-from bellmark.deep.portable import Array, scheduled
+from bellmark.deep.portable import Array, accumulate, scheduled
 from bellmark.deep.replay import Sample
 
 
@@ -45,8 +45,13 @@ class DQNLearner(OffPolicyLearner):
         return self._best(xp, outputs, observation)
 
     def noise(self, xp: Namespace, random: Random, last: Array) -> Array:
-        """Draw a score for each action, and one more number to decide whether to go by those."""
-        return random.uniform(size=(self.length, *last.shape)).astype(xp.float32)
+        """Draw a score for each action, and one more number to decide whether to go by those.
+
+        A draw may be kept for several steps, since dithering gets nowhere (Dabney et al., 2021).
+        """
+        fresh = random.uniform(size=(self.length, *last.shape)).astype(xp.float32)
+        is_kept = random.uniform(size=(self.length, self.copies, 1)) < self.config.noise_persistence
+        return accumulate(xp, fresh * ~is_kept, is_kept, last)
 
     def noise_shape(self) -> tuple[int, ...]:
         return (self.actions.outputs + 1,)
@@ -127,10 +132,11 @@ class DQN(OffPolicy, name="dqn"):
             warm_up=1000,
             updates_per_step=0.25,
             lookahead=5,
-            target_rate=0.02,
+            target_rate=0.05,
             target_interval=1,
             layer_norm=False,
-            exploration=Schedule(1, 0.02, 20_000, "geometric"),
+            exploration=Schedule(1, 0.04, 8000, "geometric"),
+            noise_persistence=0.8,
             double=True,
             duelling=True,
             huber=20,  # Wider than any return. Clipping errors would learn medians, not means.
@@ -145,6 +151,7 @@ class DQN(OffPolicy, name="dqn"):
                 lookahead=3,
                 target_rate=0.01,
                 exploration=Schedule(1, 0.02, 100_000, "geometric"),
+                noise_persistence=0,
             )
         if task.encoder.has_screen:
             values |= dict(
@@ -174,6 +181,7 @@ class DQN(OffPolicy, name="dqn"):
             target_interval=10_000,
             layer_norm=False,
             exploration=Schedule(1, 0.1, 1_000_000),
+            noise_persistence=0,
             double=False,
             duelling=False,
             huber=1,
