@@ -28,7 +28,7 @@ every_algorithm = pytest.mark.parametrize("algorithm", ALGORITHMS)
 
 def run_in(probe, algorithm, **options):
     if algorithm == "sac":  # Its values include the pay for entropy.
-        options["algorithm"] = "sac:temperature=1e-4"
+        options["algorithm"] = "sac:temperature=1e-4,step_size=1e-3"
     return learnt(partial(probe, actions_for(algorithm)), **{"algorithm": algorithm} | options)
 
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from gymnasium.spaces import Box, Discrete
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
-from gymnasium.wrappers import FrameStackObservation
+from gymnasium.wrappers import FrameStackObservation, TransformObservation
 
 import bellmark as bm
 from bellmark.deep.frames import Frames
@@ -50,7 +50,7 @@ def test_no_transition_joins_two_episodes(mode, capacity):
     problem = partial(Counter, 4)
     if mode != "separate":
         problem = SyncVectorEnv([problem, problem], copy=False, autoreset_mode=mode)
-    run, sample = samples(problem, lookahead=3, capacity=capacity)
+    run, sample = samples(problem, lookahead=3, capacity=capacity, copies=2)
     used = sample.weight > 0
     found = zip(
         sample.observation.numbers[used, 0],
@@ -99,8 +99,9 @@ def test_a_vector_environment_gives_masks_in_every_mode(mode, way):
 
 @pytest.mark.parametrize(("length", "capacity"), [(50, 1000), (50, 64), (2, 64)])
 def test_stacked_frames_are_stored_once_and_come_back_whole(length, capacity):
-    def game():
-        return FrameStackObservation(Counter(length, (36, 36), np.uint8), 4)
+    def game():  # Gymnasium's stack does not copy its frames.
+        screen = Counter(length, (36, 36), np.uint8)
+        return FrameStackObservation(TransformObservation(screen, np.copy, None), 4)
 
     run, sample = samples(game, lookahead=1, capacity=capacity, copies=2)
     (frames,) = run.state.journal.state.memory.frames
@@ -110,6 +111,16 @@ def test_stacked_frames_are_stored_once_and_come_back_whole(length, capacity):
     times = sample.reward[used, None] + np.arange(-3, 1)
     for observation, shift in (sample.observation, 0), (sample.next_observation, 1):
         assert (observation.images[0][used] == (times + shift).clip(0)[..., None, None]).all()
+
+
+def test_dqn_keeps_an_exploratory_action_without_exploring_more():
+    learner = samples(partial(Counter, 4), noise_persistence=0.75)[0].policy._learner
+    random, rounds = np.random.default_rng(0), [np.zeros((1, 8, 2), np.float32)]
+    for _ in range(1000):
+        rounds.append(learner.noise(np, random, rounds[-1][-1]))
+    coins = np.concatenate(rounds)[..., -1]
+    assert (coins[1:] == coins[:-1]).mean() == pytest.approx(0.75, abs=0.02)
+    assert (coins < 0.2).mean() == pytest.approx(0.2, abs=0.04)
 
 
 def test_a_million_atari_frames_fit_in_eight_gigabytes():

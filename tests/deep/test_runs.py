@@ -12,6 +12,7 @@ import pytest
 import bellmark as bm
 from bellmark.deep import trial
 from bellmark.deep.algorithms import DEEP
+from bellmark.deep.programs import Program
 from bellmark.verbs.either_runs import DEEP_NAMES
 from tests.deep.probes import LEFT, RIGHT, Corridor, Endless, Matching, actions_for, learnt
 
@@ -180,6 +181,33 @@ def test_bad_requests_are_refused(algorithm, options, message):
         learnt(matching(), algorithm, **options)
 
 
+def test_a_function_that_gives_one_environment_again_and_again_is_refused():
+    only = matching()
+    with pytest.raises(bm.BellmarkError, match="same environment twice"):
+        learnt(lambda: gymnasium.Wrapper(only), "ppo")
+
+
+def test_a_mask_that_allows_nothing_at_a_later_reset_is_refused():
+    class Jammed(Matching):
+        resets = 0
+
+        def reset(self, **keywords):
+            self.resets += 1
+            return super().reset(**keywords)[0], {"action_mask": [self.resets < 4] * 3}
+
+    with pytest.raises(bm.BellmarkError, match="allows no action"):
+        learnt(partial(Jammed, SPACE), "ppo")
+
+
+def test_stored_code_is_not_reused_once_a_large_constant_changes(tmp_path, monkeypatch):
+    monkeypatch.setenv("BELLMARK_CACHE_DIR", str(tmp_path))
+    for middle in 1, 2:
+        table = np.arange(100_000, dtype=np.float32)
+        table[50_000] = middle
+        program = Program(partial(jax.numpy.take, table))
+        assert program(np, np.int32(50_000)) == middle
+
+
 def test_configs_are_known_by_name_and_read_back_from_text():
     assert tuple(config.name for config in DEEP) == DEEP_NAMES
     assert str(bm.PPO(hidden=[32, 16], preset="paper")) == "ppo:preset=paper,hidden=32x16"
@@ -211,7 +239,7 @@ try:
 except bm.BellmarkError as error:
     print(error)
 """
-    assert 'pip install ".[deep]"' in python(code)
+    assert '-m pip install "bellmark[deep]"' in python(code)
 
 
 def test_atari_is_learnt_from_preprocessed_pixels():

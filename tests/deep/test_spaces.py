@@ -1,11 +1,16 @@
 from functools import partial
 
 import gymnasium
+import jax
 import numpy as np
 import pytest
 from gymnasium import spaces
 
 import bellmark as bm
+from bellmark.deep.actions import actions_in
+from bellmark.deep.convolution import convolved
+from bellmark.deep.learner import Task
+from bellmark.deep.observations import Encoder
 from tests.deep.probes import LEFT, Endless, Matching, learnt
 
 
@@ -27,8 +32,8 @@ class Hidden(gymnasium.Env):
 
 
 def picture(shape, corner):
-    image = np.zeros(shape, np.uint8)
-    image[(slice(3) if corner else slice(-3, None),) * len(shape)] = 255
+    image, side = np.zeros(shape, np.uint8), max(shape) // 2
+    image[(slice(side) if corner else slice(-side, None),) * len(shape)] = 255
     return image
 
 
@@ -106,3 +111,54 @@ def test_a_policy_refuses_what_is_not_an_observation(observation, message):
     policy = learnt(partial(Matching, spaces.Discrete(3, start=5)), "dqn", 1).policy
     with pytest.raises(bm.BellmarkError, match=message):
         policy(observation)
+
+
+@pytest.mark.parametrize(("window", "stride"), [(8, 4), (3, 1)])
+def test_a_convolution_and_its_gradients_are_those_of_jax(window, stride):
+    random = np.random.default_rng(0)
+    image, kernel = (
+        random.normal(size=shape).astype(np.float32)
+        for shape in [(2, 14, 19, 3), (window, window, 3, 5)]
+    )
+
+    def reference(image, kernel):
+        layout = "NHWC", "HWIO", "NHWC"
+        return jax.lax.conv_general_dilated(
+            image, kernel, (stride, stride), "VALID", dimension_numbers=layout
+        )
+
+    def with_gradients(convolve):
+        result, backward = jax.vjp(convolve, image, kernel)
+        return result, *backward(result)
+
+    own = partial(convolved, jax.numpy, stride=stride)
+    found, expected = jax.jit(lambda: (with_gradients(own), with_gradients(reference)))()
+    for first, second in zip(found, expected, strict=True):
+        np.testing.assert_allclose(first, second, atol=1e-3)
+    np.testing.assert_allclose(convolved(np, image, kernel, stride), expected[0], atol=1e-3)
+
+
+def test_the_users_network_learns_from_images():
+    class Flat(bm.Network):
+        runs_in_numpy = True
+
+        def init(self, random, example, outputs):
+            return np.zeros((example.images[0].size, outputs))
+
+        def apply(self, xp, parameters, features):
+            return features.images[0].reshape(len(features.vector), -1) @ parameters
+
+    space, shown = OBSERVATIONS["image and number"]
+    run = learnt(partial(Hidden, space, shown), "dqn:warm_up=100", 1_000, network=Flat())
+    assert run.policy.batch(shown).tolist() == [0, 1]
+
+
+def test_the_usual_replay_shrinks_for_large_observations():
+    def capacity(space, **kind):
+        task = Task(encoder=Encoder(space), actions=actions_in(Hidden.action_space), **kind)
+        return bm.DQN().settled(task).capacity
+
+    screens = spaces.Box(0, 255, (4, 84, 84), np.uint8)
+    assert capacity(spaces.Box(0, 1, (2**14,)), discount=1) == 2**32 // (2 * 4 * 2**14)
+    assert capacity(screens, discount=1, stacked=True) == 100_000
+    assert capacity(screens, discount=1, compiled=True) == 2**32 // (2 * 4 * 84 * 84)

@@ -3,8 +3,8 @@
 import gymnasium
 from gymnasium.wrappers import AtariPreprocessing, FrameStackObservation
 
-from bellmark.core.errors import BellmarkError
-from bellmark.models.environments import INSTALL_ATARI, Environment
+from bellmark.core.extras import from_extra
+from bellmark.models.environments import Environment
 
 
 def preprocessed(env: Environment) -> Environment:
@@ -23,7 +23,5 @@ def preprocessed(env: Environment) -> Environment:
         # Sprites flicker, so the wrapper must see the frames that it skips.
         env = gymnasium.make(env.spec, frameskip=1)
     skip = 4 if vars(env.unwrapped)["_frameskip"] == 1 else 1
-    try:
-        return FrameStackObservation(AtariPreprocessing(env, frame_skip=skip), 4)
-    except gymnasium.error.DependencyNotInstalled as error:
-        raise BellmarkError(f"Atari needs OpenCV. {INSTALL_ATARI}") from error
+    from_extra("atari", "cv2", "Atari")
+    return FrameStackObservation(AtariPreprocessing(env, frame_skip=skip), 4)

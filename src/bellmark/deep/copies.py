@@ -3,12 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
+from copy import deepcopy
 from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
-from gymnasium.vector import AutoresetMode, VectorEnv
-from gymnasium.wrappers import FrameStackObservation, TimeLimit
+from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
+from gymnasium.wrappers import FrameStackObservation, TimeLimit, TransformObservation
 
 from bellmark.core.errors import BellmarkError
 from bellmark.deep.actions import Choices, actions_in
@@ -33,6 +34,7 @@ class Outcome(NamedTuple):
 
 class Copies(ABC):
     observation: Observation  # What to act on next.
+    _resets_late = False  # An episode's last observation is shown, and the action there ignored.
 
     def __init__(self, count: int, observation_space: Any, action_space: Any, inner: Any) -> None:
         self.count = count
@@ -53,7 +55,7 @@ class Copies(ABC):
         outcome = self._step(self.actions.to_space(np, actions))
         goes_on = ~(outcome.terminated | outcome.truncated)
         self._elapsed = (outcome.elapsed + 1) * (goes_on & outcome.happened)
-        self._check(goes_on)
+        self._check(goes_on if self._resets_late else self._everywhere)
         return outcome
 
     @abstractmethod
@@ -129,6 +131,7 @@ class Vector(Copies):
         self._env = env
         declared = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
         self._mode = AutoresetMode(getattr(inner, "autoreset_mode", declared))
+        self._resets_late = self._mode is AutoresetMode.NEXT_STEP
 
     def _reset(self, seed: int) -> Observation:
         members, info = self._env.reset(seed=seed)
@@ -147,7 +150,7 @@ class Vector(Copies):
         )
         reward, over = np.asarray(rewards, np.float32) * happened, terminated | truncated
         self.observation = reached = self._encoded(members, info)
-        if self._mode is AutoresetMode.NEXT_STEP:
+        if self._resets_late:
             self._happens = ~over
         elif over.any() and self._mode is AutoresetMode.SAME_STEP:
             reached = _replaced(reached, over, self._final(info, np.flatnonzero(over)))
@@ -194,6 +197,7 @@ class Source:
                 raise BellmarkError(
                     "A vector environment sets its own time limit. Leave out episode_steps."
                 )
+            _protect_last_observations(self._first.unwrapped, exits)
             self.example: Copies = Vector(self._first)
         else:
             self._first = self._single(self._first)
@@ -229,13 +233,26 @@ class Source:
             if native.single_observation_space == self.example.encoder.space:
                 return Vector(self._exits.enter_context(closing(native)))
             native.close()
-        return Separate([self._single(self._problem) for _ in range(count)])
+        envs = [self._single(self._problem) for _ in range(count)]
+        if len({id(env.unwrapped) for env in (self._first, *envs)}) <= count:
+            raise BellmarkError(
+                "The function gave the same environment twice, so its copies would disturb each "
+                "other. Make a new one at each call, or pass the environment itself."
+            )
+        return Separate(envs)
 
     def _single(self, problem: Any) -> Environment:
         env = preprocessed(self._exits.enter_context(opened(problem)))
         return resumable(
             env if self._episode_steps is None else TimeLimit(env, self._episode_steps)
         )
+
+
+def _protect_last_observations(env: VectorEnv[Any, Any, Any], exits: ExitStack) -> None:
+    """Gymnasium does not copy `final_obs`, so a reset that edits its array in place spoils it."""
+    if isinstance(env, SyncVectorEnv) and env.autoreset_mode is AutoresetMode.SAME_STEP:
+        exits.callback(setattr, env, "envs", env.envs)
+        env.envs = [TransformObservation(one, deepcopy, None) for one in env.envs]
 
 
 def _replaced(observation: Observation, rows: Array, others: Observation) -> Observation:

@@ -11,7 +11,7 @@ from bellmark.core.schedule import Schedule
 from bellmark.core.settings import Settings, setting
 from bellmark.core.simulator import Namespace, Random
 from bellmark.deep.actions import Choices, Ranges
-from bellmark.deep.experience import Transition, flattened
+from bellmark.deep.experience import Transition, flattened, taken
 from bellmark.deep.libraries import jax
 from bellmark.deep.model import Function, Model, Optimiser
 from bellmark.deep.networks import Layers, Network
@@ -51,7 +51,7 @@ class Deep(Settings):
     batch_size: int | None = setting(None, "Transitions in an update.", at_least=1, at_most=2**24)
     step_size: float | Schedule | None = setting(None, "The optimiser's step.", at_least=0)
     optimiser: Literal["adam", "rmsprop", "centred-rmsprop", None] = setting(None, "From Optax.")
-    epsilon: float | None = setting(None, "Added to the optimiser's divisor.", above=0)
+    optimiser_epsilon: float | None = setting(None, "Added to the optimiser's divisor.", above=0)
     largest_gradient: float | None = setting(None, "Clip to this norm, unless 0.", at_least=0)
     hidden: tuple[int, ...] | None = setting(
         None, "Widths of the dense layers, such as 64x64.", at_least=1, at_most=2**14
@@ -68,7 +68,7 @@ class Deep(Settings):
         """Return a value for every setting, chosen from the spaces."""
         return dict(
             optimiser="adam",
-            epsilon=1e-8,
+            optimiser_epsilon=1e-8,
             largest_gradient=0,
             normalise_observations=True,
             normalise_returns=True,
@@ -128,8 +128,10 @@ class Learner(ABC):
         self.copies: int = config.copies
         self.length: int = -(-config.round_steps // self.copies)  # of a rollout
         self.round_steps = self.length * self.copies
-        self.optimiser = Optimiser(config.optimiser, config.epsilon, config.largest_gradient)
-        self.train = Program(self._train)
+        self.optimiser = Optimiser(
+            config.optimiser, config.optimiser_epsilon, config.largest_gradient
+        )
+        self._all_updates, self._one_update = Program(self._scanned), Program(self.update)
         self.loops: dict[int, Program] = {}  # The fused driver's, by the number of seeds.
 
     @abstractmethod
@@ -194,5 +196,16 @@ class Learner(ABC):
             rollout = rollout._replace(reward=xp.clip(rollout.reward, -1, 1))
         return state, rollout
 
-    def _train(self, networks: Tree, batches: Any, pace: Any) -> tuple[Tree, Array]:
+    def train(self, xp: Namespace, networks: Tree, batches: Any, pace: Any) -> Any:
+        """Update on each of a stack of batches, and return the networks and a stack of losses."""
+        if xp is not np or not (self.task.network and self.task.encoder.images):
+            return self._all_updates(xp, networks, batches, pace)
+        # The user's convolutions would be slow inside a compiled loop: see convolution.py.
+        losses = []
+        for number in range(len(batches.weight)):
+            networks, loss = self._one_update(np, networks, taken(batches, number), pace)
+            losses.append(loss)
+        return networks, np.stack(losses)
+
+    def _scanned(self, networks: Tree, batches: Any, pace: Any) -> tuple[Tree, Array]:
         return jax.lax.scan(lambda now, batch: self.update(now, batch, pace), networks, batches)

@@ -1,9 +1,8 @@
 """JAX and Optax, imported on first use, so that configs can be listed and made without them."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from bellmark.core.errors import BellmarkError
+from bellmark.core.extras import from_extra
 
 __all__ = ["jax", "jnp", "optax"]
 
@@ -15,13 +14,7 @@ class _Library:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__") and name != "__version__":  # Tools that inspect modules ask.
             raise AttributeError(name)
-        try:
-            module = import_module(self._module)
-        except ModuleNotFoundError as error:
-            raise BellmarkError(
-                f"Deep learning needs {error.name}, which is not installed. "
-                'In your clone of bellmark, run: pip install ".[deep]"'
-            ) from error
+        module = from_extra("deep", self._module, "Deep learning")
         setattr(self, name, getattr(module, name))
         return getattr(module, name)
 

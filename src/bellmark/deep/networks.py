@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from bellmark.core.simulator import Namespace
-from bellmark.deep.libraries import jax
+from bellmark.deep.convolution import convolved
 from bellmark.deep.observations import Features
 from bellmark.deep.portable import Array, Tree
 
@@ -90,19 +90,9 @@ def _convolutions(image: Array) -> tuple[tuple[int, int, int], ...]:
 
 def _seen(xp: Namespace, tower: Tree, image: Array) -> Array:
     for (weights, bias), (_, window, stride) in zip(tower, _convolutions(image), strict=True):
-        image = _relu(xp, _convolved(xp, image, weights, window, stride) + bias)
+        kernel = weights.reshape(window, window, image.shape[-1], -1)
+        image = _relu(xp, convolved(xp, image, kernel, stride) + bias)
     return image.reshape(len(image), -1)
-
-
-def _convolved(xp: Namespace, image: Array, weights: Array, window: int, stride: int) -> Array:
-    kernel = weights.reshape(window, window, image.shape[-1], -1)
-    if xp is not np:
-        layout = "NHWC", "HWIO", "NHWC"
-        return jax.lax.conv_general_dilated(
-            image, kernel, (stride, stride), "VALID", None, None, layout
-        )
-    patches = np.lib.stride_tricks.sliding_window_view(image, (window, window), axis=(1, 2))
-    return np.tensordot(patches[:, ::stride, ::stride], kernel, ([4, 5, 3], [0, 1, 2]))
 
 
 def _relu(xp: Namespace, signal: Array) -> Array:

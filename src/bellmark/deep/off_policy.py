@@ -5,14 +5,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bellmark.core.errors import BellmarkError
 from bellmark.core.schedule import Schedule
 from bellmark.core.settings import setting
 from bellmark.core.simulator import Namespace, Random
 from bellmark.deep.experience import Transition
 from bellmark.deep.learner import Deep, Learner, State, Task, Values
 from bellmark.deep.portable import Array, Tree, scheduled, when
-from bellmark.deep.replay import Replay, Sample
+from bellmark.deep.replay import Replay, Sample, rows_in
 from bellmark.deep.scales import Span, standardised
+
+_USUAL_REPLAY_BYTES = 2**32
 
 
 class OffPolicy(Deep):
@@ -42,7 +45,7 @@ class OffPolicy(Deep):
         images, screen = task.encoder.images, task.encoder.has_screen
         return super().usual(task) | dict(
             activation="relu",
-            capacity=100_000 if images else 1_000_000,
+            capacity=min(100_000 if images else 1_000_000, rows_in(_USUAL_REPLAY_BYTES, task)),
             priority_exponent=0,
             priority_correction=Schedule(0.4, 1, 10_000_000 if screen else 200_000),
         )
@@ -73,7 +76,13 @@ class OffPolicyLearner(Learner):
         return sample
 
     def init(self, random: np.random.Generator) -> State:
-        memory = self.replay.start(self.marks_exploring)
+        try:
+            memory = self.replay.start(self.marks_exploring)
+        except MemoryError as error:
+            raise BellmarkError(
+                f"A replay of {self.config.capacity:,} transitions does not fit in memory. "
+                "Give a smaller capacity."
+            ) from error
         return self.first_state(self.first_networks(random), Span.start(self.copies), memory)
 
     def unit(self, xp: Namespace, returns: Span) -> Array:

@@ -34,7 +34,7 @@ class OnPolicy(Deep):
         return super().usual(task) | dict(
             hidden=(512,) if screen else (128,) if images else (64, 64),
             activation="relu" if images else "tanh",
-            epsilon=1e-5,
+            optimiser_epsilon=1e-5,
             trace_decay=0.95,
             entropy_bonus=0.01 if images else 0.0,
             initial_deviation=0.7,

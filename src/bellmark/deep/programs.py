@@ -19,7 +19,6 @@ from bellmark.core.simulator import Namespace
 from bellmark.deep.libraries import jax
 
 _MOST_FILES = 500
-_CPU_OPTIONS: dict[str, Any] = {}
 
 
 class Program:
@@ -39,6 +38,12 @@ class Program:
             return self._executable(*arguments)
 
 
+def device() -> Any:
+    """Return the device that JAX has been told to use, or else its first."""
+    chosen = jax.default_device.value or jax.devices()[0]
+    return jax.devices(chosen)[0] if isinstance(chosen, str) else chosen
+
+
 def cache_folder() -> Path:
     if chosen := os.environ.get("BELLMARK_CACHE_DIR"):
         return Path(chosen).expanduser()
@@ -52,18 +57,16 @@ def _executable(lowered: Any) -> Any:
     """Compile a program, or load it. Its whole text is the key, so no edit can go unnoticed."""
     from jax.experimental.serialize_executable import deserialize_and_load, serialize
 
-    device = jax.default_device.value or jax.devices()[0]
-    device = jax.devices(device)[0] if isinstance(device, str) else device
-    options = _CPU_OPTIONS if device.platform == "cpu" else {}
-    key = repr((lowered.as_text(), str(lowered.in_tree), options, _machine(device)))
+    target = device()
+    key = repr((lowered.as_text(), str(lowered.in_tree), _machine(target)))
     path = cache_folder() / f"{hashlib.sha256(key.encode()).hexdigest()}.xla"
     with suppress(OSError):
         stored = path.read_bytes()
         checksum, code = stored[:32], stored[32:]
         if checksum == hashlib.sha256(code).digest():
             trees = lowered.in_tree, lowered.out_tree
-            return deserialize_and_load(code, *trees, device.client, [device])
-    executable = lowered.compile(options)
+            return deserialize_and_load(code, *trees, target.client, [target])
+    executable = lowered.compile()
     # A full disk, or a program that calls back into Python, costs the next run time and no more.
     with suppress(OSError, ValueError, RuntimeError):
         _store(path, serialize(executable)[0])

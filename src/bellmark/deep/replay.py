@@ -7,8 +7,8 @@ import numpy as np
 from bellmark.core.simulator import Namespace, Random
 from bellmark.deep.experience import Transition, flattened, taken
 from bellmark.deep.frames import Frames
-from bellmark.deep.learner import Learner
-from bellmark.deep.observations import Observation
+from bellmark.deep.learner import Learner, Task
+from bellmark.deep.observations import Image, Observation
 from bellmark.deep.portable import Array, each, put, scheduled
 from bellmark.deep.priorities import Priorities
 
@@ -47,7 +47,7 @@ class Replay:
         task, capacity = self._task, self._capacity
         frames = tuple(
             Frames.start(image.space, task.stacked, capacity, self._copies)
-            if image.is_screen and not task.compiled
+            if _is_pooled(image, task)
             else None
             for image in task.encoder.images
         )
@@ -159,6 +159,20 @@ class Replay:
                 shape = self._task.encoder.images[position].space.shape
                 images[position] = pool.screens(images[position], shape)
         return observation._replace(images=tuple(images)), intact
+
+
+def rows_in(size: int, task: Task) -> int:
+    """Return about how many transitions' observations fit in so many bytes."""
+    numbers, codes, images, _ = task.encoder.blank(1)
+    row = sum(2 * part.nbytes for part in (numbers, codes) if part is not None)
+    for image, stored in zip(task.encoder.images, images, strict=True):
+        depth = image.space.shape[0] if task.stacked else 1
+        row += stored.nbytes // depth if _is_pooled(image, task) else 2 * stored.nbytes
+    return max(size // row, 1)
+
+
+def _is_pooled(image: Image, task: Task) -> bool:
+    return image.is_screen and not task.compiled
 
 
 def _pooled(frames: tuple[Frames | None, ...], rollout: Transition) -> Transition:

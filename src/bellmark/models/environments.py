@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
-from importlib import import_module
 from typing import Any, TypeAlias
 
 import gymnasium
@@ -10,21 +9,18 @@ import numpy as np
 
 from bellmark.core.arrays import Bools
 from bellmark.core.errors import BellmarkError
+from bellmark.core.extras import from_extra
 from bellmark.core.labels import Label
 from bellmark.core.simulator import Simulator
 from bellmark.models.simulator_view import SimulatorEnvironment
 
 Environment: TypeAlias = gymnasium.Env[Any, Any]
-INSTALL_ATARI = 'In your clone of bellmark, run: pip install ".[atari]"'
 
 
 def make_environment(name: str, **keywords: Any) -> Environment:
     """Return `gymnasium.make(name, **keywords)`, or refuse with Gymnasium's reason."""
     if name.startswith("ALE/") or "NoFrameskip" in name:
-        try:
-            import_module("ale_py")  # It registers its games on import.
-        except ImportError:
-            raise BellmarkError(f"{name} needs ale-py. {INSTALL_ATARI}") from None
+        from_extra("atari", "ale_py", name)  # It registers its games on import.
     try:
         return gymnasium.make(name, **keywords)
     except (gymnasium.error.Error, ImportError, KeyError, TypeError, ValueError) as error:

@@ -60,7 +60,7 @@ class DQNLearner(OffPolicyLearner):
         self, xp: Namespace, actor: Function, observation: Observation, noise: Array, step: Array
     ) -> tuple[Array, Array]:
         chance = xp.where(
-            step < self.config.warm_up, 1, scheduled(xp, self.config.exploration, step)
+            step < self.config.warm_up, 1, scheduled(xp, self.config.exploration_rate, step)
         )
         greedy = self.greedy(xp, actor, observation)
         action = xp.where(
@@ -108,7 +108,7 @@ class DQN(OffPolicy, name="dqn"):
 
     learner = DQNLearner
 
-    exploration: float | Schedule | None = setting(
+    exploration_rate: float | Schedule | None = setting(
         None, "The chance of a random action.", at_least=0, at_most=1
     )
     double: bool | None = setting(None, "Choose the next action with the learnt network.")
@@ -135,7 +135,7 @@ class DQN(OffPolicy, name="dqn"):
             target_rate=0.05,
             target_interval=1,
             layer_norm=False,
-            exploration=Schedule(1, 0.04, 8000, "geometric"),
+            exploration_rate=Schedule(1, 0.04, 8000, "geometric"),
             noise_persistence=0.8,
             double=True,
             duelling=True,
@@ -150,7 +150,7 @@ class DQN(OffPolicy, name="dqn"):
                 updates_per_step=0.125,
                 lookahead=3,
                 target_rate=0.01,
-                exploration=Schedule(1, 0.02, 100_000, "geometric"),
+                exploration_rate=Schedule(1, 0.02, 100_000, "geometric"),
                 noise_persistence=0,
             )
         if task.encoder.has_screen:
@@ -159,7 +159,7 @@ class DQN(OffPolicy, name="dqn"):
                 batch_size=32,
                 hidden=(512,),
                 step_size=2e-4,
-                epsilon=1e-5,
+                optimiser_epsilon=1e-5,
                 warm_up=10_000,
             )
         return values
@@ -171,7 +171,7 @@ class DQN(OffPolicy, name="dqn"):
             batch_size=32,
             hidden=(512,),
             optimiser="centred-rmsprop",
-            epsilon=0.01 / 32**2,  # The paper's is 0.01, for gradients summed over the batch.
+            optimiser_epsilon=0.01 / 32**2,  # The paper's 0.01 is for the batch's summed gradient.
             step_size=2.5e-4,
             capacity=1_000_000,
             warm_up=50_000,
@@ -180,7 +180,7 @@ class DQN(OffPolicy, name="dqn"):
             target_rate=1,
             target_interval=10_000,
             layer_norm=False,
-            exploration=Schedule(1, 0.1, 1_000_000),
+            exploration_rate=Schedule(1, 0.1, 1_000_000),
             noise_persistence=0,
             double=False,
             duelling=False,
