@@ -15,7 +15,11 @@ COMMANDS = (
     "resume",
     "compare",
     "backtest",
+    "plan",
+    "play",
+    "match",
     "uci",
+    "gtp",
     "problems",
     "algorithms",
 )

@@ -47,6 +47,10 @@ class BuiltInGame(Game):
         """Return the keywords with which `problem` builds this game."""
         return {}
 
+    def ending(self, state: State | str) -> str | None:
+        """Return how the game was decided, where there is more than one way."""
+        return None
+
     def start(self) -> State:
         return self.unpack(np.zeros(0, np.int64))
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from bellmark.bandits.problem import BanditProblem
 from bellmark.core.errors import BellmarkError, ModelError
+from bellmark.core.game import Game
 from bellmark.core.mdp import MDP
 from bellmark.core.objective import MAX_HORIZON, Objective
 from bellmark.core.seeds import checked_seed
@@ -69,6 +70,8 @@ def evaluate(
     if max_steps is not None:
         max_steps = checked_count("max_steps", max_steps, at_least=1, at_most=MAX_HORIZON)
     problem, policy = open_problem(problem), _unfolded(policy)
+    if isinstance(problem, Game):
+        raise BellmarkError("What a policy is worth in a game depends on its rival. Use match.")
     if isinstance(problem, BanditProblem):
         from bellmark.bandits.one_pull import one_pull
 

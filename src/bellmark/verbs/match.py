@@ -15,6 +15,7 @@ from bellmark.core.match import Match
 from bellmark.core.progress import Progress
 from bellmark.core.seeds import checked_seed
 from bellmark.core.settings import checked_count, name_in
+from bellmark.games.built_in import BuiltInGame
 from bellmark.search.adapters.checks import checked_player, identity
 from bellmark.verbs.plan import open_game, searcher_for
 
@@ -47,7 +48,7 @@ def match(
             the fewest moves, and at least two, that give every pair of games its own opening.
     """
     game, seed = open_game(game), checked_seed(seed)
-    games = checked_count("games", games, at_least=2, at_most=10**7)
+    games = checked_count("games", games, at_least=2, at_most=10**6)
     if games % 2:
         raise BellmarkError(f"games is {games}. It must be even, so that both play each side.")
     makers = [player_maker(game, player) for player in (first, second)]
@@ -104,6 +105,8 @@ def _openings(
         states = [asked] if isinstance(asked, str) else list(asked)
         if not states:
             raise BellmarkError("The list of openings is empty.")
+        if isinstance(game, BuiltInGame):
+            states = [game.identity(state) for state in states]
         return [(state, ()) for state in islice(cycle(states), count)]
     lengths = range(2, _LONGEST_OPENING + 1)
     if asked is not None:

@@ -2,21 +2,24 @@
 
 import logging
 import os
+from functools import partial
 from typing import Any
 
 from bellmark.core.errors import BellmarkError
 from bellmark.core.game import Game
+from bellmark.core.game_rules import Judged
 from bellmark.core.mdp import MDP
 from bellmark.core.objective import Objective
 from bellmark.core.plan import Plan, Searcher
 from bellmark.core.run import DEFAULT_DISCOUNT, Run
 from bellmark.core.seeds import checked_seed
-from bellmark.core.settings import checked_count, configured
+from bellmark.core.settings import checked_count, configured, name_in
 from bellmark.core.simulator import Simulator
+from bellmark.games.built_in import BuiltInGame
 from bellmark.search.algorithms import SEARCHERS
 from bellmark.search.alpha_beta.config import AlphaBeta
 from bellmark.search.mcts.config import MCTS
-from bellmark.verbs.problem import open_problem
+from bellmark.verbs.problem import open_model, open_problem
 
 _NETWORK_SIMULATIONS = 200
 
@@ -34,19 +37,22 @@ def plan(
     """Search from one state, and return the best move found.
 
     Args:
-        game: A `Game`, an `MDP` or a `Simulator`, or the name of one.
+        game: A `Game`, an `MDP` or a `Simulator`, or the name of one, or a Gymnasium environment
+            that has a table of transitions.
         state: By default, the start. A built-in game also takes a position as text.
-        searcher: A config such as `MCTS(simulations=5000)`, its name, or a run of `AlphaZero`. By
-            default a game gets a second of alpha-beta, and anything else `MCTS()`.
+        searcher: A config such as `MCTS(simulations=5000)`, its name, or a run of `AlphaZero` or
+            its folder. By default a game gets a second of alpha-beta, and anything else `MCTS()`.
         seed: Fixes the result of a search that has no time limit.
         discount, horizon: The objective of an MDP or a simulator, which replaces its own.
         time: The steps that have elapsed of a horizon.
     """
     problem, seed = open_problem(game), checked_seed(seed)
     objective, time = Objective.given(discount, horizon), checked_count("time", time, at_least=0)
+    is_environment = isinstance(problem, str | partial) or hasattr(problem, "unwrapped")
+    problem = open_model(problem) if is_environment else problem
     if isinstance(problem, MDP | Simulator):
         return _in_model(problem, state, searcher_for(searcher or MCTS), objective, time, seed)
-    problem = open_game(problem)
+    problem = open_game(problem, game if isinstance(game, str) else None)
     if objective or time:
         raise BellmarkError("A game is won or lost, so it takes no discount, horizon or time.")
     state = problem.start() if state is None else state
@@ -57,12 +63,12 @@ def plan(
     return searcher_for(searcher or AlphaBeta).player(problem, seed).think(state)
 
 
-def open_game(game: Any) -> Game:
+def open_game(game: Any, name: str | None = None) -> Game:
     opened = open_problem(game)
     if isinstance(opened, type) and issubclass(opened, Game):
         raise BellmarkError(f"Give a game, not its class: write {opened.__name__}().")
     if not isinstance(opened, Game):
-        shown = game if isinstance(game, str | os.PathLike) else f"A {type(opened).__name__}"
+        shown = name or (game if isinstance(game, str) else f"A {type(opened).__name__}")
         raise BellmarkError(
             f"{shown} is not a game. Give tic-tac-toe, connect-four, chess, go, or an instance "
             "of your own subclass of Game."
@@ -71,8 +77,15 @@ def open_game(game: Any) -> Game:
 
 
 def searcher_for(searcher: Any) -> Searcher:
-    """Return the config meant by a config, its text, or a trained run."""
-    if isinstance(searcher, Run):
+    """Return the config meant by a config, its text, or a trained run or its folder."""
+    is_named = name_in(searcher) in (config.name for config in SEARCHERS)
+    if isinstance(searcher, os.PathLike) or (
+        isinstance(searcher, str) and not is_named and os.path.lexists(searcher)
+    ):
+        from bellmark.verbs.saving import load
+
+        return MCTS(simulations=_NETWORK_SIMULATIONS, evaluator=load(searcher))
+    if isinstance(searcher, Run | Judged):
         return MCTS(simulations=_NETWORK_SIMULATIONS, evaluator=searcher)
     return searcher if isinstance(searcher, Searcher) else configured(searcher, SEARCHERS)
 
@@ -83,7 +96,9 @@ def side_names(game: Game) -> tuple[str, str]:
 
 def result(game: Game, state: Any) -> str:
     winner = game.winner(state)
-    return "It is a draw." if winner is None else f"{side_names(game)[winner]} has won."
+    verdict = "It is a draw" if winner is None else f"{side_names(game)[winner]} has won"
+    ending = game.ending(state) if isinstance(game, BuiltInGame) else None
+    return f"{verdict} by {ending}." if ending else f"{verdict}."
 
 
 def _in_model(

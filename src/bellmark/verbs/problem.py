@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from bellmark.core.errors import BellmarkError, suggestion
+from bellmark.core.game import Game
 from bellmark.core.mdp import MDP
 from bellmark.models.options import Options, start_distribution
 
@@ -81,6 +82,8 @@ def open_model(problem: Any, /, **options: Any) -> MDP:
         opened, options = open_problem(problem, **options), {}
     if isinstance(opened, MDP):
         return opened
+    if isinstance(opened, Game):
+        raise BellmarkError(f"{problem} has an opponent. Search it with plan, or learn it.")
     if not (isinstance(opened, str) or callable(opened) or hasattr(opened, "action_space")):
         raise BellmarkError(
             f"{problem} is a {type(opened).__name__}, which has no table of transitions to solve. "

@@ -107,6 +107,10 @@ class Go(BuiltInGame):
         """Return Black's lead by area, less komi, with every stone counted as alive."""
         return area_lead(self.pack(state), self.size + 1) - self.komi
 
+    def ending(self, state: State | str) -> str | None:
+        lead = 0 if self.moves(state) else abs(self.score(state))
+        return f"{lead:g} point{'s' * (lead != 1)}" if lead else None
+
     def with_turn(self, state: State | str, player: int) -> State:
         """Return the same board with this player to move, and the game going on."""
         position = self.pack(state)

@@ -22,14 +22,18 @@ class MCTS(Searcher, name="mcts"):
     batch_size: int = setting(8, "Leaves for each call of the evaluator.", at_least=1, at_most=4096)
     reuse: bool = setting(True, "Keep the subtree of the moves that were played.")
     evaluator: object | None = setting(
-        None, "A trained run or its policy, or a function of a state. By default, rollouts."
+        None, "A run of AlphaZero, or a function of a state. By default, rollouts."
     )
 
     def __post_init__(self) -> None:
         given = self.evaluator.policy if isinstance(self.evaluator, Run) else self.evaluator
-        if not (given is None or callable(given) or hasattr(given, "batch")):
+        # Our other policies can be called with a state too, but they give actions, not values.
+        is_ours = type(given).__module__.startswith("bellmark.")
+        is_function = (callable(given) or hasattr(given, "batch")) and not is_ours
+        if not (given is None or is_function or hasattr(given, "judge")):
             raise BellmarkError(
-                f"MCTS's evaluator is {given!r}. It must be a trained run or a function of a state."
+                f"MCTS's evaluator is {given!r}. It must be a run of AlphaZero, or a function from "
+                "a state to its value."
             )
         object.__setattr__(self, "evaluator", None)  # Only numbers and words are checked below.
         super().__post_init__()

@@ -12,7 +12,7 @@ from bellmark.core.errors import BellmarkError
 from bellmark.core.game import Game
 from bellmark.core.game_rules import CompiledGame, Judged
 from bellmark.core.plan import Plan
-from bellmark.core.seeds import new_stream, uniform
+from bellmark.core.seeds import Stream, new_stream, uniform
 from bellmark.search.forms import compiled_form
 from bellmark.search.mcts.chance import node_of
 from bellmark.search.mcts.choice import children_of, drawn, search_policy
@@ -47,21 +47,26 @@ class GamePlayer:
         self._last: _Move | None = None
 
     def think(self, state: Any, *, seconds: float | None = None, stop: Event | None = None) -> Plan:
+        began, spent = time.perf_counter(), 0.0
         last, self._last = self._last, None
         kept = self._find(state, last) if last and self._config.reuse else None
         if last and kept is not None:
             search, old = last.search, last.forest
             forest = search.planted(state, old.stream, int(old.used[0]))
             forest.used[0] = copy_subtree(old.nodes, kept, forest.nodes)
+            spent = time.perf_counter() - began
         else:  # It may be a new game, so only the seed and the state may matter.
             search = Search(self._config, self._form, Style(self._config.exploration, False))
-            # A stream that began the same way at every move would always draw the same one.
-            place = zlib.crc32(repr(self._game.show(state)).encode())
-            stream = new_stream(self._seed, *[place] * (self._config.temperature > 0))
-            forest = search.planted(state, stream)
-        plan, chosen = search.run(forest, seconds, stop)
+            forest = search.planted(state, self._fresh_stream(state))
+        plan, chosen = search.run(forest, seconds, stop, spent)
         self._last = _Move(state, search, forest, chosen)
         return plan
+
+    def _fresh_stream(self, state: Any) -> Stream:
+        if not self._config.temperature:
+            return new_stream(self._seed)
+        # A stream that began the same way at every move would always draw the same one.
+        return new_stream(self._seed, zlib.crc32(ascii(self._game.show(state)).encode()))
 
     def _find(self, state: Any, last: _Move) -> int | None:
         """Return the node of a state that follows the last search's by a move or a turn."""
@@ -95,7 +100,7 @@ class Search:
         self._simulations = config.simulations or usual
         self._evaluator: Evaluator | None = None
 
-    def planted(self, state: Any, stream: Any, spare_nodes: int = 0) -> Forest:
+    def planted(self, state: Any, stream: Stream, spare_nodes: int = 0) -> Forest:
         form, chance = self._form, self._style.chance
         room = spare_nodes + (self._simulations + 2) * (form.most_moves + chance)
         room = min(room, _MOST_NODES_WITH_CHANCE if chance else _MOST_NODES)
@@ -107,12 +112,18 @@ class Search:
             node_of(forest.outcomes, forest.nodes, forest.used, key_of(form.rules, position))
         return forest
 
-    def run(self, forest: Forest, seconds: float | None, stop: Event | None) -> tuple[Plan, int]:
-        """Return the plan, and the child of the root that it chooses."""
+    def run(
+        self, forest: Forest, seconds: float | None, stop: Event | None, spent: float = 0
+    ) -> tuple[Plan, int]:
+        """Return the plan, and the child of the root that it chooses.
+
+        `spent` is the time that went on keeping a subtree. It may include compiling, so it takes
+        at most half of the limit.
+        """
         config, guided, root = self._config, self._style.guided, forest.nodes[0]
         evaluator = self._evaluator = self._evaluator or self._loaded_evaluator(forest)
         limit = min(math.inf if it is None else it for it in (seconds, config.seconds))
-        began, reused = time.perf_counter(), int(root["visits"])
+        began, reused = time.perf_counter() - min(spent, limit / 2), int(root["visits"])
         done = -int(guided and not reused)  # The root's own evaluation tries no move.
         stride = _BATCHES_A_CALL * config.batch_size if guided else 1
         while done < self._simulations and not root["proved"]:

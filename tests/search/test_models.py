@@ -1,0 +1,118 @@
+import numpy as np
+import pytest
+from gymnasium import spaces
+
+import bellmark as bm
+
+
+def selling(stock, order):
+    for demand, chance in enumerate([0.2, 0.5, 0.3]):
+        sold = min(stock + order, demand)
+        yield chance, stock + order - sold, 5 * sold - 2 * order - 0.1 * stock
+
+
+SHOP = bm.from_function(selling, actions=lambda stock: range(11 - stock), start=0, discount=0.95)
+
+
+@pytest.mark.parametrize(
+    ("mdp", "objective"),
+    [(SHOP, {}), (SHOP, {"horizon": 3}), (bm.problem("gridworld"), {}), (bm.problem("study"), {})],
+)
+def test_a_plan_is_close_to_the_exact_solution(mdp, objective):
+    best = bm.solve(mdp, **objective)
+    size = np.abs(best.values).max()
+    for state in list(mdp.states)[:4]:
+        if mdp.legal_actions(state):
+            found = bm.plan(mdp, state, bm.MCTS(simulations=20_000), seed=0, **objective)
+            assert best.q(state)[found.action] == pytest.approx(best.value(state), abs=0.01 * size)
+            assert found.value == pytest.approx(best.value(state), abs=0.05 * size)
+
+
+def guessing(state, action, time):
+    """A coin is tossed and shown. Calling it pays 1, or 3 if it was tossed late."""
+    if state == "ready":
+        yield from [(1, "ready", 0)] if action == "wait" else [(0.5, "heads", 0), (0.5, "tails", 0)]
+    else:
+        yield 1, "done", (action == state) * (3 if time == 2 else 1)
+
+
+def test_later_actions_depend_on_the_outcome_and_the_time():
+    options = {"ready": ["toss", "wait"], "heads": ["heads", "tails"], "tails": ["heads", "tails"]}
+    mdp = bm.from_function(
+        guessing, actions=lambda it: options.get(it, []), start="ready", horizon=3
+    )
+    now, later = (bm.plan(mdp, seed=0, time=time) for time in (0, 1))
+    assert (now.action, later.action) == ("wait", "toss")
+    assert (now.value, later.value) == pytest.approx((3, 3), abs=0.05)
+
+
+def test_an_evaluator_stands_in_for_rollouts_in_the_users_costs():
+    def walking(place, step):
+        yield 1, min(place + step, 500), 1.0
+
+    mdp = bm.from_function(
+        walking, actions=[1, -1], start=300, terminal=[0], minimize=True, discount=1
+    )
+    found = bm.plan(mdp, 300, bm.MCTS(simulations=100, evaluator=float), seed=0)
+    assert found.action == -1
+    assert found.value == pytest.approx(300, abs=2)
+
+
+class Coin(bm.Simulator):
+    """Take 0.7 now, or see a coin and then earn 1 by naming it."""
+
+    observation_space, action_space = spaces.Discrete(3), spaces.Discrete(2)
+
+    def reset(self, xp, random):
+        return xp.asarray(2)
+
+    def step(self, xp, state, action, random):
+        reward = xp.where(state == 2, 0.7 * (action == 0), state == action)
+        return random.integers(2), reward, (state != 2) | (action == 0)
+
+
+class Drift(bm.Simulator):
+    observation_space = action_space = spaces.Box(-1, 1, (1,))
+
+    def reset(self, xp, random):
+        return xp.zeros(1)
+
+    def step(self, xp, state, action, random):
+        place = state + action + random.normal(0, 0.01, 1)
+        return place, -abs(place[0]), False
+
+
+def test_a_simulator_is_planned_with_its_chance():
+    found = bm.plan(Coin(), seed=0, discount=1)
+    assert (found.action, found.value) == (1, pytest.approx(1, abs=0.02))
+    assert found.q[0] == pytest.approx(0.7)
+
+
+def test_real_states_and_actions_are_searched_beyond_one_step():
+    found = bm.plan(Drift(), np.array([1.5]), bm.MCTS(simulations=3000), seed=0, horizon=3)
+    assert (found.action, found.value) == ((-1,), pytest.approx(-0.5, abs=0.15))
+
+
+def test_a_gymnasium_table_is_planned():
+    found = bm.plan("CliffWalking-v1", 34, seed=0, discount=0.9)
+    assert (found.action, found.value) == (1, pytest.approx(-1.9, abs=0.1))
+
+
+def test_a_policy_is_not_taken_for_an_evaluator():
+    with pytest.raises(bm.BellmarkError, match="from a state to its value"):
+        bm.MCTS(evaluator=bm.solve(SHOP).policy)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "options", "message"),
+    [
+        ((SHOP, 11), {}, "no state 11"),
+        ((SHOP, 0, "alpha-beta"), {}, "Only MCTS"),
+        ((SHOP, 0), {"horizon": 2, "time": 2}, "before the end of a horizon"),
+        ((bm.problem("maze", terminal=[1]), 1), {}, "terminal"),
+        ((bm.problem("maze", average=True),), {}, "discount or a horizon"),
+    ],
+)
+def test_what_cannot_be_planned_is_refused(arguments, options, message):
+    with pytest.raises(bm.BellmarkError, match=message):
+        bm.plan(*arguments, **options)
