@@ -128,7 +128,9 @@ def _print_summary(
     meanings = dict(_MEANINGS)
     if "interval" in figures:
         low, high = (number(end, 5) for end in figures.pop("interval"))
-        meanings["mean_return"] = f"95% interval {low} to {high}, over {episodes:,} fresh episodes"
+        within, games = f"95% interval {low} to {high}", figures.pop("games", 0)
+        meanings["mean_return"] = f"{within}, over {episodes:,} fresh episodes"
+        meanings["score"] = f"{within}, in {games:,} games against a search by rollouts"
     if "total_regret" in figures:
         meanings["regret"] = meanings["mean_reward"] = "a pull, since the last checkpoint"
     if "best_arm" in figures:

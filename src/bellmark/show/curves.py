@@ -16,11 +16,15 @@ from bellmark.show.style import PALETTE, legend, new_figure, plain, tidy
 _AXIS_NAMES = {
     "regret": "exact regret",
     "error": "root mean square error",
+    "score": "score when evaluated",
+    "policy_loss": "loss of the network's policy",
+    "value_loss": "loss of the network's value",
     "mean_return": "mean return an episode, while learning",
     "mean_reward": "mean reward a step, while learning",
 }
 _LINE_STYLES = ("-", "--", ":")
 _FEW_POINTS = 12
+_LONGEST_LABEL = 80  # The settings of a grid come last.
 
 
 def draw_run(run: Run) -> Figure:
@@ -43,8 +47,8 @@ def draw_comparison(comparison: Comparison) -> Figure:
             mean, low, high = (curve[measure + end].to_numpy() for end in ("", "_low", "_high"))
             axes.fill_between(comparison.steps, low, high, color=colour, alpha=0.18, linewidth=0)
             _draw_line(axes, comparison.steps, mean, colour, style, level)
-        name = plain(label) if plain(label) not in lines else f"{plain(label)} ({level + 1})"
-        lines[name] = panels[0].lines[-1]
+        name = plain(label, _LONGEST_LABEL)
+        lines[f"{name} ({level + 1})" if name in lines else name] = panels[0].lines[-1]
     legend(figure, lines)
     return figure
 
@@ -52,6 +56,8 @@ def draw_comparison(comparison: Comparison) -> Figure:
 def _worth_showing(columns: Mapping[str, Floats]) -> list[str]:
     """Name the measure of what has been learnt, and beside it that of what was earned meanwhile."""
     earnings = {name: columns[name] for name in ("mean_return", "mean_reward") if name in columns}
+    if not earnings:  # Self-play earns nothing.
+        return [name for name in ("score", "policy_loss", "value_loss") if name in columns]
     first = headline(columns)
     return [first] if first in earnings or first == "error" else [first, headline(earnings)]
 

@@ -45,11 +45,12 @@ def tidy(axes: Axes, x: str = "", y: str = "", grid: bool = True) -> None:
 def legend(figure: Figure, entries: dict[str, Any]) -> None:
     """Put a key, from text to artist, under the picture."""
     if entries:
+        inches = 0.7 + 0.07 * max(map(len, entries))  # for the widest entry
         key = figure.legend(
             entries.values(),
             entries.keys(),
             loc="outside lower center",
-            ncols=min(len(entries), 5),
+            ncols=max(min(len(entries), 5, int(figure.get_figwidth() / inches)), 1),
             frameon=False,
             fontsize=9,
             labelcolor=INK,

@@ -8,6 +8,7 @@ import numpy as np
 
 from bellmark.bandits.problem import BanditProblem
 from bellmark.core.errors import ModelError
+from bellmark.core.game import Game
 from bellmark.core.mdp import MDP
 from bellmark.core.run import Run
 from bellmark.verbs.evaluate import evaluate
@@ -18,26 +19,33 @@ def assess(problem: Any, run: Run, episodes: int) -> dict[str, Any]:
 
     With a table they are exact: the policy's `value` from the start and its `regret`, or a
     prediction's `error`. An environment's policy also plays fresh episodes for its `mean_return`.
+    A game's guides a search through as many games against one by rollouts, for its `score`.
     """
     last = {name: float(column[-1]) for name, column in run.columns.items()}
     exact: dict[str, Any] = {name: last[name] for name in ("regret", "error") if name in last}
     if isinstance(problem, MDP):
         if not np.isnan(last.get("regret", np.nan)):
-            return {"value": evaluate(problem, run.policy, **_objective(run)).mean} | exact
+            return {"value": evaluate(problem, run.policy, **objective_of(run)).mean} | exact
         return exact
     if isinstance(problem, BanditProblem):
         earned = {name: last[name] for name in ("mean_reward", "regret", "total_regret")}
         return earned if problem.features else {"best_arm": run.policy()} | earned
+    if isinstance(problem, Game):
+        from bellmark.verbs.game_runs import score_of
+
+        games = score_of(problem, run.policy.on(problem), run.algorithm, episodes, run.seed)
+        return {"score": games.score, "interval": games.interval, "games": len(games.games)}
     from bellmark.models.gymnasium_table import from_gymnasium
 
     played = evaluate(problem, run.policy, episodes=episodes, seed=run.seed)
     figures = {"mean_return": played.mean, "interval": played.interval}
     with suppress(ModelError):  # It has no table.
-        solved = evaluate(from_gymnasium(problem), run.policy, **_objective(run))
+        solved = evaluate(from_gymnasium(problem), run.policy, **objective_of(run))
         figures |= {"value": solved.mean, "regret": solved.regret}
     return figures
 
 
-def _objective(run: Run) -> dict[str, Any]:
+def objective_of(run: Run) -> dict[str, Any]:
+    """Return a run's objective as the keywords of a verb."""
     assert run.objective is not None
     return {"average": True} if run.objective.average else asdict(run.objective)
