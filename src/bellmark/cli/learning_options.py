@@ -29,6 +29,9 @@ Episodes = Annotated[
 SaveEvery = Annotated[
     float | None, Option(metavar="SECONDS", help="Between checkpoints. By default it grows.")
 ]
+TensorBoardFolder = Annotated[
+    Path | None, Option(metavar="DIR", help="Log the curve there for TensorBoard.")
+]
 CurveFile = Annotated[
     Path | None, Option(metavar="FILE", help="Write the curve as .csv, .xlsx or .parquet.")
 ]

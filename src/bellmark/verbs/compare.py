@@ -14,6 +14,7 @@ from bellmark.core.executors import Executor
 from bellmark.core.mdp import MDP
 from bellmark.core.seeds import checked_seed
 from bellmark.core.settings import Settings, checked_count
+from bellmark.show.tensorboard import comparison_logger
 from bellmark.verbs.contenders import checked_grid, contenders
 from bellmark.verbs.learn import LearningOptions, family_for
 from bellmark.verbs.problem import open_problem
@@ -35,6 +36,7 @@ def compare(
     seeds: int | Iterable[int] = 10,
     seed: int = 0,
     grid: Mapping[str, Iterable[Any]] | None = None,
+    tensorboard: str | os.PathLike[str] | None = None,
     **options: Unpack[LearningOptions],
 ) -> Comparison:
     """Run each algorithm once for each seed, and give the means with bootstrap intervals.
@@ -46,6 +48,7 @@ def compare(
         seeds: The seeds, or how many to take, counting up from `seed`.
         grid: Values for settings, such as `{"step_size": [0.1, 0.5]}`. Each algorithm is run with
             every combination of those that it has.
+        tensorboard: A folder in which to log each algorithm's mean curves, at the end.
         options: As for `learn`. With `cluster`, the runs are shared among its cores.
 
     Each run is the one that `learn` gives for its seed, wherever it is run.
@@ -57,6 +60,7 @@ def compare(
     request.refuse("for a comparison", "target", "callback")
     configs = contenders(algorithms, varied, family)
     distinct, length = list(dict.fromkeys(configs.values())), int(request.checkpoints[-1])
+    log = comparison_logger(tensorboard)
     parts: list[list[Part]] = [[] for _ in distinct]
     with ExitStack() as exits:
         cluster = None if address is None else _cluster_for(problem, options, address, exits)
@@ -71,7 +75,7 @@ def compare(
                 parts[job.config].append((job.seeds, measures))
     results = {one: _in_order(found, chosen) for one, found in zip(distinct, parts, strict=True)}
     shared = [name for name in results[distinct[0]] if all(name in r for r in results.values())]
-    return Comparison(
+    comparison = Comparison(
         steps=request.checkpoints,
         results={
             label: {measure: results[config][measure] for measure in shared}
@@ -83,6 +87,8 @@ def compare(
         problem=name,
         objective=request.objective or getattr(problem, "objective", None),
     )
+    log(comparison)
+    return comparison
 
 
 class _Job(NamedTuple):

@@ -50,6 +50,7 @@ def learn(
     seed: int | None = None,
     out: str | os.PathLike[str] | None = None,
     save_every: float | None = None,
+    tensorboard: str | os.PathLike[str] | None = None,
     **options: Unpack[LearningOptions],
 ) -> Run:
     """Learn from samples of a problem, without being shown its model.
@@ -65,6 +66,7 @@ def learn(
         out: A new folder in which to keep the run as it goes, for `load` and `resume`.
         save_every: The seconds between its checkpoints. By default a tenth of the time so far,
             from 1 s to 5 minutes, or more if saving would take over 2% of the time.
+        tensorboard: A folder in which to log the curve for TensorBoard, as it grows.
         discount, horizon, average: The objective, which replaces the problem's own entirely.
             With none at all, the discount is 0.99.
         checkpoints: The number of rows in `run.curve`: by default 50, or fewer on a large model.
@@ -114,7 +116,7 @@ def learn(
         stage="starting",
     )
     held = problem if isinstance(problem, MDP | BanditProblem) else None
-    sitting = Sitting(family, request, replace(start, problem=held, course=course))
+    sitting = Sitting(family, request, replace(start, problem=held, course=course), tensorboard)
     return sitting.run() if out is None else sitting.run_in(out, save_every)
 
 

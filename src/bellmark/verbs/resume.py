@@ -31,6 +31,7 @@ def resume(
     callback: Callable[[Checkpoint], object] | None = None,
     cluster: str | None = None,
     save_every: float | None = None,
+    tensorboard: PathLike | None = None,
 ) -> Run:
     """Continue a run from its last checkpoint, to just what unbroken learning would have given.
 
@@ -39,7 +40,7 @@ def resume(
         steps: The total to reach. By default, the one that the run set out for.
         problem, network, policy: Your own environment, simulator, `Network`, or policy to follow
             in an environment, if the run used one. A folder holds no code.
-        callback, cluster, save_every: As for `learn`.
+        callback, cluster, save_every, tensorboard: As for `learn`.
     """
     path, save_every = run_path(path), checked_interval(save_every)
     if steps is not None:
@@ -58,7 +59,7 @@ def resume(
         if run.course.total != folder.manifest["planned_steps"]:
             about = training.about(_unfinished(run))
             keeper.begin_with(Contents("run", about, kept=list(folder.manifest["files"])))
-        return sitting.run(keeper)
+        return replace(sitting, tensorboard=tensorboard).run(keeper)
 
 
 def _is_done(run: Run, steps: int | None) -> bool:

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -14,6 +14,7 @@ from bellmark.verbs.request import Family, Report, Request
 if TYPE_CHECKING:
     from bellmark.runs.folder import PathLike
     from bellmark.runs.keeper import Keeper
+    from bellmark.show.tensorboard import TensorBoardLog
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class Sitting:
     family: Family
     request: Request
     start: Run  # It has no state if nothing has been learnt yet.
+    tensorboard: "PathLike | None" = None
 
     def run(self, keeper: "Keeper | None" = None) -> Run:
         start = self.start
@@ -31,12 +33,17 @@ class Sitting:
         def offer(so_far: Callable[[], Run]) -> None:
             if keeper is not None:
                 keeper.offer(lambda: staged(so_far(), "running"))
+            if log is not None:
+                log.offer(so_far)
 
         config, earlier = start.algorithm, None if start.state is None else start
-        with reporting(f"Learning by {config.name}", int(self.request.checkpoints[-1])) as report:
+        total = int(self.request.checkpoints[-1])
+        with self._log() as log, reporting(f"Learning by {config.name}", total) as report:
             run = staged(self.family.run(config, start.seed, report, earlier, offer), "finished")
-        if keeper is not None:
-            keeper.save(run)
+            if keeper is not None:
+                keeper.save(run)
+            if log is not None:
+                log.add(run.columns)
         return run
 
     def run_in(self, out: "PathLike", save_every: float | None) -> Run:
@@ -58,6 +65,13 @@ class Sitting:
                     if not keeper.was_offered:  # The corrected call must find the place free.
                         writer.erase(with_folder=is_new)
                     raise
+
+    def _log(self) -> "AbstractContextManager[TensorBoardLog | None]":
+        if self.tensorboard is None:
+            return nullcontext()
+        from bellmark.show.tensorboard import TensorBoardLog
+
+        return closing(TensorBoardLog(self.tensorboard))
 
 
 @contextmanager
