@@ -84,6 +84,7 @@ from .verbs.export import export as export
 from .verbs.learn import learn as learn
 from .verbs.match import match as match
 from .verbs.plan import plan as plan
+from .verbs.report import report as report
 from .verbs.resample import Resampling as Resampling
 from .verbs.resample import resample as resample
 from .verbs.resume import resume as resume

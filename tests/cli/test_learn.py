@@ -1,25 +1,10 @@
 import json
-import sys
 from pathlib import Path
 
 import polars as pl
 import pytest
 
 import bellmark as bm
-from bellmark.cli.app import main
-
-
-@pytest.fixture
-def command(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-
-    def run(line, status=0):
-        monkeypatch.setattr(sys, "argv", ["bellmark", *line.split()])
-        with pytest.raises(SystemExit, match=str(status)):
-            main()
-        return capsys.readouterr()[status > 0]
-
-    return run
 
 
 def test_settings_reach_the_learner_and_the_result_is_pythons(command):

@@ -14,6 +14,8 @@ COMMANDS = (
     "learn",
     "resume",
     "compare",
+    "report",
+    "export",
     "backtest",
     "plan",
     "play",

@@ -1,7 +1,6 @@
 """The parts of a report that every exact result shares."""
 
 import math
-from decimal import ROUND_CEILING, Context
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from bellmark.cli.printing import number
@@ -9,6 +8,7 @@ from bellmark.core.arrays import Integers
 from bellmark.core.labels import Label, Labels
 from bellmark.core.mdp import MDP
 from bellmark.core.policy import NO_ACTION
+from bellmark.show.bounds import rounded_up
 
 if TYPE_CHECKING:
     from bellmark.core.solution import Solution
@@ -19,7 +19,7 @@ Exact: TypeAlias = "Solution | ExactEvaluation"
 
 def exact_facts(name: str, result: Exact, seconds: float) -> dict[str, str]:
     mdp = result.mdp
-    bound = float(Context(2, ROUND_CEILING).create_decimal(repr(result.error_bound)))
+    bound = rounded_up(result.error_bound)
     verdict = "within" if result.converged else "NOT CONVERGED: above"
     return {
         "Problem": name,

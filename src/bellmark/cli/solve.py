@@ -20,6 +20,9 @@ def command(
     plot: Annotated[
         Path | None, Option(metavar="FILE", help="Draw the policy as .png, .svg or .pdf.")
     ] = None,
+    page: Annotated[
+        Path | None, Option("--report", metavar="FILE", help="Write a report, as one .html page.")
+    ] = None,
     as_json: Json = False,
     tolerance: Annotated[
         float | None, Option(metavar="T", help="The largest error allowed. About 1e-6 by default.")
@@ -41,6 +44,10 @@ def command(
         from bellmark.show.plot import PICTURE_SUFFIXES, save_plot
 
         check_output(plot, PICTURE_SUFFIXES, problem.files)
+    if page is not None:
+        from bellmark.verbs.report import PAGE_SUFFIXES, report
+
+        check_output(page, PAGE_SUFFIXES, problem.files)
     mdp = problem.open_model()
     if out is not None:
         check_room(out, len(mdp.states))
@@ -61,4 +68,6 @@ def command(
             write_table((resampling or solution).to_frame(), out)
         if plot is not None:
             save_plot(solution, plot)
+        if page is not None:
+            report(solution, page, title=f"The optimal policy for {problem.name}")
         (print_as_json if as_json else print_summary)(problem.name, solution, seconds, resampling)

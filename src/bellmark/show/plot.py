@@ -80,6 +80,12 @@ def plot(result: Any, kind: str | None = None, *, time: int | None = None) -> Fi
     return offered[kind]()
 
 
+def plot_states(result: Any) -> Figure | None:
+    """Draw a result's policy in the way that suits its states, if it has states to draw."""
+    scene = scene_of(result, None)
+    return None if scene is None else _pictures_of(result, scene)[_suitable_kind(result, scene)]()
+
+
 def save_plot(result: Any, path: PathLike, kind: str | None = None) -> None:
     """Write a picture whole or not at all, in the format that the file's name gives."""
     check_output(path, PICTURE_SUFFIXES)

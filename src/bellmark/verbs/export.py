@@ -1,32 +1,44 @@
 """A policy as a file that other programs can use."""
 
+import os
 from pathlib import Path
 from typing import Any
 
 from bellmark.core.errors import BellmarkError
 from bellmark.core.extras import from_extra
+from bellmark.runs.folder import open_folder
+from bellmark.runs.policies import Absent
 from bellmark.show.files import PathLike, check_output, written_whole
 from bellmark.show.tables import TABLE_SUFFIXES, write_table
 from bellmark.verbs.policy_tables import policy_table
+from bellmark.verbs.saving import unpacked
 
 
 def export(result: Any, path: PathLike) -> None:
     """Write a policy, whole or not at all, in the format that the file's name gives.
 
     Args:
-        result: A solution, run, agent or bandit, its policy, or the folder that holds it.
+        result: A solution, run, agent or bandit, its policy, or the folder that holds it. Of a
+            comparison, the table of its results is written.
         path: For a table, `.csv`, `.tsv`, `.xlsx` or `.parquet`. For a network, `.onnx`, which is
             written only once onnxruntime has been seen to choose as the policy does.
     """
-    check_output(path, (*TABLE_SUFFIXES, ".onnx"))
+    inputs: list[Path] = []
+    if isinstance(result, str | os.PathLike):
+        folder = open_folder(result)
+        result, inputs = unpacked(folder), [folder.path / name for name in folder.manifest["files"]]
+    check_output(path, (*TABLE_SUFFIXES, ".onnx"), inputs)
+    policy = getattr(result, "policy", result)
+    if isinstance(policy, Absent):
+        policy()
     as_network = Path(path).suffix.lower() == ".onnx"
-    if _is_network(result):
+    if is_network(result):
         if not as_network:
             raise BellmarkError(
                 f"Cannot write {path}: the policy is a network, which has no list of states. "
                 "Name a file that ends in .onnx."
             )
-        return _write_network(getattr(result, "policy", result), path)
+        return _write_network(policy, path)
     table = policy_table(result)
     if table is None:
         raise BellmarkError(
@@ -41,7 +53,7 @@ def export(result: Any, path: PathLike) -> None:
     return write_table(table, path)
 
 
-def _is_network(result: Any) -> bool:
+def is_network(result: Any) -> bool:
     """Go by a policy's parts, so that exporting a table imports nothing of deep learning."""
     policy = getattr(result, "policy", result)
     return hasattr(policy, "traceable") or hasattr(policy, "judge")

@@ -1,0 +1,148 @@
+"""Reports: one page, which holds the result's own figures, and the user's labels as text."""
+
+import base64
+import re
+from dataclasses import replace
+from html.parser import HTMLParser
+
+import gymnasium
+import pytest
+
+import bellmark as bm
+
+LABELS = ["=1+1", "<script>alert(1)</script>", "</td><img src=x onerror=alert(1)>", "&amp;", "$a^$"]
+TAGS = {
+    *("html", "head", "meta", "link", "title", "style", "body", "h1", "h2", "p", "div", "img"),
+    *("dl", "dt", "dd", "strong", "small", "details", "summary"),
+    *("table", "thead", "tbody", "tr", "th", "td"),
+}
+
+
+class Page(HTMLParser):
+    """What a reader sees. Reading it checks that it has no script and needs no other file."""
+
+    def __init__(self, path):
+        super().__init__()
+        self.texts, self.pictures, self.rows = [], [], []
+        self.feed(path.read_text(encoding="utf-8"))
+
+    def handle_starttag(self, tag, attributes):
+        attributes = dict(attributes)
+        assert tag in TAGS
+        assert not [name for name in attributes if name.startswith("on")]
+        assert all(attributes.get(name, "data:").startswith("data:") for name in ("src", "href"))
+        if tag == "img":
+            assert base64.b64decode(attributes["src"].partition(",")[2]).startswith(b"\x89PNG")
+            self.pictures.append(attributes["alt"])
+        if tag == "tr":
+            self.rows.append([])
+
+    def handle_data(self, text):
+        self.texts.append(text)
+        if self.lasttag in ("td", "th"):
+            self.rows[-1].append(text)
+
+    def after(self, name):
+        return self.texts[self.texts.index(name) + 1]
+
+
+@pytest.fixture
+def reported(tmp_path):
+    def page_of(result, **options):
+        bm.report(result, tmp_path / "page.html", **options)
+        return Page(tmp_path / "page.html")
+
+    return page_of
+
+
+def ring(labels):
+    """In each state the action of the same name pays 1, so every value is 1 / (1 - 0.5)."""
+
+    def outcomes(state, action):
+        return [(1, labels[labels.index(state) - 1], float(state == action))]
+
+    return bm.from_function(outcomes, actions=labels, states=labels, discount=0.5)
+
+
+def test_a_solution_shows_its_policy_and_keeps_labels_as_text(reported, tmp_path):
+    bm.save(bm.solve(ring(LABELS)), tmp_path / "solution")
+    page = reported(tmp_path / "solution", title=LABELS[1])
+    assert [row[:3] for row in page.rows[1:]] == [[label, label, "2"] for label in LABELS]
+    assert page.texts.count(LABELS[1]) >= 4
+    assert page.after("Value") == "2"
+    assert page.pictures == ["Optimal policy, discounted by 0.5"]
+
+
+def test_a_bound_is_never_rounded_down(reported):
+    page = reported(replace(bm.solve(ring(["a", "b"])), error_bound=0.121))
+    assert page.after("Distance from the optimum") == "≤ 0.13"
+    assert "NOT within" in page.after("≤ 0.13")
+
+
+def test_a_long_table_is_cut_and_says_so(reported):
+    page = reported(bm.solve(bm.problem("robot")))
+    assert len(page.rows) - 1 == len(bm.problem("robot").states)
+    line = bm.from_function(
+        lambda at, _: [(1, min(at + 1, 1200), 1)], actions=[0], start=0, discount=0.5
+    )
+    page = reported(bm.solve(line))
+    assert len(page.rows) == 1 + 1000
+    assert "These are the first 1,000 of 1,201 rows." in page.texts
+
+
+def test_a_saved_run_shows_its_exact_regret_and_settings(reported, tmp_path):
+    mdp, learner = bm.problem("treasure"), bm.QLearning(step_size=0.25)
+    run = bm.learn(mdp, learner, steps=300, seed=7, out=tmp_path / "run")
+    page, regret = reported(tmp_path / "run"), bm.evaluate(mdp, run.policy).regret
+    assert regret > 0
+    assert float(page.after("Distance from the optimum")) == pytest.approx(regret, rel=1e-4)
+    assert (page.after("step_size"), page.after("seed")) == ("0.25", "7")
+    assert len(page.pictures) == 2
+
+
+def test_a_run_in_an_environment_is_scored_afresh(reported):
+    run = bm.learn("FrozenLake-v1", "q-learning", steps=2_000, seed=0, discount=0.9)
+    page = reported(run, episodes=20)
+    assert re.fullmatch(
+        r"95% interval .* over 20 fresh episodes", page.texts[page.texts.index("Mean return") + 2]
+    )
+    assert float(page.after("Distance from the optimum")) >= 0
+    assert len(page.pictures) == 2
+
+
+def test_a_run_whose_environment_is_missing_still_has_a_page(
+    reported, tmp_path, monkeypatch, caplog
+):
+    bm.learn("MountainCar-v0", "q-learning", steps=500, seed=0, discount=1, out=tmp_path / "run")
+    monkeypatch.delitem(gymnasium.registry, "MountainCar-v0")
+    page = reported(tmp_path / "run")
+    assert page.after("Last mean return") == "−200"
+    assert "The greedy action" in page.pictures
+    assert "not scored afresh" in caplog.text
+
+
+def test_a_bandit_run_names_its_arm(reported):
+    page = reported(bm.learn(bm.bernoulli_arms([0.0, 1.0]), "ucb1", steps=100, seed=0))
+    assert page.after("Chosen arm") == "1"
+
+
+def test_a_comparison_puts_the_best_first_with_intervals(reported):
+    learners = {LABELS[1]: bm.QLearning(step_size=1e-9, initial_value=5), LABELS[0]: bm.QLearning()}
+    page = reported(bm.compare("treasure", learners, steps=20_000, seeds=3, checkpoints=2))
+    assert [row[0] for row in page.rows[:3]] == ["algorithm", *LABELS[:2]]
+    assert re.fullmatch(r"\S+\n\(\S+ to \S+\)", page.rows[1][1])
+    assert page.after("seeds") == "0 to 2"
+    assert page.pictures == ["Means of 3 runs, with 95% intervals"]
+
+
+def test_refusals_give_the_remedy_and_write_nothing(tmp_path):
+    solution = bm.solve(ring(["a", "b"]))
+    for result, name, options, message in [
+        (solution, "page.pdf", {}, r"must end in \.html"),
+        (solution.mdp, "page.html", {}, "Cannot report on this MDP"),
+        (solution, "page.html", {"problem": "FrozenLake-v1"}, "Leave it out"),
+        (tmp_path / "nothing", "page.html", {}, "does not exist"),
+    ]:
+        with pytest.raises(bm.BellmarkError, match=message):
+            bm.report(result, tmp_path / name, **options)
+    assert not list(tmp_path.iterdir())
