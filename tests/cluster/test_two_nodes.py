@@ -16,6 +16,8 @@ import pytest
 
 import bellmark as bm
 from bellmark.workers.cluster import connected
+from tests.deep.probes import Matching, actions_for
+from tests.runs.stopping import assert_same, broken, crashing_at
 
 PATIENCE = 600
 
@@ -23,13 +25,13 @@ PATIENCE = 600
 class Watched(gymnasium.Wrapper):
     """On a cluster, it notes its node, and waits for both nodes to be at work."""
 
-    def __init__(self, folder, name="FrozenLake-v1"):
-        super().__init__(gymnasium.make(name))
+    def __init__(self, folder, make=None):
+        super().__init__(make() if make else gymnasium.make("FrozenLake-v1"))
         self.folder, self.steps = folder, 0
 
     def step(self, action):
         self.steps += 1
-        if self.steps == 300 and is_worker():
+        if self.steps == 150 and is_worker():
             node = sys.modules["ray"].get_runtime_context().get_node_id()
             (self.folder / f"node-{node}").touch()
             wait_until(lambda: len(list(self.folder.glob("node-*"))) > 1)
@@ -99,14 +101,27 @@ def test_a_killed_node_changes_nothing(nodes, tmp_path):
     assert found.equals(compared("FrozenLake-v1"))
 
 
+def test_d4pg_moves_to_actors_and_back_and_loses_one_with_no_change(nodes, tmp_path, caplog):
+    pytest.importorskip("jax")
+    make = partial(Doomed, tmp_path, partial(Matching, actions_for("d4pg")))
+    options, out = dict(steps=2_048, seed=0, checkpoints=3, discount=0.9), tmp_path / "run"
+    assert broken(make, "d4pg", out, at=200, **options).steps < 8 * 150
+    with connected(nodes.address) as cluster, crashing_at(1_300):
+        wait_until(lambda: cluster.free_cores == 2)
+        bm.resume(out, problem=make, cluster=nodes.address, save_every=0)
+    assert (tmp_path / "killed").exists()
+    assert_same(bm.resume(out, problem=make), bm.learn(make, "d4pg", **options))
+    assert not caplog.text
+
+
 def test_the_users_own_connection_serves_a_model_and_outlives_an_error(nodes):
-    def broken():
+    def faulty():
         return gymnasium.wrappers.TransformReward(gymnasium.make("FrozenLake-v1"), lambda r: r // 0)
 
     with connected(nodes.address):
         assert compared("treasure", cluster="auto").equals(compared("treasure"))
         with pytest.raises(bm.BellmarkError, match=r"node .*test_two_nodes:\d+: ZeroDivision"):
-            compared(broken, cluster=nodes.address)
+            compared(faulty, cluster=nodes.address)
         with pytest.raises(bm.BellmarkError, match="already connected"):
             compared("treasure", cluster="127.0.0.1:1")
 

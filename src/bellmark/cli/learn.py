@@ -35,6 +35,7 @@ def command(
         Path | None, Option(metavar="DIR", help="Keep the run in this new folder as it goes.")
     ] = None,
     save_every: shared.SaveEvery = None,
+    cluster: shared.ClusterAddress = None,
     episodes: shared.Episodes = 100,
     curve: shared.CurveFile = None,
     plot: shared.PlotFile = None,
@@ -69,6 +70,7 @@ def command(
         seed=seed,
         out=out,
         save_every=save_every,
+        cluster=cluster,
         tensorboard=tensorboard,
         checkpoints=checkpoints,
         episode_steps=episode_steps,

@@ -21,6 +21,7 @@ def command(
     parameters: OwnParameters = None,
     policy: shared.GivenPolicy = None,
     save_every: shared.SaveEvery = None,
+    cluster: shared.ClusterAddress = None,
     episodes: shared.Episodes = 100,
     curve: shared.CurveFile = None,
     plot: shared.PlotFile = None,
@@ -38,6 +39,7 @@ def command(
         problem=given,
         policy=policy,
         save_every=save_every,
+        cluster=cluster,
         tensorboard=tensorboard,
     )
     print_result(problem_of(run, given), run, time.perf_counter() - began, episodes, as_json)

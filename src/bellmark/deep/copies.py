@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from copy import deepcopy
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import gymnasium
@@ -14,11 +15,14 @@ from gymnasium.wrappers import FrameStackObservation, TimeLimit, TransformObserv
 from bellmark.core.errors import BellmarkError
 from bellmark.deep.actions import Choices, actions_in
 from bellmark.deep.atari import preprocessed
+from bellmark.deep.experience import joined, taken
 from bellmark.deep.learner import Task
 from bellmark.deep.observations import MASK_KEY, Encoder, Observation
 from bellmark.deep.portable import Array, each
-from bellmark.models.environment_state import resumable
+from bellmark.models.environment_state import captured, restore, resumable
 from bellmark.models.environments import Environment, action_mask, layers, opened
+
+BY_COPY = "copies"  # This, and a state for each copy, is what a run on a cluster saves.
 
 
 class Outcome(NamedTuple):
@@ -58,6 +62,14 @@ class Copies(ABC):
         self._check(goes_on if self._resets_late else self._everywhere)
         return outcome
 
+    def saved(self) -> Any:
+        """Return what is inside the environments, as plain values."""
+        return captured(self)
+
+    def restored(self, state: Any) -> bool:
+        """Put back what was saved, and tell whether that worked."""
+        return restore(self, state)
+
     @abstractmethod
     def _reset(self, seed: int) -> Observation: ...
 
@@ -87,6 +99,27 @@ class Separate(Copies):
         super().__init__(len(envs), envs[0].observation_space, envs[0].action_space, envs[0])
         self._envs = envs
         self._is_discrete = isinstance(self.actions.space, gymnasium.spaces.Discrete)
+
+    def restored(self, state: Any) -> bool:
+        return self.restored_each(state[1]) if is_by_copy(state) else super().restored(state)
+
+    def saved_each(self) -> tuple[Any, ...]:
+        """Return a state for each copy, so that they can be shared out afresh."""
+        return tuple(map(captured, self._each()))
+
+    def restored_each(self, states: Sequence[Any]) -> bool:
+        copies = self._each()
+        if len(states) != self.count or not all(map(restore, copies, states)):
+            return False
+        self._elapsed = np.array([copy.elapsed for copy in copies], np.int32)
+        self.observation = joined([copy.observation for copy in copies])
+        return True
+
+    def _each(self) -> list["_Copy"]:
+        return [
+            _Copy(env, int(self._elapsed[index]), taken(self.observation, np.array([index])))
+            for index, env in enumerate(self._envs)
+        ]
 
     def _reset(self, seed: int) -> Observation:
         members, infos = zip(
@@ -118,6 +151,17 @@ class Separate(Copies):
                 np.ones(self.actions.outputs, bool) if mask is None else mask for mask in found
             ]
         return self.encoder.encode_each(members, masks)
+
+
+@dataclass
+class _Copy:
+    env: Environment
+    elapsed: int
+    observation: Observation  # a batch of one
+
+
+def is_by_copy(state: Any) -> bool:
+    return state is not None and state[0] == BY_COPY
 
 
 class Vector(Copies):
@@ -205,6 +249,11 @@ class Source:
         # Nobody knows whether a copy of such a thing would be independent of it, so there is one.
         self.is_fixed = isinstance(self._first, VectorEnv) or isinstance(problem, gymnasium.Env)
 
+    @property
+    def recipe(self) -> tuple[Any, int | None]:
+        """What another process needs to make a source like this."""
+        return self._problem, self._episode_steps
+
     def task(self, discount: float) -> Task:
         example = self.example
         example.reset(0)  # Only an episode shows whether there are masks.
@@ -218,8 +267,10 @@ class Source:
         )
 
     def copies(self, count: int) -> Copies:
-        if self.is_fixed:
-            return self.example
+        return self.example if self.is_fixed else self.native(count) or self.separate(count)
+
+    def native(self, count: int) -> Vector | None:
+        """Return the environment's own vector form, if it has one that is worth using."""
         spec = gymnasium.registry.get(self._problem) if isinstance(self._problem, str) else None
         is_plain = self._episode_steps is None and not self.example.encoder.has_screen
         if (
@@ -233,6 +284,9 @@ class Source:
             if native.single_observation_space == self.example.encoder.space:
                 return Vector(self._exits.enter_context(closing(native)))
             native.close()
+        return None
+
+    def separate(self, count: int) -> Separate:
         envs = [self._single(self._problem) for _ in range(count)]
         if len({id(env.unwrapped) for env in (self._first, *envs)}) <= count:
             raise BellmarkError(

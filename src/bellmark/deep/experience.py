@@ -1,5 +1,6 @@
 """What happened when a learner acted."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -52,6 +53,10 @@ class Tally(NamedTuple):
 def flattened(tree: Tree) -> Tree:
     """Merge the first two axes of every array."""
     return each(lambda array: array.reshape(-1, *array.shape[2:]), tree)
+
+
+def joined(trees: Sequence[Tree]) -> Tree:
+    return each(lambda *arrays: np.concatenate(arrays), *trees)
 
 
 def taken(tree: Tree, rows: Array) -> Tree:

@@ -12,7 +12,6 @@ from bellmark.deep.learner import Learner, State
 from bellmark.deep.portable import Array, each
 from bellmark.deep.scales import standardised
 from bellmark.deep.training import not_finite
-from bellmark.models.environment_state import captured, restore
 
 _WEIGHTS, _PLAY, _ENVIRONMENT = range(3)  # what a seed's streams are for
 
@@ -65,11 +64,11 @@ class SteppedDriver:
         return [self.journal.state]
 
     def place(self) -> Any:
-        return {"tally": (*self._tally,), "environments": captured(self._copies)}
+        return {"tally": (*self._tally,), "environments": self._copies.saved()}
 
     def return_to(self, place: Any) -> bool:
         self._tally = Tally(*place["tally"])
-        is_restored = restore(self._copies, place["environments"])
+        is_restored = self._copies.restored(place["environments"])
         if not is_restored:
             self.restart()
         return is_restored

@@ -31,6 +31,7 @@ _STATES_AT_ONCE = 1024
 class DeepOnModel(DeepFamily):
     def __init__(self, mdp: MDP, request: Request) -> None:
         request.refuse("an MDP, where scores are exact,", "evaluation_episodes")
+        request.refuse("an MDP, which is compiled with the learner,", "cluster")
         self.model = model = LearntModel(mdp, request.objective)
         super().__init__(request, model.objective)
         self.sign, horizon = mdp.sign, model.objective.horizon

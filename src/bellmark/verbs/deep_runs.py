@@ -18,6 +18,7 @@ from bellmark.core.seeds import new_stream
 from bellmark.core.settings import configured
 from bellmark.core.simulator import Simulator
 from bellmark.core.snapshot import Arrays, Snapshot, named
+from bellmark.deep.actors import Actors
 from bellmark.deep.algorithms import DEEP
 from bellmark.deep.copies import Copies, Source
 from bellmark.deep.fused import FusedDriver, World, seeds_at_once
@@ -52,7 +53,7 @@ class DeepFamily(ABC):
     sign = 1.0
 
     def __init__(self, request: Request, objective: Objective) -> None:
-        request.refuse("with a network", "features", "policy", "cluster")
+        request.refuse("with a network", "features", "policy")
         if not isinstance(request.network, Network | None):
             raise BellmarkError(
                 f"The network is a {type(request.network).__name__}. Give an instance of a "
@@ -227,6 +228,7 @@ class DeepOnEnvironment(DeepFamily):
         self._judges: Copies | None = None
         task, journal = source.task(self._discount), earlier and earlier.arrays()
         if isinstance(problem, Simulator):
+            self.request.refuse("a simulator, which is compiled with the learner,", "cluster")
             learner = self.learner(config, replace(task, compiled=True), earlier)
             limits = [steps for steps in (limit, problem.max_steps) if steps]
             world = World(lambda _: problem, None, min(limits, default=None))
@@ -234,7 +236,27 @@ class DeepOnEnvironment(DeepFamily):
         learner = self.learner(
             config, task, earlier, source.example.count if source.is_fixed else None
         )
-        return SteppedDriver(learner, source.copies(learner.copies), seeds[0], journal)
+        return SteppedDriver(learner, self._copies(learner.copies, exits), seeds[0], journal)
+
+    def _copies(self, count: int, exits: ExitStack) -> Copies:
+        source, address = self._source, self.request.cluster
+        if address is None:
+            return source.copies(count)
+        if source.is_fixed:
+            raise BellmarkError(
+                "A vector environment, or one that is already made, cannot be shared among a "
+                "cluster's actors. Pass an id, or a function that makes a single environment."
+            )
+        if native := source.native(count):
+            logging.getLogger("bellmark").warning(
+                "%s steps all its copies in one call, so they stay on this machine. To have the "
+                "cluster run them, pass a function that makes one.",
+                self._problem,
+            )
+            return native
+        from bellmark.workers.cluster import connected
+
+        return Actors(source, count, exits.enter_context(connected(address)))
 
     def figures(self, driver: Driver, policy: NetworkPolicy, seed: int) -> Row:
         if not self._episodes:

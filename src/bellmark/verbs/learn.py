@@ -82,7 +82,7 @@ def learn(
         callback: Called with a `Checkpoint` at each. It returns True to stop.
         network: A `Network` to use in place of the built-in one.
         records: For `AlphaZero`, games to learn from first: PGN or SGF files, or `GameRecord`s.
-        cluster: The address of a Ray cluster, on which to run the copies of an environment.
+        cluster: The address of a Ray cluster, to run an environment's copies or self-play.
     """
     earlier = algorithm if isinstance(algorithm, Run) else None
     if earlier is not None:

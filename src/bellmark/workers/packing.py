@@ -32,6 +32,7 @@ def packed(work: object) -> bytes:
 def unpacked(package: bytes) -> Any:
     """Return the work, having made this process a worker for it."""
     os.environ["BELLMARK_THREADS"] = "1"  # The other cores have workers of their own.
+    os.environ.setdefault("JAX_PLATFORMS", "cpu")  # Each would claim most of a GPU's memory.
     logging.getLogger("bellmark").disabled = True  # The caller has already said it all.
     environments, work = pickle.loads(package)
     for environment in environments:
