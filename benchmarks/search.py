@@ -1,0 +1,72 @@
+"""Monte Carlo tree search by rollouts, beside OpenSpiel's C++ search. Needs open_spiel."""
+
+import subprocess
+import sys
+from functools import partial
+from importlib.metadata import version
+
+import pyspiel
+
+import bellmark as bm
+from benchmarks.timing import best_seconds, print_table
+from tests.search.user_games import CompiledNoughts, Noughts
+
+EXPLORATION = 1.4
+# Our game, OpenSpiel's, the simulations of one search, and the ratio to reach.
+RACES = [
+    (bm.problem("connect-four"), "connect_four", 100_000, 5),
+    (bm.problem("go", size=9), "go(board_size=9,komi=7.5)", 10_000, 3),
+    (bm.problem("go", size=19), "go(board_size=19,komi=7.5)", 2_000, "-"),
+]
+
+
+def our_rate(game: bm.Game, simulations: int) -> float:
+    config = bm.MCTS(simulations=simulations, exploration=EXPLORATION)
+    search = partial(bm.plan, game, None, config, seed=0)
+    return search().statistics["simulations"] / best_seconds(search)
+
+
+def peer_rate(name: str, simulations: int) -> float:
+    """Return the better of OpenSpiel's rates with and without its proofs."""
+    game, rates = pyspiel.load_game(name), []
+    for solve in (False, True):
+        rollouts = pyspiel.RandomRolloutEvaluator(1, 0)
+        bot = pyspiel.MCTSBot(game, rollouts, EXPLORATION, simulations, 4096, solve, 0, False)
+        seconds = best_seconds(partial(bot.mcts_search, game.new_initial_state()))
+        rates.append(simulations / seconds)
+    return max(rates)
+
+
+def race(game: bm.Game, name: str, simulations: int, target: object) -> list[object]:
+    theirs, ours = peer_rate(name, simulations), our_rate(game, simulations)
+    return [name, f"{simulations:,}", f"{theirs:,.0f}", f"{ours:,.0f}", ours / theirs, target]
+
+
+def start_up(*arguments: str) -> list[object]:
+    command = [sys.executable, "-m", "bellmark", "plan", *arguments]
+    run = partial(subprocess.run, command, capture_output=True, text=True, check=True)
+    run()
+    return [" ".join(command[2:]), best_seconds(run), "Compiling" in run().stderr]
+
+
+def main() -> None:
+    print(f"OpenSpiel {version('open_spiel')}\n")
+    header = ["Game", "Simulations", "OpenSpiel, a second", "bellmark", "Ratio", "Target"]
+    print_table(header, (race(*row) for row in RACES))
+    forms = {
+        "Python": Noughts(),
+        "Compiled": CompiledNoughts(),
+        "Built in": bm.problem("tic-tac-toe"),
+    }
+    print_table(
+        ["Tic-tac-toe", "Simulations a second"],
+        ([name, f"{our_rate(game, 5_000):,.0f}"] for name, game in forms.items()),
+    )
+    print_table(
+        ["Command", "Seconds", "Compiles"],
+        (start_up(game, "--simulations", "100") for game in ("connect-four", "go")),
+    )
+
+
+if __name__ == "__main__":
+    main()
