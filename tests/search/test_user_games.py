@@ -1,7 +1,8 @@
 import os
 import subprocess
 import sys
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from itertools import count
 
 import pytest
 
@@ -53,6 +54,36 @@ def test_a_search_ends_where_positions_repeat(searcher):
     )
     assert bm.plan(game, None, searcher, seed=0).action == "wait"
     assert bm.match(game, searcher, searcher, games=2, openings=0, seed=0).draws == 2
+
+
+@dataclass
+class Heaps:
+    sizes: list
+    turn: int
+
+
+@dataclass(eq=False)
+class UnequalHeaps(Heaps):
+    __eq__, __hash__ = object.__eq__, object.__hash__
+
+
+@every_searcher
+@pytest.mark.parametrize("kind", [Heaps, UnequalHeaps])
+def test_a_state_may_be_an_ordinary_object(searcher, kind):
+    def play(state, move):
+        sizes = [move[1] if at == move[0] else size for at, size in enumerate(state.sizes)]
+        return kind(sizes, 1 - state.turn)
+
+    game = nim_with(
+        start=lambda: kind([1, 2, 4], 0),
+        player=lambda state: state.turn,
+        moves=lambda state: [(at, it) for at, size in enumerate(state.sizes) for it in range(size)],
+        play=play,
+        winner=lambda state: None if any(state.sizes) else 1 - state.turn,
+        all_moves=lambda: [(at, size) for at in range(3) for size in range(4)],
+    )
+    found = bm.plan(game, None, searcher, seed=0)
+    assert (found.action, found.value) == ((2, 3), 1)  # 1 ^ 2 ^ 3 == 0
 
 
 def test_compiling_changes_no_result():
@@ -132,25 +163,45 @@ class Untyped(CompiledNim):
         return sorted({1: 1}.keys() | frozenset())
 
 
-@every_searcher
+DICE = count()
+
+
+def nim_with(**methods):
+    game = Nim()
+    vars(game).update(methods)
+    return game
+
+
 @pytest.mark.parametrize(
     ("game", "message"),
     [
         (Faulty(), r"test_user_games.py:\d+ in play: ZeroDivisionError"),
-        (CompiledFaulty(), r"test_user_games.py:\d+ in play: ZeroDivisionError"),
+        (nim_with(winner=lambda state: state[0] == 0 and state[1]), "must give None until"),
+        (nim_with(player=lambda state: state[1] + 1), "player gave 2"),
+        (nim_with(moves=lambda state: None), "moves gave None"),
+        (nim_with(moves=lambda state: [[1]]), "hashable moves"),
+        (nim_with(moves=lambda state: count()), "more than 4,096 moves"),
+        (nim_with(play=lambda state, move: (next(DICE), 0)), "nothing to chance"),
         (Unnumbered(), "winner gave 'Ann'"),
         (InPlace(), "must return a new state"),
         (Wordy(start=(0, {"go": "drawn"})), "cannot hold 'start'"),
-        (Untyped(), "does not keep to Numba's subset"),
+        (Untyped(), r"Numba's subset.* at \S*test_user_games.py:\d+"),
         (Nim, r"write Nim\(\)"),
     ],
 )
-def test_a_faulty_game_is_refused_with_its_cause(searcher, game, message):
+def test_a_faulty_game_is_refused_with_its_cause(game, message):
     with pytest.raises(bm.BellmarkError, match=message):
-        bm.plan(game, None, searcher, seed=0)
+        bm.plan(game)
+
+
+@every_searcher
+@pytest.mark.parametrize("kind", [Faulty, CompiledFaulty])
+def test_a_fault_that_only_the_search_meets_is_located(searcher, kind):
+    with pytest.raises(bm.BellmarkError, match=r"test_user_games.py:\d+ in play: ZeroDivision"):
+        bm.plan(kind(4), (10, 0), searcher, seed=0)
 
 
 @every_searcher
 def test_an_interrupt_passes_through_compiled_code(searcher):
     with pytest.raises(KeyboardInterrupt):
-        bm.plan(Interrupted(), None, searcher, seed=0)
+        bm.plan(Interrupted(4), (10, 0), searcher, seed=0)

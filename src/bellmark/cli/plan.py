@@ -25,7 +25,7 @@ def command(
     """Search for the best move in a game, or the best action in one state of a model."""
     from bellmark.core.game import Game
     from bellmark.core.simulator import Simulator
-    from bellmark.verbs.plan import plan
+    from bellmark.verbs.plan import open_game, plan
 
     opened, state = problem.open(), position
     if problem.average:
@@ -33,7 +33,7 @@ def command(
     if position is not None and isinstance(opened, Simulator):
         raise BellmarkError("A simulator's state has no text. Leave out --position, or use Python.")
     if position is not None and isinstance(opened, Game):
-        state = opened.read(position)
+        state = open_game(opened).read(position)
     usual = "alpha-beta" if isinstance(opened, Game) else "mcts"
     limits = dict(seconds=seconds, depth=depth, nodes=nodes, simulations=simulations)
     config = shared.chosen_searcher(searcher, usual, **limits)
@@ -58,6 +58,7 @@ def _print_plan(found: Any, is_game: bool) -> None:
         **{
             name.capitalize(): number(it, 3) if isinstance(it, float) else f"{it:,}"
             for name, it in found.statistics.items()
+            if it
         },
     }
     print_facts({name: fact for name, fact in facts.items() if fact is not None})

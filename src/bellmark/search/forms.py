@@ -10,9 +10,9 @@ def compiled_form(game: Game) -> CompiledGame:
     """Return the form for one player's use."""
     if hasattr(game, "raise_failure"):
         return cast(CompiledGame, game)
-    from bellmark.search.adapters.checks import check_first_moves
+    from bellmark.search.adapters.trial import try_out
 
-    check_first_moves(game, game.start())
+    try_out(game)
     if game.compiled:
         from bellmark.search.adapters.jitted import JittedGame
 

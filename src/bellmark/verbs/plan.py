@@ -16,6 +16,7 @@ from bellmark.core.seeds import checked_seed
 from bellmark.core.settings import checked_count, configured, name_in
 from bellmark.core.simulator import Simulator
 from bellmark.games.built_in import BuiltInGame
+from bellmark.search.adapters.trial import try_out
 from bellmark.search.algorithms import SEARCHERS
 from bellmark.search.alpha_beta.config import AlphaBeta
 from bellmark.search.mcts.config import MCTS
@@ -73,6 +74,8 @@ def open_game(game: Any, name: str | None = None) -> Game:
             f"{shown} is not a game. Give tic-tac-toe, connect-four, chess, go, or an instance "
             "of your own subclass of Game."
         )
+    if not isinstance(opened, BuiltInGame):
+        try_out(opened)
     return opened
 
 

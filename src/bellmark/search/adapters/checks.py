@@ -2,6 +2,7 @@
 
 import traceback
 from collections.abc import Callable, Hashable
+from dataclasses import fields, is_dataclass
 from numbers import Real
 from typing import Any
 
@@ -17,7 +18,7 @@ MOST_MOVES = 4096  # in one state
 
 
 def identity(state: Any) -> Hashable:
-    """Return a hashable stand-in for a state that may hold arrays, lists, sets or dicts."""
+    """Return a hashable stand-in for a state that may hold arrays, lists, dicts and the like."""
     try:
         hash(state)
     except TypeError:
@@ -27,43 +28,33 @@ def identity(state: Any) -> Hashable:
             return tuple(map(identity, state))
         if isinstance(state, set | dict):
             return frozenset(map(identity, state.items() if isinstance(state, dict) else state))
+        if is_dataclass(state):
+            return identity([type(state), *(getattr(state, it.name) for it in fields(state))])
         raise BellmarkError(
-            f"A state of type {type(state).__name__} cannot be hashed. Use tuples, or a frozen "
-            "dataclass of them."
+            f"A state holds a {type(state).__name__}, which cannot be hashed. Use tuples, lists, "
+            "arrays or dataclasses, or give it a __hash__."
         ) from None
     return state  # type: ignore[no-any-return]
-
-
-def check_first_moves(game: Game, state: Any) -> None:
-    """Refuse a game whose `play` edits the state that it is given, or forgets to return one."""
-    before = identity(state), repr(state)
-    for move in game.legal_moves(state)[:1]:
-        after = game.play(state, move)
-        if after is None or (identity(state), repr(state)) != before:
-            raise BellmarkError(
-                f"{type(game).__name__}.play must return a new state, and leave the one that it "
-                "is given as it was."
-            )
 
 
 def checked_player(game: Game, state: Any) -> int:
     player = game.player(state)
     if player not in (0, 1):
-        raise _wrong(game, "player", state, player, "0 or 1")
+        raise wrong(game, "player", state, player, "0 or 1")
     return int(player)
 
 
 def checked_winner(game: Game, state: Any) -> int:
     winner = game.winner(state)
     if winner not in (0, 1, None):
-        raise _wrong(game, "winner", state, winner, "0, 1, or None if nobody has won")
+        raise wrong(game, "winner", state, winner, "0, 1, or None if nobody has won")
     return DRAW if winner is None else int(winner)
 
 
 def checked_score(game: Any, state: Any) -> int:
     estimate = game.estimate(state) if hasattr(game, "estimate") else 0
     if not (isinstance(estimate, Real) and abs(float(estimate)) <= 1):
-        raise _wrong(game, "estimate", state, estimate, "a number from -1 to 1")
+        raise wrong(game, "estimate", state, estimate, "a number from -1 to 1")
     return round(float(estimate) * LARGEST_ESTIMATE)
 
 
@@ -71,7 +62,7 @@ def checked_planes(game: Any, state: Any, encoding: Encoding) -> Planes:
     planes = np.ascontiguousarray(game.planes(state), np.float32)
     if _full_shape(planes.shape) != encoding[:3] or not np.abs(planes).max() < 2**15:
         wanted = "small, finite numbers, in the same shape as at the start"
-        raise _wrong(game, "planes", state, planes, wanted)
+        raise wrong(game, "planes", state, planes, wanted)
     return planes
 
 
@@ -85,7 +76,7 @@ def encoding_of(game: Any) -> Encoding:
         )
     shape = np.shape(game.planes(game.start()))
     if not (1 <= len(shape) <= 3 and all(shape)):
-        raise _wrong(game, "planes", game.start(), shape, "a vector, or [rows, columns, channels]")
+        raise wrong(game, "planes", game.start(), shape, "a vector, or [rows, columns, channels]")
     rows, columns, channels = _full_shape(shape)
     slots = {move: slot for slot, move in enumerate(dict.fromkeys(game.all_moves()))}
     cells = np.arange(rows * columns).reshape(rows, columns)
@@ -96,13 +87,27 @@ def encoding_of(game: Any) -> Encoding:
     return Encoding(rows, columns, channels, len(slots), 0, cell_orders, slot_orders)
 
 
+def wrong(game: Game, method: str, state: Any, found: Any, wanted: str) -> BellmarkError:
+    return BellmarkError(
+        f"{type(game).__name__}.{method} gave {found!r} for the state {state!r}. "
+        f"It must give {wanted}."
+    )
+
+
+def too_many_moves(state: Any, most: int) -> BellmarkError:
+    return BellmarkError(
+        f"The state {state!r} has more than {most:,} moves. List each move once, or split a move "
+        "into several choices."
+    )
+
+
 def explained(error: BaseException, game: object) -> BaseException:
     """Return a refusal that says where the user's code failed. Ctrl-C stays as it is."""
     if isinstance(error, BellmarkError | MemoryError) or not isinstance(error, Exception):
         return error
     frame = traceback.extract_tb(error.__traceback__)[-1]
     refusal = BellmarkError(
-        f"{type(game).__name__} failed during the search, at {frame.filename}:{frame.lineno} in "
+        f"{type(game).__name__} failed at {frame.filename}:{frame.lineno} in "
         f"{frame.name}: {type(error).__name__}: {error}"
     )
     refusal.__cause__ = error
@@ -123,10 +128,3 @@ def _orders(
 
 def _full_shape(shape: tuple[int, ...]) -> tuple[int, ...]:
     return (1, 1, *shape) if len(shape) == 1 else (*shape, 1)[: max(3, len(shape))]
-
-
-def _wrong(game: Game, method: str, state: Any, found: Any, wanted: str) -> BellmarkError:
-    return BellmarkError(
-        f"{type(game).__name__}.{method} gave {found!r} for the state {state!r}. "
-        f"It must give {wanted}."
-    )

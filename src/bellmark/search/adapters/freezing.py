@@ -1,7 +1,8 @@
 """A game's methods as compiled functions, with `self` and all else that they name as constants."""
 
 import inspect
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from enum import Enum, EnumType
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -81,6 +82,11 @@ def fingerprint(game: object, methods: list[str]) -> str | None:
             described.append((value.dtype, value.shape, value.tobytes()))
         elif isinstance(value, ModuleType) and not _is_library(value.__name__):
             holders.extend([value] * (value not in holders))
+        elif isinstance(value, EnumType):
+            members: Mapping[str, Enum] = value.__members__
+            describe([(name, it.value) for name, it in members.items()])
+        elif isinstance(value, Enum):
+            describe((value.name, type(value)))
         elif isinstance(value, type) and issubclass(value, tuple) and hasattr(value, "_fields"):
             described.append((value._fields, value._field_defaults))  # type: ignore[attr-defined]
         elif isinstance(value, ModuleType) or (callable(value) and _is_library(_home(value))):

@@ -1,6 +1,7 @@
 """A user's game that keeps to Numba's subset, compiled into the searches' callback."""
 
 import hashlib
+import re
 from collections.abc import Callable, Hashable
 from contextlib import suppress
 from functools import cached_property
@@ -51,6 +52,7 @@ from bellmark.search.adapters.words import (
     words_of,
 )
 
+_HERE = Path(__file__).resolve().parent
 _METHODS = ["player", "moves", "play", "winner", "estimate", "planes"]
 _loaded: dict[Hashable, Any] = {}  # callbacks, by all that they depend on
 
@@ -115,7 +117,7 @@ class JittedGame:
         cells = int(np.size(game.planes(game.start()))) if hasattr(game, "planes") else 0
         shapes = _layout(self._example), _layout(self._move), self._listed.tolist(), cells
         key = hashlib.sha256(repr((code, shapes)).encode()).hexdigest()
-        slot = key if code else (id(game), key)
+        slot = key if code else (id(game), repr(vars(game)), key)
         if slot not in _loaded:
             answer = _answering(game, self._example, self._move, self._listed, cells)
             callback: Any = CFunc(answer, ((types.int64,), types.int64), {}, {})
@@ -126,7 +128,7 @@ class JittedGame:
             except NumbaError as error:
                 raise BellmarkError(
                     f"{type(game).__name__} does not keep to Numba's subset. Change it, or leave "
-                    f"out `compiled = True` to run it as it is. Numba says:\n\n{error}"
+                    f"out `compiled = True` to run it as it is. {_complaint(error)}"
                 ) from error
             _loaded[slot] = callback, game  # Holding the game keeps its id from being reused.
         return _loaded[slot][0]
@@ -139,6 +141,15 @@ class _GameCache(SourceKeyedCache):
 
     def _index_key(self, signature: Any, codegen: Any) -> Any:
         return repr((self._key, codegen.magic_tuple(), source_digest(Path(__file__))))
+
+
+def _complaint(error: NumbaError) -> str:
+    """Return the cause and the innermost line, out of Numba's pages of explanation."""
+    text = re.sub(r"\x1b\[\d*m|Failed in \w+ mode pipeline.*", "", str(error))
+    cause = re.split(r"There are \d+ candidate|During:|File \"", text)[0]
+    places = re.findall(r'File "(.+)", line (\d+)', text)
+    own = [f" at {file}:{line}" for file, line in places if Path(file).resolve().parent != _HERE]
+    return f"Numba stops{own[0] if own else ''}: {' '.join(cause.split())}"
 
 
 def _layout(value: Any) -> Any:

@@ -71,10 +71,7 @@ class PlainGame:
     def move_numbers(self, state: Any) -> list[int]:
         numbers = list(map(self._number, self._game.legal_moves(state)))
         if len(numbers) > self.most_moves:
-            raise BellmarkError(
-                f"The state {state!r} has {len(numbers):,} moves, and the limit is "
-                f"{self.most_moves:,}. List each move once, or split a move into several choices."
-            )
+            raise checks.too_many_moves(state, self.most_moves)
         return numbers
 
     def raise_failure(self) -> None:
