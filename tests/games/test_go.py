@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import bellmark as bm
+from bellmark.games.go.clock import Clock
 from bellmark.games.go.gtp import Engine, serve
 
 GO = bm.problem("go", size=5, komi=0.5)
@@ -140,6 +141,11 @@ def test_no_bad_line_stops_the_engine():
         "play b pass": "= ",
         "play w A1": "= ",
         "9 final_score": "=9 W+2",
+        "loadsgf no-such-file": "? cannot load file",
+        "QUIT": "? unknown command",
+        "clear_board": "= ",
+        "place_free_handicap 25": "? invalid number of stones",
+        "place_free_handicap 24": "= B2 D4 B4 D2",
         "quit": "= ",
         "name": None,
     }
@@ -152,6 +158,25 @@ def test_the_clock_cuts_a_search_short():
     engine = Engine(GO, bm.MCTS(simulations=10**12), seed=0)
     engine.answer(["time_settings", "0.5", "0", "0"])
     assert engine.answer(["genmove", "b"]) in GO.moves(GO.start())
+
+
+@pytest.mark.parametrize("settings", [(60, 0, 0), (0, 5, 1), (0, 30, 10), (10, 20, 5), (1, 1, 1)])
+def test_a_player_who_takes_its_allowance_never_runs_out(settings):
+    clock, (left, period, stones), due = Clock(*settings), settings, 0
+    for move in range(45):
+        seconds = clock.allowance(81 - 2 * move)
+        clock.charge(seconds)
+        left -= seconds
+        if left < 0 and not due:
+            left, due = left + period, stones
+        assert left > 0 < seconds
+        if due:
+            left, due = (period, stones) if due == 1 else (left, due - 1)
+
+
+@pytest.mark.parametrize("settings", [(), (0, 1, 0), (600, 30, 0)])
+def test_a_period_for_no_stones_is_no_limit(settings):
+    assert Clock(*settings).allowance(81) is None
 
 
 def read(tmp_path, text, encoding="utf-8"):
@@ -184,6 +209,17 @@ def test_written_games_read_back(tmp_path):
     assert engine.answer(["showboard"]) == "\n" + GO.show(GO.play(start, games[0].moves[0]))
 
 
+def test_the_engine_loads_a_game_that_goes_on_after_two_passes(tmp_path):
+    (record,) = read(tmp_path, "(;SZ[5]KM[2];B[];W[];B[aa];B[bb];AE[aa];W[cc])")
+    assert record.moves == ("pass", "pass")
+    engine, command = new_engine(), ["loadsgf", str(tmp_path / "game.sgf")]
+    engine.answer([*command, "5"])
+    with pytest.raises(bm.BellmarkError, match="cannot load file"):
+        engine.answer(command)
+    assert engine.answer(["final_status_list", "alive"]) == "B4 A5"
+    assert engine.answer(["final_score"]) == "B+23"
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -197,6 +233,8 @@ def test_written_games_read_back(tmp_path):
         ("(;SZ[5:7])", "size 5 × 7"),
         ("(;SZ[5]AB[aa]AW[ab][ba])", "no liberty"),
         ("(;GM[2]SZ[5])", "not Go"),
+        pytest.param(f"(;SZ[5]{';B[]' * 5001})", "more than 5,000 moves", id="long"),
+        pytest.param(f"(;SZ[5]C[{'!' * 2_000_000}])", "over 2 MB", id="large"),
     ],
 )
 def test_a_bad_record_is_refused_with_its_place(tmp_path, text, message):

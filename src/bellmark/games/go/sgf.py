@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 _Node = dict[str, list[str]]  # each property's values
 
 _MOST_BYTES = 200_000_000
+_MOST_BYTES_A_GAME = 2_000_000
+_MOST_MOVES = 5_000
 _BEGINNING = re.compile(r"\(\s*+;")
 _STRAY_MOVE = re.compile(r";\s*+[BW]\s*+\[")
 _TOKEN = re.compile(r"\s*+(?:([();])|([A-Za-z]++)|\[((?:[^\\\]]++|\\.)*+)\])", re.DOTALL)
@@ -106,12 +108,17 @@ def _text_of(path: str | PathLike[str]) -> str:
 def _tree(text: str, at: int, path: object) -> tuple[list[_Node], int]:
     """Return the nodes of a game's first variation, and where the game ends."""
     nodes: list[_Node] = []
-    depth, on_main_line, name = 0, True, None
+    began, depth, on_main_line, name = at, 0, True, None
     while token := _TOKEN.match(text, at):
         mark, word, value = token.groups()
         if value is not None and name is None:
             break
         at = token.end()
+        if at - began > _MOST_BYTES_A_GAME:
+            raise BellmarkError(
+                f"{path}:{_line_at(text, began)}: the game is over {_MOST_BYTES_A_GAME // 10**6} "
+                "MB. Save it without its variations and comments."
+            )
         if mark:
             depth += (mark == "(") - (mark == ")")
             on_main_line, name = on_main_line and mark != ")", None
@@ -128,9 +135,13 @@ def _tree(text: str, at: int, path: object) -> tuple[list[_Node], int]:
 
 def _broken(text: str, at: int, path: object) -> BellmarkError:
     rest = text[at:].lstrip()
-    line = text.count("\n", 0, len(text) - len(rest)) + 1
+    line = _line_at(text, len(text) - len(rest))
     found = f"{rest[:20]!r} is out of place" if rest else "the file ends in the middle of a game"
     return BellmarkError(f"{path}:{line}: {found}. Look for a bracket too few or too many.")
+
+
+def _line_at(text: str, at: int) -> int:
+    return text.count("\n", 0, at) + 1
 
 
 def _main_line(nodes: list[_Node], place: str) -> MainLine:
@@ -154,6 +165,8 @@ def _main_line(nodes: list[_Node], place: str) -> MainLine:
             for point in node.get(name, []):
                 is_pass = point.lower() in ("", "tt")
                 line.moves.append((side, "pass" if is_pass else _vertices(point, size)[0]))
+        if len(line.moves) > _MOST_MOVES:
+            raise BellmarkError(f"The game has more than {_MOST_MOVES:,} moves.")
     return line
 
 
