@@ -4,7 +4,8 @@ import pytest
 import bellmark as bm
 
 GAME = bm.problem("chess")
-SEARCHER = bm.AlphaBeta(nodes=300_000)
+SEARCHER = bm.AlphaBeta(nodes=30_000)
+MORPHYS_PROBLEM = "kbK5/pp6/1P6/8/8/8/8/R7 w - - 0 1"  # Black is left with no good move.
 ROOK_MATES_IN_TWO = "k7/8/2K5/8/8/8/8/7R w - - {clock} 90"
 
 
@@ -34,10 +35,7 @@ def can_force_mate(board, moves):
     [
         ("6k1/5ppp/8/8/8/8/8/R3K3 w Q - 0 1", 1),
         (ROOK_MATES_IN_TWO.format(clock=0), 2),
-        (
-            "kbK5/pp6/1P6/8/8/8/8/R7 w - - 0 1",
-            2,
-        ),  # Black must be left with a move, and no good one.
+        (MORPHYS_PROBLEM, 2),
         ("8/k1P5/2K5/8/8/8/8/8 w - - 0 1", 2),  # A queen would be stalemate.
     ],
 )
@@ -50,6 +48,10 @@ def test_the_shortest_mate_is_proved(fen, moves):
     if moves > 1:
         defence = bm.plan(GAME, GAME.play(fen, plan.action), SEARCHER)
         assert (defence.value, defence.proved, defence.ends_in) == (-1, True, 2 * moves - 2)
+
+
+def test_pruning_does_not_hide_a_mate_within_the_depth():
+    assert bm.plan(GAME, MORPHYS_PROBLEM, bm.AlphaBeta(depth=3)).action == "a1a6"
 
 
 def test_a_remembered_mate_is_not_claimed_when_the_fifty_moves_run_out_first():

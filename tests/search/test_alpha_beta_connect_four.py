@@ -49,6 +49,11 @@ def test_two_in_an_open_bottom_row_win_in_three_moves():
     assert (plan.value, plan.proved, plan.ends_in, plan.score) == (1, True, 3, 18)
 
 
+def test_a_player_refuses_a_finished_game():
+    with pytest.raises(bm.BellmarkError, match="no move"):
+        bm.AlphaBeta().player(GAME, 0).think(GAME.read("1212121"))
+
+
 def test_a_depth_limit_is_kept_and_gives_the_same_plan_every_time():
     first, second = (bm.plan(GAME, "", bm.AlphaBeta(depth=7)) for _ in range(2))
     assert first.statistics["depth"] == 7

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from threading import Event
 from typing import Any, NamedTuple
 
+from bellmark.core.errors import BellmarkError
 from bellmark.core.game import Game
 from bellmark.core.game_rules import NO_MOVE
 from bellmark.core.labels import Label
@@ -20,6 +21,7 @@ from bellmark.search.forms import compiled_form
 
 _FEW_NODES = 2_000
 _LAST_TURN_SHARE = 8
+_SEEKING_SHARE = 16
 
 
 class Limits(NamedTuple):
@@ -41,6 +43,8 @@ class AlphaBetaPlayer:
         self._salts = iter(lambda: bits(63) | 1, 0)
 
     def think(self, state: Any, *, seconds: float | None = None, stop: Event | None = None) -> Plan:
+        if not self._game.legal_moves(state):
+            raise BellmarkError("There is no move to choose in this state.")
         given = [limit for limit in (seconds, self._limits.seconds) if limit is not None]
         return self.search(state, self._limits._replace(seconds=min(given, default=None)), stop)
 
@@ -62,6 +66,10 @@ class AlphaBetaPlayer:
         deepest = min(limits.depth or DEEPEST, DEEPEST)
         while guess.depth < deepest and not proof.is_exact and not budget.is_spent:
             guess.deepen(budget)
+            if self._prunes and abs(guess.score) <= LARGEST_ESTIMATE:
+                # Pruning hides wins that begin with a sacrifice or a waiting move.
+                share = self._guesser.nodes // _SEEKING_SHARE
+                proof.seek_win(budget, share + _FEW_NODES * (guess.depth == deepest))
             proof.narrow(guess.score, budget, self._nodes_for_proof(guess.score))
             if report is not None and not budget.is_spent:
                 report(self._plan(state, guess, proof, budget))
@@ -79,7 +87,7 @@ class AlphaBetaPlayer:
         # A game that is too large to search in full has only the proofs that deepening points to.
         if abs(guess) > LARGEST_ESTIMATE:
             return self._guesser.nodes + _FEW_NODES
-        return _FEW_NODES if guess == 0 else 0
+        return self._guesser.nodes // _SEEKING_SHARE + _FEW_NODES if guess == 0 else 0
 
     def _perfect_line(self, state: Any, proof: Prover, budget: Budget) -> list[Label]:
         """Follow an exact score to the end of the game, or once round a loop."""

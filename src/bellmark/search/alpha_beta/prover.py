@@ -42,6 +42,12 @@ class Prover:
             if question in self._out_of_reach or not self.ask(question, budget, until):
                 return
 
+    def seek_win(self, budget: Budget, until: float) -> None:
+        """Try ever longer wins, so that the quickest is found with no guess to point to it."""
+        while not self.is_exact and self.high >= WIN - self._horizon:
+            if not self.ask(self.high, budget, until):
+                return
+
     def ask(self, question: int, budget: Budget, until: float) -> bool:
         """Work on whether the score is at least `question`, and say whether that came to an end."""
         walker = self._walker
