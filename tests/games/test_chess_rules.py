@@ -130,6 +130,12 @@ def test_a_bad_fen_is_refused_with_its_cause(fen, cause):
         GAME.read(fen)
 
 
+@pytest.mark.parametrize("text", ["not a position", "rnbqkbnr w KQkq - 0 1", "4453"])
+def test_text_that_is_no_position_at_all_is_told_what_would_be(text):
+    with pytest.raises(bm.BellmarkError, match="neither a FEN"):
+        GAME.read(text)
+
+
 def test_a_damaged_fen_is_refused_or_read_as_python_chess_reads_it():
     choices, accepted = random.Random(0), 0
     for _ in range(1500):
@@ -170,7 +176,9 @@ def test_an_illegal_move_is_refused_with_its_cause(position, move, cause):
         GAME.play(position, move)
 
 
-@pytest.mark.parametrize("typed", ["Nf3", "nf3", "NF3", "G1F3", "Ng1-f3", " Nf3 !? ", "g1-f3"])
+@pytest.mark.parametrize(
+    "typed", ["Nf3", "nf3", "NF3", "G1F3", "Ng1-f3", " Nf3 !? ", "g1-f3", "♘f3"]
+)
 def test_moves_are_read_as_people_type_them(typed):
     assert GAME.read_move(GAME.start(), typed) == "g1f3"
 

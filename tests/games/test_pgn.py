@@ -53,6 +53,31 @@ def test_latin_names_do_no_harm(tmp_path):
     assert read(tmp_path, '[White "Réti"]\n1. Nf3 1-0', encoding="latin-1")[0].moves == ("g1f3",)
 
 
+def test_a_game_copied_from_print_is_read(tmp_path):
+    (game,) = read(tmp_path, "1. ♘f3 ♞f6 2. g3 g6 3. ♗g2 ♝g7 4. 0–0 4… O–O ½–½")
+    assert (game.moves[-2:], game.winner, game.finished) == (("e1g1", "e8g8"), None, True)
+
+
+def test_a_damaged_file_is_refused_or_gives_games_that_can_be_replayed(tmp_path):
+    choices, accepted = random.Random(0), 0
+    for _ in range(300):
+        letters = list(ANNOTATED)
+        for _ in range(choices.randint(1, 3)):
+            at = choices.randrange(len(letters))
+            letters[at : at + choices.randrange(4)] = choices.choice('[]{}()"\\;%$.*-=/ \n1e8NO²')
+        try:
+            games = read(tmp_path, "".join(letters))
+        except bm.BellmarkError:
+            continue
+        accepted += 1
+        for game in games:
+            board = chess.Board(GAME.fen(game.start))
+            for move in game.moves:
+                board.push_uci(move)
+            assert GAME.fen(GAME.after(game.moves, game.start)) == board.fen()
+    assert 50 < accepted < 250
+
+
 def test_games_written_by_python_chess_are_read_back(tmp_path):
     choices, text, played = random.Random(0), io.StringIO(), []
     for _ in range(10):

@@ -1,4 +1,5 @@
 import queue
+import random
 import subprocess
 import sys
 import threading
@@ -9,7 +10,7 @@ import chess.engine
 import pytest
 
 from bellmark.games.chess.go_command import read_go
-from bellmark.games.chess.uci import serve
+from bellmark.games.chess.uci import _command_in, serve
 
 COMMAND = [sys.executable, "-m", "bellmark", "uci"]
 STOCKFISH = Path("/usr/games/stockfish")
@@ -136,6 +137,26 @@ def test_a_bad_line_is_explained_and_changes_nothing(session, line, cause):
     assert answers[0].startswith("info string")
     assert cause in answers[0]
     assert answers[-1].startswith("bestmove e7e5")
+
+
+def test_every_go_among_jumbled_lines_gets_one_move():
+    words = (
+        "uci isready setoption name value Ponder Hash ucinewgame position startpos fen moves stop "
+        "ponderhit go go depth nodes mate movetime wtime btime winc movestogo infinite ponder "
+        f"searchmoves e2e4 e7e5 0000 0 1 2 -1 1e9 3.5 ² {'9' * 30} {chess.STARTING_FEN}"
+    ).split()
+    choices, answers = random.Random(0), []
+    lines = [
+        line
+        for _ in range(200)
+        for start in ["", "go ", "position ", "position startpos moves ", "setoption name "]
+        for line in (start + " ".join(choices.choices(words, k=choices.randrange(5))), "stop")
+    ]
+    serve(lines, answers.append)
+    assert not [answer for answer in answers if "failed:" in answer]
+    moves = [answer.split()[1] for answer in answers if answer.startswith("bestmove")]
+    assert len(moves) == sum(_command_in(line)[0] == "go" for line in lines)
+    assert all(chess.Move.from_uci(move) for move in moves)
 
 
 def test_piped_searches_finish_in_order_whatever_bytes_come_between(session):

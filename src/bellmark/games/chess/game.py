@@ -22,6 +22,7 @@ from bellmark.games.chess.planes import ENCODING
 from bellmark.games.chess.rules import ChessRules
 
 _MOVE_NUMBER = re.compile(r"(?<!\S)\d+\.+")
+_MOVES = re.compile(r"\d+\.|\S*[a-h][1-8]", re.IGNORECASE)  # how a list of moves may begin
 _CENTIPAWNS_A_UNIT = 500
 
 
@@ -40,9 +41,14 @@ class Chess(BuiltInGame):
 
     def read(self, text: str) -> State:
         """Read a FEN, moves from the start ("1. e4 e5"), or both, as in "FEN moves e2e4"."""
-        fen, has_moves, moves = " ".join(text.split()).partition("moves")
+        fen, has_moves, moves = " ".join(text.split()).removeprefix("fen ").partition("moves")
         if "/" not in fen and not has_moves and fen != "startpos":
             fen, moves = "", fen
+            if moves and not _MOVES.match(moves):
+                raise BellmarkError(
+                    f"{notation.quoted(text)} is neither a FEN, such as {START!r}, nor moves from "
+                    "the start, such as 'e4 e5'."
+                )
         start = read_fen(START if fen.strip() in ("", "startpos") else fen)
         state: State = self.after(_MOVE_NUMBER.sub(" ", moves).split(), self.unpack(start))
         return state

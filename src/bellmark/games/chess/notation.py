@@ -26,6 +26,8 @@ _NAMES = dict(zip(LETTERS, ("pawn", "knight", "bishop", "rook", "queen", "king")
 _MOVE = re.compile(r"([PNBRQK])?([a-h])?([1-8])?[-x:]?([a-h][1-8])=?([NBRQnbrq])?")
 _CASTLE = re.compile(r"[O0o]-?[O0o](-?[O0o])?")
 _REMARKS = re.compile(r"[\s+#!?]|e\.p\.")
+# Printed games have figurines and long dashes.
+_AS_TYPED = str.maketrans("♙♘♗♖♕♔♟♞♝♜♛♚–—−×", 2 * LETTERS + "---x")
 _LONGEST_QUOTE = 100
 
 
@@ -87,7 +89,7 @@ def algebraic(position: Position, move: int) -> str:
 
 def read_move(position: Position, text: str) -> int:
     """Return the legal move that text in either notation stands for, or say why there is none."""
-    bare = _REMARKS.sub("", text)
+    bare = _REMARKS.sub("", text.translate(_AS_TYPED))
     if castle := _CASTLE.fullmatch(bare):
         rank = "18"[position[TURN]]
         bare = f"Ke{rank}{'c' if castle[1] else 'g'}{rank}"

@@ -51,7 +51,7 @@ def _main_line(lines: Iterable[str], path: Path) -> Iterator[tuple[int, str]]:
         elif line.startswith("%"):
             continue
         # Files that were joined keep their byte order marks, and old ones end in Ctrl-Z.
-        for token in _TOKEN.finditer(line.strip("\ufeff\x1a")):
+        for token in _TOKEN.finditer(line.strip("\ufeff\x1a").replace("–", "-")):
             if token["comment"]:
                 comment_line = 0 if token[0].endswith("}") else comment_line or number
             elif token[0] == "(":

@@ -7,7 +7,7 @@ does everything else, in the order in which it was asked.
 import threading
 import time
 from collections.abc import Callable, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import Any
 
@@ -32,6 +32,7 @@ _SPINS = {
     "Threads": (1, 1, 1),
 }
 _OTHER_OPTIONS = {"Ponder": "check default false", "Clear Hash": "button"}
+_NO_MOVE = "bestmove 0000"
 _COMMANDS = (
     *("uci", "debug", "isready", "setoption", "register", "ucinewgame"),
     *("position", "go", "stop", "ponderhit", "quit"),
@@ -41,29 +42,29 @@ _COMMANDS = (
 def serve(lines: Iterable[str], write: Callable[[str], None]) -> None:
     """Answer until `quit`. At the end of the input, searches that have a limit finish first."""
     engine = _Engine(write)
-    searches: list[tuple[_Search, Future[None]]] = []
+    searches: list[_Search] = []
     with ThreadPoolExecutor(1, thread_name_prefix="bellmark") as worker:
         try:
             for line in lines:
                 command, words = _command_in(line)
-                searches = [(search, job) for search, job in searches if not job.done()]
+                searches = [search for search in searches if not search.is_over]
                 if command == "quit":
                     break
-                for search, _ in searches:
+                for search in searches:
                     search.hear(command)
                 if command == "isready" and searches:
                     engine.say("readyok")
                 elif command == "go":
-                    search = _Search(read_go(words))
-                    searches.append((search, worker.submit(engine.obey, command, search)))
+                    searches.append(_Search(read_go(words)))
+                    worker.submit(engine.obey, command, searches[-1])
                 elif command not in ("stop", "ponderhit", "register", "debug"):
                     worker.submit(engine.obey, command, words)
             else:
-                for search, _ in searches:
+                for search in searches:
                     search.hear("go")
                 worker.shutdown()
         finally:
-            for search, _ in searches:
+            for search in searches:
                 search.hear("stop")
 
 
@@ -81,6 +82,7 @@ class _Search:
 
     def __init__(self, go: Go) -> None:
         self.go = go
+        self.is_over = False
         self.stop = threading.Event()
         self.may_answer = threading.Event()
         self._enough_at: float | None = None
@@ -192,25 +194,26 @@ class _Engine:
     def _on_go(self, search: _Search) -> None:
         if search.go.ignored:
             self.say(f"info string Ignoring {quoted(' '.join(search.go.ignored))}.")
-        if "perft" in search.go.numbers:
-            self._perft(search)
-            return
-        line: tuple[Any, ...] = ()
+        is_perft = "perft" in search.go.numbers
+        answer = None if is_perft else _NO_MOVE
         try:
-            line = self._think(search)
+            answer = self._perft(search) if is_perft else self._think(search)
         finally:
             search.may_answer.wait()
             search.stop.set()
-            ponder = f" ponder {line[1]}" if len(line) > 1 else ""
-            self.say(f"bestmove {line[0] if line else '0000'}{ponder}")
+            search.is_over = True  # First, since a program may reply to the answer at once.
+            if answer:
+                self.say(answer)
 
-    def _think(self, search: _Search) -> tuple[Any, ...]:
+    def _think(self, search: _Search) -> str:
         go, position, player = search.go, self._position, self._player
         legal, state = listed(position), self._chess.unpack(position)
         if not legal:
             self.say(f"info depth 0 score {'mate 0' if position[CHECKERS] else 'cp 0'}")
-            return ()
+            return _NO_MOVE
         choices = [move for move in legal if coordinates(move) in go.moves]
+        if go.moves and not choices:
+            self.say("info string None of the searchmoves is legal, so all moves are searched.")
         if not choices and self._chess.ending(state):
             choices = legal  # It is for the other program to say when a game is drawn.
         mate = go.count("mate")
@@ -227,9 +230,9 @@ class _Engine:
         limits = Limits(go.count("depth") or (mate and 2 * mate + 14), go.count("nodes"))
         plan = player.search(state, limits, search.stop, choices, report)
         self.say(_info(plan))
-        return plan.line
+        return "bestmove " + " ponder ".join(map(str, plan.line[:2]))
 
-    def _perft(self, search: _Search) -> None:
+    def _perft(self, search: _Search) -> str | None:
         depth = search.go.numbers["perft"]
         checked_count("The depth of perft", depth, at_least=1, at_most=perft.DEEPEST)
         total = 0
@@ -237,11 +240,11 @@ class _Engine:
             count = 0
             for part in perft.partial_counts(after(self._position, move), depth - 1):
                 if search.stop.is_set():
-                    return
+                    return None
                 count += part
             self.say(f"{coordinates(move)}: {count}")
             total += count
-        self.say(f"Nodes searched: {total}")
+        return f"Nodes searched: {total}"
 
 
 def _info(plan: Plan) -> str:
