@@ -21,7 +21,7 @@ CASES = {
     "tabular": ("inventory", "q-learning,sarsa", 10, 10_000_000),
     "tabular-short": ("inventory", "q-learning,sarsa", 100, 100_000),
     "tabular-environment": ("FrozenLake-v1 --discount 0.99", "q-learning,sarsa", 10, 100_000),
-    "bandit": (f"{__file__}:arms", "ucb1,thompson", 2_000, 30_000),
+    "bandit": (f"{__file__}:arms", "ucb1,thompson", 2_000, 12_000),
     "deep-environment": ("CartPole-v1 --discount 0.99", "ppo", 10, 200_000),
     "deep-model": ("replacement", "ppo,dqn", 10, 50_000),
 }

@@ -97,6 +97,18 @@ def test_a_thread_that_is_kept_waiting_gives_way_to_a_helper(tmp_path):
     assert helped.exists()
 
 
+def test_each_worker_begins_a_block_of_neighbours():
+    both, firsts = threading.Barrier(2, timeout=PATIENCE), {}
+
+    def work(item):
+        if firsts.setdefault(threading.get_ident(), item) == item:
+            both.wait()
+        return item
+
+    assert in_order(Local(threads=2), work, range(10)) == list(range(10))
+    assert sorted(firsts.values()) == [0, 5]
+
+
 def test_an_error_is_raised_as_itself():
     with pytest.raises(ZeroDivisionError):
         in_order(Local(threads=2), lambda item: 1 / item, [1, 0, 2])

@@ -3,6 +3,7 @@
 import logging
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -13,6 +14,8 @@ from bellmark.core.executors import Here
 
 _PATIENCE_SECONDS = 0.2  # Work that is over by then starts no process.
 _START_SECONDS = 1.0  # What starting helpers adds to the whole job.
+
+_Entry = tuple[int, Any]  # a position, and its item or result
 
 
 @dataclass(frozen=True)
@@ -45,93 +48,117 @@ class Local:
                 # Between small products, idle BLAS threads spin on the helpers' cores.
                 exits.enter_context(threadpool_limits(1, "blas"))
             for place in range(size):
-                task = crew.work_here
+                task: Callable[[int], None] = crew.work_here
                 if 0 < place <= self.helpers:
                     task = crew.work_until_hindered if self.threads > 1 else crew.drive_helper
-                threading.Thread(target=task, name="bellmark").start()
+                threading.Thread(target=task, args=(place,), name="bellmark").start()
             for _ in items:
                 yield crew.next_result()
 
 
+class _Queue:
+    """Items in a block for each worker, who helps with the longest once its own is done.
+
+    Neighbouring items tend to share compiled code, which each process must load for itself.
+    """
+
+    def __init__(self, items: Sequence[Any], workers: int) -> None:
+        self._blocks = [deque[_Entry]() for _ in range(workers)]
+        self._changed, self.closed = threading.Condition(), threading.Event()
+        for position, item in enumerate(items):
+            self._blocks[position * workers // len(items)].append((position, item))
+
+    def __len__(self) -> int:
+        return sum(map(len, self._blocks))
+
+    def take(self, place: int) -> _Entry | None:
+        """Wait for an item, since one may yet be put back. Return None once closed."""
+        with self._changed:
+            self._changed.wait_for(lambda: self.closed.is_set() or any(self._blocks))
+            if self.closed.is_set():
+                return None
+            own = self._blocks[place]
+            return own.popleft() if own else max(self._blocks, key=len).pop()
+
+    def put_back(self, place: int, entry: _Entry) -> None:
+        with self._changed:
+            self._blocks[place].appendleft(entry)
+            self._changed.notify()
+
+    def close(self) -> None:
+        with self._changed:
+            self.closed.set()
+            self._changed.notify_all()
+
+
 class _Crew:
-    """Threads that take items from one queue. Each works itself, or drives a helper."""
+    """Threads that share a queue. Each works itself, or drives a helper."""
 
     def __init__(self, work: Callable[[Any], Any], items: Sequence[Any], size: int) -> None:
-        self._work, self._size = work, size
-        self._waiting: SimpleQueue[tuple[int, Any] | None] = SimpleQueue()
-        self._done: SimpleQueue[tuple[int, Any] | BaseException] = SimpleQueue()
-        self._over, self._hiring = threading.Event(), threading.Lock()
+        self._work, self._size, self._waiting = work, size, _Queue(items, size)
+        self._done: SimpleQueue[_Entry | BaseException] = SimpleQueue()
+        self._hiring = threading.Lock()
         self._helpers: list[Any] = []
         self._package: bytes | None = None
         self._has_complained = False
-        for entry in enumerate(items):
-            self._waiting.put(entry)
 
-    def work_here(self) -> None:
-        while self._do_one():
+    def work_here(self, place: int) -> None:
+        while self._do_one(place):
             pass
 
-    def work_until_hindered(self) -> None:
-        if not self._do_one():  # The first item loads code, so it says nothing of the rest.
-            return
-        began, used, waiting = time.perf_counter(), time.process_time(), self._waiting.qsize()
-        while self._do_one():
-            elapsed, left = time.perf_counter() - began, self._waiting.qsize()
+    def work_until_hindered(self, place: int) -> None:
+        self._do_one(place)  # The first item loads code, so it says nothing of the rest.
+        began, used, waiting = time.perf_counter(), time.process_time(), len(self._waiting)
+        while self._do_one(place):
+            elapsed, left = time.perf_counter() - began, len(self._waiting)
             idle = elapsed - (time.process_time() - used) / self._size
             if elapsed > _PATIENCE_SECONDS and idle * left > _START_SECONDS * (waiting - left):
-                self.drive_helper(patience=0)
+                self.drive_helper(place, patience=0)
                 break
-        self.work_here()
+        self.work_here(place)
 
-    def drive_helper(self, patience: float = _PATIENCE_SECONDS) -> None:
+    def drive_helper(self, place: int, patience: float = _PATIENCE_SECONDS) -> None:
         from bellmark.workers.helper import Helper
         from bellmark.workers.packing import packed
 
-        entry = None
-        self._over.wait(patience)
+        entry, over = None, self._waiting.closed
+        over.wait(patience)
         try:
             with self._hiring:
-                if self._over.is_set() or self._waiting.empty():
+                if over.is_set() or not self._waiting:
                     return
                 self._package = self._package or packed(self._work)
                 self._helpers.append(helper := Helper())
             helper.ask(self._package)
-            while (entry := self._take()) is not None:
+            while (entry := self._waiting.take(place)) is not None:
                 self._done.put((entry[0], helper.ask(entry[1])))
         except Exception as error:  # Pickling runs the user's code, which may raise anything.
-            if not (self._over.is_set() or self._has_complained):
+            if not (over.is_set() or self._has_complained):
                 self._has_complained = True
                 logging.getLogger("bellmark").warning(
                     "Another process could not share the work, so this one does it: %s", error
                 )
             if entry is not None:
-                self._waiting.put(entry)
+                self._waiting.put_back(place, entry)
 
-    def next_result(self) -> tuple[int, Any]:
+    def next_result(self) -> _Entry:
         outcome = self._done.get()
         if isinstance(outcome, BaseException):
             raise outcome
         return outcome
 
     def dismiss(self) -> None:
-        self._over.set()
-        for _ in range(self._size):
-            self._waiting.put(None)
+        self._waiting.close()
         with self._hiring:
             for helper in self._helpers:
                 helper.stop()
 
-    def _take(self) -> tuple[int, Any] | None:
-        entry = None if self._over.is_set() else self._waiting.get()
-        return None if self._over.is_set() else entry
-
-    def _do_one(self) -> bool:
-        if (entry := self._take()) is None:
+    def _do_one(self, place: int) -> bool:
+        if (entry := self._waiting.take(place)) is None:
             return False
         try:
             self._done.put((entry[0], self._work(entry[1])))
         except BaseException as error:
             self._done.put(error)
-            self._over.set()  # The caller will raise it, so nobody need begin another item.
-            return False
+            self._waiting.close()  # The caller will raise it, so nobody need begin another item.
         return True

@@ -26,7 +26,7 @@ _registering = threading.Lock()
 def packed(work: object) -> bytes:
     """Return the work with the user's modules as they now stand, and Gymnasium's ids."""
     with _own_modules_by_value():
-        return pickle.dumps((_environments(), cloudpickle.dumps(work)))
+        return pickle.dumps((_xla_threads(), _environments(), cloudpickle.dumps(work)))
 
 
 def unpacked(package: bytes) -> Any:
@@ -34,7 +34,7 @@ def unpacked(package: bytes) -> Any:
     os.environ["BELLMARK_THREADS"] = "1"  # The other cores have workers of their own.
     os.environ.setdefault("JAX_PLATFORMS", "cpu")  # Each would claim most of a GPU's memory.
     logging.getLogger("bellmark").disabled = True  # The caller has already said it all.
-    environments, work = pickle.loads(package)
+    os.environ["PJRT_NPROC"], environments, work = pickle.loads(package)
     for environment in environments:
         import gymnasium
 
@@ -42,6 +42,12 @@ def unpacked(package: bytes) -> Any:
             spec = pickle.loads(environment)
             gymnasium.registry[spec.id] = spec
     return pickle.loads(work)
+
+
+def _xla_threads() -> str:
+    """XLA splits long sums among its threads, so only the same number of them rounds alike."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return os.environ.get("PJRT_NPROC") or os.environ.get("NPROC") or str(cores or 1)
 
 
 @contextmanager
