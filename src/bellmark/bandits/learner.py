@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from copy import deepcopy
 from decimal import Decimal
 from functools import cached_property
+from itertools import compress
 from numbers import Real
 from typing import Any
 
@@ -19,6 +20,8 @@ from bellmark.core.jit import compiled
 from bellmark.core.labels import Label, Labels
 from bellmark.core.rules import specialised
 from bellmark.core.seeds import Stream
+from bellmark.core.settings import checked_count
+from bellmark.core.snapshot import Arrays, filled
 
 MOST_FEATURES = 2_000  # A linear model holds half the square of this for each arm.
 # The quickest to test come first.
@@ -70,6 +73,26 @@ class Learner:
 
     def rows(self) -> dict[Label, Floats]:
         return dict(zip(self.arms, self.memory.arms, strict=False))
+
+    def journal(self) -> dict[str, Any]:
+        """Return copies of its arrays, with a row for every arm that there has ever been."""
+        rows, memory = self.rows() | self.retired, self.memory
+        return {
+            "arms": np.array([rows[arm] for arm in self.known]),
+            "retired": np.array([arm in self.retired for arm in self.known]),
+            "overall": memory.overall.copy(),
+            "stream": memory.stream.copy(),
+        }
+
+    def take_up(self, features: int | None, arrays: Arrays) -> None:
+        """Become the learner of a `journal`, which had the same arms."""
+        if features is not None:
+            self._look_at(np.zeros(checked_count("features", features, at_most=MOST_FEATURES)))
+        saved = filled(self.journal(), arrays)
+        self.memory.overall[:], self.memory.stream[:] = saved["overall"], saved["stream"]
+        self.lay_out(dict(zip(self.known, saved["arms"], strict=True)))
+        for arm in compress(self.known, saved["retired"]):
+            self.retire(arm)
 
     def add(self, arm: Label) -> None:
         if arm not in self.positions:

@@ -4,7 +4,7 @@ import re
 import secrets
 import time
 from sqlite3 import Connection
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -23,6 +23,8 @@ ALL_ROWS = """
     SELECT number || '-' || token, time, arm, probability, reward, expired,
         reward IS NULL AND deadline IS NOT NULL, context
     FROM decisions ORDER BY number"""
+_STORED = "number, token, time, arm, probability, deadline, default_reward, reward, expired, context"
+STORED_ROWS = f"SELECT {_STORED} FROM decisions ORDER BY number"
 
 
 class Decision(NamedTuple):
@@ -106,6 +108,39 @@ def log_frame(rows: list[tuple[object, ...]], arms: list[Label], features: int) 
         # Clicks arrive before silences expire, so the answered rows among these are no fair sample.
         waiting=pl.col("waiting").cum_max(),
     )
+
+
+def stored_frame(rows: list[Any]) -> "pl.DataFrame":
+    """Return the rows that `STORED_ROWS` selects, with each context as a list of numbers."""
+    import polars as pl
+
+    listed = [(*row, context and from_bytes(context).tolist()) for *row, context in rows]
+    return pl.DataFrame(listed, _stored_schema(), orient="row")
+
+
+def put_back(connection: Connection, learner: Learner, stored: "pl.DataFrame") -> None:
+    """Fill an empty log from a `stored_frame`."""
+    schema = _stored_schema()
+    stored = stored.select(list(schema)).cast(schema)
+    lengths = stored["context"].list.len()
+    if not (
+        stored["arm"].is_between(0, len(learner.known) - 1).all()
+        and set(lengths.drop_nulls()) <= {learner.features}
+        and not (learner.algorithm.contextual and lengths.has_nulls())
+    ):
+        raise ValueError("its decisions are not this bandit's")
+    connection.executemany(
+        f"INSERT INTO decisions ({_STORED}) VALUES ({', '.join('?' * len(schema))})",
+        ((*row, context and to_bytes(np.array(context, float))) for *row, context in stored.rows()),
+    )
+
+
+def _stored_schema() -> Any:
+    import polars as pl
+
+    kinds = dict(number=pl.Int64, token=pl.String, arm=pl.Int64, expired=pl.Boolean)
+    floats = dict.fromkeys(_STORED.split(", "), pl.Float64)
+    return {**floats, **kinds, "context": pl.List(pl.Float64)}
 
 
 def _score(

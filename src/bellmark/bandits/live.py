@@ -22,6 +22,7 @@ from bellmark.core.errors import BellmarkError
 from bellmark.core.labels import Label, Labels
 from bellmark.core.seeds import checked_seed, new_stream, uniform
 from bellmark.core.settings import checked_number
+from bellmark.core.snapshot import Snapshot
 
 if TYPE_CHECKING:
     import polars as pl
@@ -181,6 +182,27 @@ class Bandit:
         with self._turn(durable=False):  # Only now is every arm in those rows known here.
             arms, features = list(self._learner.known), self._learner.features or 0
         return ledger.log_frame(rows, arms, features)
+
+    def snapshot(self) -> tuple[Snapshot, "pl.DataFrame"]:
+        """Return a copy of all its state and of its decisions, which is what `save` writes."""
+        learner = self._learner
+        with self._transaction(durable=False) as connection:
+            rows, journal = connection.execute(ledger.STORED_ROWS).fetchall(), learner.journal()
+            facts = {"arms": tuple(learner.known), "features": learner.features}
+        facts |= {"wait": self.wait, "default_reward": self.default_reward}
+        state = Snapshot(family="live bandit", settings=self.algorithm, journal=journal, facts=facts)
+        return state, ledger.stored_frame(rows)
+
+    @classmethod
+    def restored(cls, state: Snapshot, seed: int, decisions: "pl.DataFrame") -> Self:
+        """Return the bandit of a `snapshot`. It is a copy, with no store."""
+        facts, algorithm = state.facts, bandit_algorithm(state.settings)
+        waiting = {name: facts[name] for name in ("wait", "default_reward")}
+        bandit = cls(facts["arms"], algorithm, seed, **waiting)
+        bandit._learner.take_up(facts["features"], state.arrays())
+        with bandit._transaction(durable=False) as connection:
+            ledger.put_back(connection, bandit._learner, decisions)
+        return bandit
 
     def close(self) -> None:
         """Let go of the store's file. It is opened again if the bandit is used again."""

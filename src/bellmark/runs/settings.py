@@ -1,8 +1,7 @@
 """Algorithms and objectives as JSON, and back."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import fields
-from importlib import import_module
 from typing import Any, get_args
 
 from bellmark.core.errors import BellmarkError
@@ -10,8 +9,6 @@ from bellmark.core.objective import Objective
 from bellmark.core.schedule import Schedule
 from bellmark.core.settings import Settings
 
-# The only algorithms that a folder can name: each family's package, and its list.
-_FAMILIES = {"tabular": "TABULAR", "bandits": "ALGORITHMS", "deep": "DEEP"}
 
 
 def algorithm_data(config: Settings) -> dict[str, Any]:
@@ -51,9 +48,16 @@ def objective_from(data: Mapping[str, Any] | None) -> Objective | None:
 
 
 def _listed(name: str) -> type[Settings] | None:
-    for package, listing in _FAMILIES.items():
-        module = import_module(f"bellmark.{package}.algorithms")
-        configs: list[type[Settings]] = getattr(module, listing)
-        if found := [config for config in configs if config.name == name]:
-            return found[0]
-    return None
+    return next((config for config in _algorithms() if config.name == name), None)
+
+
+def _algorithms() -> Iterator[type[Settings]]:
+    """Yield all that a folder can name. A family is imported only once it is reached."""
+    from bellmark.bandits.algorithms import ALGORITHMS
+    from bellmark.tabular.algorithms import TABULAR
+
+    yield from (*TABULAR, *ALGORITHMS)
+    from bellmark.deep.algorithms import DEEP
+    from bellmark.deep.alpha_zero.config import AlphaZero
+
+    yield from (*DEEP, AlphaZero)

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Hashable, Iterable
 from copy import deepcopy
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -14,11 +14,13 @@ from bellmark.core.rules import specialised
 from bellmark.core.run import DEFAULT_DISCOUNT
 from bellmark.core.seeds import checked_seed
 from bellmark.core.settings import checked_number, configured
+from bellmark.core.snapshot import Snapshot
 from bellmark.tabular.algorithms import TABULAR
 from bellmark.tabular.config import Prediction, Tabular
 from bellmark.tabular.discovery import ENDING, Coder, Discovery, LabelCoder, as_label
 from bellmark.tabular.greedy import GreedyPolicy
 from bellmark.tabular.learner import Task, advance
+from bellmark.tabular.outline import outline, restored_discovery
 from bellmark.tabular.table import NONE
 from bellmark.tabular.tiles import TileCoder, Tiles
 
@@ -141,6 +143,32 @@ class Agent:
         self._check_chooses()
         with self._lock:
             return GreedyPolicy(deepcopy(self._discovery), tuple(self._labels), self._actions_of)
+
+    def snapshot(self) -> Snapshot:
+        """Return a copy of all its state, which is what `save` writes."""
+        with self._lock:
+            facts = outline(self._discovery) | {
+                "actions": tuple(self._labels),
+                "actions_vary": self._actions_of is not None,
+                "heard": self._heard and (*self._heard,),
+            }
+            learner = deepcopy(self._discovery.learner)
+        return Snapshot(family="agent", settings=self.algorithm, journal=learner, facts=facts)
+
+    @classmethod
+    def restored(cls, state: Snapshot, seed: int, actions: Any = None) -> Self:
+        """Return the agent of a `snapshot`, given any function that its actions came from."""
+        facts, algorithm = state.facts, configured(state.settings, TABULAR)
+        if facts["actions_vary"] and not callable(actions):
+            raise BellmarkError(
+                "The agent's actions came from a function, whose code is not saved. "
+                "Give it again: load(path, actions=)."
+            )
+        agent = cls(actions if facts["actions_vary"] else facts["actions"], algorithm, seed=seed)
+        agent._numbered(facts["actions"])
+        agent._discovery = restored_discovery(algorithm, facts, state.arrays())
+        agent._heard = facts["heard"] and _Heard(*facts["heard"])
+        return agent
 
     def _check_chooses(self) -> None:
         if isinstance(self.algorithm, Prediction):

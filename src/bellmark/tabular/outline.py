@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from bellmark.core.snapshot import Arrays, filled
 from bellmark.tabular.config import Tabular
 from bellmark.tabular.discovery import Coder, Discovery, LabelCoder
 from bellmark.tabular.learner import Task
@@ -44,6 +45,12 @@ def blank_discovery(config: Tabular, facts: Mapping[str, Any]) -> Discovery:
     discovery.learner = discovery.task.start(0, discovery.size, discovery.entries)
     discovery.numbers = {key: number for number, key in enumerate(facts["states"], 1)}
     discovery.pair_action = facts["pair_action"].tolist()
+    return discovery
+
+
+def restored_discovery(config: Tabular, facts: Mapping[str, Any], arrays: Arrays) -> Discovery:
+    discovery = blank_discovery(config, facts)
+    discovery.learner = filled(discovery.learner, arrays)
     return discovery
 
 

@@ -12,7 +12,7 @@ from bellmark.core.errors import BellmarkError
 from bellmark.core.objective import Objective
 from bellmark.core.run import Run
 from bellmark.core.simulator import Simulator
-from bellmark.core.snapshot import Snapshot, filled
+from bellmark.core.snapshot import Snapshot
 from bellmark.models.environment_policies import actor_for
 from bellmark.models.environment_state import resumable
 from bellmark.models.environments import Environment, opened
@@ -21,7 +21,7 @@ from bellmark.tabular.discovery import Discovery
 from bellmark.tabular.greedy import GreedyPolicy
 from bellmark.tabular.learner import Task
 from bellmark.tabular.on_environment import EnvironmentTraining, Position
-from bellmark.tabular.outline import blank_discovery, outline
+from bellmark.tabular.outline import outline, restored_discovery
 from bellmark.tabular.spaces import actions_in, coder_for
 from bellmark.tabular.training import Tally, experience, train
 from bellmark.verbs.evaluate import policy_for
@@ -156,6 +156,4 @@ class TabularOnEnvironment:
             raise BellmarkError(
                 "A run can carry on only in an environment with the spaces that it was learnt in."
             )
-        discovery = blank_discovery(config, state.facts)
-        discovery.learner = filled(discovery.learner, state.arrays())
-        return discovery
+        return restored_discovery(config, state.facts, state.arrays())

@@ -2,9 +2,10 @@
 
 import math
 import os
+import threading
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,8 +18,9 @@ from bellmark.core.game import Game
 from bellmark.core.game_record import GameRecord
 from bellmark.core.game_rules import Judge
 from bellmark.core.memory import available_memory
-from bellmark.core.run import Checkpoint, Run
+from bellmark.core.run import Checkpoint, Columns, Run
 from bellmark.core.settings import configured
+from bellmark.core.snapshot import Snapshot, filled, named
 from bellmark.core.threads import in_parallel
 from bellmark.deep.alpha_zero.config import AlphaZero
 from bellmark.deep.alpha_zero.network import Tower, TowerJudge
@@ -29,7 +31,7 @@ from bellmark.search.policy import GamePolicy, description
 from bellmark.search.self_play import Manner, Played, self_play, usual_length
 from bellmark.search.sights import recorded_examples
 from bellmark.verbs.match import match
-from bellmark.verbs.request import Offer, Report, Request, continuing, decline, stacked
+from bellmark.verbs.request import Offer, Report, Request, continuing, decline, offering, stacked, state_of
 
 _MOVES_A_ROUND = 3_000
 _MOST_GAMES_A_ROUND = 256
@@ -38,6 +40,12 @@ _SMALLEST_WINDOW = 8_000  # Beyond this, the older half of all positions is too 
 _FEWEST_RECORD_UPDATES = 100
 _USUAL_EVALUATION_GAMES = 20
 _NETWORK, _RECORDS, _PLAY, _TRAINING = range(4)  # what a random stream is for
+_FAMILY = "self-play"
+_COLUMNS = dict.fromkeys(("step", "games"), int) | dict.fromkeys(
+    ("game_length", "first_player_result", "policy_loss", "value_loss"), float
+)
+
+Row = dict[str, float]  # of a curve
 
 
 class Journal(NamedTuple):
@@ -49,10 +57,9 @@ class Journal(NamedTuple):
     rounds: Integers
     games: Integers
 
-
-class _State(NamedTuple):
-    settings: AlphaZero
-    journal: Journal
+    @classmethod
+    def first(cls, pupil: Pupil, replay: Examples) -> "Journal":
+        return cls(pupil, replay, *(np.zeros((), np.int64) for _ in range(3)))
 
 
 class GameRuns:
@@ -75,35 +82,48 @@ class GameRuns:
         earlier: Run | None = None,
         offer: Offer = decline,
     ) -> Run:
-        request = self._request
+        request, rows = self._request, list[Row]()
         if earlier is None:
             settings = self._filled_in(config)
-            journal = self._first_journal(settings, seed, report)
+            journal, row_step, under_way = self._first_journal(settings, seed, report), 0, []
         else:
-            earlier.policy.check_game(self._game)
-            request.refuse("on from an earlier run", "records")
-            settings, journal = earlier.state
-        rows: list[dict[str, float]] = []
+            settings, journal = self._taken_up(earlier)
+            row_step = earlier.state.row_step if request.resumes else earlier.steps
+            under_way = [*earlier.state.facts["under_way"]] if request.resumes else []
+
+        def as_run() -> Run:
+            policy, shown = self._policy(settings, journal), [*rows, *under_way]
+            return Run(
+                algorithm=config,
+                objective=None,
+                seed=seed,
+                steps=int(journal.steps),
+                policy=policy,
+                measure=continuing(earlier, partial(self._columns, shown)),
+                estimates=policy,
+                state=Snapshot(
+                    family=_FAMILY,
+                    settings=settings,
+                    journal=journal,
+                    facts={"under_way": (*under_way,)},
+                    row_step=row_step,
+                    replay=partial(named, journal.replay, "replay"),
+                ),
+            )
+
         due = (journal.steps + request.checkpoints).tolist()
         while due:
-            journal, row = self._round(settings, seed, journal, report)
+            # A round changes nothing until it ends, so its start can be saved all through it.
+            playing = offering(report, offer, cache(as_run))
+            playing(0)
+            journal, row = self._round(settings, seed, journal, report, playing)
+            under_way = [row]
             if journal.steps >= due[0]:
                 due = [step for step in due if step > journal.steps]
-                rows.append(row)
+                rows, under_way, row_step = [*rows, row], [], int(journal.steps)
                 if self._should_stop(settings, seed, journal, row):
                     break
-        columns = {name: np.array([row[name] for row in rows]) for name in rows[0]}
-        policy = self._policy(settings, journal)
-        return Run(
-            algorithm=config,
-            objective=None,
-            seed=seed,
-            steps=int(journal.steps),
-            policy=policy,
-            measure=continuing(earlier, lambda: columns),
-            estimates=policy,
-            state=_State(settings, journal),
-        )
+        return as_run()
 
     def results(self, config: Any, seeds: Sequence[int], report: Report) -> dict[str, Floats]:
         """Runs are compared by their score against rollouts, at the first row past each step."""
@@ -115,6 +135,23 @@ class GameRuns:
             rows = np.searchsorted(columns["step"][:-1], self._request.checkpoints)
             curves.append({"score": columns["score"][rows]})
         return stacked(curves)
+
+    def _taken_up(self, earlier: Run) -> tuple[Any, Journal]:
+        state = state_of(earlier, _FAMILY, "in a game")
+        earlier.policy.check_game(self._game)
+        self._request.refuse("on from an earlier run", "records")
+        arrays, settings = state.arrays(), self.configure(state.settings)
+        pupil = Pupil.new(self._tower(settings), _random(0, _NETWORK))
+        replay = Examples.blank(self._form, len(arrays["replay.values"]))
+        return settings, filled(Journal.first(pupil, replay), arrays)
+
+    def _columns(self, rows: list[Row]) -> Columns:
+        is_scored = self._request.evaluation_episodes or self._request.target is not None
+        kinds = _COLUMNS | ({"score": float} if is_scored else {})
+        return {
+            name: np.array([row.get(name, np.nan) for row in rows], kind)
+            for name, kind in kinds.items()
+        }
 
     def _filled_in(self, config: AlphaZero) -> AlphaZero:
         length = usual_length(self._game)
@@ -143,7 +180,7 @@ class GameRuns:
             updates = settings.record_passes * len(replay.values) / settings.batch_size
             updates = max(updates, _FEWEST_RECORD_UPDATES)
             pupil, _ = self._taught(settings, pupil, replay, updates, 0, random)
-        return Journal(pupil, replay, *(np.zeros((), np.int64) for _ in range(3)))
+        return Journal.first(pupil, replay)
 
     def _recorded(self, size: int, report: Report) -> Iterator[Examples]:
         """Yield the recorded games' positions, about a window at a time."""
@@ -163,10 +200,14 @@ class GameRuns:
             yield Examples.joined(parts)
 
     def _round(
-        self, settings: Any, seed: int, journal: Journal, report: Report
-    ) -> tuple[Journal, dict[str, float]]:
-        number = int(journal.rounds)
-        shards = self._played(settings, seed, journal, report)
+        self, settings: Any, seed: int, journal: Journal, report: Report, playing: Report
+    ) -> tuple[Journal, Row]:
+        number, owner = int(journal.rounds), threading.current_thread()
+
+        def heard(steps: int, note: str = "", /) -> None:
+            (playing if threading.current_thread() is owner else report)(steps, note)
+
+        shards = self._played(settings, seed, journal, heard)
         lengths = np.concatenate([shard.lengths for shard in shards])
         results = np.concatenate([shard.results for shard in shards])
         new = int(lengths.sum())
@@ -219,7 +260,7 @@ class GameRuns:
         return taught(pupil, tower, encoding, settings, replay, math.ceil(updates), step, random)
 
     def _should_stop(
-        self, settings: AlphaZero, seed: int, journal: Journal, row: dict[str, float]
+        self, settings: AlphaZero, seed: int, journal: Journal, row: Row
     ) -> bool:
         request, policy, score = self._request, self._policy(settings, journal), None
         if request.evaluation_episodes or request.target is not None:

@@ -20,6 +20,8 @@ _KINDS = {
     "model": _Kind("runs.models", ("core.mdp.MDP", "bandits.problem.BanditProblem")),
     "solution": _Kind("runs.solutions", ("core.solution.Solution",)),
     "policy": _Kind("runs.policies", tuple(FORMS)),
+    "agent": _Kind("runs.agents", ("tabular.agent.Agent",)),
+    "bandit": _Kind("runs.bandits", ("bandits.live.Bandit",)),
     "run": _Kind("runs.training", ("core.run.Run",), is_replaceable=False),
     "comparison": _Kind("runs.comparisons", ("core.comparison.Comparison",), is_replaceable=False),
 }

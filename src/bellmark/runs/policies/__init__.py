@@ -17,6 +17,7 @@ FORMS = {
     "tabular.greedy.GreedyPolicy": "discovered",
     "deep.policy.NetworkPolicy": "network",
     "bandits.policy.BanditPolicy": "arms",
+    "search.policy.GamePolicy": "game",
 }
 
 
