@@ -88,7 +88,7 @@ class Learner:
         """Become the learner of a `journal`, which had the same arms."""
         if features is not None:
             self._look_at(np.zeros(checked_count("features", features, at_most=MOST_FEATURES)))
-        saved = filled(self.journal(), arrays)
+        saved = filled(self.journal(), arrays, exact=True)
         self.memory.overall[:], self.memory.stream[:] = saved["overall"], saved["stream"]
         self.lay_out(dict(zip(self.known, saved["arms"], strict=True)))
         for arm in compress(self.known, saved["retired"]):

@@ -23,7 +23,9 @@ ALL_ROWS = """
     SELECT number || '-' || token, time, arm, probability, reward, expired,
         reward IS NULL AND deadline IS NOT NULL, context
     FROM decisions ORDER BY number"""
-_STORED = "number, token, time, arm, probability, deadline, default_reward, reward, expired, context"
+_STORED = (
+    "number, token, time, arm, probability, deadline, default_reward, reward, expired, context"
+)
 STORED_ROWS = f"SELECT {_STORED} FROM decisions ORDER BY number"
 
 

@@ -188,9 +188,13 @@ class Bandit:
         learner = self._learner
         with self._transaction(durable=False) as connection:
             rows, journal = connection.execute(ledger.STORED_ROWS).fetchall(), learner.journal()
-            facts = {"arms": tuple(learner.known), "features": learner.features}
-        facts |= {"wait": self.wait, "default_reward": self.default_reward}
-        state = Snapshot(family="live bandit", settings=self.algorithm, journal=journal, facts=facts)
+            arms, features = tuple(learner.known), learner.features
+        facts = dict(
+            arms=arms, features=features, wait=self.wait, default_reward=self.default_reward
+        )
+        state = Snapshot(
+            family="live bandit", settings=self.algorithm, journal=journal, facts=facts
+        )
         return state, ledger.stored_frame(rows)
 
     @classmethod

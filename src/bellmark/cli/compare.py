@@ -1,6 +1,6 @@
 """`bellmark compare`: several algorithms, many seeds."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Context, Option
 
@@ -8,6 +8,9 @@ from bellmark.cli import learning_options as shared
 from bellmark.cli.options import Json, ProblemOptions, takes_problem
 from bellmark.cli.printing import number, print_json, print_line, print_rows
 from bellmark.core.errors import BellmarkError
+
+if TYPE_CHECKING:
+    from bellmark.core.comparison import Comparison
 
 CONTEXT = {"allow_extra_args": True, "ignore_unknown_options": True}
 
@@ -32,6 +35,7 @@ def command(
         list[str] | None,
         Option(metavar="NAME=A,B", help="Try each of these values of a setting. Repeatable."),
     ] = None,
+    out: shared.RunFolder = None,
     cluster: shared.ClusterAddress = None,
     curve: shared.CurveFile = None,
     plot: shared.PlotFile = None,
@@ -56,12 +60,13 @@ def command(
     texts = [shared.with_settings(text, problem, context.args) for text in _separated(algorithm)]
     shared.check_files(problem, policy, curve, plot)
     comparison = compare(
-        problem.open(),
+        problem.open_named(),
         texts,
         steps=steps,  # type: ignore[arg-type]
         seeds=seeds,
         seed=seed,
         grid=_grid(grid or []),
+        out=shared.checked_folder(out),
         cluster=cluster,
         tensorboard=tensorboard,
         evaluation_episodes=evaluation_episodes,
@@ -72,18 +77,23 @@ def command(
         policy=policy,
         **problem.objective,
     )
+    print_comparison(comparison, as_json)
+    shared.write_files(comparison, lambda: comparison.curves, curve, plot)
+
+
+def print_comparison(comparison: "Comparison", as_json: bool) -> None:
     rows = comparison.to_frame().to_dicts()
+    steps, seeds = int(comparison.steps[-1]), comparison.seed_count
     if as_json:
-        print_json({"problem": problem.name, "steps": int(steps), "seeds": seeds, "results": rows})
+        print_json({"problem": comparison.problem, "steps": steps, "seeds": seeds, "results": rows})
     else:
-        print_line(f"After {int(steps):,} steps: means of {seeds:,} runs, with 95% intervals.")
+        print_line(f"After {steps:,} steps: means of {seeds:,} runs, with 95% intervals.")
         print_line()
         measures = sorted(comparison.measures, key=lambda name: name != comparison.headline)
         print_rows(
             ["algorithm", *(name.replace("_", " ") for name in measures)],
             [[row["algorithm"], *(_with_interval(row, name) for name in measures)] for row in rows],
         )
-    shared.write_files(comparison, lambda: comparison.curves, curve, plot)
 
 
 def _separated(texts: list[str]) -> list[str]:

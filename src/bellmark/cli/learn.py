@@ -1,7 +1,6 @@
 """`bellmark learn`: from a problem to a learnt policy, and how good it is."""
 
 import time
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Context, Option
@@ -31,9 +30,7 @@ def command(
         str | None, Option(metavar="NAME", help="One of `bellmark algorithms`.")
     ] = None,
     seed: Annotated[int | None, Option(metavar="N", help="Fixes the result.")] = None,
-    out: Annotated[
-        Path | None, Option(metavar="DIR", help="Keep the run in this new folder as it goes.")
-    ] = None,
+    out: shared.RunFolder = None,
     save_every: shared.SaveEvery = None,
     cluster: shared.ClusterAddress = None,
     episodes: shared.Episodes = 100,
@@ -68,7 +65,7 @@ def command(
         algorithm,
         steps=steps,  # type: ignore[arg-type]
         seed=seed,
-        out=out,
+        out=shared.checked_folder(out),
         save_every=save_every,
         cluster=cluster,
         tensorboard=tensorboard,

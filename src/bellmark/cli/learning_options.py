@@ -26,6 +26,9 @@ ClusterAddress = Annotated[
 Episodes = Annotated[
     int, Option(metavar="N", min=1, help="How many the result plays in an environment.")
 ]
+RunFolder = Annotated[
+    Path | None, Option(metavar="DIR", help="Keep the work in this new folder as it goes.")
+]
 SaveEvery = Annotated[
     float | None, Option(metavar="SECONDS", help="Between checkpoints. By default it grows.")
 ]
@@ -71,6 +74,19 @@ def with_settings(algorithm: str | None, problem: ProblemOptions, words: list[st
             "If it is a setting, say whose with --algorithm."
         )
     return f"{algorithm}{',' if ':' in algorithm else ':'}{settings}"
+
+
+def checked_folder(out: Path | None) -> Path | None:
+    """Refuse a table's name, which is what --out takes in `bellmark solve`."""
+    if out is not None:
+        from bellmark.show.tables import TABLE_SUFFIXES
+
+        if out.suffix.lower() in TABLE_SUFFIXES:
+            raise BellmarkError(
+                f"--out is {out}, but here it names a folder. Give one, and then `bellmark export` "
+                "writes its policy as a table. For the curve there is --curve."
+            )
+    return out
 
 
 def check_files(

@@ -7,13 +7,14 @@ from typing import Annotated
 from typer import Argument, Option
 
 from bellmark.cli import learning_options as shared
+from bellmark.cli.compare import print_comparison
 from bellmark.cli.folders import OwnParameters, OwnProblem, own_problem
 from bellmark.cli.learn import print_result
 from bellmark.cli.options import Json, ProblemOptions
 
 
 def command(
-    folder: Annotated[Path, Argument(metavar="DIR", help="What `learn --out` wrote.")],
+    folder: Annotated[Path, Argument(metavar="DIR", help="What `learn` or `compare` wrote.")],
     steps: Annotated[
         float | None, Option(metavar="N", help="The total to reach. By default, the run's own.")
     ] = None,
@@ -28,7 +29,8 @@ def command(
     tensorboard: shared.TensorBoardFolder = None,
     as_json: Json = False,
 ) -> None:
-    """Continue a run from its last checkpoint, as if it had never stopped."""
+    """Continue a run or a comparison from its last checkpoint, as if it had not stopped."""
+    from bellmark.core.comparison import Comparison
     from bellmark.verbs.resume import problem_of, resume
 
     shared.check_files(ProblemOptions(problem or str(folder)), policy, curve, plot)
@@ -42,5 +44,9 @@ def command(
         cluster=cluster,
         tensorboard=tensorboard,
     )
+    if isinstance(run, Comparison):
+        print_comparison(run, as_json)
+        shared.write_files(run, lambda: run.curves, curve, plot)
+        return
     print_result(problem_of(run, given), run, time.perf_counter() - began, episodes, as_json)
     shared.write_files(run, lambda: run.curve, curve, plot)

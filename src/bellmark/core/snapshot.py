@@ -38,18 +38,28 @@ def named(tree: Any, path: str = "") -> Arrays:
     return {name: array for arrays in parts for name, array in arrays.items()}
 
 
-def filled(blank: _Tree, arrays: Mapping[str, NDArray[Any]], path: str = "") -> _Tree:
+def filled(
+    blank: _Tree, arrays: Mapping[str, NDArray[Any]], path: str = "", *, exact: bool = False
+) -> _Tree:
     """Return a tree like `blank` that holds copies of the arrays of the same paths.
 
-    An array may leave out its last rows, which stay as they are. `blank` must not be used again.
+    `blank` must not be used again. An array may have another precision, or leave out its last
+    rows, which stay as they are. Compiled code can bear neither, and asks for `exact`.
     """
     tree: Any = blank
     if hasattr(tree, "dtype"):
-        tree = _array_like(tree, arrays.get(path), path)
-    elif parts := {key: filled(part, arrays, _joined(path, key)) for key, part in _parts(tree)}:
+        tree = _array_like(tree, arrays.get(path), path, exact)
+    elif members := _parts(tree):
+        parts = {key: filled(it, arrays, _joined(path, key), exact=exact) for key, it in members}
         rebuild = getattr(tree, "_make", type(tree))
         tree = rebuild(parts if isinstance(tree, Mapping) else parts.values())
     return tree  # type: ignore[no-any-return]
+
+
+def require(holds: object, what: str) -> None:
+    """Check what was saved for something that compiled code takes on trust."""
+    if not holds:
+        raise ValueError(f"its {what} do not fit together")
 
 
 def _parts(tree: Any) -> list[tuple[Any, Any]]:
@@ -64,11 +74,11 @@ def _joined(path: str, key: object) -> str:
     return f"{path}.{key}" if path else str(key)
 
 
-def _array_like(blank: Any, saved: NDArray[Any] | None, path: str) -> Any:
+def _array_like(blank: Any, saved: NDArray[Any] | None, path: str, exact: bool) -> Any:
     if saved is not None and saved.dtype.kind == blank.dtype.kind and saved.ndim == blank.ndim:
-        if saved.shape == blank.shape:
+        if saved.shape == blank.shape and (saved.dtype == blank.dtype or not exact):
             return saved.copy()
-        if saved.shape[1:] == blank.shape[1:] and len(saved) < len(blank):
+        if not exact and saved.shape[1:] == blank.shape[1:] and len(saved) < len(blank):
             blank[: len(saved)] = saved
             return blank
     found = "missing" if saved is None else f"{saved.dtype}{list(saved.shape)}"

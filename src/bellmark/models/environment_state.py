@@ -64,10 +64,10 @@ def restore(thing: object, state: Part | None) -> bool:
     try:
         restorer = _Restorer()
         restorer.value(state, thing)
-    except _OpaqueError:
+        for change in restorer.changes:
+            change()
+    except (_OpaqueError, LookupError, TypeError, ValueError, OverflowError, RecursionError):
         return False
-    for change in restorer.changes:
-        change()
     return True
 
 
@@ -165,7 +165,7 @@ class _Copier:
             return "random", value.getstate()
         if kind is _Recorded:
             return "episode", *value.episode()
-        if kind.__basicsize__ != _Plain.__basicsize__ or not hasattr(value, "__dict__"):
+        if not _is_plain(value):
             raise _OpaqueError
         attributes = tuple((name, self.part(it)) for name, it in _attributes(value).items())
         return "object", kind.__name__, attributes
@@ -239,7 +239,7 @@ class _Restorer:
             case "episode", *episode if type(fresh) is _Recorded:
                 fresh.play_back(*episode)
                 return fresh
-            case "object", kind, items if type(fresh).__name__ == kind:
+            case "object", kind, items if type(fresh).__name__ == kind and _is_plain(fresh):
                 own = _attributes(fresh)
                 values = {name: self.value(item, own.get(name)) for name, item in items}
                 return self._changed(fresh, partial(vars(fresh).update, _attributes(fresh, values)))
@@ -273,6 +273,12 @@ class _Restorer:
         self._claimed.add(id(fresh))
         self.changes.append(change)
         return fresh
+
+
+def _is_plain(thing: object) -> bool:
+    """Tell whether an object is no code, and keeps all that it is in its attributes."""
+    is_usual = type(thing).__basicsize__ == _Plain.__basicsize__ and hasattr(thing, "__dict__")
+    return is_usual and not isinstance(thing, _CONSTANTS)
 
 
 def _attributes(thing: Any, values: Mapping[str, Any] | None = None) -> dict[str, Any]:

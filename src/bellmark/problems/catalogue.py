@@ -69,6 +69,12 @@ def problem(name: str, **parameters: Any) -> Any:
     return restated(build(**arguments), **options)
 
 
+def listed_as(thing: Any) -> tuple[str, dict[str, Any]] | None:
+    """Return the name and parameters of a built-in game, which knows them, and else None."""
+    is_built_in = type(thing).__module__.startswith("bellmark.games.")
+    return (thing.name, thing.parameters()) if is_built_in else None
+
+
 def default_parameters(name: str) -> dict[str, Any]:
     return {key: own.default for key, own in _own_parameters(_builder(name)).items()}
 

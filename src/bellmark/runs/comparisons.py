@@ -1,58 +1,141 @@
-"""A comparison, as a table with a row for each algorithm, seed and checkpoint."""
+"""A comparison, as a table with a row for each algorithm, seed and checkpoint that is done."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import polars as pl
 
+from bellmark.core.arrays import Integers
 from bellmark.core.comparison import Comparison
+from bellmark.core.contest import Contest, Part
+from bellmark.core.errors import BellmarkError
+from bellmark.core.run import Course
+from bellmark.core.snapshot import require
+from bellmark.runs.courses import fixed_files, pack_course, unpack_course
 from bellmark.runs.folder import Folder
+from bellmark.runs.keeper import SHARE_SPENT_SAVING
 from bellmark.runs.settings import algorithm_data, algorithm_from, objective_data, objective_from
-from bellmark.runs.writer import Contents
+from bellmark.runs.writer import Contents, Writer
 
 _RESULTS = "results.parquet"
+_KEYS = ("algorithm", "seed", "step")
 
 
-def pack(comparison: Comparison, contents: Contents) -> None:
-    labels, steps, count = list(comparison.results), comparison.steps, comparison.seed_count
-    configs = comparison.algorithms
+def pack(held: Comparison | Contest, contents: Contents) -> None:
+    contest = _as_contest(held) if isinstance(held, Comparison) else held
+    stage: Any = "running" if contest.runs_left() else "finished"
     contents.about |= {
-        "problem": {"name": comparison.problem},
-        "objective": objective_data(comparison.objective),
         "algorithms": [
-            {"label": label, **(algorithm_data(configs[label]) if label in configs else {})}
-            for label in labels
+            {"label": label, **algorithm_data(config)}
+            for label, config in contest.algorithms.items()
         ],
-        "seeds": list(comparison.seeds),
-        "grid": list(comparison.grid),
-        "steps": int(steps[-1]),
+        "objective": objective_data(contest.objective),
+        "seeds": list(contest.seeds),
+        "grid": list(contest.grid),
+        "curve_steps": contest.steps.tolist(),
     }
-    seeds = comparison.seeds or range(count)
-    seed = pl.Series([*seeds] if max(seeds) < 2**63 else [*map(str, seeds)])
-    which, run, row = np.indices((len(labels), count, len(steps))).reshape(3, -1)
-    columns = {"algorithm": pl.Series(labels).gather(which), "seed": seed.gather(run)}
-    measures = {
-        name: np.ravel([comparison.results[label][name] for label in labels])
-        for name in comparison.measures
-    }
-    frame = pl.DataFrame({**columns, "step": steps[row], **measures}, nan_to_null=True)
-    contents.files[_RESULTS] = frame
+    pack_course(replace(contest.course, stage=stage), contest.problem, contents)
+    if finished := contest.so_far():
+        is_wide = max(contest.seeds) >= 2**63
+        contents.files[_RESULTS] = _table(finished, contest.steps, is_wide)
 
 
 def unpack(folder: Folder) -> Comparison:
-    about, table = folder.manifest, folder.table(_RESULTS)
-    listed, steps = about["algorithms"], np.unique(table["step"].to_numpy())
-    measures = {
-        column.name: column.to_numpy(writable=True).reshape(len(listed), -1, len(steps))
-        for column in table.drop("algorithm", "seed", "step")
-    }
-    return Comparison(
-        steps=steps,
-        results={
-            one["label"]: {name: values[position] for name, values in measures.items()}
-            for position, one in enumerate(listed)
-        },
-        algorithms={one["label"]: algorithm_from(one) for one in listed if "algorithm" in one},
+    contest = unpack_so_far(folder)
+    if left := contest.runs_left():
+        raise BellmarkError(
+            f"The comparison in {folder.path} has {left:,} runs to go. If it has stopped, resume "
+            f"it. Any that have finished are in {_RESULTS}."
+        )
+    comparison = contest.comparison()
+    require(comparison.headline, "measures")
+    return comparison
+
+
+def unpack_so_far(folder: Folder) -> Contest:
+    about, (course, problem) = folder.manifest, unpack_course(folder)
+    contest = Contest(
+        algorithms={one["label"]: algorithm_from(one) for one in about["algorithms"]},
         seeds=tuple(about["seeds"]),
-        grid=tuple(about["grid"]),
-        problem=about["problem"]["name"],
+        steps=np.array(about["curve_steps"]).astype(np.int64, casting="safe"),
+        grid=tuple(map(str, about["grid"])),
         objective=objective_from(about["objective"]),
+        course=course,
+        problem=problem,
     )
+    require(contest.algorithms and {*map(type, contest.seeds)} == {int}, "algorithms and seeds")
+    tables = folder.table(_RESULTS).partition_by("algorithm") if _RESULTS in folder else []
+    for table in tables:
+        if (config := contest.algorithms[table["algorithm"][0]]) not in contest.parts:
+            contest.add(config, *_part(table, contest.steps))
+    return contest
+
+
+@contextmanager
+def keeping(contest: Contest, writer: Writer) -> Iterator[Callable[[], None]]:
+    """Provide what to call as each run finishes, and save them all however this is left."""
+    began, spent = time.perf_counter(), 0.0
+
+    def save() -> None:
+        assert writer.manifest is not None
+        contents = Contents("comparison", kept=fixed_files(writer.manifest["files"]))
+        pack(contest, contents)
+        writer.commit(contents)
+
+    def offer() -> None:
+        nonlocal spent
+        if spent <= SHARE_SPENT_SAVING * ((now := time.perf_counter()) - began):
+            save()
+            spent += time.perf_counter() - now
+
+    try:
+        yield offer
+    finally:
+        if contest.parts:
+            save()
+        if contest.parts and (left := contest.runs_left()):
+            logging.getLogger("bellmark").warning(
+                "Stopped with %s runs to go, and saved in %s. Continue it with resume.",
+                f"{left:,}",
+                writer.path,
+            )
+
+
+def _as_contest(comparison: Comparison) -> Contest:
+    configs, seeds = comparison.algorithms, comparison.seeds
+    if not (configs and seeds):
+        raise BellmarkError("Only a comparison that compare made can be saved. Use its curves.")
+    return Contest(
+        algorithms=configs,
+        seeds=seeds,
+        steps=comparison.steps,
+        grid=comparison.grid,
+        objective=comparison.objective,
+        course=Course(name=comparison.problem, total=int(comparison.steps[-1])),
+        problem=None,
+        parts={configs[label]: [(seeds, it)] for label, it in comparison.results.items()},
+    )
+
+
+def _table(finished: Mapping[str, Part], steps: Integers, seeds_as_text: bool) -> pl.DataFrame:
+    parts = list(finished.values())
+    seeds = [str(seed) if seeds_as_text else seed for seeds, _ in parts for seed in seeds]
+    owners = np.repeat(np.arange(len(parts)), [len(seeds) for seeds, _ in parts])
+    run, row = np.indices((len(seeds), len(steps))).reshape(2, -1)
+    keys = pl.Series(list(finished)).gather(owners[run]), pl.Series(seeds).gather(run), steps[row]
+    measures = {name: np.concatenate([it[name] for _, it in parts]).ravel() for name in parts[0][1]}
+    return pl.DataFrame(dict(zip(_KEYS, keys, strict=True)) | measures, nan_to_null=True)
+
+
+def _part(table: pl.DataFrame, steps: Integers) -> Part:
+    seeds = [int(seed) for seed in table["seed"][:: len(steps)]]
+    require(np.array_equal(table["step"], np.tile(steps, len(seeds))), "rows and steps")
+    return seeds, {
+        column.name: column.to_numpy().astype(float).reshape(len(seeds), len(steps))
+        for column in table.drop(_KEYS)
+    }

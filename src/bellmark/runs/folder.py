@@ -4,16 +4,17 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar
 
+import numpy as np
 import safetensors.numpy
 
 from bellmark.core.errors import BellmarkError
-from bellmark.core.snapshot import Arrays
+from bellmark.core.snapshot import Arrays, require
 
 if TYPE_CHECKING:
     import polars as pl
@@ -21,11 +22,17 @@ if TYPE_CHECKING:
 FORMAT = 1
 MANIFEST = "bellmark.json"
 REPLAY = "replay.safetensors"  # The one file that opening a folder leaves alone.
+RESUMABLE = ("run", "comparison")  # These kinds are never replaced.
 _FILE_NAME = re.compile(r"[a-z_]+\.(json|safetensors|parquet)")
-_MALFORMED = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError)
+MALFORMED = (
+    *(LookupError, TypeError, ValueError, AttributeError, ArithmeticError),
+    *(StopIteration, RecursionError, safetensors.SafetensorError),
+)
 
 PathLike = str | os.PathLike[str]
 Manifest = dict[str, Any]
+Types = Mapping[Any, Sequence[str]]  # By a NumPy type, the last parts of its arrays' names.
+_Value = TypeVar("_Value")
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,28 +52,41 @@ class Folder:
     def json(self, name: str) -> Any:
         return json.loads(self.data[name])
 
-    def arrays(self, name: str) -> Arrays:
-        return safetensors.numpy.load(self.data[name])
+    def arrays(self, name: str, types: Types | None = None) -> Arrays:
+        arrays = safetensors.numpy.load(self.data[name])
+        return arrays if types is None else typed(arrays, types, casting="no")
 
     def table(self, name: str) -> "pl.DataFrame":
         import polars as pl
 
-        return pl.read_parquet(self.data[name])
+        try:
+            return pl.read_parquet(self.data[name])
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+            raise ValueError(f"{name} is not a Parquet table") from error
+
+
+def typed(arrays: Arrays, types: Types, casting: Any = "unsafe") -> Arrays:
+    """Return those arrays that the format knows, as the types that it gives their names."""
+    type_of = {name: kind for kind, names in types.items() for name in names}
+    return {
+        path: np.asarray(array).astype(type_of[name], casting=casting, copy=False)
+        for path, array in arrays.items()
+        if (name := path.rpartition(".")[2]) in type_of
+    }
+
+
+def entry(data: Any, key: str, kind: type[_Value]) -> _Value:
+    """Return a member of a JSON object, if it has this type."""
+    if type(value := data[key]) is not kind:
+        raise TypeError(f"its {key} is {value!r:.40}")
+    return value
 
 
 def checked_path(path: object) -> Path:
     if not isinstance(path, str | os.PathLike) or not os.fspath(path) or "\0" in str(path):
         raise BellmarkError(f"The path is {path!r}. It must be the name of a folder.")
-    folder = Path(path).expanduser().absolute()
+    folder = Path(os.path.expanduser(path)).absolute()  # noqa: PTH111  # Path's own can raise.
     return folder.parent if folder.name == MANIFEST else folder
-
-
-def run_path(path: PathLike) -> Path:
-    """Return the folder of a run, or refuse any other."""
-    folder = checked_path(path)
-    if (kind := read_manifest(folder).get("kind")) != "run":
-        raise BellmarkError(f"{folder} holds a saved {kind}, not a run.")
-    return folder
 
 
 def open_folder(path: PathLike, **given: Any) -> Folder:
@@ -91,7 +111,7 @@ def open_folder(path: PathLike, **given: Any) -> Folder:
 def read_replay(path: Path, manifest: Manifest) -> Arrays:
     """Read the replay of a checkpoint that was opened earlier."""
     listed = manifest["files"][REPLAY]
-    with ExitStack() as exits:
+    with ExitStack() as exits, unreadable(path):
         file = _opened(path, manifest, REPLAY, exits)
         if read_manifest(path)["files"].get(REPLAY) != listed:
             raise BellmarkError(f"{path} has moved on since it was loaded. Load it again.")
@@ -115,8 +135,8 @@ def read_manifest(path: Path) -> Manifest:
                 f"{file} is in format version {manifest['format']}, and this bellmark reads "
                 f"versions up to {FORMAT}. Open it with a newer bellmark."
             )
-        is_sound = manifest["sha256"] == seal(manifest) and isinstance(manifest["checkpoint"], int)
-        if is_sound and all(map(_FILE_NAME.fullmatch, manifest["files"])):
+        if manifest["sha256"] == seal(manifest):
+            _check_layout(manifest)
             return manifest
     except OSError as error:
         raise BellmarkError(f"Cannot read {file}: {error.strerror}.") from error
@@ -154,11 +174,24 @@ def unreadable(path: Path) -> Iterator[None]:
     """Refuse files that have the right checksums, and yet are not what the format says."""
     try:
         yield
-    except (*_MALFORMED, safetensors.SafetensorError) as error:
-        raise BellmarkError(
-            f"{path} was not written by bellmark, or has been rewritten since "
-            f"({type(error).__name__}: {error}). Restore it from a copy."
-        ) from error
+    except MALFORMED as error:
+        raise rewritten(path, error) from error
+
+
+def rewritten(path: Path, error: Exception) -> BellmarkError:
+    return BellmarkError(
+        f"{path} was not written by bellmark, or has been rewritten since "
+        f"({type(error).__name__}: {error}). Restore it from a copy."
+    )
+
+
+def _check_layout(manifest: Manifest) -> None:
+    for key, kind in ("format", int), ("kind", str), ("checkpoint", int), ("versions", dict):
+        entry(manifest, key, kind)
+    for name, listed in entry(manifest, "files", dict).items():
+        require(_FILE_NAME.fullmatch(name) and name != MANIFEST, "files")  # No path leads outside.
+        entry(listed, "bytes", int)
+        entry(listed, "sha256", str)
 
 
 def _opened(path: Path, manifest: Manifest, name: str, exits: ExitStack) -> BinaryIO | None:

@@ -4,14 +4,17 @@ from typing import Any
 
 import numpy as np
 
+from bellmark.core.arrays import Integers
 from bellmark.core.choices import Choices
 from bellmark.core.mdp import MDP
+from bellmark.core.snapshot import require
 from bellmark.models.mixed_policy import MixedPolicy
 from bellmark.runs import models
-from bellmark.runs.folder import Folder
+from bellmark.runs.folder import Folder, typed
 from bellmark.runs.writer import Contents
 
 FOLLOWED = "followed.safetensors"
+_TYPES = {np.uint32: ("first", "pairs"), np.float64: ("chances",)}
 
 
 def pack_followed(mdp: MDP, policy: Any, contents: Contents) -> None:
@@ -29,10 +32,13 @@ def choices_arrays(choices: Choices) -> dict[str, Any]:
 
 
 def choices_from(arrays: dict[str, Any], mdp: MDP) -> Choices:
-    counts = np.diff(arrays["first"].astype(np.int64))
+    arrays = typed(arrays, _TYPES, casting="no")
+    counts: Integers = np.diff(arrays["first"].astype(np.int64))
+    require(np.array_equal(counts > 0, ~mdp.is_terminal), "policy and model")
+    require(counts.sum() == len(arrays["pairs"]) and (arrays["chances"] > 0).all(), "chances")
     choices = Choices.of(counts, arrays["pairs"], arrays["chances"])
     owner, first = np.repeat(np.arange(len(mdp.states)), counts), mdp.rows.first_pair
-    models.require(
+    require(
         choices.pairs.shape == choices.weights.shape == owner.shape
         and ((first[owner] <= choices.pairs) & (choices.pairs < first[owner + 1])).all(),
         "policy and model",

@@ -6,12 +6,13 @@ from collections.abc import Callable
 
 from bellmark.core.run import Run
 from bellmark.runs import training
+from bellmark.runs.courses import fixed_files
 from bellmark.runs.signals import Signals
 from bellmark.runs.writer import Contents, Writer
 
+SHARE_SPENT_SAVING = 0.02
 _SHORTEST_SECONDS, _LONGEST_SECONDS = 1.0, 300.0
 _SHARE_AT_RISK = 0.1  # of the time so far
-_SHARE_SPENT_SAVING = 0.02
 
 
 class Keeper:
@@ -19,7 +20,7 @@ class Keeper:
 
     def __init__(self, writer: Writer, signals: Signals, every: float | None) -> None:
         self._writer, self._signals, self._every = writer, signals, every
-        self._began = time.perf_counter()
+        self._began, self._last_cost = time.perf_counter(), 0.0
         self._due = self._began + (_SHORTEST_SECONDS if every is None else every)
         self._first: Contents | None = None
         self.was_offered = False
@@ -35,7 +36,11 @@ class Keeper:
             self._first = None
         if began < self._due and not self._signals.caught:
             return
-        self.save(run := so_far())
+        run, last = so_far(), self._writer.manifest
+        if last is None or (last["stage"], last["steps"]) != ("running", run.steps):
+            self.save(run)
+            now = time.perf_counter()
+            self._due = now + self._interval(now - self._began, now - began)
         if self._signals.caught:
             logging.getLogger("bellmark").warning(
                 "Stopped at step %s, and saved in %s. Continue it with resume.",
@@ -43,17 +48,17 @@ class Keeper:
                 self._writer.path,
             )
             self._signals.leave()
-        now = time.perf_counter()
-        self._due = now + self._interval(now - self._began, now - began)
 
     def save(self, run: Run) -> None:
         assert self._writer.manifest is not None
-        contents = Contents("run", kept=training.fixed_files(self._writer.manifest["files"]))
+        contents = Contents("run", kept=fixed_files(self._writer.manifest["files"]))
         training.pack(run, contents)
         self._writer.commit(contents)
 
     def _interval(self, so_far: float, cost: float) -> float:
         if self._every is not None:
             return self._every
+        # One slow save, such as the first with its imports, says little of the next.
+        usual_cost, self._last_cost = min(cost, self._last_cost), cost
         wanted = min(max(_SHARE_AT_RISK * so_far, _SHORTEST_SECONDS), _LONGEST_SECONDS)
-        return max(wanted, cost / _SHARE_SPENT_SAVING)
+        return max(wanted, usual_cost / SHARE_SPENT_SAVING)

@@ -11,9 +11,9 @@ from bellmark.core.arrays import frozen
 from bellmark.core.labels import Labels
 from bellmark.core.mdp import MDP
 from bellmark.core.rows import Rows
-from bellmark.core.snapshot import Arrays
+from bellmark.core.snapshot import Arrays, require
 from bellmark.core.stages import Stages
-from bellmark.runs.folder import Folder
+from bellmark.runs.folder import Folder, entry, typed
 from bellmark.runs.labels import pack_labels, unpack_labels
 from bellmark.runs.settings import objective_data, objective_from
 from bellmark.runs.values import decoded, decoded_fields, encoded, encoded_fields
@@ -24,6 +24,19 @@ _ARRAYS = "model.safetensors"
 _ROWS = ("first_pair", "first_outcome", "next_state", "probability", "reward")
 _OPTIONAL = ("outcome_reward", "start", "final_reward")
 _MACHINES = ("contexts", "chance", "payout", "noise")
+_TYPES = {
+    np.uint32: (
+        "first_pair",
+        "first_outcome",
+        "next_state",
+        "pair_action",
+        "schedule",
+        "known_from",
+    ),
+    np.float64: ("probability", "reward", *_OPTIONAL, *_MACHINES),
+    np.int64: ("counts",),
+    np.bool_: ("terminal",),
+}
 
 
 def pack(model: MDP | BanditProblem, contents: Contents) -> None:
@@ -45,22 +58,16 @@ def pack(model: MDP | BanditProblem, contents: Contents) -> None:
                 _rules_data(stage, arrays, f"stages.{position}.")
                 for position, stage in enumerate(stages.models)
             ]
-    contents.files |= {MODEL: data, _ARRAYS: arrays}
+    contents.files |= {MODEL: data, _ARRAYS: typed(arrays, _TYPES)}
 
 
 def unpack(folder: Folder) -> Any:
     if MODEL not in folder.shared:
         data = folder.json(MODEL)
-        arrays = {name: frozen(array) for name, array in folder.arrays(_ARRAYS).items()}
+        arrays = {name: frozen(array) for name, array in folder.arrays(_ARRAYS, _TYPES).items()}
         read = {"arms": _arms, "mdp": _mdp}[data["form"]]
         folder.shared[MODEL] = read(folder, data, arrays)
     return folder.shared[MODEL]
-
-
-def require(holds: object, what: str) -> None:
-    """Check what compiled code takes on trust."""
-    if not holds:
-        raise ValueError(f"its {what} do not fit together")
 
 
 def _arms(folder: Folder, data: dict[str, Any], arrays: Arrays) -> BanditProblem:
@@ -68,6 +75,7 @@ def _arms(folder: Folder, data: dict[str, Any], arrays: Arrays) -> BanditProblem
     machines = Machines(**{name: arrays[name] for name in _MACHINES})
     shapes = {arrays[name].shape for name in _MACHINES[1:]}
     require(shapes == {(len(machines.contexts), len(arms))} and machines.chance.size, "arms")
+    require(machines.contexts.ndim == 2 and all(np.isfinite(it).all() for it in machines), "arms")
     return BanditProblem(arms, machines)
 
 
@@ -83,7 +91,12 @@ def _mdp(folder: Folder, data: dict[str, Any], arrays: Arrays) -> MDP:
             known_from=tuple(arrays["known_from"]),
             terminal=arrays["terminal"],
         )
+        count, states = len(stages.models), len(labels[0])
+        shapes = stages.schedule.ndim, arrays["known_from"].shape, stages.terminal.shape
+        require(shapes == (1, (count, states), (states,)), "stages")
+        require(stages.schedule.max() < count, "stages")
     notes = _notes(data["notes"], arrays)
+    require("counts" not in notes or notes["counts"].shape == arrays["reward"].shape, "counts")
     return replace(_rules(*labels, data, arrays, ""), stages=stages, notes=notes)
 
 
@@ -105,12 +118,12 @@ def _rules(
         states=states,
         actions=actions,
         rows=Rows.of(**{name: arrays[prefix + name] for name in _ROWS}),
-        pair_action=arrays[prefix + "pair_action"].astype(np.uint32, copy=False),
+        pair_action=arrays[prefix + "pair_action"],
         outcome_reward=arrays.get(prefix + "outcome_reward"),
         start=arrays.get(prefix + "start"),
         final_reward=arrays.get(prefix + "final_reward"),
-        reward_error=decoded(data["reward_error"]),
-        minimize=data["minimize"],
+        reward_error=float(decoded(data["reward_error"])),
+        minimize=entry(data, "minimize", bool),
         objective=objective_from(data["objective"]),
     )
     _check(mdp)
@@ -136,6 +149,15 @@ def _check(mdp: MDP) -> None:
         and (rows.next_state < states).all()
         and (mdp.pair_action < len(mdp.actions)).all(),
         "model's rows",
+    )
+    rewards = rows.reward, mdp.outcome_reward, mdp.final_reward
+    sums = np.add.reduceat(rows.probability, rows.first_outcome[:-1]) if pairs else 1
+    require(
+        all(it is None or np.isfinite(it).all() for it in rewards)
+        and (rows.probability > 0).all()
+        and np.allclose(sums, 1)
+        and (mdp.start is None or (mdp.start.min() >= 0 and np.isclose(mdp.start.sum(), 1))),
+        "model's numbers",
     )
 
 

@@ -10,7 +10,6 @@ from bellmark.core.schedule import Schedule
 from bellmark.core.settings import Settings
 
 
-
 def algorithm_data(config: Settings) -> dict[str, Any]:
     """Return every setting, so that a later change of defaults changes no saved run."""
     if _listed(config.name) is not type(config):

@@ -13,10 +13,12 @@ class _Leaving(BaseException):
 class Signals:
     """A context that notes a signal, and on leaving passes it to whatever had been handling it.
 
+    The work goes on until it calls `leave` or, if not `waits`, is unwound there and then.
     A second signal is passed on at once. Only the main thread can be told of signals.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, waits: bool = True) -> None:
+        self._waits = waits
         self.caught: int | None = None
         self._earlier: dict[int, Any] = {}
         self._process = os.getpid()
@@ -47,11 +49,16 @@ class Signals:
         raise _Leaving
 
     def _note(self, number: int, _: object) -> None:
-        # An environment's forked workers inherit this handler, and have nothing to save.
-        if self.caught is None and os.getpid() == self._process:
+        # An environment's forked workers inherit this handler. A terminal sends them Ctrl-C too,
+        # and they must outlast it until the run is saved.
+        is_own = os.getpid() == self._process
+        if self.caught is None and (is_own or number == signal.SIGINT):
             self.caught = number
+            if is_own and not self._waits:
+                self.leave()
             return
         self._restore()
+        self.caught = None
         signal.raise_signal(number)
 
     def _restore(self) -> None:

@@ -11,19 +11,24 @@ from bellmark.core.mdp import MDP
 from bellmark.core.objective import Objective
 from bellmark.core.policy import TablePolicy
 from bellmark.core.rows import NO_PAIR
-from bellmark.core.snapshot import Arrays
+from bellmark.core.snapshot import Arrays, require
 from bellmark.core.solution import Iteration, Solution
 from bellmark.exact.answer import Monitor
 from bellmark.exact.horizon import solve_horizon
 from bellmark.exact.horizon_results import HorizonSolution, values_at
 from bellmark.exact.timeline import Timeline
 from bellmark.runs import models
-from bellmark.runs.folder import Folder
+from bellmark.runs.folder import Folder, typed
 from bellmark.runs.settings import objective_data, objective_from
 from bellmark.runs.values import decoded, encoded
 from bellmark.runs.writer import Contents
 
-_HISTORY, _ARRAYS = "history.json", "solution.safetensors"
+_HISTORY, _ARRAYS, _TABLE = "history.json", "solution.safetensors", "solution.parquet"
+_TYPES = {
+    np.float64: ("values", "biases", "values_by_time"),
+    np.uint32: ("pairs", "pairs_by_time"),
+    np.int64: ("steady_choices",),
+}
 _MOST_KEPT = 20_000_000  # states times steps. A longer timeline is worked out again on loading.
 
 
@@ -56,29 +61,28 @@ def pack(solution: Solution, contents: Contents) -> None:
     for position, (method, bound, seconds, values) in enumerate(solution.history):
         history.append({"method": method, "error_bound": encoded(float(bound)), "seconds": seconds})
         if values is not None:
-            arrays[f"history.{position}"] = values
+            arrays[f"history.{position}.values"] = values
     contents.about |= {
         "objective": objective_data(solution.objective),
         "error_bound": encoded(float(solution.error_bound)),
         "tolerance": solution.tolerance,
     }
-    contents.files |= {_HISTORY: history, _ARRAYS: arrays, "solution.parquet": _table(solution)}
+    contents.files |= {_HISTORY: history, _ARRAYS: typed(arrays, _TYPES), _TABLE: _table(solution)}
 
 
 def unpack(folder: Folder) -> Solution:
-    about, arrays, mdp = folder.manifest, folder.arrays(_ARRAYS), models.unpack(folder)
+    about, arrays, mdp = folder.manifest, folder.arrays(_ARRAYS, _TYPES), models.unpack(folder)
     objective = objective_from(about["objective"])
-    assert objective is not None
-    pairs, first = arrays["pairs"], mdp.rows.first_pair
-    models.require(
-        arrays["values"].shape == pairs.shape == (len(mdp.states),)
-        and ((pairs == NO_PAIR) | ((first[:-1] <= pairs) & (pairs < first[1:]))).all(),
-        "policy and model",
-    )
+    if objective is None:
+        raise ValueError("it has no objective")
+    mdp.objective_for(horizon=objective.horizon, discount=objective.discount)
+    pairs, tolerance = _checked(arrays["pairs"], mdp), float(about["tolerance"])
+    by_state = (array for name, array in arrays.items() if not name.endswith("_by_time"))
+    require(all(array.shape == pairs.shape for array in by_state), "values and model")
     history = tuple(
         Iteration(it["method"], decoded(it["error_bound"]), it["seconds"], values)
         for position, it in enumerate(folder.json(_HISTORY))
-        for values in [arrays.get(f"history.{position}")]
+        for values in [arrays.get(f"history.{position}.values")]
     )
     shared = dict(
         mdp=mdp,
@@ -86,19 +90,33 @@ def unpack(folder: Folder) -> Solution:
         values=arrays["values"],
         biases=arrays.get("biases"),
         pairs=pairs,
-        error_bound=decoded(about["error_bound"]),
-        tolerance=about["tolerance"],
+        error_bound=float(decoded(about["error_bound"])),
+        tolerance=tolerance,
         history=history,
     )
     if objective.horizon is None:
         return Solution(**shared)
     if "values_by_time" not in arrays:
-        return _solved_again(mdp, objective, about["tolerance"])
+        return _solved_again(mdp, objective, tolerance)
     values, pairs = arrays["values_by_time"], arrays["pairs_by_time"]
     kept = _KeptTimeline(objective.horizon, objective.horizon - len(pairs), values, pairs)
+    require(kept.settled_at >= 0 and values.shape == (len(pairs) + 1, len(mdp.states)), "times")
+    for time, chosen in enumerate(pairs, kept.settled_at):
+        _checked(np.where(mdp.covers(time), chosen, NO_PAIR), mdp.at(time))
+    require(arrays["steady_choices"].max() < len(mdp.actions), "policy and model")
     timeline = cast(Timeline, kept)
     later, steady = values_at(mdp, timeline, 1), arrays["steady_choices"]
     return HorizonSolution(**shared, later=later, timeline=timeline, steady_choices=steady)
+
+
+def _checked(pairs: Indices, mdp: MDP) -> Indices:
+    first = mdp.rows.first_pair
+    require(
+        pairs.shape == (len(mdp.states),)
+        and ((pairs == NO_PAIR) | ((first[:-1] <= pairs) & (pairs < first[1:]))).all(),
+        "policy and model",
+    )
+    return pairs
 
 
 def _timeline_arrays(solution: HorizonSolution) -> Arrays:

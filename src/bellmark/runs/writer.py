@@ -8,7 +8,7 @@ import json
 import os
 import shutil
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -24,6 +24,7 @@ from bellmark.core.errors import BellmarkError
 from bellmark.runs.folder import (
     FORMAT,
     MANIFEST,
+    RESUMABLE,
     Manifest,
     PathLike,
     checked_path,
@@ -103,6 +104,19 @@ class Writer:
         _settle(self.path, self.manifest)
 
 
+@contextmanager
+def begun(path: PathLike, contents: Contents, has_worked: Callable[[], bool]) -> Iterator[Writer]:
+    """Start a new folder. If its work is refused before any is done, the place is left free."""
+    is_new = write_folder(path, contents)
+    with Writer(path) as writer:
+        try:
+            yield writer
+        except BellmarkError:
+            if not has_worked():
+                writer.erase(with_folder=is_new)
+            raise
+
+
 def write_folder(path: PathLike, contents: Contents, *, replaces: bool = False) -> bool:
     """Write to a vacant place or, if `replaces`, over a thing of the same kind.
 
@@ -130,7 +144,7 @@ def check_vacant(path: Path, kind: str | None = None) -> None:
         raise BellmarkError(f"{path} already exists, and is not a folder. Choose another name.")
     if (path / MANIFEST).exists():
         if (found := read_manifest(path)["kind"]) != kind:
-            remedy = "Continue it with resume, or choose" if found == "run" else "Choose"
+            remedy = "Continue it with resume, or choose" if found in RESUMABLE else "Choose"
             raise BellmarkError(
                 f"{path} already exists, and the {found} in it is not overwritten. "
                 f"{remedy} another folder."
@@ -222,8 +236,9 @@ def _written(path: Path, data: Any) -> dict[str, Any]:
         data.write_parquet(buffer := BytesIO())
         path.write_bytes(buffer.getvalue())
     else:
+        # Only the manifest has line ends, since its checksum alone survives their conversion.
         indent = 2 if path.name == MANIFEST else None
-        path.write_bytes(json.dumps(data, allow_nan=False, indent=indent).encode() + b"\n")
+        path.write_bytes(json.dumps(data, allow_nan=False, indent=indent).encode())
     with path.open("r+b") as file:
         os.fsync(file.fileno())
         return measured(file)

@@ -14,7 +14,7 @@ from bellmark.core.rules import specialised
 from bellmark.core.run import DEFAULT_DISCOUNT
 from bellmark.core.seeds import checked_seed
 from bellmark.core.settings import checked_number, configured
-from bellmark.core.snapshot import Snapshot
+from bellmark.core.snapshot import Snapshot, require
 from bellmark.tabular.algorithms import TABULAR
 from bellmark.tabular.config import Prediction, Tabular
 from bellmark.tabular.discovery import ENDING, Coder, Discovery, LabelCoder, as_label
@@ -166,8 +166,11 @@ class Agent:
             )
         agent = cls(actions if facts["actions_vary"] else facts["actions"], algorithm, seed=seed)
         agent._numbered(facts["actions"])
-        agent._discovery = restored_discovery(algorithm, facts, state.arrays())
-        agent._heard = facts["heard"] and _Heard(*facts["heard"])
+        agent._heard = heard = None if facts["heard"] is None else _Heard(*facts["heard"])
+        step = heard and (heard.state, heard.pair, heard.next_state)
+        agent._discovery = restored_discovery(algorithm, facts, state.arrays(), step)
+        require(max(agent._discovery.pair_action, default=-1) < len(agent._labels), "actions")
+        _checked_reward(heard.reward if heard else 0)
         return agent
 
     def _check_chooses(self) -> None:

@@ -9,9 +9,11 @@ from bellmark.core.arrays import Floats, Indices
 from bellmark.core.jit import compiled
 from bellmark.core.mdp import MDP
 from bellmark.core.rows import NO_PAIR
-from bellmark.core.snapshot import Arrays, filled
+from bellmark.core.snapshot import Arrays, filled, require
 from bellmark.tabular.config import Prediction
 from bellmark.tabular.learner import Learner, Task
+from bellmark.tabular.soundness import check_sound
+from bellmark.tabular.table import NONE
 from bellmark.tabular.training import Tally
 from bellmark.tabular.world import Journey, World, wander
 
@@ -39,7 +41,13 @@ class ModelTraining:
     ) -> "ModelTraining":
         """Carry on from the very step of a `journal`, in a world that may have changed."""
         learner = task.start(0, max(len(mdp.states), len(mdp.pair_action)), room)
-        learner, journey = filled(learner, arrays), filled(Journey.start(0), arrays, "journey")
+        learner = filled(learner, arrays, exact=True)
+        journey = filled(Journey.start(0), arrays, "journey", exact=True)
+        first, (state, pair) = learner.table.first_pair, journey.place[:2].tolist()
+        require(
+            np.array_equal(first[: len(mdp.states) + 1], mdp.rows.first_pair), "table and model"
+        )
+        check_sound(learner, len(mdp.states), room, None if pair == NONE else (state, pair))
         return cls(mdp, world, task, learner, journey, room)
 
     @property

@@ -1,14 +1,16 @@
 """A growing table's layout as plain values, from which a blank table of that layout is made."""
 
 from collections.abc import Mapping
+from operator import index
 from typing import Any
 
 import numpy as np
 
-from bellmark.core.snapshot import Arrays, filled
+from bellmark.core.snapshot import Arrays, filled, require
 from bellmark.tabular.config import Tabular
 from bellmark.tabular.discovery import Coder, Discovery, LabelCoder
 from bellmark.tabular.learner import Task
+from bellmark.tabular.soundness import check_sound
 from bellmark.tabular.tiles import Grid, TileCoder
 
 _TASK = ("discount", "sign", "centres", "excursions", "tilings")
@@ -19,12 +21,20 @@ def task_facts(task: Task) -> dict[str, Any]:
 
 
 def task_from(config: Tabular, facts: Mapping[str, Any]) -> Task:
-    return Task(config=config, **{name: facts[name] for name in _TASK})
+    discount, sign, centres, excursions, tilings = (facts[name] for name in _TASK)
+    require(0 <= discount <= 1 and sign in (-1, 1), "discount and sign")
+    return Task(
+        config=config,
+        discount=float(discount),
+        sign=float(sign),
+        centres=bool(centres),
+        excursions=bool(excursions),
+        tilings=tilings and index(tilings),
+    )
 
 
 def outline(discovery: Discovery) -> dict[str, Any]:
     facts = task_facts(discovery.task) | {
-        "size": discovery.size,
         "entries": discovery.entries,
         "states": tuple(discovery.numbers),
         "pair_action": np.array(discovery.pair_action, np.uint32),
@@ -39,26 +49,49 @@ def outline(discovery: Discovery) -> dict[str, Any]:
     return facts | {"cells": tuple(cells), "slots": np.array(slots, np.uint32).reshape(-1, 2)}
 
 
-def blank_discovery(config: Tabular, facts: Mapping[str, Any]) -> Discovery:
-    discovery = Discovery(task_from(config, facts), _coder(facts), seed=0)
-    discovery.size, discovery.entries = facts["size"], facts["entries"]
-    discovery.learner = discovery.task.start(0, discovery.size, discovery.entries)
+def blank_discovery(config: Tabular, facts: Mapping[str, Any], size: int) -> Discovery:
+    discovery = Discovery(task_from(config, facts), _coder(facts, size), seed=0)
+    discovery.size, discovery.entries = size, facts["entries"]
+    discovery.learner = discovery.task.start(0, size, discovery.entries)
     discovery.numbers = {key: number for number, key in enumerate(facts["states"], 1)}
-    discovery.pair_action = facts["pair_action"].tolist()
+    discovery.pair_action = facts["pair_action"].astype(np.uint32, casting="no").tolist()
+    require(discovery.task.tilings == discovery.coder.tilings > 0, "tilings")
     return discovery
 
 
-def restored_discovery(config: Tabular, facts: Mapping[str, Any], arrays: Arrays) -> Discovery:
-    discovery = blank_discovery(config, facts)
-    discovery.learner = filled(discovery.learner, arrays)
+def restored_discovery(
+    config: Tabular, facts: Mapping[str, Any], arrays: Arrays, step: tuple[int, ...] | None
+) -> Discovery:
+    """`step` is the state, pair and next state of a transition that is still to be learnt from."""
+    discovery = blank_discovery(config, facts, len(arrays["table.visits"]))
+    discovery.learner = learner = filled(discovery.learner, arrays, exact=True)
+    states = len(discovery.numbers) + 1
+    check_sound(learner, states, discovery.entries, step)
+    pairs = len(discovery.pair_action)
+    require(
+        states == len(facts["states"]) + 1 and learner.table.first_pair[states] == pairs, "states"
+    )
     return discovery
 
 
-def _coder(facts: Mapping[str, Any]) -> Coder:
+def _coder(facts: Mapping[str, Any], size: int) -> Coder:
     if "spans" in facts:
-        tiles = TileCoder(Grid(facts["spans"], facts["counts"], facts["tilings"]))
-        tiles.action_count = facts["action_count"]
+        spans, counts = facts["spans"], facts["counts"]
+        require((spans.dtype, counts.dtype) == (np.float64, np.int64), "tiles")
+        require(
+            spans.shape == counts.shape == (len(spans), 2) and np.isfinite(spans[:, 1]).all(),
+            "tiles",
+        )
+        tiles = TileCoder(Grid(spans, counts, facts["tilings"]))
+        cells, sides = counts.T
+        require(
+            cells.min() > 0 and (cells == (sides - (tiles.tilings > 1)) * tiles.tilings).all(),
+            "tiles",
+        )
+        if facts["action_count"]:
+            require(0 < tiles.claim(None, [index(facts["action_count"]) - 1]) <= size, "tiles")
         return tiles
     labels, cells, slots = LabelCoder(), facts["cells"], facts["slots"].tolist()
     labels.slots = {(cells[cell], action): slot for slot, (cell, action) in enumerate(slots)}
+    require(len(labels.slots) == len(slots) <= size, "slots")
     return labels

@@ -64,7 +64,7 @@ class BanditRuns:
             state = state_of(earlier, _FAMILY, "on a bandit problem")
             if any(state.facts[name] != shape[name] for name in shape):
                 raise BellmarkError("A run carries on only with the same arms and features.")
-            players, first = filled(players, state.arrays()), _Row(*state.facts["row"])
+            players, first = filled(players, state.arrays(), exact=True), _Row(*state.facts["row"])
             if not self._resumes:
                 first = _Row(earlier.steps, first.total_regret + first.regrets)
         step = earlier.steps if earlier else 0

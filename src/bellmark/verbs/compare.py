@@ -1,31 +1,26 @@
 """Several algorithms on one problem, over many seeds."""
 
 import os
-from collections.abc import Generator, Iterable, Mapping, Sequence, Sized
+from collections.abc import Callable, Generator, Iterable, Mapping, Sized
 from contextlib import ExitStack, closing
 from typing import Any, NamedTuple, Unpack
 
-import numpy as np
-
-from bellmark.core.arrays import Floats
 from bellmark.core.comparison import Comparison
+from bellmark.core.contest import Contest, Measures
 from bellmark.core.errors import BellmarkError
 from bellmark.core.executors import Executor
 from bellmark.core.mdp import MDP
+from bellmark.core.run import Course
 from bellmark.core.seeds import checked_seed
 from bellmark.core.settings import Settings, checked_count
 from bellmark.show.tensorboard import comparison_logger
 from bellmark.verbs.contenders import checked_grid, contenders
-from bellmark.verbs.learn import LearningOptions, family_for
-from bellmark.verbs.problem import open_problem
+from bellmark.verbs.learn import LearningOptions, family_for, held_of, problem_and_policy
 from bellmark.verbs.request import Family, Report
 from bellmark.verbs.sharing import is_made, sharing
 from bellmark.verbs.sitting import reporting
 
 MAX_SEEDS = 100_000
-
-Measures = dict[str, Floats]  # [seeds, checkpoints] each
-Part = tuple[Sequence[int], Measures]  # of one config: some seeds, and what they gave
 
 
 def compare(
@@ -36,6 +31,7 @@ def compare(
     seeds: int | Iterable[int] = 10,
     seed: int = 0,
     grid: Mapping[str, Iterable[Any]] | None = None,
+    out: str | os.PathLike[str] | None = None,
     tensorboard: str | os.PathLike[str] | None = None,
     **options: Unpack[LearningOptions],
 ) -> Comparison:
@@ -48,47 +44,71 @@ def compare(
         seeds: The seeds, or how many to take, counting up from `seed`.
         grid: Values for settings, such as `{"step_size": [0.1, 0.5]}`. Each algorithm is run with
             every combination of those that it has.
+        out: A new folder in which to keep the runs as they finish, for `load` and `resume`.
         tensorboard: A folder in which to log each algorithm's mean curves, at the end.
         options: As for `learn`. With `cluster`, the runs are shared among its cores.
 
     Each run is the one that `learn` gives for its seed, wherever it is run.
     """
     chosen, varied = _checked_seeds(seeds, checked_seed(seed)), checked_grid(grid)
-    name = os.fspath(problem) if isinstance(problem, str | os.PathLike) else ""
-    problem, address = open_problem(problem), options.pop("cluster", None)
+    address = options.pop("cluster", None)
+    problem, name, parameters = problem_and_policy(problem, options)
     family, request = family_for(problem, steps, options)
     request.refuse("for a comparison", "target", "callback")
-    configs = contenders(algorithms, varied, family)
-    distinct, length = list(dict.fromkeys(configs.values())), int(request.checkpoints[-1])
+    total = int(request.checkpoints[-1])
+    contest = Contest(
+        algorithms=contenders(algorithms, varied, family),
+        seeds=tuple(chosen),
+        steps=request.checkpoints,
+        grid=tuple(varied),
+        objective=request.objective or getattr(problem, "objective", None),
+        course=Course(name=name, parameters=parameters, total=total, options=dict(options)),
+        problem=held_of(problem),
+    )
     log = comparison_logger(tensorboard)
-    parts: list[list[Part]] = [[] for _ in distinct]
+    if out is None:
+        run_rest(contest, problem, options, family, address)
+    else:
+        from bellmark.runs.comparisons import keeping
+        from bellmark.runs.signals import Signals
+        from bellmark.runs.writer import begun
+        from bellmark.verbs.saving import packed
+
+        with (
+            Signals(waits=False),
+            begun(out, packed(contest), has_worked=lambda: bool(contest.parts)) as writer,
+            keeping(contest, writer) as offer,
+        ):
+            run_rest(contest, problem, options, family, address, offer)
+    log(comparison := contest.comparison())
+    return comparison
+
+
+def run_rest(
+    contest: Contest,
+    problem: Any,
+    options: LearningOptions,
+    family: Family,
+    address: str | None,
+    offer: Callable[[], None] | None = None,
+) -> None:
+    """Add the runs that a contest lacks, and make the offer after each."""
+    configs, length = contest.configs, contest.course.total
     with ExitStack() as exits:
         cluster = None if address is None else _cluster_for(problem, options, address, exits)
         jobs: dict[Executor, list[_Job]] = {}
-        for position, config in enumerate(distinct):
-            together, local = sharing(problem, family, config, len(chosen), cluster is not None)
-            jobs.setdefault(cluster or local, []).extend(_jobs(position, chosen, together))
-        report = exits.enter_context(reporting("Comparing", length * len(chosen) * len(distinct)))
-        runner = _Runner(problem, length, options, distinct, family, report)
+        in_parts = cluster is not None or offer is not None
+        for position, config in enumerate(configs):
+            if waiting := contest.waiting(config):
+                together, local = sharing(problem, family, config, len(contest.seeds), in_parts)
+                jobs.setdefault(cluster or local, []).extend(_jobs(position, waiting, together))
+        report = exits.enter_context(reporting("Comparing", length * contest.runs_left()))
+        runner = _Runner(problem, length, options, configs, family, report)
         for executor, own in jobs.items():
             for job, measures in exits.enter_context(closing(runner.finished(executor, own))):
-                parts[job.config].append((job.seeds, measures))
-    results = {one: _in_order(found, chosen) for one, found in zip(distinct, parts, strict=True)}
-    shared = [name for name in results[distinct[0]] if all(name in r for r in results.values())]
-    comparison = Comparison(
-        steps=request.checkpoints,
-        results={
-            label: {measure: results[config][measure] for measure in shared}
-            for label, config in configs.items()
-        },
-        algorithms=configs,
-        seeds=tuple(chosen),
-        grid=tuple(varied),
-        problem=name,
-        objective=request.objective or getattr(problem, "objective", None),
-    )
-    log(comparison)
-    return comparison
+                contest.add(configs[job.config], job.seeds, measures)
+                if offer is not None:
+                    offer()
 
 
 class _Job(NamedTuple):
@@ -153,16 +173,6 @@ def _cluster_for(
 def _jobs(config: int, seeds: list[int], together: int) -> list[_Job]:
     firsts = range(0, len(seeds), together)
     return [_Job(config, tuple(seeds[first : first + together])) for first in firsts]
-
-
-def _in_order(parts: list[Part], seeds: list[int]) -> Measures:
-    """Join the parts, with a row for each of the seeds in turn."""
-    found = [seed for own, _ in parts for seed in own]
-    if len(parts) == 1 and found == seeds:
-        return parts[0][1]
-    row_of = {seed: row for row, seed in enumerate(found)}
-    rows = [row_of[seed] for seed in seeds]
-    return {name: np.concatenate([part[name] for _, part in parts])[rows] for name in parts[0][1]}
 
 
 def _checked_seeds(seeds: int | Iterable[int], first: int) -> list[int]:

@@ -156,4 +156,6 @@ class TabularOnEnvironment:
             raise BellmarkError(
                 "A run can carry on only in an environment with the spaces that it was learnt in."
             )
-        return restored_discovery(config, state.facts, state.arrays())
+        held = state.facts["position"]["held"]
+        step = None if held is None else (*held[:2], held[3])
+        return restored_discovery(config, state.facts, state.arrays(), step)

@@ -94,10 +94,10 @@ def evaluate(
         return simulate_model(conduct, episodes, max_steps, checked_seed(seed))
     objective = problem.objective_for(discount, horizon, average)
     mdp = replace(with_final_reward(problem, final_reward, objective), objective=objective)
-    return _exactly(mdp, objective, policy_for(policy, mdp), tolerance or default_tolerance(mdp))
+    return exactly(mdp, objective, policy_for(policy, mdp), tolerance or default_tolerance(mdp))
 
 
-def _exactly(mdp: MDP, objective: Objective, policy: Any, tolerance: float) -> ExactEvaluation:
+def exactly(mdp: MDP, objective: Objective, policy: Any, tolerance: float) -> ExactEvaluation:
     conduct = Conduct(mdp, policy, objective.horizon)
     valuation, error_bound = value_of(conduct, objective, tolerance)
     mean = mean_over_start(mdp, valuation.values)

@@ -74,6 +74,11 @@ class ExactEvaluation(Evaluation, Valuation):
         return self._valuation.pair_values(first, stop)
 
     @property
+    def conduct(self) -> Conduct:
+        """The policy at work in the model."""
+        return self._conduct
+
+    @property
     def choices(self) -> Choices:
         """The pairs that the policy takes, at time 0 if it depends on the time."""
         return self._conduct.choices()

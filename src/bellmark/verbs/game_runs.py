@@ -31,7 +31,16 @@ from bellmark.search.policy import GamePolicy, description
 from bellmark.search.self_play import Manner, Played, self_play, usual_length
 from bellmark.search.sights import recorded_examples
 from bellmark.verbs.match import match
-from bellmark.verbs.request import Offer, Report, Request, continuing, decline, offering, stacked, state_of
+from bellmark.verbs.request import (
+    Offer,
+    Report,
+    Request,
+    continuing,
+    decline,
+    offering,
+    stacked,
+    state_of,
+)
 
 _MOVES_A_ROUND = 3_000
 _MOST_GAMES_A_ROUND = 256
@@ -143,7 +152,7 @@ class GameRuns:
         arrays, settings = state.arrays(), self.configure(state.settings)
         pupil = Pupil.new(self._tower(settings), _random(0, _NETWORK))
         replay = Examples.blank(self._form, len(arrays["replay.values"]))
-        return settings, filled(Journal.first(pupil, replay), arrays)
+        return settings, filled(Journal.first(pupil, replay), arrays, exact=True)
 
     def _columns(self, rows: list[Row]) -> Columns:
         is_scored = self._request.evaluation_episodes or self._request.target is not None
@@ -259,9 +268,7 @@ class GameRuns:
         tower, encoding = self._tower(settings), self._form.encoding
         return taught(pupil, tower, encoding, settings, replay, math.ceil(updates), step, random)
 
-    def _should_stop(
-        self, settings: AlphaZero, seed: int, journal: Journal, row: Row
-    ) -> bool:
+    def _should_stop(self, settings: AlphaZero, seed: int, journal: Journal, row: Row) -> bool:
         request, policy, score = self._request, self._policy(settings, journal), None
         if request.evaluation_episodes or request.target is not None:
             games = request.evaluation_episodes or _USUAL_EVALUATION_GAMES

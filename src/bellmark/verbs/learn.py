@@ -14,7 +14,7 @@ from bellmark.core.run import MAX_STEPS, Checkpoint, Course, Run, checkpoint_ste
 from bellmark.core.seeds import checked_seed
 from bellmark.core.settings import Settings, checked_count, checked_number
 from bellmark.verbs.either_runs import EitherFamily
-from bellmark.verbs.problem import named_problem, open_problem
+from bellmark.verbs.problem import Named, named_problem, open_problem
 from bellmark.verbs.request import Family, Request
 from bellmark.verbs.sitting import Sitting
 
@@ -92,11 +92,7 @@ def learn(
     seed, save_every = checked_seed(seed), checked_interval(save_every)
     if save_every is not None and out is None:
         raise BellmarkError("save_every is for a run that is kept in a folder. Give out= too.")
-    problem, name, parameters = named_problem(problem)
-    if isinstance(problem, MDP) and options.get("policy") is not None:
-        from bellmark.verbs.evaluate import policy_for
-
-        options["policy"] = policy_for(options["policy"], problem)  # A file is read only once.
+    problem, name, parameters = problem_and_policy(problem, options)
     family, request = family_for(problem, steps, options, earlier)
     config = family.configure(algorithm)
     start = earlier or Run(
@@ -115,9 +111,24 @@ def learn(
         options=options,
         stage="starting",
     )
-    held = problem if isinstance(problem, MDP | BanditProblem) else None
-    sitting = Sitting(family, request, replace(start, problem=held, course=course), tensorboard)
+    start = replace(start, problem=held_of(problem), course=course)
+    sitting = Sitting(family, request, start, tensorboard)
     return sitting.run() if out is None else sitting.run_in(out, save_every)
+
+
+def problem_and_policy(problem: Any, options: LearningOptions) -> Named:
+    """Open a problem, and put in `options` any policy that a file gives for its model."""
+    named = named_problem(problem)
+    if isinstance(named.problem, MDP) and options.get("policy") is not None:
+        from bellmark.verbs.evaluate import policy_for
+
+        options["policy"] = policy_for(options["policy"], named.problem)
+    return named
+
+
+def held_of(problem: Any) -> Any:
+    """Return a problem if it is data, which a folder can hold, and else None."""
+    return problem if isinstance(problem, MDP | BanditProblem) else None
 
 
 def checked_interval(seconds: float | None) -> float | None:

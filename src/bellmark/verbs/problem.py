@@ -2,9 +2,11 @@
 
 import os
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from inspect import Parameter, signature
+from numbers import Real
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,6 +18,7 @@ from bellmark.models.options import Options, start_distribution
 _MAP_SUFFIXES = (".map", ".yaml", ".yml", ".maze")
 IN_MODULE = re.compile(r"(?P<path>.+\.py)(:(?P<name>\w*))?", re.IGNORECASE)
 _GYMNASIUM_ID = re.compile(r"([\w.]+:)?([\w-]+/)?[\w.-]+-v\d+")
+_WORD = re.compile(r"[\w-]*")
 
 
 def open_problem(problem: Any, /, **options: Any) -> Any:
@@ -35,9 +38,7 @@ def open_problem(problem: Any, /, **options: Any) -> Any:
         if name in catalogue.PROBLEMS:
             return catalogue.problem(name, **options)
     if _GYMNASIUM_ID.fullmatch(name) and not Path(name).is_file():
-        from bellmark.models.environments import make_environment
-
-        return partial(make_environment, name, **options) if options else name
+        return _environment(name, options)
     path = Path(name).expanduser()
     if path.suffix or os.path.lexists(path):
         return _from_file(path, options)
@@ -58,20 +59,47 @@ def named_problem(problem: Any, /, **options: Any) -> Named:
     opened = open_problem(problem, **options)
     if isinstance(problem, str | os.PathLike):
         return Named(opened, os.fspath(problem), options)
+    from bellmark.problems.catalogue import listed_as
+
+    if listed := listed_as(problem):
+        return Named(opened, *listed)
     inner = getattr(problem, "func", problem)
     inner = inner if callable(inner) else getattr(inner, "unwrapped", inner)
     name = getattr(getattr(inner, "spec", None), "id", None) or getattr(inner, "__name__", None)
     return Named(opened, str(name or type(inner).__name__), None)
 
 
-def is_listed(name: str) -> bool:
-    """Tell whether a name can only mean a built-in problem or a registered environment.
+def listed_problem(name: str, parameters: Mapping[str, Any]) -> Any:
+    """Return the built-in problem or registered environment that a saved folder names, or None.
 
-    Gymnasium imports the module of an id such as `module:Name-v0`, so that is not one.
+    Nothing here may name code or a file. Gymnasium imports the module of an id such as
+    `module:Name-v0`, and some environments take such an id or a path as a parameter.
     """
-    from bellmark.problems.catalogue import PROBLEMS
+    from bellmark.problems import catalogue
 
-    return name in PROBLEMS or bool(_GYMNASIUM_ID.fullmatch(name) and ":" not in name)
+    if not _names_nothing(tuple(parameters.values())):
+        return None
+    if name in catalogue.PROBLEMS:
+        return catalogue.problem(name, **parameters)
+    return (
+        _environment(name, parameters)
+        if _GYMNASIUM_ID.fullmatch(name) and ":" not in name
+        else None
+    )
+
+
+def _names_nothing(value: object) -> bool:
+    if isinstance(value, tuple | list):
+        return all(map(_names_nothing, value))
+    return (
+        bool(_WORD.fullmatch(value)) if isinstance(value, str) else isinstance(value, Real | None)
+    )
+
+
+def _environment(name: str, options: Mapping[str, Any]) -> Any:
+    from bellmark.models.environments import make_environment
+
+    return partial(make_environment, name, **options) if options else name
 
 
 def open_model(problem: Any, /, **options: Any) -> MDP:

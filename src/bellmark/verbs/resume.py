@@ -1,22 +1,46 @@
 """Continuing the run in a folder."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
 
+from bellmark.core.comparison import Comparison
+from bellmark.core.contest import Contest
 from bellmark.core.errors import BellmarkError
-from bellmark.core.run import MAX_STEPS, Checkpoint, Columns, Run
+from bellmark.core.run import MAX_STEPS, Checkpoint, Columns, Course, Run
 from bellmark.core.settings import checked_count
+from bellmark.core.snapshot import require
 from bellmark.runs import training
-from bellmark.runs.folder import Folder, PathLike, open_folder, run_path, unreadable
+from bellmark.runs.courses import UNSAVED
+from bellmark.runs.folder import (
+    MALFORMED,
+    RESUMABLE,
+    Folder,
+    PathLike,
+    checked_path,
+    open_folder,
+    read_manifest,
+    rewritten,
+    unreadable,
+)
 from bellmark.runs.keeper import Keeper
+from bellmark.runs.settings import objective_data
 from bellmark.runs.signals import Signals
 from bellmark.runs.writer import Contents, Writer, versions
-from bellmark.verbs.learn import LearningOptions, checked_interval, family_of, request_for
-from bellmark.verbs.problem import is_listed, open_problem
+from bellmark.verbs.learn import (
+    LearningOptions,
+    checked_interval,
+    family_for,
+    family_of,
+    held_of,
+    request_for,
+)
+from bellmark.verbs.problem import listed_problem, open_problem
 from bellmark.verbs.saving import packed
 from bellmark.verbs.sitting import Sitting
 
@@ -28,38 +52,99 @@ def resume(
     problem: Any = None,
     network: Any = None,
     policy: Any = None,
+    records: Any = None,
     callback: Callable[[Checkpoint], object] | None = None,
     cluster: str | None = None,
     save_every: float | None = None,
     tensorboard: PathLike | None = None,
-) -> Run:
+) -> Any:
     """Continue a run from its last checkpoint, to just what unbroken learning would have given.
+
+    Given a comparison's folder, do the runs that it lacks and return the `Comparison`.
 
     Args:
         path: The run's folder, which is kept up to date as by `learn`.
         steps: The total to reach. By default, the one that the run set out for.
         problem, network, policy: Your own environment, simulator, `Network`, or policy to follow
             in an environment, if the run used one. A folder holds no code.
+        records: The games that `AlphaZero` was given, if it had not yet learnt from them.
         callback, cluster, save_every, tensorboard: As for `learn`.
     """
-    path, save_every = run_path(path), checked_interval(save_every)
+    path, save_every = checked_path(path), checked_interval(save_every)
     if steps is not None:
         steps = checked_count("steps", steps, at_least=1, at_most=MAX_STEPS)
+    if (kind := read_manifest(path)["kind"]) not in RESUMABLE:
+        raise BellmarkError(f"{path} holds a saved {kind}, which is not a run. Open it with load.")
+    given = dict(network=network, policy=policy, records=records, callback=callback)
+    if kind == "comparison":
+        return _resume_comparison(path, steps, problem, given, cluster, tensorboard)
     with Signals() as signals, Writer(path) as writer:
-        folder = open_folder(path, network=network)
+        folder, keeper = open_folder(path, network=network), Keeper(writer, signals, save_every)
         with unreadable(path):
             run = training.unpack_so_far(folder)
         if run.state is not None and _is_done(run, steps):
             return run
-        options = _options(run, folder, network, policy) | dict(callback=callback, cluster=cluster)
-        run = replace(run, course=replace(run.course, total=steps or run.course.total))
-        sitting = _sitting(run, _problem(run, folder, problem), cast(LearningOptions, options))
-        _note_versions(folder)
-        keeper = Keeper(writer, signals, save_every)
-        if run.course.total != folder.manifest["planned_steps"]:
-            about = training.about(_unfinished(run))
-            keeper.begin_with(Contents("run", about, kept=list(folder.manifest["files"])))
-        return replace(sitting, tensorboard=tensorboard).run(keeper)
+        with _taking_up(path, problem, given, has_worked=lambda: keeper.was_offered):
+            options = _options(run.course, path, given, is_fresh=run.state is None)
+            options["cluster"] = cluster
+            run = replace(run, course=replace(run.course, total=steps or run.course.total))
+            sitting = _sitting(run, _problem(run, path, problem), options)
+            _note_versions(folder)
+            if run.course.total != folder.manifest["planned_steps"]:
+                extended = Contents("run", kept=list(folder.manifest["files"]))
+                training.pack_request(_unfinished(run), extended)
+                keeper.begin_with(extended)
+            return replace(sitting, tensorboard=tensorboard).run(keeper)
+
+
+def _resume_comparison(
+    path: Path,
+    steps: int | None,
+    problem: Any,
+    given: dict[str, Any],
+    cluster: str | None,
+    tensorboard: PathLike | None,
+) -> Comparison:
+    from bellmark.runs.comparisons import keeping, unpack_so_far
+    from bellmark.show.tensorboard import comparison_logger
+    from bellmark.verbs.compare import run_rest
+
+    with Signals(waits=False), Writer(path) as writer:
+        folder, log = open_folder(path), comparison_logger(tensorboard)
+        with unreadable(path):
+            contest = unpack_so_far(folder)
+        course, left = contest.course, contest.runs_left()
+        if steps not in (None, course.total):
+            raise BellmarkError(
+                f"The comparison in {path} is of {course.total:,} steps, and keeps only its runs' "
+                "curves, so they cannot be made longer. Leave out the steps."
+            )
+        with _taking_up(path, problem, given, has_worked=lambda: contest.runs_left() < left):
+            if left:
+                options = _options(course, path, given, is_fresh=True)
+                options |= cast(LearningOptions, objective_data(contest.objective) or {})
+                opened = _problem(contest, path, problem)
+                family, request = family_for(opened, course.total, options)
+                request.refuse("for a comparison", "callback")
+                require(np.array_equal(request.checkpoints, contest.steps), "steps and options")
+                _note_versions(folder)
+                with keeping(contest, writer) as offer:
+                    run_rest(contest, opened, options, family, cluster, offer)
+        log(comparison := contest.comparison())
+        return comparison
+
+
+@contextmanager
+def _taking_up(
+    path: Path, problem: Any, given: dict[str, Any], has_worked: Callable[[], bool]
+) -> Iterator[None]:
+    """Blame the folder for a failure to get going, unless code of the user's may be the cause."""
+    try:
+        yield
+    except MALFORMED as error:
+        if has_worked() or any(part is not None for part in (problem, *given.values())):
+            raise
+        raise rewritten(path, error) from error
 
 
 def _is_done(run: Run, steps: int | None) -> bool:
@@ -99,47 +184,50 @@ def _up_to(columns: Columns, step: int) -> Columns:
     return {name: column[columns["step"] <= step] for name, column in columns.items()}
 
 
-def _options(run: Run, folder: Folder, network: Any, policy: Any) -> dict[str, Any]:
-    options = dict(run.course.options)
-    for name, given in ("network", network), ("policy", policy):
-        if given is None and name in run.course.needs:
+def _options(course: Course, path: Path, given: dict[str, Any], is_fresh: bool) -> LearningOptions:
+    """A network and records are options only at the start. After it, a snapshot stands for them."""
+    options = {**course.options, "callback": given["callback"]}
+    for name in UNSAVED:
+        is_needed = name in course.needs and (is_fresh or name != "records")
+        if given[name] is None and is_needed:
             raise BellmarkError(
-                f"The run in {folder.path} uses a {name} of your own, whose code is not saved. "
-                f"Give it again: resume(path, {name}=)."
+                f"The run in {path} uses your own {name}, which no folder holds. "
+                f"Give that again: resume(path, {name}=)."
             )
-        if given is not None and name not in run.course.needs:
-            raise BellmarkError(f"The run in {folder.path} needs no {name}. Leave it out.")
-    if policy is not None:
-        options["policy"] = policy
-    return options | {"network": network if run.state is None else None}
+        if given[name] is not None and name not in course.needs:
+            raise BellmarkError(f"The run in {path} needs no {name}. Leave it out.")
+        if given[name] is not None and (is_fresh or name == "policy"):
+            options[name] = given[name]
+    return cast(LearningOptions, options)
 
 
-def problem_of(run: Run, given: Any = None) -> Any:
+def problem_of(run: Run | Contest, given: Any = None) -> Any:
     """Return a run's problem, or None if it is the user's own code and has not been given."""
     name, parameters = run.course.name, run.course.parameters
     if run.problem is not None or given is not None:
         return open_problem(given) if run.problem is None else run.problem
-    return open_problem(name, **parameters) if parameters is not None and is_listed(name) else None
+    return None if parameters is None else listed_problem(name, parameters)
 
 
-def _problem(run: Run, folder: Folder, given: Any) -> Any:
+def _problem(run: Run | Contest, path: Path, given: Any) -> Any:
     if (problem := problem_of(run, given)) is None:
         raise BellmarkError(
-            f"The run in {folder.path} is learning {run.course.name}, which is not saved with it, "
+            f"The run in {path} is learning {run.course.name}, which is not saved with it, "
             "since loading runs no code. Give it again: resume(path, problem=), or --problem on "
             "the command line."
         )
-    if given is not None and problem is run.problem and not _is_same(problem, open_problem(given)):
+    opened = problem if given is None or run.problem is None else open_problem(given)
+    if not _is_same(run.problem, held_of(opened)):
         raise BellmarkError(
-            f"{folder.path} holds the problem that its run is learning, and this is another. "
+            f"The run in {path} is learning {run.course.name}, and this is another problem. "
             "To carry on in a changed problem, pass the loaded run to learn."
         )
     return problem
 
 
 def _is_same(held: Any, given: Any) -> bool:
-    if type(held) is not type(given):
-        return False
+    if held is given or type(held) is not type(given):
+        return held is given
     ours, theirs = (packed(model).files["model.safetensors"] for model in (held, given))
     return ours.keys() == theirs.keys() and all(np.array_equal(ours[it], theirs[it]) for it in ours)
 

@@ -1,10 +1,11 @@
 """Keeping a model or a result in a folder, and opening it again."""
 
+import os
 from importlib import import_module
 from typing import Any, NamedTuple
 
 from bellmark.core.errors import BellmarkError
-from bellmark.runs.folder import Folder, PathLike, open_folder, unreadable
+from bellmark.runs.folder import RESUMABLE, Folder, PathLike, open_folder, unreadable
 from bellmark.runs.policies import FORMS, class_name
 from bellmark.runs.writer import Contents, write_folder
 
@@ -12,7 +13,6 @@ from bellmark.runs.writer import Contents, write_folder
 class _Kind(NamedTuple):
     module: str  # It has `pack(thing, contents)` and `unpack(folder)`.
     classes: tuple[str, ...]  # by name, so that saving one thing imports no other's family
-    is_replaceable: bool = True
 
 
 # All that a folder can say it is.
@@ -20,10 +20,13 @@ _KINDS = {
     "model": _Kind("runs.models", ("core.mdp.MDP", "bandits.problem.BanditProblem")),
     "solution": _Kind("runs.solutions", ("core.solution.Solution",)),
     "policy": _Kind("runs.policies", tuple(FORMS)),
+    "evaluation": _Kind("verbs.saved_evaluations", ("verbs.evaluation.Evaluation",)),
+    "plan": _Kind("runs.plans", ("core.plan.Plan",)),
+    "frame": _Kind("runs.frames", ("polars.dataframe.frame.DataFrame",)),
     "agent": _Kind("runs.agents", ("tabular.agent.Agent",)),
     "bandit": _Kind("runs.bandits", ("bandits.live.Bandit",)),
-    "run": _Kind("runs.training", ("core.run.Run",), is_replaceable=False),
-    "comparison": _Kind("runs.comparisons", ("core.comparison.Comparison",), is_replaceable=False),
+    "run": _Kind("runs.training", ("core.run.Run",)),
+    "comparison": _Kind("runs.comparisons", ("core.comparison.Comparison", "core.contest.Contest")),
 }
 
 
@@ -33,8 +36,10 @@ def save(thing: Any, path: PathLike) -> None:
     The folder is written whole or not at all. A thing replaces an earlier one of its kind, but
     nothing replaces a run or a comparison, or is mixed with other files.
     """
+    if isinstance(thing, str | os.PathLike):
+        raise BellmarkError(f"{thing!r} is a name. Call save(thing, path), with the path second.")
     contents = packed(thing)
-    write_folder(path, contents, replaces=_KINDS[contents.kind].is_replaceable)
+    write_folder(path, contents, replaces=contents.kind not in RESUMABLE)
 
 
 def load(path: PathLike, *, network: Any = None, actions: Any = None) -> Any:
@@ -56,10 +61,12 @@ def packed(thing: Any) -> Contents:
             contents = Contents(name)
             import_module(f"bellmark.{kind.module}").pack(thing, contents)
             return contents
-    raise BellmarkError(
-        f"A {type(thing).__name__} cannot be saved. Call save(thing, path) with one of bellmark's "
-        f"own: a {', '.join(_KINDS)}."
-    )
+    remedy = f"Call save(thing, path) with one of these of bellmark's: {', '.join(_KINDS)}."
+    if hasattr(thing, "to_frame"):
+        remedy = "Save its to_frame(), or what it came from."
+    elif callable(thing):
+        remedy = "Save the solution, run or evaluation that it came from."
+    raise BellmarkError(f"A {type(thing).__name__} cannot be saved. {remedy}")
 
 
 def unpacked(folder: Folder) -> Any:

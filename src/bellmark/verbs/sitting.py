@@ -6,7 +6,6 @@ from contextlib import AbstractContextManager, closing, contextmanager, nullcont
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from bellmark.core.errors import BellmarkError
 from bellmark.core.progress import Progress
 from bellmark.core.run import Run, Stage
 from bellmark.verbs.request import Family, Report, Request
@@ -48,23 +47,17 @@ class Sitting:
 
     def run_in(self, out: "PathLike", save_every: float | None) -> Run:
         """Run in a new folder."""
-        from bellmark.runs.folder import checked_path
         from bellmark.runs.keeper import Keeper
         from bellmark.runs.signals import Signals
-        from bellmark.runs.writer import Writer, write_folder
+        from bellmark.runs.writer import begun
         from bellmark.verbs.saving import packed
 
-        path = checked_path(out)
-        with Signals() as signals:
-            is_new = write_folder(path, packed(self.start))
-            with Writer(path) as writer:
-                keeper = Keeper(writer, signals, save_every)
-                try:
-                    return self.run(keeper)
-                except BellmarkError:
-                    if not keeper.was_offered:  # The corrected call must find the place free.
-                        writer.erase(with_folder=is_new)
-                    raise
+        with (
+            Signals() as signals,
+            begun(out, packed(self.start), has_worked=lambda: keeper.was_offered) as writer,
+        ):
+            keeper: Keeper = Keeper(writer, signals, save_every)
+            return self.run(keeper)
 
     def _log(self) -> "AbstractContextManager[TensorBoardLog | None]":
         if self.tensorboard is None:

@@ -2,13 +2,15 @@
 
 from typing import Any
 
+import numpy as np
+
+from bellmark.bandits.learner import MOST_FEATURES
 from bellmark.bandits.memory import Memory, blank_overall
 from bellmark.bandits.policy import BanditPolicy
 from bellmark.core.labels import Labels
 from bellmark.core.seeds import new_stream
-from bellmark.core.snapshot import Arrays
+from bellmark.core.snapshot import Arrays, require
 from bellmark.runs.folder import Folder
-from bellmark.runs.models import require
 from bellmark.runs.settings import algorithm_data, algorithm_from
 from bellmark.runs.values import decoded, encoded
 from bellmark.runs.writer import Contents
@@ -23,9 +25,11 @@ def pack(policy: BanditPolicy, estimates: Any, contents: Contents) -> tuple[Any,
 
 def unpack(data: dict[str, Any], arrays: Arrays, folder: Folder) -> tuple[Any, Any]:
     arms, algorithm = Labels("arm", decoded(data["arms"])), algorithm_from(data)
+    require(0 <= data["features"] <= MOST_FEATURES, "arms and features")
     learnt = arrays["arms"], arrays["overall"], arrays["stream"]
     rows = len(arms), len(algorithm.new_arm(data["features"]))
     shapes = [rows, blank_overall().shape, new_stream(0).shape]
-    require([array.shape for array in learnt] == shapes, "arms")
+    require([array.shape for array in learnt] == shapes and len(arms), "arms")
+    require([array.dtype for array in learnt] == [np.float64, np.float64, np.uint64], "arms")
     policy = BanditPolicy(arms, algorithm, Memory.of(*learnt, data["features"]))
     return policy, policy

@@ -2,7 +2,9 @@
 
 from typing import Any
 
-from bellmark.core.snapshot import Arrays
+import numpy as np
+
+from bellmark.core.snapshot import Arrays, require
 from bellmark.runs.folder import Folder
 from bellmark.runs.policies import Absent
 from bellmark.runs.settings import algorithm_data, algorithm_from
@@ -26,9 +28,15 @@ def pack(policy: Any, estimates: GreedyPolicy | None, contents: Contents) -> tup
 
 
 def unpack(data: dict[str, Any], arrays: Arrays, folder: Folder) -> tuple[Any, Any]:
-    discovery = blank_discovery(algorithm_from(data), decoded_fields(data["table"]))
+    facts = decoded_fields(data["table"]) | {"entries": 0}  # Acting needs none of a rule's memory.
+    discovery = blank_discovery(algorithm_from(data), facts, len(arrays["visits"]))
     for name, array in _arrays(discovery).items():
-        array[:] = arrays[name]
+        np.copyto(array, arrays[name], casting="no")
+    require(
+        max(discovery.pair_action, default=0) < len(decoded(data["actions"]))
+        or not discovery.numbers,
+        "actions",
+    )
     actions_of = folder.given.get("actions") if data["actions_vary"] else None
     greedy = GreedyPolicy(discovery, decoded(data["actions"]), actions_of)
     if data["actions_vary"] and not callable(actions_of):

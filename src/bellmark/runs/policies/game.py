@@ -4,23 +4,20 @@ from typing import Any
 
 import numpy as np
 
-from bellmark.core.snapshot import Arrays
+from bellmark.core.snapshot import Arrays, require
 from bellmark.deep.alpha_zero.network import Tower, TowerJudge
-from bellmark.games.built_in import BuiltInGame
 from bellmark.problems import catalogue
 from bellmark.runs.folder import Folder
-from bellmark.runs.models import require
 from bellmark.runs.writer import Contents
 from bellmark.search.policy import GamePolicy, description
 
 
 def pack(policy: GamePolicy, estimates: Any, contents: Contents) -> tuple[Any, Arrays]:
-    judge, game = policy.judge, policy.game
+    judge, listed = policy.judge, catalogue.listed_as(policy.game)
     assert isinstance(judge, TowerJudge)
-    is_built_in = isinstance(game, BuiltInGame) and type(game).__module__.startswith("bellmark.")
     data = {
         "trained_on": policy.trained_on,
-        "game": {"name": game.name, "parameters": game.parameters()} if is_built_in else None,  # type: ignore[union-attr]
+        "game": listed and {"name": listed[0], "parameters": listed[1]},
         "tower": {name: int(size) for name, size in judge.tower._asdict().items()},
     }
     return data, {"weights": judge.weights}
@@ -30,7 +27,7 @@ def unpack(data: dict[str, Any], arrays: Arrays, folder: Folder) -> tuple[Any, A
     tower, weights, game = Tower(**data["tower"]), arrays["weights"], None
     require(tower.blocks <= len(weights), "network's sizes")
     count = sum(int(np.prod(shape)) + shape[-1] for shape in tower.layers().values())
-    require((weights.dtype, weights.shape) == (np.float32, (count,)), "network's weights")
+    require(weights.dtype == np.float32 and weights.shape == (count,), "network's weights")
     if (named := data["game"]) is not None:
         require(catalogue.entry(named["name"]).module == "board_games", "network and game")
         game = catalogue.problem(named["name"], **named["parameters"])

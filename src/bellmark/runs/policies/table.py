@@ -2,16 +2,24 @@
 
 from typing import Any
 
+import numpy as np
+
 from bellmark.core.estimates import TableEstimates
 from bellmark.core.labels import Labels
 from bellmark.core.policy import NO_ACTION, TablePolicy
-from bellmark.core.snapshot import Arrays
+from bellmark.core.snapshot import Arrays, require
 from bellmark.runs import models
-from bellmark.runs.folder import Folder
+from bellmark.runs.folder import Folder, typed
 from bellmark.runs.followed import FOLLOWED, unpack_followed
 from bellmark.runs.labels import pack_labels, unpack_labels
 from bellmark.runs.writer import Contents
 from bellmark.tabular.recast import UnrolledPolicy
+
+_TYPES = {
+    np.int64: ("choices",),
+    np.uint32: ("first_pair", "pair_action"),
+    np.float64: ("values", "action_values"),
+}
 
 
 def pack(policy: Any, estimates: TableEstimates | None, contents: Contents) -> tuple[Any, Arrays]:
@@ -28,19 +36,27 @@ def pack(policy: Any, estimates: TableEstimates | None, contents: Contents) -> t
         arrays |= {"first_pair": estimates.first_pair, "pair_action": estimates.pair_action}
         if action_values is not None:
             arrays["action_values"] = action_values
-    return {"horizon": horizon}, arrays
+    return {"horizon": horizon}, typed(arrays, _TYPES)
 
 
 def unpack(data: dict[str, Any], arrays: Arrays, folder: Folder) -> tuple[Any, Any]:
-    horizon = data["horizon"]
+    horizon, arrays = data["horizon"], typed(arrays, _TYPES, casting="no")
     policy = _table(arrays, horizon, folder) if "choices" in arrays else unpack_followed(folder)
     if "values" not in arrays:
         return policy, None
+    mdp, first, actions = models.unpack(folder), arrays["first_pair"], arrays["pair_action"]
+    states = len(mdp.states) if horizon is None else horizon * len(mdp.states) + 1
+    require(
+        (arrays["values"].shape, first.shape) == ((states,), (states + 1,))
+        and arrays.get("action_values", actions).shape == actions.shape == (first.max(),)
+        and (actions < len(mdp.actions)).all(),
+        "values and model",
+    )
     return policy, TableEstimates(
-        mdp=models.unpack(folder),
+        mdp=mdp,
         horizon=horizon,
-        first_pair=arrays["first_pair"],
-        pair_action=arrays["pair_action"],
+        first_pair=first,
+        pair_action=actions,
         learner=folder.manifest["algorithm"],
         tabulate=lambda: (arrays["values"], arrays.get("action_values")),
     )
@@ -51,6 +67,6 @@ def _table(arrays: Arrays, horizon: int | None, folder: Folder) -> Any:
     if horizon is not None:
         states = Labels("state", range(horizon * len(states) + 1))
     is_known = (choices >= NO_ACTION) & (choices < len(actions))
-    models.require(choices.shape == (len(states),) and is_known.all(), "policy and labels")
+    require(choices.shape == (len(states),) and is_known.all(), "policy and labels")
     table = TablePolicy(states, actions, choices)
     return table if horizon is None else UnrolledPolicy(models.unpack(folder), horizon, table)

@@ -1,0 +1,17 @@
+"""A plan, which is small enough for the manifest."""
+
+from bellmark.core.plan import Plan
+from bellmark.runs.folder import Folder
+from bellmark.runs.values import decoded_fields, encoded_fields
+from bellmark.runs.writer import Contents
+
+_MAPPINGS = ("visits", "q", "statistics")
+
+
+def pack(plan: Plan, contents: Contents) -> None:
+    parts = vars(plan) | {name: dict(getattr(plan, name)) for name in _MAPPINGS}
+    contents.about["plan"] = encoded_fields(parts)
+
+
+def unpack(folder: Folder) -> Plan:
+    return Plan(**decoded_fields(folder.manifest["plan"]))
