@@ -9,15 +9,18 @@ import socket
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 
 import gymnasium
+import numpy as np
 import pytest
 
 import bellmark as bm
 from bellmark.workers.cluster import connected
 from tests.deep.probes import Matching, actions_for
 from tests.runs.stopping import assert_same, broken, crashing_at
+from tests.search.user_games import Noughts
 
 PATIENCE = 600
 
@@ -46,16 +49,18 @@ class Doomed(Watched):
     """The first worker to get this far is killed."""
 
     def midway(self):
-        try:
-            (self.folder / "killed").touch(exist_ok=False)
-        except FileExistsError:
-            return
-        os.kill(os.getpid(), signal.SIGKILL)
+        die_if_first(self.folder)
 
 
 class Held(Watched):
     def midway(self):
         wait_until((self.folder / "go").exists)
+
+
+def die_if_first(folder):
+    with suppress(FileExistsError):
+        (folder / "killed").touch(exist_ok=False)
+        os.kill(os.getpid(), signal.SIGKILL)
 
 
 def is_worker():
@@ -78,8 +83,9 @@ def compared(problem, **options):
 
 def test_a_killed_worker_changes_nothing(nodes, tmp_path):
     handler = signal.getsignal(signal.SIGTERM)
-    found = compared(partial(Doomed, tmp_path), cluster=nodes.address)
+    found = compared(partial(Doomed, tmp_path), cluster=nodes.address, out=tmp_path / "out")
     assert found.equals(compared("FrozenLake-v1"))
+    assert found.equals(bm.load(tmp_path / "out").curves)
     assert (tmp_path / "killed").exists()
     assert len(list(tmp_path.glob("node-*"))) == 2
     assert signal.getsignal(signal.SIGTERM) is handler
@@ -112,6 +118,31 @@ def test_d4pg_moves_to_actors_and_back_and_loses_one_with_no_change(nodes, tmp_p
     assert (tmp_path / "killed").exists()
     assert_same(bm.resume(out, problem=make), bm.learn(make, "d4pg", **options))
     assert not caplog.text
+
+
+class DoomedNoughts(Noughts):
+    def __init__(self, folder):
+        self.folder = folder
+
+    def start(self):
+        if is_worker():
+            die_if_first(self.folder)
+        return super().start()
+
+    def all_moves(self):
+        return self.moves(super().start())
+
+    def planes(self, state):
+        return np.dstack([state.marks == self.mark(side) for side in (state.turn, 1 - state.turn)])
+
+
+def test_self_play_on_workers_is_the_same_though_one_is_killed(nodes, tmp_path):
+    pytest.importorskip("jax")
+    game, tiny = DoomedNoughts(tmp_path), bm.AlphaZero(games=4, simulations=4, channels=8, blocks=0)
+    found = bm.learn(game, tiny, steps=50, seed=0, cluster=nodes.address)
+    assert (tmp_path / "killed").exists()
+    assert found.curve.height > 1
+    assert_same(found, bm.learn(game, tiny, steps=50, seed=0))
 
 
 def test_the_users_own_connection_serves_a_model_and_outlives_an_error(nodes):

@@ -93,10 +93,12 @@ def test_raw_observations_give_the_environments_own_actions(exported, algorithm,
     assert session.run(None, {"observation": seen[:1]})[0].shape == (1, *actions.shape)
 
 
-def test_a_trained_run_is_exported(exported):
-    run = bm.learn("CartPole-v1", "ppo", steps=2000, seed=0)
+def test_a_saved_run_is_exported(exported, tmp_path):
+    run = bm.learn("CartPole-v1", "ppo", steps=2000, seed=0, out=tmp_path / "run")
     seen = np.random.default_rng(0).normal(0, 0.1, (COUNT, 4)).astype(np.float32)
-    assert_same(exported(run).run(None, {"observation": seen})[0], run.policy.batch(seen))
+    assert_same(
+        exported(tmp_path / "run").run(None, {"observation": seen})[0], run.policy.batch(seen)
+    )
 
 
 @pytest.mark.parametrize("algorithm", ["dqn", "ppo"])

@@ -126,6 +126,16 @@ def test_a_bandit_run_names_its_arm(reported):
     assert page.after("Chosen arm") == "1"
 
 
+def test_a_run_on_a_game_is_scored_against_rollouts(reported, tmp_path):
+    pytest.importorskip("jax")
+    tiny = bm.AlphaZero(games=4, simulations=4, channels=8, blocks=0)
+    bm.learn("tic-tac-toe", tiny, steps=50, seed=0, out=tmp_path / "run")
+    page = reported(tmp_path / "run", episodes=4)
+    assert 0 <= float(page.after("Score")) <= 1
+    assert any("in 4 games against" in text for text in page.texts)
+    assert len(page.pictures) == 1
+
+
 def test_a_comparison_puts_the_best_first_with_intervals(reported):
     learners = {LABELS[1]: bm.QLearning(step_size=1e-9, initial_value=5), LABELS[0]: bm.QLearning()}
     page = reported(bm.compare("treasure", learners, steps=20_000, seeds=3, checkpoints=2))

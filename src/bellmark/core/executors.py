@@ -1,6 +1,7 @@
 """Where independent pieces of work are done: in this process, in others, or on a cluster."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
 from typing import Any, Protocol, TypeVar
 
 _Item = TypeVar("_Item")
@@ -10,7 +11,7 @@ _Result = TypeVar("_Result")
 class Executor(Protocol):
     def finished(
         self, work: Callable[[_Item], _Result], items: Sequence[_Item]
-    ) -> Iterator[tuple[int, _Result]]:
+    ) -> Generator[tuple[int, _Result], None, None]:
         """Yield the position and the result of each item, in the order in which they finish.
 
         `work` must be pure, since a lost worker's item is done again. It may be copied to other
@@ -46,13 +47,20 @@ class Here:
 
     def finished(
         self, work: Callable[[_Item], _Result], items: Sequence[_Item]
-    ) -> Iterator[tuple[int, _Result]]:
-        return enumerate(map(work, items))
+    ) -> Generator[tuple[int, _Result], None, None]:
+        yield from enumerate(map(work, items))
 
 
 def in_order(
-    executor: Executor, work: Callable[[_Item], _Result], items: Sequence[_Item]
+    executor: Executor,
+    work: Callable[[_Item], _Result],
+    items: Sequence[_Item],
+    after_each: Callable[[], object] = lambda: None,
 ) -> list[_Result]:
     """Return `[work(item) for item in items]`."""
-    results = dict(executor.finished(work, items))
+    results = {}
+    with closing(executor.finished(work, items)) as finished:
+        for position, result in finished:
+            results[position] = result
+            after_each()
     return [results[position] for position in range(len(items))]

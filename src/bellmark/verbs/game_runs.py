@@ -1,9 +1,11 @@
 """`learn` and `compare` on a game: rounds of self-play, each followed by training."""
 
+import logging
 import math
 import os
 import threading
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any, NamedTuple
@@ -92,6 +94,10 @@ class GameRuns:
         offer: Offer = decline,
     ) -> Run:
         request, rows = self._request, list[Row]()
+        if request.cluster is not None:
+            with _cluster_for(config, request.cluster) as cluster:
+                there = GameRuns(self._game, replace(request, cluster=None), cluster)
+                return there.run(config, seed, report, earlier, offer)
         if earlier is None:
             settings = self._filled_in(config)
             journal, row_step, under_way = self._first_journal(settings, seed, report), 0, []
@@ -248,7 +254,8 @@ class GameRuns:
         seeds = _random(seed, _PLAY, int(journal.rounds)).integers(2**63, size=shards).tolist()
         jobs = [((settings.games + at) // shards, seeds[at]) for at in range(shards)]
         if self._executor is not None:
-            return in_order(self._executor, partial(_shard, self._game, judge, manner), jobs)
+            work = partial(_shard, self._game, judge, manner)
+            return in_order(self._executor, work, jobs, after_each=lambda: report(0))
 
         def stoppable(planes: Any) -> Any:
             report(0)
@@ -289,6 +296,20 @@ def score_of(game: Game, policy: GamePolicy, config: Any, games: int, seed: int)
     """Return a match of the guided search against one by rollouts, at equal simulations."""
     rival = MCTS(simulations=config.simulations)
     return match(game, replace(rival, evaluator=policy), rival, games=games + games % 2, seed=seed)
+
+
+@contextmanager
+def _cluster_for(config: AlphaZero, address: str) -> Iterator[Executor]:
+    from bellmark.workers.cluster import connected
+
+    with connected(address) as cluster:
+        if config.shards < (cores := cluster.free_cores):  # They shape the run, so are not raised.
+            logging.getLogger("bellmark").warning(
+                "Self-play uses %s of the cluster's %s free cores. Raise shards and games.",
+                config.shards,
+                cores,
+            )
+        yield cluster
 
 
 def _shard(game: Game, judge: Judge, manner: Manner, job: tuple[int, int]) -> Played:

@@ -3,7 +3,7 @@
 import hashlib
 import socket
 import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
 from copy import deepcopy
 from functools import cache, partial
@@ -37,7 +37,7 @@ class Cluster:
 
     def finished(
         self, work: Callable[[Any], Any], items: Sequence[Any]
-    ) -> Iterator[tuple[int, Any]]:
+    ) -> Generator[tuple[int, Any], None, None]:
         ray, waiting, running = self._ray, enumerate(items), dict[Any, int]()
         # Inside a list, a reference is fetched only by a worker that needs it.
         shared = uuid4().hex, [ray.put(_checked_package(work))], _source_digest()
