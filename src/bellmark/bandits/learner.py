@@ -18,11 +18,13 @@ from bellmark.core.arrays import Floats
 from bellmark.core.errors import BellmarkError, suggestion
 from bellmark.core.jit import compiled
 from bellmark.core.labels import Label, Labels
+from bellmark.core.listing import listed
 from bellmark.core.rules import specialised
 from bellmark.core.seeds import Stream
 from bellmark.core.settings import checked_count
 from bellmark.core.snapshot import Arrays, filled
 
+_MOST_ARMS = 1_000_000
 MOST_FEATURES = 2_000  # A linear model holds half the square of this for each arm.
 # The quickest to test come first.
 _NUMBERS = (float, int, np.bool_, np.floating, np.integer, Real, Decimal)
@@ -190,10 +192,8 @@ def checked_arms(arms: Iterable[Label] | int) -> list[Label]:
         arms = range(arms)
     if isinstance(arms, str | bytes) or not isinstance(arms, Iterable):
         raise BellmarkError(f"The arms are {arms!r}. Give a list of names, such as ['a', 'b'].")
-    # A set's order changes from one process to the next, and a seed would then fix nothing.
-    listed = sorted(arms, key=repr) if isinstance(arms, set | frozenset) else arms
     found: dict[Label, None] = {}
-    for given in listed:
+    for given in listed(arms, "arms", _MOST_ARMS):
         arm = given.item() if isinstance(given, np.generic) else given
         if not _can_name(arm):
             raise BellmarkError(f"{arm!r} cannot name an arm. Use text, a number or a tuple.")

@@ -219,9 +219,7 @@ def _is_whole(kind: type) -> bool:
 
 
 def _labels(kind: str, given: Iterable[Label] | None, count: int | None = None) -> Labels:
-    if given is None:
-        return Labels(kind, range(count or 0))
-    labels = distinct_labels(kind, given)
+    labels = distinct_labels(kind, range(count or 0) if given is None else given)
     if count is not None and len(labels) != count:
         raise ModelError(f"{kind}s= has {len(labels):,} labels, but there are {count:,} {kind}s.")
     return labels

@@ -17,6 +17,8 @@ from bellmark.models.floor import Floor, Point, Pose
 MapSource = str | PathLike[str] | ArrayLike
 
 MAX_CELLS = 64_000_000
+_LONGEST_DRAWING = 3 * MAX_CELLS  # with spaces between the cells
+_LONGEST_YAML = 100_000
 
 _MAZE_FREE, _MAZE_WALLS = ".SG", "#@X+-|█"
 _MOVING_AI_FREE, _MOVING_AI_WALLS = ".GS", "@OTW"
@@ -33,17 +35,20 @@ def read_floor(source: MapSource) -> Floor:
     if not isinstance(source, str | PathLike):
         return _from_array(source)
     path = Path(source)
+    is_ros = path.suffix.casefold() in (".yaml", ".yml")
+    longest = _LONGEST_YAML if is_ros else _LONGEST_DRAWING
     try:
-        text = path.read_text(encoding="utf-8-sig")
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(longest + 1)
     except OSError as error:
         raise ModelError(f"Cannot read {path}: {error.strerror}.") from None
     except UnicodeError:
         raise ModelError(
             f"{path} is not UTF-8 text. Save it as UTF-8, or for an image, give its ROS .yaml file."
         ) from None
-    if path.suffix.casefold() in (".yaml", ".yml"):
-        return _from_ros(text, path)
-    return _from_text(text, str(path))
+    if len(text) > longest:
+        raise ModelError(f"{path} has more than {longest:,} characters, the limit for such a map.")
+    return _from_ros(text, path) if is_ros else _from_text(text, str(path))
 
 
 def drawing_rows(text: str, name: str, marks: str, first_line: int = 1) -> list[str]:
@@ -115,12 +120,13 @@ def _from_array(source: ArrayLike) -> Floor:
         walls = np.asarray(source)
     except ValueError:
         walls = np.empty(0)
+    if walls.ndim == 2:
+        _check_size(walls.shape[0], walls.shape[1], "The map")
     if walls.ndim != 2 or walls.dtype.kind not in "biuf" or not ((walls == 0) | (walls == 1)).all():
         raise ModelError(
             "A map is a file's path, a drawing of several lines, or a two-dimensional array "
             "that holds 1 or True at the walls and 0 or False elsewhere."
         )
-    _check_size(walls.shape[0], walls.shape[1], "The map")
     return Floor("The map", walls == 0)
 
 
@@ -165,7 +171,7 @@ def _ros_settings(text: str, path: Path) -> dict[str, Any]:
     try:
         # This loader builds nothing but text, lists and mappings.
         settings = yaml.load(text, yaml.BaseLoader)
-    except yaml.YAMLError as error:
+    except (yaml.YAMLError, RecursionError) as error:
         raise ModelError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
     keys = ("image", "resolution", "origin", "negate", "occupied_thresh", "free_thresh")
     found = settings if isinstance(settings, dict) else {}
@@ -175,6 +181,11 @@ def _ros_settings(text: str, path: Path) -> dict[str, Any]:
                 f"{path} has no {key!r}. "
                 f"A ROS map has a line 'key: value' for each of {', '.join(keys)}."
             )
+    for key in found.keys() & {*keys, "mode"}:
+        # Aliases let a few lines stand for billions of nested values.
+        parts = found[key] if isinstance(found[key], list) else [found[key]]
+        if not all(isinstance(part, str) for part in parts):
+            raise ModelError(f"{path}: {key} is nested. Give one value, or a list of numbers.")
     return {"mode": "trinary", **found}
 
 
@@ -188,7 +199,7 @@ def _read_image(path: Path, described_in: Path) -> tuple[Floats, NDArray[np.bool
             if image.mode.startswith("I"):  # 16 bits a pixel
                 return np.asarray(image) / 257, np.ones(image.size[::-1], bool)
             pixels = np.asarray(image.convert("RGBA"))
-    except (OSError, ValueError, Image.DecompressionBombError) as error:
+    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
         reason = getattr(error, "strerror", None) or error
         raise ModelError(
             f"{described_in}: cannot read its image {path}: {reason}. "

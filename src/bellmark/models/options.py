@@ -3,7 +3,6 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from contextlib import suppress
 from dataclasses import replace
 from enum import EnumType
 from numbers import Real
@@ -15,6 +14,7 @@ from numpy.typing import ArrayLike
 from bellmark.core.arrays import Bools, Floats, frozen
 from bellmark.core.errors import BellmarkError, ModelError, suggestion
 from bellmark.core.labels import Label, Labels
+from bellmark.core.listing import listed
 from bellmark.core.mdp import MDP
 from bellmark.core.objective import Objective
 
@@ -35,6 +35,7 @@ class Options(TypedDict, total=False):
     final_reward: FinalReward | None
 
 
+MOST_LABELS = 100_000_000
 _USUAL_NAMES = {"gamma": "discount", "beta": "discount", "initial": "start", "goal": "terminal"}
 
 
@@ -62,16 +63,12 @@ def is_function(given: object) -> bool:
 
 
 def distinct_labels(kind: str, given: Iterable[Label]) -> Labels:
-    if isinstance(given, range):
+    if isinstance(given, range) and len(given) <= MOST_LABELS:
         return Labels(kind, given)
     if isinstance(given, np.ndarray):
         given = map(tuple, given.tolist()) if given.ndim == 2 else given.tolist()
-    if isinstance(given, set | frozenset):  # Its own order, which breaks ties, varies by process.
-        given = sorted(given, key=repr)
-        with suppress(TypeError):
-            given = sorted(given)
     try:
-        counts = Counter(iter(given))
+        counts = Counter(listed(given, f"{kind}s", MOST_LABELS))
     except TypeError as error:
         raise ModelError(
             f"{kind}s= must be a sequence of hashable labels, such as numbers, strings and "

@@ -10,6 +10,7 @@ import numpy as np
 
 from bellmark.core.errors import BellmarkError, suggestion
 from bellmark.core.labels import Label
+from bellmark.core.listing import listed
 from bellmark.core.rules import specialised
 from bellmark.core.run import DEFAULT_DISCOUNT
 from bellmark.core.seeds import checked_seed
@@ -21,6 +22,7 @@ from bellmark.tabular.discovery import ENDING, Coder, Discovery, LabelCoder, as_
 from bellmark.tabular.greedy import GreedyPolicy
 from bellmark.tabular.learner import Task, advance
 from bellmark.tabular.outline import outline, restored_discovery
+from bellmark.tabular.spaces import MAX_ACTIONS
 from bellmark.tabular.table import NONE
 from bellmark.tabular.tiles import TileCoder, Tiles
 
@@ -203,15 +205,13 @@ class Agent:
         return self._discovery.numbers.get(key) or self._discovery.add_state(key, cell, legal)
 
     def _numbered(self, actions: Iterable[Label] | int) -> tuple[int, ...]:
-        if isinstance(actions, set | frozenset):  # Its order changes from process to process.
-            actions = sorted(actions, key=repr)
-        elif isinstance(actions, Integral):
+        if isinstance(actions, Integral):
             actions = range(actions)
         if isinstance(actions, str) or not isinstance(actions, Iterable):
             raise BellmarkError(
                 f"The actions are {actions!r}. Give a list, such as ['buy', 'sell']."
             )
-        labels = dict.fromkeys(map(as_label, actions))
+        labels = dict.fromkeys(map(as_label, listed(actions, "actions", MAX_ACTIONS)))
         for label in labels:
             if label not in self._positions:
                 self._positions[label] = len(self._labels)

@@ -83,7 +83,7 @@ def resample(solution: Solution, *, resamples: int | None = None, seed: int = 0)
     if resamples is None:
         work = resampler.size * (1 + (solution.objective.horizon or 0) // 20)
         resamples = min(max(_USUAL_WORK // work, 200), 1000)
-    resamples = checked_count("resamples", resamples, at_least=40)
+    resamples = checked_count("resamples", resamples, at_least=40, at_most=1_000_000)
     weights = _start_weights(mdp)
     means, survivals, regrets = _try_policy(solution, resampler, resamples, weights)
 

@@ -14,7 +14,7 @@ from bellmark.core.arrays import Indices, Integers
 from bellmark.core.errors import ModelError
 from bellmark.core.jit import Kernel
 from bellmark.core.labels import Label, Labels
-from bellmark.models.exploring.description import MOST_A_STATE, Description
+from bellmark.models.exploring.description import MOST_A_STATE, Description, endless
 from bellmark.models.exploring.harvest import Harvest
 from bellmark.models.exploring.native import (
     DONE,
@@ -99,10 +99,7 @@ class CompiledExplorer:
         self._thin_rounds = max(self._thin_rounds, 0)
         harvest.pairs, harvest.outcomes = int(cursor[PAIRS]), int(cursor[OUTCOMES])
         if cursor[WANTED] > MOST_A_STATE:
-            raise ModelError(
-                f"State {self._label(waiting[cursor[DONE]])!r} has more than {MOST_A_STATE:,} "
-                "actions and outcomes. Look for a loop that never ends."
-            )
+            raise endless(self._label(waiting[cursor[DONE]]))
         if cursor[WANTED]:
             self._new_scratch(2 * int(cursor[WANTED]))
         return int(cursor[DONE])

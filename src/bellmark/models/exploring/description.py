@@ -10,7 +10,7 @@ from bellmark.core.errors import ModelError
 from bellmark.core.labels import Label, Labels
 from bellmark.core.stages import takes_time
 
-MOST_A_STATE = 50_000_000  # outcomes: a function that gives more is taken to be in an endless loop
+MOST_A_STATE = 10_000_000  # outcomes: a function that gives more is taken to be in an endless loop
 
 _TRIPLES = "It must yield (probability, next state, reward) triples, or return a list of them."
 
@@ -39,9 +39,8 @@ class Description:
         outcomes = partial(self.outcomes, time=time) if self.outcomes_take_time else self.outcomes
         if not callable(self.actions):
             return outcomes, None
-        return outcomes, partial(
-            self.actions, time=time
-        ) if self.actions_take_time else self.actions
+        actions = partial(self.actions, time=time) if self.actions_take_time else self.actions
+        return outcomes, actions
 
     def check_state(self, state: Label, time: int) -> None:
         """Call the functions for one state with every check, and explain the first fault."""
@@ -60,6 +59,13 @@ class Description:
             call = _call("outcomes", [state, action], time if self.outcomes_take_time else None)
             for outcome in _items(partial(outcomes, state, action), call, _TRIPLES):
                 _check_outcome(outcome, call)
+
+
+def endless(state: Label) -> ModelError:
+    return ModelError(
+        f"State {state!r} has more than {MOST_A_STATE:,} actions and outcomes. "
+        "Look for a loop that never ends, and cut off a distribution's tail."
+    )
 
 
 def _call(name: str, arguments: list[Label], time: int | None = None) -> str:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from bellmark.core.arrays import Indices
 from bellmark.core.errors import ModelError
 from bellmark.core.labels import Label, Labels
-from bellmark.models.exploring.description import Description
+from bellmark.models.exploring.description import MOST_A_STATE, Description, endless
 from bellmark.models.exploring.harvest import Harvest
 
 
@@ -90,8 +90,11 @@ class PlainExplorer:
             state = found[current]
             if is_terminal is not None and is_terminal(state):
                 continue
+            allowed = MOST_A_STATE
             for action in listed if actions_of is None else actions_of(state):
                 for chance, next_state, reward in outcomes(state, action):
+                    if not (allowed := allowed - 1):
+                        raise endless(state)
                     if chance != 0.0:
                         number = number_of(next_state)
                         if number is None:

@@ -1,6 +1,7 @@
 """Columns of cells, and the grid that every kind of source is read into."""
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any, Literal, NamedTuple, Protocol, Self
 
 import numpy as np
@@ -59,6 +60,18 @@ class PythonCells:
             for column in [self, *others]
         ]
         return list(seen), codes
+
+
+class Column(PythonCells):
+    """One column of rows that may stop short. It is copied out only if it is read."""
+
+    def __init__(self, rows: list[list[str]], at: int) -> None:
+        self._rows, self._at = rows, at
+
+    @cached_property
+    def _cells(self) -> Sequence[Any]:  # type: ignore[override]
+        at = self._at
+        return [row[at] if at < len(row) else "" for row in self._rows]
 
 
 def _plain_number(cell: Any) -> float:

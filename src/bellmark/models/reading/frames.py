@@ -91,6 +91,8 @@ def parquet_grid(path: Path) -> Grid:
             return frame_grid(pl.read_parquet(file), str(path))
     except pl.exceptions.PolarsError as error:
         raise ModelError(f"{path} cannot be read as Parquet: {error}") from None
+    except pl.exceptions.PanicException:
+        raise ModelError(f"{path} is a damaged Parquet file. Save or copy it again.") from None
 
 
 def without_empty_rows(frame: pl.DataFrame) -> tuple[pl.DataFrame, Sequence[int] | Integers]:

@@ -3,17 +3,19 @@
 import csv
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TextIO
 
 from bellmark.core.errors import ModelError
-from bellmark.models.reading.cells import Form, Grid, PythonCells
+from bellmark.models.reading.cells import Column, Form, Grid
 from bellmark.models.reading.header import Wanted
 from bellmark.models.reading.numerals import decimal_marks
 
 SEPARATORS = ",;\t| "
 HEADER_LINES = 100  # How far down the header is looked for.
+_LONGEST_LINE = 500_000
 _LARGE_BYTES = 1_000_000
 
 
@@ -26,7 +28,7 @@ class _Header(NamedTuple):
 def text_grid(path: Path, wanted: Wanted) -> Grid:
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
-            head = list(islice(file, HEADER_LINES))
+            head = _head(file, path)
             header = _find_header(head, wanted, path)
             found = wanted.positions(header.cells, f"{path}:{header.line}")
             numeric = [at for name, at in found.items() if name in wanted.numeric]
@@ -64,9 +66,21 @@ def rows_grid(
                 'Put quotes around any cell that holds the separator, as in "0,5".'
             )
         lines.append(line)
-        kept.append(row + [""] * (len(header) - len(row)))
-    columns = [PythonCells([row[at] for row in kept]) for at in range(len(header))]
+        kept.append(row)
+    columns = [Column(kept, at) for at in range(len(header))]
     return Grid(name, header, columns, lambda row: f"{name}:{lines[row]}", form)
+
+
+def _head(file: TextIO, path: Path) -> list[str]:
+    head = []
+    for line in islice(iter(partial(file.readline, _LONGEST_LINE + 1), ""), HEADER_LINES):
+        head.append(line)
+        if len(line) > _LONGEST_LINE:
+            raise ModelError(
+                f"{path}:{len(head)}: this line has more than {_LONGEST_LINE:,} characters. "
+                "A table has a header, and then a line for each row."
+            )
+    return head
 
 
 def _find_header(head: list[str], wanted: Wanted, path: Path) -> _Header:
