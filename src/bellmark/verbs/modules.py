@@ -32,15 +32,19 @@ def named_in_module(path: Path, name: str | None) -> Any:
     """Run the file and return what it calls `name`."""
     if not path.is_file():
         raise BellmarkError(f"There is no file {path}.")
-    if not name:
-        raise BellmarkError(f"Say which name in the file to use, as in {path}:name.")
     with running(path):
         names = vars(_imported(path))
-    if name not in names:
-        models = [key for key, value in names.items() if isinstance(value, MDP)]
-        hint = suggestion(name, names) or (f" It has {', '.join(models)}." if models else "")
-        raise BellmarkError(f"{path} does not define {name!r}.{hint}")
-    return names[name]
+    if name and name in names:
+        return names[name]
+    own = [
+        key
+        for key, value in names.items()
+        if isinstance(value, MDP) or getattr(value, "__module__", None) == names["__name__"]
+    ]
+    choices = f" It has {', '.join(own)}." if own else ""
+    if not name:
+        raise BellmarkError(f"Say which name in the file to use, as in {path}:name.{choices}")
+    raise BellmarkError(f"{path} does not define {name!r}.{suggestion(name, names) or choices}")
 
 
 def _imported(path: Path) -> ModuleType:

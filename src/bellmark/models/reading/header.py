@@ -79,14 +79,15 @@ class Wanted:
     def positions(self, header: Sequence[str], place: str) -> dict[str, int]:
         """Return where each name is, or refuse a header that lacks or repeats one."""
         found = self.matches(header)
-        for name in [*self.chosen, *self.required]:
-            if name not in found:
-                heading = self.chosen.get(name, name)
-                shown = ", ".join(repr(cell[:40]) for cell in header[:20] if cell)
-                raise ModelError(
-                    f"{place}: there is no column {heading!r} among {shown}. Rename one, or say "
-                    f"which it is with {self.naming.format(name=name)}."
-                )
+        needed = dict.fromkeys([*self.chosen, *self.required])
+        if missing := [name for name in needed if name not in found]:
+            name, *others = missing
+            shown = ", ".join(repr(cell[:40]) for cell in header[:20] if cell)
+            also = f" Do the same for {', '.join(others)}." if others else ""
+            raise ModelError(
+                f"{place}: there is no column {self.chosen.get(name, name)!r} among {shown}. "
+                f"Rename one, or say which it is with {self.naming.format(name=name)}.{also}"
+            )
         for name, positions in found.items():
             if len(positions) > 1:
                 raise ModelError(

@@ -164,7 +164,7 @@ class Table:
         if empty.any():
             raise ModelError(
                 f"{self.where(int(empty.argmax()))}: the {name} is empty. "
-                "Fill it in, or remove the row if it is a note or a total."
+                "Fill it in (merged cells too), or remove the row if it is a note or a total."
             )
 
     def refuse_infinite(self, name: str, faulty: Bools) -> None:
