@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from bellmark.core.arrays import Integers
 from bellmark.core.choices import Choices
 from bellmark.core.mdp import MDP
 from bellmark.core.snapshot import require
@@ -33,7 +32,7 @@ def choices_arrays(choices: Choices) -> dict[str, Any]:
 
 def choices_from(arrays: dict[str, Any], mdp: MDP) -> Choices:
     arrays = typed(arrays, _TYPES, casting="no")
-    counts: Integers = np.diff(arrays["first"].astype(np.int64))
+    counts: Any = np.diff(arrays["first"].astype(np.int64))
     require(np.array_equal(counts > 0, ~mdp.is_terminal), "policy and model")
     require(counts.sum() == len(arrays["pairs"]) and (arrays["chances"] > 0).all(), "chances")
     choices = Choices.of(counts, arrays["pairs"], arrays["chances"])

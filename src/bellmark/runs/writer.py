@@ -21,6 +21,7 @@ import numpy as np
 import safetensors.numpy
 
 from bellmark.core.errors import BellmarkError
+from bellmark.core.xla_threads import xla_threads
 from bellmark.runs.folder import (
     FORMAT,
     MANIFEST,
@@ -200,6 +201,7 @@ def _commit(path: Path, contents: Contents, last: Manifest | None) -> Manifest:
         "checkpoint": number,
         "saved": datetime.now(UTC).isoformat(timespec="seconds"),
         "versions": versions(),
+        "xla_threads": xla_threads(),
         "files": dict(sorted(files.items())),
     }
     manifest["sha256"] = seal(manifest)

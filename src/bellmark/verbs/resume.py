@@ -13,8 +13,9 @@ from bellmark.core.comparison import Comparison
 from bellmark.core.contest import Contest
 from bellmark.core.errors import BellmarkError
 from bellmark.core.run import MAX_STEPS, Checkpoint, Columns, Course, Run
-from bellmark.core.settings import checked_count
+from bellmark.core.settings import Settings, checked_count
 from bellmark.core.snapshot import require
+from bellmark.core.xla_threads import xla_threads
 from bellmark.runs import training
 from bellmark.runs.courses import UNSAVED
 from bellmark.runs.folder import (
@@ -43,6 +44,8 @@ from bellmark.verbs.learn import (
 from bellmark.verbs.problem import listed_problem, open_problem
 from bellmark.verbs.saving import packed
 from bellmark.verbs.sitting import Sitting
+
+_COMPUTING = ("bellmark", "numpy", "scipy", "numba", "gymnasium", "jax", "optax")
 
 
 def resume(
@@ -89,7 +92,7 @@ def resume(
             options["cluster"] = cluster
             run = replace(run, course=replace(run.course, total=steps or run.course.total))
             sitting = _sitting(run, _problem(run, path, problem), options)
-            _note_versions(folder)
+            _note_changes(folder, run.algorithm)
             if run.course.total != folder.manifest["planned_steps"]:
                 extended = Contents("run", kept=list(folder.manifest["files"]))
                 training.pack_request(_unfinished(run), extended)
@@ -127,7 +130,7 @@ def _resume_comparison(
                 family, request = family_for(opened, course.total, options)
                 request.refuse("for a comparison", "callback")
                 require(np.array_equal(request.checkpoints, contest.steps), "steps and options")
-                _note_versions(folder)
+                _note_changes(folder, *contest.configs)
                 with keeping(contest, writer) as offer:
                     run_rest(contest, opened, options, family, cluster, offer)
         log(comparison := contest.comparison())
@@ -232,11 +235,16 @@ def _is_same(held: Any, given: Any) -> bool:
     return ours.keys() == theirs.keys() and all(np.array_equal(ours[it], theirs[it]) for it in ours)
 
 
-def _note_versions(folder: Folder) -> None:
+def _note_changes(folder: Folder, *configs: Settings) -> None:
     then, now = folder.manifest["versions"], versions()
+    is_deep = any(type(config).__module__.startswith("bellmark.deep.") for config in configs)
     changed = [
-        f"{it} {then[it]} (now {now[it]})" for it in then if now.get(it, then[it]) != then[it]
+        f"{name} {then[name]} (now {now[name]})"
+        for name in _COMPUTING
+        if name in then and now.get(name, then[name]) != then[name]
     ]
+    if is_deep and (threads := folder.manifest["xla_threads"]) != xla_threads():
+        changed.append(f"PJRT_NPROC={threads} threads (now {xla_threads()})")
     if changed:
         logging.getLogger("bellmark").warning(
             "The run was saved with %s, so it may not go on just as it would have.",

@@ -18,6 +18,8 @@ from typing import Any
 
 import cloudpickle
 
+from bellmark.core.xla_threads import xla_threads
+
 # Libraries whose classes both sides must share, wherever they are installed.
 _SHARED = {"ale_py", "bellmark", "gymnasium", "jax", "numba", "numpy", "optax"}
 _registering = threading.Lock()
@@ -26,7 +28,7 @@ _registering = threading.Lock()
 def packed(work: object) -> bytes:
     """Return the work with the user's modules as they now stand, and Gymnasium's ids."""
     with _own_modules_by_value():
-        return pickle.dumps((_xla_threads(), _environments(), cloudpickle.dumps(work)))
+        return pickle.dumps((xla_threads(), _environments(), cloudpickle.dumps(work)))
 
 
 def unpacked(package: bytes) -> Any:
@@ -42,12 +44,6 @@ def unpacked(package: bytes) -> Any:
             spec = pickle.loads(environment)
             gymnasium.registry[spec.id] = spec
     return pickle.loads(work)
-
-
-def _xla_threads() -> str:
-    """XLA splits long sums among its threads, so only the same number of them rounds alike."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return os.environ.get("PJRT_NPROC") or os.environ.get("NPROC") or str(cores or 1)
 
 
 @contextmanager
