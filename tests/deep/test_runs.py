@@ -8,6 +8,7 @@ import gymnasium
 import jax
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import bellmark as bm
 from bellmark.deep import trial
@@ -248,3 +249,20 @@ def test_atari_is_learnt_from_preprocessed_pixels():
     (frames,) = run.state.journal.state.memory.frames
     assert (frames.pool.shape[1:], frames.pool.dtype, frames.count[0]) == ((84, 84), np.uint8, 50)
     assert bm.evaluate("ALE/Pong-v5", run.policy, episodes=1, max_steps=5, seed=0).mean == 0
+
+
+def test_blas_has_one_thread_while_copies_act_and_its_own_number_afterwards():
+    def threads():
+        return {found["num_threads"] for found in threadpool_info() if "numpy" in found["filepath"]}
+
+    class Watching(Endless):
+        def outcome(self, action):
+            during.append(threads())
+            return super().outcome(action)
+
+    during = []
+    with threadpool_limits(2, "blas"):
+        before = threads()
+        learnt(Watching(SPACE), "dqn:round_steps=2", 1)
+        assert threads() == before
+    assert during == [{1 for _ in before}] * 2

@@ -6,6 +6,7 @@ import numpy as np
 
 from bellmark.core.seeds import Stream, new_stream
 from bellmark.core.snapshot import Arrays, filled
+from bellmark.deep.blas import one_blas_thread
 from bellmark.deep.copies import Copies
 from bellmark.deep.experience import Tally, Transition
 from bellmark.deep.learner import Learner, State
@@ -50,8 +51,9 @@ class SteppedDriver:
         )
 
     def advance(self, rounds: int) -> None:
-        for _ in range(rounds):
-            self._round()
+        with one_blas_thread():
+            for _ in range(rounds):
+                self._round()
 
     def tallies(self, clear: bool = False) -> list[Tally]:
         tally = self._tally
