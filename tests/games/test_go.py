@@ -197,6 +197,13 @@ def test_sgf_gives_the_main_line(tmp_path, encoding):
     assert second[1:] == (("B4", "pass", "pass"), None, False)
 
 
+@pytest.mark.parametrize(("charset", "name"), [("Shift_JIS", "十"), ("GBK", "誠"), ("Big5", "功")])
+def test_half_a_character_is_not_taken_for_a_backslash(tmp_path, charset, name):
+    assert name.encode(charset).endswith(b"\\")
+    (record,) = read(tmp_path, f"(;CA[{charset}]SZ[5]PB[{name}]RE[B+R];B[cc])", charset)
+    assert record[1:] == (("C3",), 0, True)
+
+
 def test_written_games_read_back(tmp_path):
     start = GO.set_up(["B2", "D4"], ["C3"], player=1)
     games = bm.match(GO, "random", "random", games=4, seed=0, openings=[start, GO.start()]).games

@@ -18,10 +18,13 @@ _Node = dict[str, list[str]]  # each property's values
 
 _MOST_BYTES = 200_000_000
 _MOST_BYTES_A_GAME = 2_000_000
-_MOST_MOVES = 5_000
+_MOST_MOVES = 5_000  # with the stones that are set up
 _BEGINNING = re.compile(r"\(\s*+;")
 _STRAY_MOVE = re.compile(r";\s*+[BW]\s*+\[")
 _TOKEN = re.compile(r"\s*+(?:([();])|([A-Za-z]++)|\[((?:[^\\\]]++|\\.)*+)\])", re.DOTALL)
+# In these encodings the second byte of a character may look like a bracket or a backslash.
+_TWO_BYTE_CHARSET = re.compile(rb"CA\s*+\[\s*+(shift|sjis|gb|big)", re.IGNORECASE)
+_CODECS = {b"shift": "cp932", b"sjis": "cp932", b"gb": "gb18030", b"big": "cp950"}
 _POINT = re.compile(r"[a-z]{2}")
 _RESULTS = {"B": 0, "W": 1, "0": None, "D": None, "J": None}  # by first letter: "Draw", "Jigo"
 
@@ -96,13 +99,14 @@ def main_lines(path: str | PathLike[str]) -> Iterator[MainLine]:
 
 def _text_of(path: str | PathLike[str]) -> str:
     try:
-        with Path(path).open(encoding="latin-1") as file:  # All that is used is ASCII.
-            text = file.read(_MOST_BYTES + 1)
+        with Path(path).open("rb") as file:
+            content = file.read(_MOST_BYTES + 1)
     except OSError as error:
         raise BellmarkError(f"Cannot read {path}: {error.strerror}.") from None
-    if len(text) > _MOST_BYTES:
+    if len(content) > _MOST_BYTES:
         raise BellmarkError(f"{path} is over {_MOST_BYTES // 10**6} MB. Split it between games.")
-    return text
+    declared = _TWO_BYTE_CHARSET.search(content)
+    return content.decode(_CODECS[declared[1].lower()] if declared else "utf-8", "replace")
 
 
 def _tree(text: str, at: int, path: object) -> tuple[list[_Node], int]:
@@ -153,21 +157,29 @@ def _main_line(nodes: list[_Node], place: str) -> MainLine:
         raise BellmarkError(f"The board has size {sides[:20]}. It must be square, from 5 to 19.")
     size = int(sides)
     line = MainLine(place, size, header.get("KM", "0"), header.get("RE", ""), {}, 0, [], True)
+    placed = 0
     for node in nodes:
         for holder, name in enumerate(("AB", "AW", "AE")):
             if name in node and line.moves:
                 return line._replace(is_whole=False)
             for area in node.get(name, []):
-                line.stones.update(dict.fromkeys(_vertices(area, size), holder))
+                vertices = _vertices(area, size)
+                placed = _within_limit(placed + len(vertices))
+                line.stones.update(dict.fromkeys(vertices, holder))
         if "PL" in node:
             line = line._replace(first=int(node["PL"][0].upper() in ("W", "2")))
         for side, name in enumerate("BW"):
             for point in node.get(name, []):
                 is_pass = point.lower() in ("", "tt")
                 line.moves.append((side, "pass" if is_pass else _vertices(point, size)[0]))
-        if len(line.moves) > _MOST_MOVES:
-            raise BellmarkError(f"The game has more than {_MOST_MOVES:,} moves.")
+                placed = _within_limit(placed + 1)
     return line
+
+
+def _within_limit(placed: int) -> int:
+    if placed > _MOST_MOVES:
+        raise BellmarkError(f"The game has more than {_MOST_MOVES:,} moves and stones set up.")
+    return placed
 
 
 def _record(game: "Go", line: MainLine) -> GameRecord:
