@@ -28,6 +28,29 @@ def test_a_plan_is_close_to_the_exact_solution(mdp, objective):
             assert found.value == pytest.approx(best.value(state), abs=0.05 * size)
 
 
+@pytest.mark.parametrize(
+    ("name", "objective"),
+    [("gridworld", {}), ("cliff", {}), ("Taxi-v4", {"discount": 0.95})],
+)
+def test_an_unlucky_first_rollout_is_outgrown(name, objective):
+    mdp = bm.from_gymnasium(name) if name == "Taxi-v4" else bm.problem(name)
+    best, state = bm.solve(mdp, **objective), mdp.states[int(mdp.start.argmax())]
+    for seed in range(10):
+        found = bm.plan(mdp, state, bm.MCTS(simulations=5000), seed=seed, **objective)
+        assert best.q(state)[found.action] == pytest.approx(best.value(state))
+        assert found.value == pytest.approx(best.value(state), rel=0.05)
+
+
+def test_a_free_loop_does_not_keep_a_lucky_value():
+    def betting(state, action):
+        yield from [(1, "in", 0)] if action == "wait" else [(0.5, "out", 1), (0.5, "out", 0)]
+
+    mdp = bm.from_function(betting, actions=["wait", "bet"], start="in", terminal=["out"])
+    for seed in range(10):
+        found = bm.plan(mdp, None, bm.MCTS(simulations=20_000), seed=seed, discount=1)
+        assert (found.action, found.value) == ("bet", pytest.approx(0.5, abs=0.02))
+
+
 def guessing(state, action, time):
     """A coin is tossed and shown. Calling it pays 1, or 3 if it was tossed late."""
     if state == "ready":

@@ -81,10 +81,7 @@ def open_game(game: Any, name: str | None = None) -> Game:
 
 def searcher_for(searcher: Any) -> Searcher:
     """Return the config meant by a config, its text, or a trained run or its folder."""
-    is_named = name_in(searcher) in (config.name for config in SEARCHERS)
-    if isinstance(searcher, os.PathLike) or (
-        isinstance(searcher, str) and not is_named and os.path.lexists(searcher)
-    ):
+    if _is_path(searcher):
         from bellmark.verbs.saving import load
 
         return MCTS(simulations=_NETWORK_SIMULATIONS, evaluator=load(searcher))
@@ -102,6 +99,12 @@ def result(game: Game, state: Any) -> str:
     verdict = "It is a draw" if winner is None else f"{side_names(game)[winner]} has won"
     ending = game.ending(state) if isinstance(game, BuiltInGame) else None
     return f"{verdict} by {ending}." if ending else f"{verdict}."
+
+
+def _is_path(searcher: Any) -> bool:
+    if not isinstance(searcher, str) or name_in(searcher) in (it.name for it in SEARCHERS):
+        return isinstance(searcher, os.PathLike)
+    return os.sep in searcher or os.path.lexists(searcher)
 
 
 def _in_model(

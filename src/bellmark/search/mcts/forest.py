@@ -124,7 +124,7 @@ def descend(rules: Rules, forest: Forest, tree: int, path: Path, rewards: Floats
         if style.guided:
             node = select_by_prior(nodes, node, style.exploration, scale, 1.0 - style.chance)
         else:
-            node = select_by_uct(nodes, node, style.exploration * scale)
+            node = select_by_uct(nodes, node, style.exploration * scale, style.chance)
         rules.make_move(position, nodes[node]["move"])
         if style.chance:
             nodes[node]["waiting"] += 1

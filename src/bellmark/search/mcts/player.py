@@ -14,7 +14,7 @@ from bellmark.core.game_rules import CompiledGame, Judged
 from bellmark.core.plan import Plan
 from bellmark.core.seeds import Stream, new_stream, uniform
 from bellmark.search.forms import compiled_form
-from bellmark.search.mcts.chance import node_of
+from bellmark.search.mcts.chance import best_action, node_of
 from bellmark.search.mcts.choice import children_of, drawn, search_policy
 from bellmark.search.mcts.config import MCTS
 from bellmark.search.mcts.evaluators import ByFunction, ByNetwork, Evaluator, Rollouts
@@ -145,7 +145,7 @@ class Search:
             nodes=int(forest.used[0]),
             seconds=time.perf_counter() - began,
         )
-        chosen = best_child(forest.nodes, 0)
+        chosen = (best_action if self._style.chance else best_child)(forest.nodes, 0)
         if config.temperature > 0:
             shares = search_policy(forest.nodes, 0)
             chosen = int(root["first"]) + drawn(shares, config.temperature, uniform(forest.stream))

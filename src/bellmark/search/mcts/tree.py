@@ -58,10 +58,13 @@ def add_children(nodes: Nodes, parent: int, first: int, moves: Moves, count: int
 
 
 @lean
-def select_by_uct(nodes: Nodes, parent: int, exploration: float) -> int:
+def select_by_uct(nodes: Nodes, parent: int, exploration: float, chance: bool) -> int:
     """Try every move once, then take the highest upper bound (Kocsis and Szepesvári, 2006)."""
     here = nodes[parent]
-    spread = exploration * math.sqrt(math.log(here["visits"] + here["waiting"]))
+    # In a model, an action may look poor until much of what lies beyond it has been explored. A
+    # logarithm grows too slowly ever to go back to it.
+    total = here["visits"] + here["waiting"]
+    spread = exploration * math.sqrt(math.sqrt(total) if chance else math.log(total))
     best, best_bound = int(here["first"]), -math.inf
     for index in range(here["first"], here["first"] + here["count"]):
         child = nodes[index]
