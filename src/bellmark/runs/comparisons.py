@@ -52,9 +52,7 @@ def unpack(folder: Folder) -> Comparison:
             f"The comparison in {folder.path} has {left:,} runs to go. If it has stopped, resume "
             f"it. Any that have finished are in {_RESULTS}."
         )
-    comparison = contest.comparison()
-    require(comparison.headline, "measures")
-    return comparison
+    return contest.comparison()
 
 
 def unpack_so_far(folder: Folder) -> Contest:

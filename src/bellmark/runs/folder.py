@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -24,10 +24,7 @@ MANIFEST = "bellmark.json"
 REPLAY = "replay.safetensors"  # The one file that opening a folder leaves alone.
 RESUMABLE = ("run", "comparison")  # These kinds are never replaced.
 _FILE_NAME = re.compile(r"[a-z_]+\.(json|safetensors|parquet)")
-MALFORMED = (
-    *(LookupError, TypeError, ValueError, AttributeError, ArithmeticError),
-    *(StopIteration, RecursionError, safetensors.SafetensorError),
-)
+_MALFORMED = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError)
 
 PathLike = str | os.PathLike[str]
 Manifest = dict[str, Any]
@@ -61,7 +58,7 @@ class Folder:
 
         try:
             return pl.read_parquet(self.data[name])
-        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        except OSError as error:  # The bytes are in memory, so no disk is to blame.
             raise ValueError(f"{name} is not a Parquet table") from error
 
 
@@ -170,19 +167,22 @@ def damaged(file: Path, fault: str) -> BellmarkError:
 
 
 @contextmanager
-def unreadable(path: Path) -> Iterator[None]:
-    """Refuse files that have the right checksums, and yet are not what the format says."""
+def unreadable(path: Path, unless: Callable[[], bool] = bool) -> Iterator[None]:
+    """Refuse files that have the right checksums, and yet are not what the format says.
+
+    `unless` tells, after a failure, whether something other than the files may have caused it.
+    """
     try:
         yield
-    except MALFORMED as error:
-        raise rewritten(path, error) from error
-
-
-def rewritten(path: Path, error: Exception) -> BellmarkError:
-    return BellmarkError(
-        f"{path} was not written by bellmark, or has been rewritten since "
-        f"({type(error).__name__}: {error}). Restore it from a copy."
-    )
+    except BaseException as error:  # A panic of Polars's is no `Exception`.
+        library = type(error).__module__.partition(".")[0]
+        is_readers = library in ("polars", "pyo3_runtime", "safetensors")
+        if unless() or not (is_readers or isinstance(error, _MALFORMED)):
+            raise
+        raise BellmarkError(
+            f"{path} was not written by bellmark, or has been rewritten since "
+            f"({type(error).__name__}: {error!s:.200}). Restore it from a copy."
+        ) from error
 
 
 def _check_layout(manifest: Manifest) -> None:

@@ -1,5 +1,6 @@
 """labels.json: the states and actions, which a folder's model and policy share."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -42,7 +43,9 @@ def _data(name: str, labels: Labels, arrays: Arrays) -> Any:
             arrays["unknown"] = floor.unknown
         pose = floor.pose and dict(zip(Pose._fields, map(float, floor.pose), strict=True))
         places = {"goals": encoded(floor.goals), "starts": encoded(floor.starts)}
-        return {"map": {"name": floor.name, "pose": pose, "moves": floor.moves, **places}}
+        return {
+            "map": {"name": Path(floor.name).name, "pose": pose, "moves": floor.moves, **places}
+        }
     if isinstance(labels.items, np.ndarray):
         arrays[name] = labels.items
         return {"rows": name}

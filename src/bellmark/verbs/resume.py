@@ -1,8 +1,8 @@
 """Continuing the run in a folder."""
 
 import logging
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
@@ -19,14 +19,12 @@ from bellmark.core.xla_threads import xla_threads
 from bellmark.runs import training
 from bellmark.runs.courses import UNSAVED
 from bellmark.runs.folder import (
-    MALFORMED,
     RESUMABLE,
     Folder,
     PathLike,
     checked_path,
     open_folder,
     read_manifest,
-    rewritten,
     unreadable,
 )
 from bellmark.runs.keeper import Keeper
@@ -137,17 +135,12 @@ def _resume_comparison(
         return comparison
 
 
-@contextmanager
 def _taking_up(
     path: Path, problem: Any, given: dict[str, Any], has_worked: Callable[[], bool]
-) -> Iterator[None]:
+) -> AbstractContextManager[None]:
     """Blame the folder for a failure to get going, unless code of the user's may be the cause."""
-    try:
-        yield
-    except MALFORMED as error:
-        if has_worked() or any(part is not None for part in (problem, *given.values())):
-            raise
-        raise rewritten(path, error) from error
+    has_code = any(part is not None for part in (problem, *given.values()))
+    return unreadable(path, unless=lambda: has_code or has_worked())
 
 
 def _is_done(run: Run, steps: int | None) -> bool:

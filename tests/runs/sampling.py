@@ -1,0 +1,168 @@
+"""How the saved samples were made, and what is asked of them.
+
+    python -m tests.runs.sampling
+
+adds any that is missing. A sample that has been released is never made again: it stands for the
+folders that users have, which every later version must open.
+"""
+
+import json
+import shutil
+from contextlib import suppress
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+
+import bellmark as bm
+from bellmark.core.contest import Contest
+from tests.runs.stopping import Crash, crashing_at
+
+SAMPLES = Path(__file__).parent / "samples" / "format-1"
+EXAMPLES = Path(__file__).parents[2] / "examples"
+NETWORKS = {"CartPole-v1": "dqn a2c ppo trpo", "Pendulum-v1": "ddpg td3 d4pg sac"}
+SELF_PLAY = "alphazero:simulations=4,channels=4,blocks=1,games=8,batch_size=32"
+
+
+def answers(thing):
+    """Return what a loaded thing says, in a form that JSON can hold."""
+    match thing:
+        case bm.Run():
+            last = thing.curve.row(-1, named=True)
+            return [thing.steps, thing.seed, last, answers(thing.policy), _values(thing)]
+        case bm.MDP():
+            return [list(thing.states), list(thing.actions), bm.solve(thing).values.tolist()]
+        case bm.BanditProblem():
+            return [list(thing.arms), thing.means.tolist()]
+        case bm.Agent():
+            return [[thing.q(state), thing.act(state, explore=False)] for state in "ab"]
+        case bm.Bandit():
+            return [answers(thing.to_frame([1, 2])), thing.log()["reward"].to_list()]
+        case bm.Plan():
+            return [thing.action, thing.value, thing.line]
+        case _ if hasattr(thing, "to_frame"):
+            return answers(thing.to_frame())
+        case _ if hasattr(thing, "to_dicts"):
+            return thing.to_dicts()
+    return [np.asarray(action).tolist() for action in thing.batch(states_for(thing))]
+
+
+def _values(run):
+    return list(map(run.value, states_for(run.policy)))
+
+
+def states_for(policy):
+    if hasattr(policy, "states"):
+        return list(policy.states)
+    if hasattr(policy, "game"):
+        return [policy.game.start(), policy.game.after(policy.game.moves(policy.game.start())[:1])]
+    if hasattr(policy, "needs_context"):
+        return [[1.0, 0.0], [0.0, 1.0]]
+    size = 3 if "Box" in repr(policy) else 4
+    return np.sin(np.arange(12 * size, dtype=np.float32) ** 2).reshape(-1, size) / 5
+
+
+def _makers():
+    def saved(make):
+        return lambda path: bm.save(make(), path)
+
+    def stopped(problem, algorithm, steps, **options):
+        def make(path):
+            with crashing_at(steps // 2):
+                bm.learn(problem, algorithm, steps=steps, **options, **keeping, out=path)
+
+        return make
+
+    def network(problem, name):
+        return saved(lambda: bm.learn(problem, f"{name}:hidden=4", steps=2_500, seed=0).policy)
+
+    keeping = {"seed": 0, "checkpoints": 4, "save_every": 0}
+    machine = bm.from_table(EXAMPLES / "machine.csv", discount=0.95)
+    arms = bm.bernoulli_arms({"a": [0.2, 0.6], "b": 0.5}, contexts=[[1, 0], [0, 1]])
+    changing = bm.from_function(_seasons, actions=[0, 1], start=0, horizon=3)
+    return {
+        "model": saved(lambda: bm.from_map(EXAMPLES / "rooms.maze", slip=0.2)),
+        "model-of-arms": saved(lambda: arms),
+        "solution": saved(lambda: bm.solve(machine)),
+        "solution-with-horizon": saved(lambda: bm.solve(changing)),
+        "evaluation": saved(lambda: bm.evaluate(changing, lambda _, time: time % 2)),
+        "evaluation-simulated": saved(
+            lambda: bm.evaluate("CartPole-v1", lambda _: 0, episodes=3, seed=0)
+        ),
+        "plan": saved(
+            lambda: bm.plan(game := bm.problem("tic-tac-toe"), game.start(), "mcts", seed=0)
+        ),
+        "frame": saved(lambda: bm.solve(machine).to_frame()),
+        "policy": saved(lambda: bm.solve(machine).policy),
+        **{f"policy-{it}": network(env, it) for env in NETWORKS for it in NETWORKS[env].split()},
+        "agent": saved(_agent),
+        "bandit": saved(_bandit),
+        "comparison": saved(lambda: bm.compare(machine, ["sarsa", "dyna-q"], steps=99, seeds=2)),
+        "unfinished-comparison": _unfinished_comparison,
+        "run-table": stopped(machine, "prioritised-sweeping", 400),
+        "run-tiles": stopped("CartPole-v1", "sarsa-lambda", 400, features=bm.Tiles(2, 2)),
+        "run-bandit": lambda path: bm.learn(arms, "linucb", steps=400, **keeping, out=path),
+        "run-ppo": stopped("CartPole-v1", "ppo:hidden=4,copies=2", 2_000),
+        "run-dqn": stopped("CartPole-v1", "dqn:hidden=4,copies=2,capacity=2000", 1_200),
+        "run-alphazero": stopped("tic-tac-toe", SELF_PLAY, 200),
+    }
+
+
+def _seasons(stock, order, time):
+    yield 0.5, stock + order, -order * (1 + time)
+    yield 0.5, max(stock + order - 1, 0), 5 * (stock + order > 0) - order
+
+
+def _agent():
+    agent = bm.Agent(["left", "right"], "n-step-sarsa:lookahead=2", seed=0)
+    for step in range(7):
+        agent.observe("ab"[step % 2], agent.act("ab"[step % 2]), step, "ba"[step % 2])
+    return agent
+
+
+def _bandit():
+    bandit = bm.Bandit(["a", "b", "c"], "linucb", seed=0)
+    for step in range(5):
+        bandit.reward(bandit.decide([1, step]).id, step)
+    bandit.decide([1, 2])
+    bandit.retire("b")
+    return bandit
+
+
+def _unfinished_comparison(path):
+    add = Contest.add
+
+    def add_and_crash(*arguments):
+        add(*arguments)
+        raise Crash
+
+    with patch.object(Contest, "add", add_and_crash), suppress(Crash):
+        bm.compare("maze", "sarsa", steps=99, seeds=2, out=path)
+
+
+def as_json(value):
+    return json.loads(json.dumps(value))
+
+
+def main():
+    record = SAMPLES / "answers.json"
+    known = json.loads(record.read_text()) if record.exists() else {}
+    for name, make in _makers().items():
+        if not (path := SAMPLES / name).exists():
+            make(path)
+            (path / ".lock").unlink(missing_ok=True)
+            known[name] = None if name.startswith("unfinished") else answers(bm.load(path))
+    lines = (f"{json.dumps(name)}: {json.dumps(known[name])}" for name in sorted(known))
+    record.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
+def needs_jax(name):
+    return name.partition("-")[2] in " ".join([*NETWORKS.values(), "alphazero"]).split()
+
+
+def copy_of(name, folder):
+    return Path(shutil.copytree(SAMPLES / name, folder / name))
+
+
+if __name__ == "__main__":
+    main()
