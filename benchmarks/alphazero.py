@@ -1,9 +1,10 @@
 """How well AlphaZero plays after training with its defaults.
 
-    python -m benchmarks.alphazero tic-tac-toe|connect-four|go|chess [STEPS] [SEED]
+    python -m benchmarks.alphazero tic-tac-toe|connect-four|go|chess [--steps N] [--out DIR]
 
 Each row is a checkpoint. Its time is the processor time of all threads since the process began,
-compiling included and these measurements left out.
+compiling included and these measurements left out. If DIR already holds a run, that is measured and
+nothing is trained.
 
 - `tic-tac-toe`: every line of play that beats the network, with no search, from either side.
 - `connect-four`: 200 simulations against rollouts with 2,000, and the share of Pascal Pons's set
@@ -14,6 +15,7 @@ compiling included and these measurements left out.
 
 import sys
 import time
+from argparse import ArgumentParser
 from functools import cache
 from pathlib import Path
 
@@ -89,14 +91,14 @@ def solver(game):
 
 
 TRIALS = {
-    "tic-tac-toe": ({}, tic_tac_toe, 20_000),
-    "connect-four": ({}, connect_four, 300_000),
-    "go": ({"size": 5}, go, 100_000),
-    "chess": ({}, chess, 6_000),
+    "tic-tac-toe": ({}, tic_tac_toe, 30_000),
+    "connect-four": ({}, connect_four, 200_000),
+    "go": ({"size": 5}, go, 60_000),
+    "chess": ({}, chess, 3_000),
 }
 
 
-def main(name, steps=None, seed=0):
+def main(name, steps, seed, out):
     parameters, measure, usual_steps = TRIALS[name]
     game, rows, measuring = bm.problem(name, **parameters), [], 0.0
 
@@ -108,10 +110,19 @@ def main(name, steps=None, seed=0):
         print(rows[-1], file=sys.stderr)
         measuring += time.process_time() - began
 
-    steps = int(steps or usual_steps)
-    bm.learn(game, bm.AlphaZero(), steps=steps, seed=int(seed), checkpoints=4, callback=note)
+    if out is not None and out.exists():
+        run = bm.load(out)
+        rows.append({"positions": f"{run.steps:,}"} | measure(game, run.policy))
+    else:
+        steps = steps or usual_steps
+        bm.learn(game, "alphazero", steps=steps, seed=seed, out=out, checkpoints=2, callback=note)
     print_table(list(rows[0]), (row.values() for row in rows))
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    parser = ArgumentParser()
+    parser.add_argument("name", choices=TRIALS)
+    parser.add_argument("--steps", type=int)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--out", type=Path)
+    main(**vars(parser.parse_args()))

@@ -25,8 +25,8 @@ PERFT = {
     "Kiwipete": ("r3k2r/p1ppqpb1/bn2pnp1/3PN3/1p2P3/2N2Q1p/PPPBBPPP/R3K2R w KQkq - 0 1", 4),
     "A rook ending": ("8/2p5/3p4/KP5r/1R3p1k/8/4P1P1/8 w - - 0 1", 5),
 }
-RATINGS = 2200, 2600
-CLOCK, INCREMENT = 2.0, 0.02
+RATINGS = 1700, 1900, 2100, 2300
+CLOCK, INCREMENT = 1.0, 0.02
 OPENINGS = [
     *("e4 e5 Nf3 Nc6 Bb5 a6", "e4 e5 Nf3 Nc6 Bc4 Bc5", "e4 e5 Nf3 Nc6 d4 exd4"),
     *("e4 e5 Nf3 Nf6 Nxe5 d6", "e4 c5 Nf3 d6 d4 cxd4", "e4 c5 Nf3 e6 d4 cxd4"),
@@ -94,7 +94,7 @@ def stockfish():
 
     bm.plan(GAME, None, bm.AlphaBeta(depth=1))  # Compile before the client starts its timer.
     header = "UCI_Elo", "Won", "Drawn", "Lost", "Score", "Elo lead", "Lost on time: ours, theirs"
-    with ThreadPoolExecutor(len(RATINGS)) as matches:
+    with ThreadPoolExecutor(2) as matches:
         print_table(header, matches.map(row, RATINGS))
 
 

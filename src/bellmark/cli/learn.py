@@ -50,6 +50,7 @@ def command(
     evaluation_episodes: Annotated[
         int | None, Option(metavar="N", help="Score it on N episodes at each checkpoint.")
     ] = None,
+    records: shared.Records = None,
 ) -> None:
     """Learn by trial and error, and say how good the result is.
 
@@ -76,6 +77,7 @@ def command(
         policy=policy,
         target=target,
         evaluation_episodes=evaluation_episodes,
+        records=records or None,
         **problem.objective,
     )
     print_result(named.problem, run, time.perf_counter() - began, episodes, as_json)

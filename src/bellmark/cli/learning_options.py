@@ -20,6 +20,10 @@ TileCount = Annotated[int | None, Option(metavar="N", help="Or cover them N tile
 GivenPolicy = Annotated[
     Path | None, Option(metavar="FILE", help="The policy that a prediction learner is to value.")
 ]
+Records = Annotated[
+    list[Path] | None,
+    Option(metavar="FILE", help="PGN or SGF games, or a folder, for AlphaZero to start from."),
+]
 ClusterAddress = Annotated[
     str | None, Option(metavar="HOST:PORT", help="Run on the Ray cluster at this address.")
 ]

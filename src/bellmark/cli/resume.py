@@ -21,6 +21,7 @@ def command(
     problem: OwnProblem = None,
     parameters: OwnParameters = None,
     policy: shared.GivenPolicy = None,
+    records: shared.Records = None,
     save_every: shared.SaveEvery = None,
     cluster: shared.ClusterAddress = None,
     episodes: shared.Episodes = 100,
@@ -40,6 +41,7 @@ def command(
         steps=steps,  # type: ignore[arg-type]
         problem=given,
         policy=policy,
+        records=records or None,
         save_every=save_every,
         cluster=cluster,
         tensorboard=tensorboard,

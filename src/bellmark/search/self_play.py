@@ -21,6 +21,7 @@ from bellmark.search.sights import Sight, examples_from, look
 
 LONGEST_GAME = LONGEST_LINE - DEEPEST - 1  # One that lasts so long is a draw.
 _ROWS = 32  # Leaves for each call of the network. More would not stay in a processor's cache.
+_MOST_NODES = 2**23  # in all trees together: 335 MB
 _WAITING_SHARE = 8  # At most one in so many of a move's simulations wait for it together.
 _NOISE_CONCENTRATION = 10.0  # Shared among the moves, it gives about the alphas of the paper.
 _LATE_TEMPERATURE = 0.25
@@ -83,14 +84,16 @@ class _Tables:
     ) -> None:
         self._form, self._manner, self._unstarted = form, manner, games
         self._random = np.random.default_rng(seed)
-        positions = np.array([form.pack(game.start()) for _ in range(min(games, _ROWS))])
-        room = (manner.simulations + 1) * form.most_moves + 1
+        room = min((manner.simulations + 1) * form.most_moves + 1, _MOST_NODES)
+        trees = min(games, _ROWS, _MOST_NODES // room)
+        positions = np.array([form.pack(game.start()) for _ in range(trees)])
         style = Style(manner.exploration, guided=True)
         self._forest = Forest.of(form, style, positions, room, new_stream(seed))
         self._starts = self._forest.heads.copy()
         first = look(form, positions[0])
         self._alpha = _NOISE_CONCENTRATION / len(first.moves)
-        evaluations = 3.0 * games * manner.exploring_moves * manner.simulations + manner.simulations
+        moves_a_game = 3 * max(manner.exploring_moves, 10)  # A guess, to size the memory by.
+        evaluations = (games * moves_a_game + 1) * manner.simulations
         self._leaves = Leaves.of(self._forest, _ROWS, first.planes.shape, evaluations, manner.noise)
         most_a_tree = max(manner.simulations // _WAITING_SHARE, 1)
         self._evaluator = ByNetwork(form, judge, self._leaves, most_a_tree)
@@ -132,10 +135,8 @@ class _Tables:
         forest = self._forest
         forest.heads[tree] = forest.positions[tree, : forest.heads.shape[1]]
         forest.nodes[tree * forest.room] = 0
-        forest.used[tree], forest.wanted[tree] = (
-            tree * forest.room + 1,
-            self._manner.simulations + 1,
-        )
+        forest.used[tree] = tree * forest.room + 1
+        forest.wanted[tree] = self._manner.simulations + 1  # The first only evaluates the root.
         count = len(self._tables[tree].sight.moves)
         self._leaves.noise[tree, :count] = self._random.standard_gamma(self._alpha, count)
 

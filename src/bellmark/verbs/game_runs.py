@@ -2,9 +2,8 @@
 
 import logging
 import math
-import os
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache, partial
@@ -17,7 +16,6 @@ from bellmark.core.errors import BellmarkError
 from bellmark.core.examples import Examples
 from bellmark.core.executors import Executor, in_order
 from bellmark.core.game import Game
-from bellmark.core.game_record import GameRecord
 from bellmark.core.game_rules import Judge
 from bellmark.core.memory import available_memory
 from bellmark.core.run import Checkpoint, Columns, Run
@@ -26,12 +24,12 @@ from bellmark.core.snapshot import Snapshot, filled, named
 from bellmark.core.threads import in_parallel
 from bellmark.deep.alpha_zero.config import AlphaZero
 from bellmark.deep.alpha_zero.network import Tower, TowerJudge
-from bellmark.deep.alpha_zero.training import Pupil, taught
+from bellmark.deep.alpha_zero.training import Pupil, taught, training_bytes
 from bellmark.search.forms import compiled_form
 from bellmark.search.mcts.config import MCTS
 from bellmark.search.policy import GamePolicy, description
 from bellmark.search.self_play import Manner, Played, self_play, usual_length
-from bellmark.search.sights import recorded_examples
+from bellmark.verbs.game_records import recorded_positions
 from bellmark.verbs.match import match
 from bellmark.verbs.request import (
     Offer,
@@ -181,38 +179,28 @@ class GameRuns:
         positions = (
             min(settings.window, int(self._request.checkpoints[-1])) + settings.games * length
         )
-        if (needed := 2 * positions * row_bytes) > available_memory():
+        network = training_bytes(self._tower(settings), settings.batch_size)
+        if (needed := 2 * positions * row_bytes + network) > available_memory():
+            remedy = "fewer channels or blocks, or a smaller batch_size"
             raise BellmarkError(
-                f"AlphaZero would need {needed / 1e9:,.1f} GB for its positions, which is more "
-                "than is free. Choose a smaller window, or fewer games in a round."
+                f"AlphaZero would need {needed / 1e9:,.1f} GB, which is more than is free. Choose "
+                f"{remedy if network > needed / 2 else 'a smaller window or fewer games'}."
             )
         return settings  # type: ignore[no-any-return]
 
     def _first_journal(self, settings: AlphaZero, seed: int, report: Report) -> Journal:
         pupil = Pupil.new(self._tower(settings), _random(seed, _NETWORK))
         replay, random = Examples.blank(self._form, 0), _random(seed, _RECORDS)
-        for replay in self._recorded(settings.window or 0, report):
-            updates = settings.record_passes * len(replay.values) / settings.batch_size
-            updates = max(updates, _FEWEST_RECORD_UPDATES)
+        records, window = self._request.records, settings.window or 0
+        if records is None:
+            return Journal.first(pupil, replay)
+        for new in recorded_positions(self._game, records, window, report):
+            updates = settings.record_passes * len(new.values) / settings.batch_size
+            updates = max(updates, _FEWEST_RECORD_UPDATES - int(pupil.updates))
+            # The last part may be a single game, which must not be learnt by heart.
+            replay = Examples.joined([replay.latest(max(window - len(new.values), 0)), new])
             pupil, _ = self._taught(settings, pupil, replay, updates, 0, random)
         return Journal.first(pupil, replay)
-
-    def _recorded(self, size: int, report: Report) -> Iterator[Examples]:
-        """Yield the recorded games' positions, about a window at a time."""
-        if self._request.records is None:
-            return
-        parts, held, total = [], 0, 0
-        for record in _records(self._game, self._request.records):
-            parts.append(recorded_examples(self._game, self._form, record))
-            held, total = held + len(record.moves), total + len(record.moves)
-            report(0, f"{total:,} recorded moves")
-            if held >= size:
-                yield Examples.joined(parts)
-                parts, held = [], 0
-        if not total:
-            raise BellmarkError("The recorded games have no moves to learn from.")
-        if held:
-            yield Examples.joined(parts)
 
     def _round(
         self, settings: Any, seed: int, journal: Journal, report: Report, playing: Report
@@ -282,7 +270,8 @@ class GameRuns:
             score = row["score"] = score_of(self._game, policy, settings, games, seed).score
         seen = Checkpoint(int(journal.steps), policy, row["first_player_result"], score)
         is_asked = request.callback is not None and request.callback(seen) is True
-        return is_asked or (score is not None and score >= (request.target or math.inf))
+        target = math.inf if request.target is None else request.target
+        return is_asked or (score is not None and score >= target)
 
     def _tower(self, settings: AlphaZero) -> Tower:
         return Tower(*self._form.encoding[:5], settings.channels, settings.blocks)
@@ -314,20 +303,6 @@ def _cluster_for(config: AlphaZero, address: str) -> Iterator[Executor]:
 
 def _shard(game: Game, judge: Judge, manner: Manner, job: tuple[int, int]) -> Played:
     return self_play(game, judge, manner, *job)
-
-
-def _records(game: Game, source: Any) -> Iterator[GameRecord]:
-    if isinstance(source, GameRecord):
-        yield source
-    elif isinstance(source, str | os.PathLike):
-        yield from game.read_games(source)
-    elif isinstance(source, Iterable) or hasattr(source, "games"):
-        for part in getattr(source, "games", source):
-            yield from _records(game, part)
-    else:
-        raise BellmarkError(
-            f"{source!r} is not a recorded game. Give PGN or SGF files, a Match, or GameRecords."
-        )
 
 
 def _random(seed: int, *purpose: int) -> np.random.Generator:

@@ -64,6 +64,10 @@ class Tower(NamedTuple):
 
     def apply(self, weights: Array, planes: Array) -> tuple[Array, Array]:
         """Return logits [n, slots] and values [n], from planes [n, cells, inputs]."""
+        logits, leads = self.unsquashed(weights, planes)
+        return logits, jnp.tanh(leads)
+
+    def unsquashed(self, weights: Array, planes: Array) -> tuple[Array, Array]:
         parts, used = {}, 0
         for name, shape in self.layers().items():
             bias = used + math.prod(shape)
@@ -86,7 +90,7 @@ class Tower(NamedTuple):
         by_cell = layer("cells", signal)
         summary, own = jnp.split(by_cell, [by_cell.shape[-1] - self.slots_a_cell], axis=-1)
         last = layer("last", relu(layer("hidden", relu(summary).reshape(count, -1))))
-        return jnp.concatenate([own.reshape(count, -1), last[:, 1:]], 1), jnp.tanh(last[:, 0])
+        return jnp.concatenate([own.reshape(count, -1), last[:, 1:]], 1), last[:, 0]
 
 
 @dataclass(frozen=True, eq=False)

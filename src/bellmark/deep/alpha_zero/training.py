@@ -1,6 +1,7 @@
 """Teaching the network the search's moves and values."""
 
-from functools import cache
+import math
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -31,6 +32,13 @@ class Pupil(NamedTuple):
         return cls(weights, weights.copy(), np.zeros((), np.int32), weights * 0, weights * 0)
 
 
+def training_bytes(tower: Tower, batch_size: int) -> int:
+    """Return about the most that an update holds: two pupils, a gradient, and the signals."""
+    weights = sum(math.prod(shape) for shape in tower.layers().values())
+    signals = tower.rows * tower.columns * tower.channels * (2 * tower.blocks + 1) + tower.slots
+    return 4 * (9 * weights + 2 * batch_size * signals)
+
+
 def taught(
     pupil: Pupil,
     tower: Tower,
@@ -44,30 +52,38 @@ def taught(
     """Return the pupil after so many updates, and its mean policy and value losses in them."""
     update = _program(tower, config.batch_size, examples.slots.shape[1])
     rates = scheduled(np, config.step_size, step), np.float32(config.weight_decay)
-    slot_images = None if encoding.slot_orders is None else np.argsort(encoding.slot_orders)
     losses = np.zeros(2)
     for _ in range(updates):
-        rows = random.integers(len(examples.values), size=config.batch_size)
-        planes, slots, shares, values = examples.rows(rows)
-        if encoding.cell_orders is not None and slot_images is not None:
-            turns = random.integers(len(slot_images), size=config.batch_size)
-            planes = planes[np.arange(len(rows))[:, None], encoding.cell_orders[turns]]
-            slots = np.where(slots == NO_SLOT, slots, slot_images[turns[:, None], slots])
-        batch = Examples(planes, slots.astype(np.int32), shares, values)
-        pupil, latest = update(np, pupil, batch, *rates)
+        batch = examples.rows(random.integers(len(examples.values), size=config.batch_size))
+        pupil, latest = update(np, pupil, turned(batch, encoding, random), *rates)
         losses += np.asarray(latest)
     if not np.isfinite(losses).all():
         raise BellmarkError("The network's losses are no longer finite. Lower the step_size.")
     return Pupil(*map(np.array, pupil)), losses / updates
 
 
-def losses_of(tower: Tower, weights: Array, batch: Examples) -> Array:
-    """Return the cross-entropy over the legal moves, and the squared error of the known values."""
-    logits, values = tower.apply(weights, batch.planes.astype(jnp.float32))
+def turned(examples: Examples, encoding: Encoding, random: np.random.Generator) -> Examples:
+    """Return the examples, each as one of the game's symmetries shows it."""
+    if encoding.cell_orders is None or encoding.slot_orders is None:
+        return examples
+    planes, slots, shares, values = examples
+    turns = random.integers(len(encoding.cell_orders), size=len(values))
+    planes = planes[np.arange(len(values))[:, None], encoding.cell_orders[turns]]
+    images = np.argsort(encoding.slot_orders).astype(np.int32)[turns[:, None], slots]
+    return Examples(planes, np.where(slots == NO_SLOT, slots, images), shares, values)
+
+
+def loss_of(tower: Tower, weights: Array, batch: Examples) -> tuple[Array, Array]:
+    """Return the loss, and to show: the moves' cross-entropy and the values' squared error."""
+    logits, leads = tower.unsquashed(weights, batch.planes.astype(jnp.float32))
     legal = jnp.take_along_axis(logits, jnp.maximum(batch.slots, 0), axis=1)
     log_chances = jax.nn.log_softmax(jnp.where(batch.slots == NO_SLOT, -1e9, legal))
-    errors = (values - jnp.nan_to_num(batch.values)) * jnp.isfinite(batch.values)
-    return jnp.stack([-(batch.shares * log_chances).sum(1).mean(), (errors**2).mean()])
+    policy_loss = -(batch.shares * log_chances).sum(1).mean()
+    targets, is_known = jnp.nan_to_num(batch.values), jnp.isfinite(batch.values)
+    # A cross-entropy too: through tanh, a squared error cannot move a value that is sure and wrong.
+    value_loss = optax.sigmoid_binary_cross_entropy(2 * leads, (1 + targets) / 2) * is_known
+    errors = (jnp.tanh(leads) - targets) * is_known
+    return policy_loss + 2 * value_loss.mean(), jnp.stack([policy_loss, (errors**2).mean()])
 
 
 @cache
@@ -75,11 +91,7 @@ def _program(tower: Tower, *batch_shape: int) -> Program:
     def update(
         pupil: Pupil, batch: Examples, step_size: Array, decay: Array
     ) -> tuple[Pupil, Array]:
-        def total(weights: Array) -> tuple[Array, Array]:
-            losses = losses_of(tower, weights, batch)
-            return losses.sum(), losses
-
-        gradient, losses = jax.grad(total, has_aux=True)(pupil.weights)
+        gradient, losses = jax.grad(partial(loss_of, tower), has_aux=True)(pupil.weights, batch)
         adam = optax.scale_by_adam(b2=0.99)
         direction, moments = adam.update(gradient, optax.ScaleByAdamState(*pupil[2:]))
         weights = pupil.weights - step_size * (direction + decay * pupil.weights)

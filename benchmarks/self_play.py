@@ -1,0 +1,105 @@
+"""Positions a second of self-play, beside mctx with pgx.
+
+    python -m benchmarks.self_play [connect-four] [go]
+
+Both sides run the same untrained network, of AlphaZero's default size, with its default number of
+simulations, on all cores. mctx gets the best of its two searches and of several batch sizes, and
+no more input planes than bellmark has. Compiling is left out.
+"""
+
+import sys
+import time
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import mctx
+import numpy as np
+import pgx
+from pgx.experimental import auto_reset
+
+import bellmark as bm
+from bellmark.core.threads import in_parallel
+from bellmark.deep.alpha_zero.network import Tower, TowerJudge
+from bellmark.search.self_play import Manner, self_play
+from benchmarks.timing import print_table
+
+USUAL = bm.AlphaZero()
+# Our game, the games in one of its rounds, its exploring moves, and pgx's game.
+GAMES = {
+    "connect-four": (bm.problem("connect-four"), 158, 13, "connect_four"),
+    "go": (bm.problem("go", size=9), 26, 30, "go_9x9"),
+}
+BATCHES = 16, 64, 256
+PEER_POSITIONS = 512
+
+
+def ours(game, tower, games, exploring_moves):
+    judge, evaluated = TowerJudge(tower, tower.first_weights(np.random.default_rng(0))), []
+    settings = vars(USUAL) | {"exploring_moves": exploring_moves}
+    manner = Manner(*(settings[name] for name in Manner._fields))
+
+    def counting(planes):
+        evaluated.append(len(planes))
+        return judge(planes)
+
+    self_play(game, judge, manner._replace(simulations=2), 1, 0)
+    judge(np.zeros((40, tower.rows * tower.columns, tower.inputs), np.float32))
+    shard = partial(self_play, game, counting, manner, games // USUAL.shards)
+    began = time.perf_counter()
+    positions = sum(played.lengths.sum() for played in in_parallel(shard, range(USUAL.shards)))
+    return positions / (time.perf_counter() - began), sum(evaluated) / positions
+
+
+def theirs(name, tower, search, batch):
+    environment = pgx.make(name)
+    tower = tower._replace(inputs=min(tower.inputs, environment.observation_shape[-1]))
+    weights, rows = jnp.asarray(tower.first_weights(np.random.default_rng(0))), jnp.arange(batch)
+
+    def judged(weights, state):
+        planes = state.observation[..., : tower.inputs].astype(jnp.float32)
+        logits, values = tower.apply(weights, planes)
+        return jnp.where(state.legal_action_mask, logits, -1e9), values * ~state.terminated
+
+    def expand(weights, _, action, state):
+        following = jax.vmap(environment.step)(state, action)
+        logits, values = judged(weights, following)
+        reward, discount = following.rewards[rows, state.current_player], following.terminated - 1.0
+        return mctx.RecurrentFnOutput(
+            reward=reward, discount=discount, prior_logits=logits, value=values
+        ), following
+
+    @jax.jit
+    def move(weights, state, key):
+        logits, values = judged(weights, state)
+        root = mctx.RootFnOutput(prior_logits=logits, value=values, embedding=state)
+        found = search(weights, key, root, expand, USUAL.simulations, ~state.legal_action_mask)
+        step = jax.vmap(auto_reset(environment.step, environment.init))
+        return step(state, found.action, jax.random.split(key, batch)), found.action_weights
+
+    keys = jax.random.split(jax.random.key(0), PEER_POSITIONS // batch)
+    state = jax.jit(jax.vmap(environment.init))(jax.random.split(keys[0], batch))
+    move = move.lower(weights, state, keys[0]).compile()
+    began = time.perf_counter()
+    for key in keys:
+        state, _ = jax.block_until_ready(move(weights, state, key))
+    return PEER_POSITIONS / (time.perf_counter() - began)
+
+
+def row(name):
+    game, games, exploring_moves, peer_name = GAMES[name]
+    tower = Tower(*game.encoding[:5], USUAL.channels, USUAL.blocks)
+    speed, evaluations = ours(game, tower, games, exploring_moves)
+    speeds = {
+        f"{search.__name__}, {batch}": theirs(peer_name, tower, search, batch)
+        for search in (mctx.muzero_policy, mctx.gumbel_muzero_policy)
+        for batch in BATCHES
+    }
+    print(name, speeds, file=sys.stderr)
+    best = max(speeds, key=speeds.get)
+    return name, round(speed), round(evaluations), round(speeds[best]), best, speed / speeds[best]
+
+
+if __name__ == "__main__":
+    header = "Game", "bellmark", "Evaluations a position", "mctx", "Its best setting", "Ratio"
+    print_table(header, map(row, sys.argv[1:] or GAMES))
