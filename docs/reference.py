@@ -1,0 +1,65 @@
+"""Write reference.md from the public names' own signatures and docstrings.
+
+python docs/reference.py
+"""
+
+import inspect
+import textwrap
+from pathlib import Path
+
+import bellmark as bm
+from bellmark.core.settings import Settings
+
+INTRODUCTION = """# Reference
+
+Every public name, from its source by `python docs/reference.py`. Each topic's page says what its
+results hold, and `bellmark algorithms NAME` lists an algorithm's settings.
+"""
+SECTIONS = {  # by the package that a name comes from
+    "Building a problem": ("models", "problems"),
+    "Verbs": ("verbs", "show"),
+    "Tabular learning": ("tabular",),
+    "Bandits": ("bandits",),
+    "Deep learning": ("deep",),
+    "Search": ("search",),
+    "Shared types": ("core",),
+}
+MADE_BY_USERS = ("Agent", "Bandit", "Bins", "Schedule", "Tiles")
+
+
+def call(name, function):
+    """Return a call with its defaults, and with no types."""
+    signature = inspect.signature(function)
+    bare = [p.replace(annotation=p.empty) for p in signature.parameters.values()]
+    return name + str(signature.replace(parameters=bare, return_annotation=signature.empty))
+
+
+def entry(name):
+    thing = getattr(bm, name)
+    signature = textwrap.fill(call(name, thing), 100, subsequent_indent="    ")
+    return f"### {name}\n\n```text\n{signature}\n\n{inspect.getdoc(thing)}\n```\n"
+
+
+def row(name):
+    kind = getattr(bm, name)
+    typed = f', `"{kind.name}"`' if issubclass(kind, Settings) else ""
+    return f"| `{name}`{typed} | {inspect.getdoc(kind).splitlines()[0]} |"
+
+
+def page():
+    lines = [INTRODUCTION]
+    for title, packages in SECTIONS.items():
+        names = [name for name in bm.__all__ if home(name) in packages]
+        called = [name for name in names if name.islower() or name in MADE_BY_USERS]
+        lines += [f"## {title}\n", *map(entry, called)]
+        if others := [name for name in names if name not in called]:
+            lines += ["| Class | Purpose |\n| --- | --- |", *map(row, others), ""]
+    return "\n".join(lines)
+
+
+def home(name):
+    return getattr(bm, name).__module__.split(".")[1]
+
+
+if __name__ == "__main__":
+    Path(__file__).with_name("reference.md").write_text(page(), encoding="utf-8")
