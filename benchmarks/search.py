@@ -16,7 +16,7 @@ EXPLORATION = 1.4
 RACES = [
     (bm.problem("connect-four"), "connect_four", 100_000, 5),
     (bm.problem("go", size=9), "go(board_size=9,komi=7.5)", 10_000, 3),
-    (bm.problem("go", size=19), "go(board_size=19,komi=7.5)", 2_000, "-"),
+    (bm.problem("go", size=19), "go(board_size=19,komi=7.5)", 1_000, "-"),
 ]
 
 
