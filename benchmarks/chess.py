@@ -125,7 +125,7 @@ def connect_four():
 
     def row(name):
         lines = (DATA / f"connect4/Test_{name}").read_text().splitlines()
-        player, right, nodes, seconds = bm.AlphaBeta(nodes=10**12).player(game, 0), 0, 0, []
+        player, right, nodes, seconds = bm.AlphaBeta(seconds=10**6).player(game, 0), 0, 0, []
         for columns, score in map(str.split, lines):
             plan = player.think(game.read(columns))
             right, nodes = right + (plan.score == int(score)), nodes + plan.statistics["nodes"]

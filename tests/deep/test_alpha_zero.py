@@ -42,6 +42,7 @@ def test_values_are_for_the_player_to_move(run):
     assert abs(run.value("")) < 0.4
     assert run.value("52") > 0.5  # An edge is a losing answer to the centre.
     assert run.value("521") < -0.5
+    assert run.value("14253") == run.value("142596") == -1  # The player to move has just lost.
     assert run.q("1425")[3] == 1
     assert run.q("1425")[9] < -0.5
     assert sum(run.policy.probabilities("52").values()) == pytest.approx(1)

@@ -43,6 +43,17 @@ def test_area_counts_stones_and_the_points_that_reach_one_colour():
     assert bm.problem("go", komi=0).winner("pass pass") is None
 
 
+def test_an_evaluator_is_given_states_equal_to_those_that_play_gives():
+    game, seen = bm.problem("go", size=5), []
+    bm.plan(game, "C3", bm.MCTS(simulations=200, evaluator=lambda it: seen.append(it) or 0))
+    assert {game.play("C3", move) for move in game.moves("C3")[:-1]} <= set(seen)
+
+
+def test_a_board_is_not_set_up_for_a_third_player():
+    with pytest.raises(bm.BellmarkError, match="player is 2"):
+        bm.problem("go").set_up(["C3"], player=2)
+
+
 def test_a_search_takes_the_win_that_a_pass_offers():
     found = bm.plan(GO, "C3 pass", "mcts", seed=0)
     assert (found.action, found.proved) == ("pass", True)
@@ -152,6 +163,13 @@ def test_no_bad_line_stops_the_engine():
     answers = []
     serve(new_engine(), dialogue, answers.append)
     assert answers == [f"{answer}\n" for answer in dialogue.values() if answer]
+
+
+def test_a_proved_loss_is_resigned_however_few_the_simulations():
+    game = bm.problem("go", size=5)
+    engine = Engine(game, bm.MCTS(simulations=20), 0, resigns=True)
+    engine.answer(["set_free_handicap", *{*game.moves("")} - {"A1", "E5", "pass"}])
+    assert engine.answer(["genmove", "w"]) == "resign"
 
 
 def test_the_clock_cuts_a_search_short():

@@ -84,11 +84,15 @@ def test_limits_and_searchmoves_are_kept(session):
     assert session.ask("go perft 3", until="Nodes")[-1] == "Nodes searched: 8902"
 
 
-@pytest.mark.parametrize(("go", "release"), [("infinite", "stop"), ("ponder depth 9", "ponderhit")])
+@pytest.mark.parametrize(
+    ("go", "release"),
+    [("infinite", "stop"), ("ponder depth 9", "ponderhit"), ("infinite mate 1", "stop")],
+)
 def test_the_answer_waits_to_be_asked_for_even_with_a_mate_in_hand(session, go, release):
     session.ask("position fen k7/8/1K6/8/8/8/8/7R w - -", f"go {go}", until="info")
-    session.thread.join(0.1)
-    assert not any("bestmove" in line for line in session.ask("isready", until="readyok"))
+    for _ in range(2):
+        session.thread.join(0.1)
+        assert not any("bestmove" in line for line in session.ask("isready", until="readyok"))
     assert session.ask(release)[-1] == "bestmove h1h8"
 
 

@@ -57,7 +57,8 @@ def test_pruning_does_not_hide_a_mate_within_the_depth():
 def test_a_remembered_mate_is_not_claimed_when_the_fifty_moves_run_out_first():
     player = SEARCHER.player(GAME, 0)
     for clock, value in [(0, 1), (98, 0), (97, 1)]:
-        plan = player.think(GAME.read(ROOK_MATES_IN_TWO.format(clock=clock)))
+        # Under a time limit, a player keeps its table from one game to the next.
+        plan = player.think(GAME.read(ROOK_MATES_IN_TWO.format(clock=clock)), seconds=10**6)
         assert (plan.value, plan.proved) == (value, True)
 
 

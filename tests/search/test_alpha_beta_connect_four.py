@@ -18,7 +18,7 @@ def published(shared_data, name, count):
     ("name", "count"), [("L3_R1", 300), ("L2_R1", 300), ("L2_R2", 30), ("L1_R1", 200)]
 )
 def test_exact_scores_match_the_published_ones(shared_data, name, count):
-    player = bm.AlphaBeta(nodes=10**9).player(GAME, 0)
+    player = bm.AlphaBeta(seconds=10**6).player(GAME, 0)
     for columns, score in published(shared_data, name, count):
         plan = player.think(GAME.read(columns))
         assert (plan.proved, plan.score, plan.value) == (True, score, (score > 0) - (score < 0))
@@ -61,6 +61,26 @@ def test_a_depth_limit_is_kept_and_gives_the_same_plan_every_time():
     assert -1 < first.value < 1
     assert (first.line, first.value) == (second.line, second.value)
     assert first.statistics["nodes"] == second.statistics["nodes"]
+
+
+def test_a_second_game_is_played_as_a_fresh_player_would():
+    def own_game(player):
+        state, plans = GAME.read("4"), []
+        while GAME.moves(state):
+            plans.append(player.think(state))
+            state = GAME.play(state, plans[-1].action)
+        return [(plan.line, plan.statistics["depth"]) for plan in plans]
+
+    player = bm.AlphaBeta(nodes=2_000).player(GAME, 0)
+    assert own_game(player) == own_game(player)
+
+
+def test_the_table_is_kept_over_the_reply():
+    searcher = bm.AlphaBeta(depth=10)
+    player = searcher.player(GAME, 0)
+    state = GAME.after(player.think("").line[:2])
+    kept, fresh = player.think(state), bm.plan(GAME, state, searcher)
+    assert kept.statistics["nodes"] < fresh.statistics["nodes"]
 
 
 def test_time_and_stop_end_a_search_that_would_take_minutes():

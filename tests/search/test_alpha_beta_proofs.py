@@ -48,7 +48,8 @@ def test_what_is_proved_is_true_and_with_enough_nodes_all_is_proved(nodes):
     choices, proved = random.Random(nodes), []
     for _ in range(40):
         game = random_game(choices)
-        player = bm.AlphaBeta(nodes=nodes, megabytes=1).player(game, 0)  # It keeps its table.
+        # Under a time limit, a player keeps its table from one game to the next.
+        player = bm.AlphaBeta(nodes=nodes, seconds=10**6, megabytes=1).player(game, 0)
         for state, scores in move_scores(game).items():
             plan, best = player.think(state), max(scores.values())
             proved.append(plan.proved)

@@ -23,6 +23,16 @@ def test_deterministic_players_get_varied_openings_each_from_both_sides():
     assert played == bm.match(game, left, right, games=20, seed=0)
 
 
+def test_openings_vary_in_a_game_that_begins_with_forced_moves():
+    class Forced(Nim):
+        def moves(self, state):
+            return [1] if state[0] > 36 else super().moves(state)
+
+    played = bm.match(Forced(40), lambda _: np.int64(1), lambda _: 1, games=10, seed=0)
+    assert len({record.moves for record in played.games}) == 5
+    assert {type(move) for record in played.games for move in record.moves} == {int}
+
+
 def test_perfect_play_wins_from_the_winning_side_only():
     def perfect(state):
         return state[0] % 4 or 1
@@ -60,6 +70,7 @@ def test_the_interval_covers_the_true_score(chance, same_within_a_pair):
         ("random", {"games": 3}, "even"),
         ("random", {"openings": 9}, "shorter openings"),
         ("random", {"openings": []}, "empty"),
+        ("random", {"openings": ["5", "14253"]}, "opening 2 the game is already over"),
         (lambda state: 0, {}, "'0' is not a legal move"),
     ],
 )

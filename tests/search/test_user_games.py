@@ -205,3 +205,31 @@ def test_a_fault_that_only_the_search_meets_is_located(searcher, kind):
 def test_an_interrupt_passes_through_compiled_code(searcher):
     with pytest.raises(KeyboardInterrupt):
         bm.plan(Interrupted(4), (10, 0), searcher, seed=0)
+
+
+@pytest.mark.parametrize("patience", range(40, 220, 7))
+def test_an_interrupted_player_proves_nothing_false_afterwards(patience):
+    def play(state, move):
+        if next(calls) == patience:
+            raise KeyboardInterrupt
+        return Nim().play(state, move)
+
+    game, calls = nim_with(play=play), count(patience + 1)
+    player = bm.AlphaBeta(seconds=10**6, megabytes=1).player(game, 0)
+    calls = count()
+    with pytest.raises(KeyboardInterrupt):
+        player.think((20, 0))
+    found = player.think((20, 0))
+    assert (found.value, found.proved) == (-1, True)
+
+
+@pytest.mark.parametrize(("state", "message"), [(7, "in winner: TypeError"), ((0, 1), "Player 0")])
+def test_a_state_with_no_move_to_plan_is_refused(state, message):
+    with pytest.raises(bm.BellmarkError, match=message):
+        bm.plan(nim_with(sides=6), state)
+
+
+@every_searcher
+def test_a_player_needs_a_game_not_its_name(searcher):
+    with pytest.raises(bm.BellmarkError, match="needs a Game"):
+        searcher.player("chess", 0)

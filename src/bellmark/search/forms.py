@@ -2,12 +2,18 @@
 
 from typing import cast
 
+from bellmark.core.errors import BellmarkError
 from bellmark.core.game import Game
 from bellmark.core.game_rules import CompiledGame
 
 
 def compiled_form(game: Game) -> CompiledGame:
     """Return the form for one player's use."""
+    if not isinstance(game, Game):
+        raise BellmarkError(
+            f"A player needs a Game, such as problem('chess'), not {game!r}. "
+            "To search an MDP or a simulator, use plan."
+        )
     if hasattr(game, "raise_failure"):
         return cast(CompiledGame, game)
     from bellmark.search.adapters.trial import try_out

@@ -35,7 +35,8 @@ class GamePolicy:
 
     def value(self, state: Any) -> float:
         """Return the expected result for the player to move, from -1 to 1."""
-        return self._opinions([state])[0][1]
+        choices, value = self._opinions([state])[0]
+        return value if choices or self._known_game().player(state) == 0 else 0.0 - value
 
     def q(self, state: Any) -> dict[Label, float]:
         """Return each move's value to the player who makes it, by the state that follows."""

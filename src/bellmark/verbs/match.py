@@ -91,8 +91,9 @@ def _played(
         if len(moves) >= _MOST_MOVES or seen[identity(state)] >= _MOST_RETURNS:
             break
         move = players[checked_player(game, state)](state)
-        moves.append(move if move in legal else game.read_move(state, str(move)))
-        state = game.play(state, moves[-1])
+        move = legal[legal.index(move)] if move in legal else game.read_move(state, str(move))
+        moves.append(move)
+        state = game.play(state, move)
         seen[identity(state)] += 1
     return GameRecord(start, tuple(moves), game.winner(state))
 
@@ -107,6 +108,9 @@ def _openings(
             raise BellmarkError("The list of openings is empty.")
         if isinstance(game, BuiltInGame):
             states = [game.identity(state) for state in states]
+        for number, state in enumerate(states, 1):
+            if not game.legal_moves(state):
+                raise BellmarkError(f"In opening {number} the game is already over. Leave it out.")
         return [(state, ()) for state in islice(cycle(states), count)]
     lengths = range(2, _LONGEST_OPENING + 1)
     if asked is not None:
@@ -116,10 +120,8 @@ def _openings(
     best: list[tuple[Label, ...]] = []
     for length in lengths:
         found = _random_lines(game, start, length, count, random)
-        if len(found) <= len(best):
-            break
-        best = found
-        if len(best) == count:
+        best = max(best, found, key=len)  # A game may branch only after some forced moves.
+        if len(best) == count or not found:
             break
     if not best and asked is not None:
         raise BellmarkError(f"Random games end within {asked} moves. Ask for shorter openings.")

@@ -16,6 +16,7 @@ from bellmark.core.seeds import checked_seed
 from bellmark.core.settings import checked_count, configured, name_in
 from bellmark.core.simulator import Simulator
 from bellmark.games.built_in import BuiltInGame
+from bellmark.search.adapters.checks import explained
 from bellmark.search.adapters.trial import try_out
 from bellmark.search.algorithms import SEARCHERS
 from bellmark.search.alpha_beta.config import AlphaBeta
@@ -57,7 +58,13 @@ def plan(
     if objective or time:
         raise BellmarkError("A game is won or lost, so it takes no discount, horizon or time.")
     state = problem.start() if state is None else state
-    if not problem.legal_moves(state):
+    try:
+        legal = problem.legal_moves(state)
+    except BellmarkError:
+        raise
+    except Exception as error:  # It may not be a state of the user's game at all.
+        raise explained(error, problem) from error
+    if not legal:
         raise BellmarkError(
             f"The game is over, so there is no move to plan. {result(problem, state)}"
         )
@@ -91,7 +98,7 @@ def searcher_for(searcher: Any) -> Searcher:
 
 
 def side_names(game: Game) -> tuple[str, str]:
-    return getattr(game, "sides", ("Player 0", "Player 1"))
+    return game.sides if isinstance(game, BuiltInGame) else ("Player 0", "Player 1")
 
 
 def result(game: Game, state: Any) -> str:

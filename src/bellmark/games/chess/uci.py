@@ -93,7 +93,8 @@ class _Search:
         is_stranded = command == "go" and not self.may_answer.is_set()
         if command == "stop" or is_stranded:
             self.stop.set()
-        if self.stop.is_set() or (command == "ponderhit" and not self.go.is_infinite):
+            self.may_answer.set()
+        elif command == "ponderhit" and not self.go.is_infinite:
             self.may_answer.set()
 
     def keep_time(self, allowance: Allowance) -> None:

@@ -8,12 +8,14 @@ import numpy as np
 
 from bellmark.core.errors import BellmarkError
 from bellmark.core.game_record import GameRecord
-from bellmark.core.game_rules import Encoding
+from bellmark.core.game_rules import Encoding, Position
+from bellmark.core.settings import checked_count
 from bellmark.games.built_in import BuiltInGame, State
 from bellmark.games.go.board import (
     COLOUR,
     EMPTIES,
     EMPTY,
+    LOGGED,
     PASS,
     PASSES,
     TURN,
@@ -57,6 +59,10 @@ class Go(BuiltInGame):
         position = np.zeros(self.rules.head_width() + 1, np.int64)
         clear_board(position, self.size + 1)
         return self.unpack(position)
+
+    def unpack(self, position: Position) -> State:
+        """Leave out what other lines of a search have written beyond the end of the log."""
+        return super().unpack(position[: self.rules.head_width() + position[LOGGED]])
 
     def move_label(self, move: int) -> str:
         return self._labels[move]
@@ -131,7 +137,7 @@ class Go(BuiltInGame):
                     place(position, stride, point, colour)
                 if not breathes or position[EMPTIES] >= empties:
                     raise BellmarkError(f"With a stone on {vertex}, a group has no liberty.")
-        position[TURN] = player
+        position[TURN] = checked_count("The player", player, at_least=0, at_most=1)
         if position[EMPTIES] < self.size**2:
             remember(position, stride)
         return self.unpack(position)

@@ -126,7 +126,8 @@ class Engine:
         found = self._player.think(
             state, seconds=self._untimed_seconds if seconds is None else seconds
         )
-        is_hopeless = found.value < _HOPELESS and sum(found.visits.values()) >= game.size**2
+        is_sure = found.proved or sum(found.visits.values()) >= game.size**2
+        is_hopeless = is_sure and found.value < _HOPELESS
         if is_hopeless and self._resigns:
             return "resign"
         # With nothing to gain a search would play anywhere, so agree to an end that is offered.

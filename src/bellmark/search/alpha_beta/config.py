@@ -3,7 +3,6 @@
 from typing import Any
 
 from bellmark.core.errors import BellmarkError
-from bellmark.core.game import Game
 from bellmark.core.memory import available_memory
 from bellmark.core.plan import Player, Searcher
 from bellmark.core.settings import setting
@@ -27,11 +26,6 @@ class AlphaBeta(Searcher, name="alpha-beta"):
     def player(self, game: Any, seed: int) -> Player:
         from bellmark.search.alpha_beta.player import AlphaBetaPlayer, Limits
 
-        if not isinstance(game, Game):
-            raise BellmarkError(
-                "Alpha-beta searches games for two players, with no chance. "
-                "To plan in an MDP or a simulator, use MCTS."
-            )
         limits = Limits(self.depth, self.nodes, self.seconds)
         limits = limits if any(limits) else Limits(seconds=_DEFAULT_SECONDS)
         return AlphaBetaPlayer(game, limits, checked_megabytes(self.megabytes))

@@ -3,8 +3,11 @@
 import math
 import random
 from collections.abc import Callable, Sequence
+from itertools import chain
 from threading import Event
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from bellmark.core.errors import BellmarkError
 from bellmark.core.game import Game
@@ -34,10 +37,15 @@ class AlphaBetaPlayer:
     """Keeps its table between moves. Making one compiles the search, so no clock pays for that."""
 
     def __init__(self, game: Game, limits: Limits, megabytes: int) -> None:
-        self._game, self._form, self._limits = game, compiled_form(game), limits
-        table = new_table(megabytes)
-        self._guesser = Walker(self._form, table, is_proof=False)
-        self._checker = Walker(self._form, table, is_proof=True)
+        self._game, self._limits, self._table = game, limits, new_table(megabytes)
+        self._last_move: tuple[Any, Label] | None = None  # with the state that it was chosen in
+        self._has_failed = False
+        self._set_up()
+
+    def _set_up(self) -> None:
+        self._form = compiled_form(self._game)
+        self._guesser = Walker(self._form, self._table, is_proof=False)
+        self._checker = Walker(self._form, self._table, is_proof=True)
         self._prunes = self._form.rules.invites_pruning()
         bits = random.Random(0).getrandbits
         self._salts = iter(lambda: bits(63) | 1, 0)
@@ -46,7 +54,24 @@ class AlphaBetaPlayer:
         if not self._game.legal_moves(state):
             raise BellmarkError("There is no move to choose in this state.")
         given = [limit for limit in (seconds, self._limits.seconds) if limit is not None]
-        return self.search(state, self._limits._replace(seconds=min(given, default=None)), stop)
+        # A search that failed has unwound on made-up answers, and left false proofs in the table.
+        # And with no clock to vary it, a new game must go as it would for a new player.
+        if self._has_failed or not (given or self._continues_game(state)):
+            self._table.view(np.int64).fill(0)
+            self._set_up()
+        self._has_failed = True
+        plan = self.search(state, self._limits._replace(seconds=min(given, default=None)), stop)
+        self._has_failed, self._last_move = False, (state, plan.action)
+        return plan
+
+    def _continues_game(self, state: Any) -> bool:
+        """Say whether this is the first state, or follows the last move by at most a reply."""
+        if self._last_move is None:
+            return True
+        game, identity = self._game, self._form.identity
+        after = game.play(*self._last_move)
+        replies = (game.play(after, move) for move in game.legal_moves(after))
+        return identity(state) in map(identity, chain([after], replies))
 
     def search(
         self,

@@ -47,7 +47,7 @@ class GamePlayer:
         self._last: _Move | None = None
 
     def think(self, state: Any, *, seconds: float | None = None, stop: Event | None = None) -> Plan:
-        began, spent = time.perf_counter(), 0.0
+        began = time.perf_counter()
         last, self._last = self._last, None
         kept = self._find(state, last) if last and self._config.reuse else None
         if last and kept is not None:
@@ -56,6 +56,7 @@ class GamePlayer:
             forest.used[0] = copy_subtree(old.nodes, kept, forest.nodes)
             spent = time.perf_counter() - began
         else:  # It may be a new game, so only the seed and the state may matter.
+            spent = time.perf_counter() - began
             search = Search(self._config, self._form, Style(self._config.exploration, False))
             forest = search.planted(state, self._fresh_stream(state))
         plan, chosen = search.run(forest, seconds, stop, spent)
@@ -117,7 +118,7 @@ class Search:
     ) -> tuple[Plan, int]:
         """Return the plan, and the child of the root that it chooses.
 
-        `spent` is the time that went on keeping a subtree. It may include compiling, so it takes
+        `spent` is the time that went on seeking a subtree. It may include compiling, so it takes
         at most half of the limit.
         """
         config, guided, root = self._config, self._style.guided, forest.nodes[0]
