@@ -35,6 +35,30 @@ def test_every_learner_resumes_in_mid_episode(algorithm, tmp_path, caplog):
     assert not caplog.text
 
 
+class Flicker(gymnasium.Env):
+    observation_space = gymnasium.spaces.Box(0, 255, (10, 10), np.uint8)
+    action_space = gymnasium.spaces.Discrete(3)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return self.step(0)[::4]
+
+    def step(self, action):
+        screen = self.np_random.integers(256, size=(10, 10), dtype=np.uint8)
+        info = {"action_mask": np.arange(3) != screen[0, 0] % 3}
+        return screen, float(action), screen[0, 1] < 9, False, info
+
+
+def test_stacked_screens_masks_and_priorities_resume_from_a_replay_that_has_wrapped(tmp_path):
+    def make():
+        return gymnasium.wrappers.FrameStackObservation(Flicker(), 2)
+
+    small = dict(hidden=(4,), copies=2, round_steps=32, batch_size=8, capacity=256)
+    dqn, options = bm.DQN(**small, priority_exponent=0.5, warm_up=64), OPTIONS | {"steps": 900}
+    broken(make, dqn, tmp_path, at=500, **options)
+    assert_same(bm.resume(tmp_path, problem=make), bm.learn(make, dqn, **options))
+
+
 def test_a_compiled_run_resumes(tmp_path):
     problem = Corridor(actions_for("dqn"))
     broken(problem, "dqn", tmp_path, at=1_500, **OPTIONS)

@@ -20,9 +20,10 @@ def crashing_at(step):
     save = Keeper.save
 
     def save_and_crash(self, run):
-        save(self, run)
+        seconds = save(self, run)
         if run.steps >= step:
             raise Crash
+        return seconds
 
     with patch.object(Keeper, "save", save_and_crash), pytest.raises(Crash):
         yield

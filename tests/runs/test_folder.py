@@ -245,6 +245,7 @@ def test_checkpoints_thin_out_with_age_and_with_their_cost(tmp_path, monkeypatch
         def save(*_):
             times.append(now[0])
             now[0] += cost if times[1:] else first_cost
+            return cost
 
         monkeypatch.setattr("bellmark.runs.keeper.time.perf_counter", lambda: now[0])
         monkeypatch.setattr(Keeper, "save", save)
@@ -258,6 +259,7 @@ def test_checkpoints_thin_out_with_age_and_with_their_cost(tmp_path, monkeypatch
     assert cheap[0] == 1
     assert (np.diff(cheap[1:]) <= np.clip(0.1 * cheap[1:-1], 1, 300) + 1).all()
     assert cheap[1] < 25
+    assert dear[1] > 1_500
     assert 30 * len(dear) < 0.025 * 20_000
 
 

@@ -85,6 +85,13 @@ def test_a_finished_run_is_extended_to_what_the_longer_run_gives(
     )
 
 
+@pytest.mark.parametrize("problem", ["maze", "casino-a", "FrozenLake-v1"])
+def test_a_run_that_dies_after_its_last_step_is_only_finished(problem, tmp_path):
+    broken(problem, None, tmp_path, at=3_000, **OPTIONS)
+    assert_same(bm.resume(tmp_path), bm.learn(problem, **OPTIONS))
+    assert bm.load(tmp_path).finished
+
+
 def test_a_run_remembers_the_total_that_it_was_extended_to(tmp_path):
     bm.learn("maze", steps=100, seed=0, out=tmp_path)
     with crashing_at(150):

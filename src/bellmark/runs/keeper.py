@@ -12,6 +12,7 @@ from bellmark.runs.writer import Contents, Writer
 
 SHARE_SPENT_SAVING = 0.02
 _SHORTEST_SECONDS, _LONGEST_SECONDS = 1.0, 300.0
+_SECONDS_TO_LOOK_AGAIN = 0.1  # at a run that has not moved since it was saved
 _SHARE_AT_RISK = 0.1  # of the time so far
 
 
@@ -20,7 +21,7 @@ class Keeper:
 
     def __init__(self, writer: Writer, signals: Signals, every: float | None) -> None:
         self._writer, self._signals, self._every = writer, signals, every
-        self._began, self._last_cost = time.perf_counter(), 0.0
+        self._began, self._last_gathering = time.perf_counter(), 0.0
         self._due = self._began + (_SHORTEST_SECONDS if every is None else every)
         self._first: Contents | None = None
         self.was_offered = False
@@ -38,9 +39,10 @@ class Keeper:
             return
         run, last = so_far(), self._writer.manifest
         if last is None or (last["stage"], last["steps"]) != ("running", run.steps):
-            self.save(run)
-            now = time.perf_counter()
-            self._due = now + self._interval(now - self._began, now - began)
+            writing, now = self.save(run), time.perf_counter()
+            self._due = now + self._interval(now - self._began, now - began - writing, writing)
+        elif self._every is None:
+            self._due = began + _SECONDS_TO_LOOK_AGAIN
         if self._signals.caught:
             logging.getLogger("bellmark").warning(
                 "Stopped at step %s, and saved in %s. Continue it with resume.",
@@ -49,16 +51,19 @@ class Keeper:
             )
             self._signals.leave()
 
-    def save(self, run: Run) -> None:
+    def save(self, run: Run) -> float:
+        """Return the seconds that went on writing."""
         assert self._writer.manifest is not None
         contents = Contents("run", kept=fixed_files(self._writer.manifest["files"]))
         training.pack(run, contents)
+        began = time.perf_counter()
         self._writer.commit(contents)
+        return time.perf_counter() - began
 
-    def _interval(self, so_far: float, cost: float) -> float:
+    def _interval(self, so_far: float, gathering: float, writing: float) -> float:
         if self._every is not None:
             return self._every
-        # One slow save, such as the first with its imports, says little of the next.
-        usual_cost, self._last_cost = min(cost, self._last_cost), cost
+        # One slow gathering, such as the first with its imports, says little of the next.
+        cost, self._last_gathering = writing + min(gathering, self._last_gathering), gathering
         wanted = min(max(_SHARE_AT_RISK * so_far, _SHORTEST_SECONDS), _LONGEST_SECONDS)
-        return max(wanted, usual_cost / SHARE_SPENT_SAVING)
+        return max(wanted, cost / SHARE_SPENT_SAVING)
