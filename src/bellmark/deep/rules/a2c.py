@@ -34,6 +34,7 @@ class A2C(PolicyGradient, name="a2c"):
             batch_size=2**24,  # the whole rollout
             step_size=Schedule(2e-3, 2e-4, 500_000, "geometric"),
             entropy_bonus=0.01,
+            normalise_advantages=False,  # In so short a rollout, it would blow up noise.
         )
         if task.encoder.images:
             values |= dict(step_size=Schedule(7e-4, 7e-5, 10_000_000))
@@ -48,6 +49,5 @@ class A2C(PolicyGradient, name="a2c"):
             step_size=7e-4,
             entropy_bonus=0.01 if isinstance(task.actions, Choices) else 1e-4,
             initial_deviation=1,
-            normalise_advantages=False,
             clip_rewards=task.encoder.has_screen,
         )
