@@ -204,3 +204,44 @@ def test_an_episode_that_cannot_be_restored_is_restarted_and_that_is_said(tmp_pa
     assert f"episode restarts at step {stopped.steps:,}" in caplog.text
     assert run.steps == run.policy.discovery.learner.table.visits.sum() == 3_000
     assert run.curve["mean_reward"].to_numpy() == pytest.approx(1, abs=0.2)
+
+
+class Client(Shop):
+    def __init__(self, password="open sesame"):
+        super().__init__()
+        self.headers, self.status = {"Authorization": password}, "closed"
+
+    def step(self, action):
+        self.status = "trading" if self.status == "closed" else "closed"
+        seen, reward, *rest = super().step(action)
+        return seen, reward * (self.status == "trading"), *rest
+
+
+def test_text_that_an_environment_was_made_with_stays_out_of_the_folder(tmp_path, caplog):
+    options = OPTIONS | {"discount": 0.9}
+    broken(Client, "q-learning", tmp_path, at=1_100, **options)
+    assert not [file for file in tmp_path.iterdir() if b"sesame" in file.read_bytes()]
+    assert_same(bm.resume(tmp_path, problem=Client), bm.learn(Client, "q-learning", **options))
+    assert not caplog.text
+    bm.resume(tmp_path, steps=3_010, problem=(renewed := Client("a new password")))
+    assert renewed.headers == {"Authorization": "a new password"}
+    assert "episode restarts" in caplog.text
+
+
+class Stall(Shop):
+    """Its prices have the name of the table that Gymnasium's own environments never change."""
+
+    def __init__(self):
+        super().__init__()
+        self.P = {0: 1.0, 1: 1.0}
+
+    def step(self, action):
+        self.P[action] *= 0.999
+        seen, _, *rest = super().step(action)
+        return seen, self.P[action], *rest
+
+
+def test_a_users_attribute_named_p_is_state_like_any_other(tmp_path):
+    options = OPTIONS | {"discount": 0.9}
+    broken(Stall, "q-learning", tmp_path, at=1_100, **options)
+    assert_same(bm.resume(tmp_path, problem=Stall), bm.learn(Stall, "q-learning", **options))

@@ -19,7 +19,7 @@ from bellmark.deep.experience import joined, taken
 from bellmark.deep.learner import Task
 from bellmark.deep.observations import MASK_KEY, Encoder, Observation
 from bellmark.deep.portable import Array, each
-from bellmark.models.environment_state import captured, restore, resumable
+from bellmark.models.environment_state import captured, keep_private, restore, resumable
 from bellmark.models.environments import Environment, action_mask, layers, opened
 
 BY_COPY = "copies"  # This, and a state for each copy, is what a run on a cluster saves.
@@ -173,6 +173,7 @@ class Vector(Copies):
         super().__init__(env.num_envs, *spaces, getattr(inner, "envs", [None])[0])
         self.stacked |= type(inner).__module__.startswith("ale_py")
         self._env = env
+        keep_private(env)
         declared = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
         self._mode = AutoresetMode(getattr(inner, "autoreset_mode", declared))
         self._resets_late = self._mode is AutoresetMode.NEXT_STEP

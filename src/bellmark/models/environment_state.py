@@ -8,6 +8,7 @@ import hashlib
 import random
 from collections import deque
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from copy import copy
 from enum import Enum
 from functools import partial
@@ -27,13 +28,15 @@ from bellmark.models.environments import Environment
 _LONGEST, _MOST_BYTES = 10_000, 2**22  # More than this in one place is a data set, not a state.
 _MOST_PARTS = 500_000
 _MOST_ACTIONS = 1_000_000
-_ATOMS = (type(None), bool, int, float, complex, str, bytes, range)
+_SHORTEST_SECRET = 6
+_PRIVATE = "_bellmark_private"  # The attribute that holds an environment's text, and checksums.
+_ATOMS = (type(None), bool, int, float, complex, range)
 _CODE = (FunctionType, MethodType, BuiltinFunctionType, partial, type, ModuleType)
 _CONSTANTS = (*_CODE, np.dtype, PurePath, slice, EnvSpec, MDP, Simulator)
 # Gymnasium's own attributes that say how an environment was made and is shown.
 _SETTINGS = frozenset(
     {"spec", "_cached_spec", "_saved_kwargs", "_ezpickle_args", "_ezpickle_kwargs"}
-    | {"metadata", "_metadata", "render_mode", "_np_random_seed"}
+    | {"metadata", "_metadata", "render_mode", "_np_random_seed", _PRIVATE}
 )
 _COLLECTIONS: dict[str, Any] = {kind.__name__: kind for kind in (list, set, frozenset, deque)}
 _MISSING = object()
@@ -73,7 +76,23 @@ def restore(thing: object, state: Part | None) -> bool:
 
 def resumable(env: Environment) -> Environment:
     """Return the environment, behind a recorder if its attributes do not tell its state."""
-    return env if captured(env) else _Recorded(env)
+    if captured(env) is None:
+        return _Recorded(env)
+    keep_private(env)
+    return env
+
+
+def keep_private(env: object) -> None:
+    """Have the text that an environment now holds, such as a password, saved only as checksums.
+
+    A fresh environment has the same text to put back.
+    """
+    if _PRIVATE not in vars(env):
+        describer = _Describer()
+        with suppress(RecursionError):
+            describer.part(env)
+        texts = (text for text in describer.texts if len(text) >= _SHORTEST_SECRET)
+        vars(env)[_PRIVATE] = {text: _checksum(text)[:12] for text in texts}
 
 
 class _Recorded(gymnasium.Wrapper[Any, Any, Any, Any]):
@@ -116,8 +135,7 @@ class _Recorded(gymnasium.Wrapper[Any, Any, Any, Any]):
             raise _OpaqueError
 
     def _digest(self) -> str:
-        visible = _Describer().part((self._observation, self.env))
-        return hashlib.sha256(repr(visible).encode()).hexdigest()
+        return _checksum(_Describer().part((self._observation, self.env)))
 
 
 class _Copier:
@@ -126,10 +144,15 @@ class _Copier:
         self._seen: dict[int, tuple[int, Any]] = {}
         self._views: dict[int, list[Any]] = {}
         self._count = 0
+        self._private: dict[str | bytes, str] = {}
+        self.texts: set[str | bytes] = set()
 
     def part(self, value: Any) -> Part:
         self._count += 1
         kind = type(value)
+        if kind in (str, bytes):
+            self.texts.add(value)
+            return ("private", self._private[value]) if value in self._private else value
         if kind in _ATOMS or isinstance(value, np.number | np.bool_ | np.str_):
             return value
         if isinstance(value, Enum):
@@ -167,6 +190,7 @@ class _Copier:
             return "episode", *value.episode()
         if not _is_plain(value):
             raise _OpaqueError
+        self._private |= vars(value).get(_PRIVATE, {})
         attributes = tuple((name, self.part(it)) for name, it in _attributes(value).items())
         return "object", kind.__name__, attributes
 
@@ -198,11 +222,14 @@ class _Restorer:
         self.changes: list[Callable[[], object]] = []  # made only once all are known to fit
         self._built: list[Any] = []
         self._claimed: set[int] = set()
+        self._texts: dict[str, str | bytes] = {}  # by checksum
 
     def value(self, part: Part, fresh: Any) -> Any:
         if not isinstance(part, tuple):
             return part
         match part:
+            case "private", checksum:
+                return self._texts[checksum]
             case "member", kind, name if isinstance(fresh, Enum) and type(fresh).__name__ == kind:
                 return type(fresh)[name]
             case "constant", name if isinstance(fresh, _CONSTANTS) and _name_of(fresh) == name:
@@ -241,6 +268,7 @@ class _Restorer:
                 return fresh
             case "object", kind, items if type(fresh).__name__ == kind and _is_plain(fresh):
                 own = _attributes(fresh)
+                self._texts |= {it: text for text, it in vars(fresh).get(_PRIVATE, {}).items()}
                 values = {name: self.value(item, own.get(name)) for name, item in items}
                 return self._changed(fresh, partial(vars(fresh).update, _attributes(fresh, values)))
         raise _OpaqueError
@@ -290,9 +318,14 @@ def _attributes(thing: Any, values: Mapping[str, Any] | None = None) -> dict[str
         return {"env": values["env"]}
     if not isinstance(thing, gymnasium.Env | gymnasium.vector.VectorEnv):
         return dict(values)
-    is_table = isinstance(values.get("P"), dict)
-    left = _SETTINGS | {"P"} if is_table else _SETTINGS
+    # The tables of Gymnasium's and bellmark's environments are large, and never change.
+    has_table = type(thing).__module__.startswith(("gymnasium.", "bellmark."))
+    left = _SETTINGS | {"P"} if has_table else _SETTINGS
     return {name: value for name, value in values.items() if name not in left}
+
+
+def _checksum(value: object) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()
 
 
 def _name_of(constant: Any) -> str:
