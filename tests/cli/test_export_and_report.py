@@ -16,7 +16,7 @@ def test_a_runs_files_are_named_after_it_and_spare_its_model(command):
     assert "q-learning on shop.csv" in Path("shop-report.html").read_text(encoding="utf-8")
     assert Path("shop.csv").read_text() == model
     assert list(Path("logs").iterdir())
-    assert "it is an input" in command("export shop --out shop/curve.parquet", 2)
+    assert "part of a saved folder" in command("export shop --out shop/curve.parquet", 2)
     assert "the policy is a table" in command("export shop --out shop.onnx", 2)
     assert "is not a folder" in command("report shop.csv", 2)
 

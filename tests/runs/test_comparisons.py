@@ -90,3 +90,11 @@ def test_a_comparison_is_never_overwritten_and_a_refused_one_leaves_nothing(tmp_
         with pytest.raises(bm.BellmarkError, match="not overwritten"):
             bm.save(comparison, tmp_path / name)
         assert bm.load(tmp_path / name).curves.equals(comparison.curves)
+
+
+def test_tensorboards_logs_may_go_inside_the_folder(tmp_path):
+    pytest.importorskip("tensorboardX")
+    out = tmp_path / "both"
+    found = bm.compare("cliff", ["q-learning"], **OPTIONS, out=out, tensorboard=out / "logs")
+    assert bm.load(out).curves.equals(found.curves)
+    assert list(out.glob("logs/*/events.*"))

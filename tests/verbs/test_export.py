@@ -91,6 +91,23 @@ def test_a_bandit_run_lists_its_arms(tmp_path):
     assert pl.read_csv(tmp_path / "arms.csv").rows() == [(0, 0.0, False), (1, 1.0, True)]
 
 
+def test_a_prediction_lists_its_values(tmp_path):
+    mdp = named(["a", "b"])
+    run = bm.learn(mdp, "td", policy=lambda state: state, steps=500, seed=0, out=tmp_path / "run")
+    bm.export(tmp_path / "run", tmp_path / "values.parquet")
+    assert pl.read_parquet(tmp_path / "values.parquet").rows() == [
+        (state, run.value(state)) for state in "ab"
+    ]
+
+
+def test_no_table_replaces_a_file_of_a_saved_folder(tmp_path):
+    run = bm.learn(named(["a", "b"]), "q-learning", steps=100, seed=0, out=tmp_path)
+    with pytest.raises(bm.BellmarkError, match="part of a saved folder"):
+        bm.export(run, tmp_path / "curve.parquet")
+    bm.export(run, tmp_path / "policy.parquet")
+    assert bm.load(tmp_path).curve.equals(run.curve)
+
+
 def test_refusals_give_the_remedy_and_write_nothing(tmp_path):
     solution = bm.solve(named(["a", "b"]))
     tiled = bm.learn("MountainCar-v0", "q-learning", steps=10, seed=0, discount=1)
@@ -99,6 +116,8 @@ def test_refusals_give_the_remedy_and_write_nothing(tmp_path):
         (solution, "policy.txt", r"must end in \.csv, .*\.onnx"),
         (solution.mdp, "policy.csv", "not a policy"),
         (tiled, "policy.csv", "served from Python"),
+        (solution, "policy\0.csv", "must be the name of a file"),
+        (bm.solve(named(["a" * 40_000])), "policy.xlsx", "holds 32,767 characters"),
     ]:
         with pytest.raises(bm.BellmarkError, match=message):
             bm.export(result, tmp_path / name)

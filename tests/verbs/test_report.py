@@ -121,6 +121,17 @@ def test_a_run_whose_environment_is_missing_still_has_a_page(
     assert "not scored afresh" in caplog.text
 
 
+def test_a_problems_parameters_and_the_features_are_among_the_settings(reported):
+    run = bm.learn(
+        "MountainCar-v0", "q-learning", steps=50, seed=1, discount=1, features=bm.Bins(4)
+    )
+    run = replace(run, course=replace(run.course, parameters={"seed": 7}))
+    page = reported(run, episodes=0, title=2030)
+    assert (page.after("parameters"), page.after("seed")) == ("seed=7", "1")
+    assert "count=4" in page.after("features")
+    assert "2030" in page.texts
+
+
 def test_a_bandit_run_names_its_arm(reported):
     page = reported(bm.learn(bm.bernoulli_arms([0.0, 1.0]), "ucb1", steps=100, seed=0))
     assert page.after("Chosen arm") == "1"

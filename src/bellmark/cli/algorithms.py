@@ -13,7 +13,7 @@ Name = Annotated[str | None, Argument(help="Show this algorithm's settings and d
 def command(name: Name = None, as_json: Json = False) -> None:
     """List the learning algorithms."""
     from bellmark.core.settings import configured
-    from bellmark.verbs.learn import all_algorithms
+    from bellmark.runs.settings import all_algorithms
 
     if name is None:
         show = print_json if as_json else print_facts

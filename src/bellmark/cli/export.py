@@ -22,12 +22,9 @@ def command(
 ) -> None:
     """Write a saved policy as a table, or as an ONNX model."""
     from bellmark.verbs.export import export, is_network
+    from bellmark.verbs.saving import load
 
-    if out is None:
-        from bellmark.verbs.saving import load
-
-        result = load(folder)
-        export(result, out := beside(folder, "policy.onnx" if is_network(result) else "policy.csv"))
-    else:
-        export(folder, out)
+    result = load(folder)
+    out = out or beside(folder, "policy.onnx" if is_network(result) else "policy.csv")
+    export(result, out)
     print_line(str(out))

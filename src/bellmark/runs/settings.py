@@ -47,10 +47,10 @@ def objective_from(data: Mapping[str, Any] | None) -> Objective | None:
 
 
 def _listed(name: str) -> type[Settings] | None:
-    return next((config for config in _algorithms() if config.name == name), None)
+    return next((config for config in all_algorithms() if config.name == name), None)
 
 
-def _algorithms() -> Iterator[type[Settings]]:
+def all_algorithms() -> Iterator[type[Settings]]:
     """Yield all that a folder can name. A family is imported only once it is reached."""
     from bellmark.bandits.algorithms import ALGORITHMS
     from bellmark.tabular.algorithms import TABULAR

@@ -1,5 +1,6 @@
 """Output files that appear whole or not at all."""
 
+import json
 import os
 import shutil
 from collections.abc import Collection, Iterable, Iterator
@@ -15,12 +16,25 @@ def check_output(
     path: PathLike, suffixes: Collection[str], inputs: Iterable[PathLike] = ()
 ) -> None:
     """Refuse a file that could not be written, or would replace an input, before work begins."""
+    if not isinstance(path, str | os.PathLike) or "\0" in str(path):
+        raise BellmarkError(f"The path is {path!r:.80}. It must be the name of a file.")
     path = Path(path).expanduser()
     if path.suffix.lower() not in suffixes:
         raise BellmarkError(f"Cannot write {path}: its name must end in {', '.join(suffixes)}.")
     with _draft(path):
         if path.exists() and any(Path(read).exists() and path.samefile(read) for read in inputs):
             raise BellmarkError(f"Cannot write {path}: it is an input. Choose another name.")
+        if _is_saved(path.resolve()):
+            raise BellmarkError(
+                f"Cannot write {path}: it is part of a saved folder, which would no longer open. "
+                "Choose another name."
+            )
+
+
+def _is_saved(path: Path) -> bool:
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        return path.name in json.loads(path.with_name("bellmark.json").read_bytes())["files"]
+    return False
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from bellmark.core.formulas import FORMULA_START, PLAIN_NUMBER
 from bellmark.show.files import PathLike, check_output, written_whole
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet")
-_SHEET_ROWS = 2**20 - 1
+_SHEET_ROWS, _CELL_LENGTH = 2**20 - 1, 2**15 - 1
 
 
 def write_table(frame: pl.DataFrame, path: PathLike) -> None:
@@ -63,6 +63,12 @@ def _write_workbook(frame: pl.DataFrame, path: Path) -> None:
     from xlsxwriter import Workbook
     from xlsxwriter.exceptions import FileCreateError
 
+    for series in frame:
+        if series.dtype == pl.String and (series.str.len_chars() > _CELL_LENGTH).any():
+            raise BellmarkError(
+                f"A sheet's cell holds {_CELL_LENGTH:,} characters, and the column {series.name!r} "
+                "has longer text. Write .csv or .parquet."
+            )
     book = Workbook(path, {"constant_memory": True})
     sheet = book.add_worksheet()
     sheet.freeze_panes(1, 0)

@@ -1,8 +1,8 @@
 """Several algorithms on one problem, over many seeds."""
 
 import os
-from collections.abc import Callable, Generator, Iterable, Mapping, Sized
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sized
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from typing import Any, NamedTuple, Unpack
 
 from bellmark.core.comparison import Comparison
@@ -65,23 +65,26 @@ def compare(
         course=Course(name=name, parameters=parameters, total=total, options=dict(options)),
         problem=held_of(problem),
     )
-    log = comparison_logger(tensorboard)
-    if out is None:
-        run_rest(contest, problem, options, family, address)
-    else:
-        from bellmark.runs.comparisons import keeping
-        from bellmark.runs.signals import Signals
-        from bellmark.runs.writer import begun
-        from bellmark.verbs.saving import packed
-
-        with (
-            Signals(waits=False),
-            begun(out, packed(contest), has_worked=lambda: bool(contest.parts)) as writer,
-            keeping(contest, writer) as offer,
-        ):
-            run_rest(contest, problem, options, family, address, offer)
+    with nullcontext() if out is None else _kept_in(out, contest) as offer:
+        log = comparison_logger(tensorboard)  # Its folder may be inside `out`, which must be new.
+        run_rest(contest, problem, options, family, address, offer)
     log(comparison := contest.comparison())
     return comparison
+
+
+@contextmanager
+def _kept_in(out: str | os.PathLike[str], contest: Contest) -> Iterator[Callable[[], None]]:
+    from bellmark.runs.comparisons import keeping
+    from bellmark.runs.signals import Signals
+    from bellmark.runs.writer import begun
+    from bellmark.verbs.saving import packed
+
+    with (
+        Signals(waits=False),
+        begun(out, packed(contest), has_worked=lambda: bool(contest.parts)) as writer,
+        keeping(contest, writer) as offer,
+    ):
+        yield offer
 
 
 def run_rest(

@@ -6,12 +6,11 @@ from typing import Any
 
 from bellmark.core.errors import BellmarkError
 from bellmark.core.extras import from_extra
-from bellmark.runs.folder import open_folder
 from bellmark.runs.policies import Absent
 from bellmark.show.files import PathLike, check_output, written_whole
 from bellmark.show.tables import TABLE_SUFFIXES, write_table
 from bellmark.verbs.policy_tables import policy_table
-from bellmark.verbs.saving import unpacked
+from bellmark.verbs.saving import load
 
 
 def export(result: Any, path: PathLike) -> None:
@@ -23,11 +22,8 @@ def export(result: Any, path: PathLike) -> None:
         path: For a table, `.csv`, `.tsv`, `.xlsx` or `.parquet`. For a network, `.onnx`, which is
             written only once onnxruntime has been seen to choose as the policy does.
     """
-    inputs: list[Path] = []
-    if isinstance(result, str | os.PathLike):
-        folder = open_folder(result)
-        result, inputs = unpacked(folder), [folder.path / name for name in folder.manifest["files"]]
-    check_output(path, (*TABLE_SUFFIXES, ".onnx"), inputs)
+    result = load(result) if isinstance(result, str | os.PathLike) else result
+    check_output(path, (*TABLE_SUFFIXES, ".onnx"))
     policy = getattr(result, "policy", result)
     if isinstance(policy, Absent):
         policy()

@@ -12,7 +12,7 @@ from bellmark.core.mdp import MDP
 from bellmark.core.objective import Objective
 from bellmark.core.run import MAX_STEPS, Checkpoint, Course, Run, checkpoint_steps
 from bellmark.core.seeds import checked_seed
-from bellmark.core.settings import Settings, checked_count, checked_number
+from bellmark.core.settings import checked_count, checked_number
 from bellmark.verbs.either_runs import EitherFamily
 from bellmark.verbs.problem import Named, named_problem, open_problem
 from bellmark.verbs.request import Family, Request
@@ -160,15 +160,6 @@ def family_of(problem: Any, request: Request) -> Family:
             "environment or its id, or the name of a built-in problem."
         )
     return EitherFamily(problem, request)
-
-
-def all_algorithms() -> list[type[Settings]]:
-    from bellmark.bandits.algorithms import ALGORITHMS as BANDITS
-    from bellmark.deep.algorithms import DEEP
-    from bellmark.deep.alpha_zero.config import AlphaZero
-    from bellmark.tabular.algorithms import TABULAR
-
-    return [*TABULAR, *DEEP, AlphaZero, *BANDITS]
 
 
 def request_for(problem: Any, steps: int, options: LearningOptions, earlier: Run | None) -> Request:

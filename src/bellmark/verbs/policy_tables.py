@@ -8,6 +8,7 @@ import polars as pl
 
 from bellmark.bandits.policy import BanditPolicy
 from bellmark.core.arrays import Integers
+from bellmark.core.estimates import TableEstimates
 from bellmark.core.frames import label_column, label_columns
 from bellmark.core.labels import Labels
 from bellmark.core.policy import NO_ACTION, TablePolicy
@@ -34,6 +35,10 @@ def policy_table(result: Any) -> pl.DataFrame | None:
         by_time = policy.table.choices[:-1].reshape(policy.horizon, -1)
         rule = _Rule(policy.mdp.states, policy.mdp.actions, value)
         return rule.changing(by_time.__getitem__, policy.horizon)
+    if isinstance(estimates, TableEstimates):  # It learnt the values of a policy that was given.
+        states = estimates.mdp.states
+        values = pl.Series("value", list(map(estimates.value, states)), pl.Float64)
+        return pl.DataFrame([*label_columns("state", states), values])
     if isinstance(policy, GreedyPolicy) and isinstance(policy.discovery.coder, LabelCoder):
         offered = policy.discovery.coder.offered()
         choices = np.array([policy.choose(*pair) for pair in offered.items()], np.int64)

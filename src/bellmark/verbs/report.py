@@ -58,6 +58,7 @@ def report(
     """
     check_output(path, PAGE_SUFFIXES)
     episodes = checked_count("episodes", episodes, at_least=0)
+    title = None if title is None else str(title)
     result = load(result) if isinstance(result, str | os.PathLike) else result
     if isinstance(result, Run):
         page = _of_run(result, title, problem, episodes)
@@ -141,8 +142,13 @@ def _of_run(run: Run, title: str | None, given: Any, episodes: int) -> Page:
     page.table(run.curve, folded_as="The curve's figures")
     _add_policy(page, run, learnt_picture(run, problem if "regret" in figures else None))
     page.heading("Settings")
-    options = {key: it for key, it in course.options.items() if isinstance(it, int | float)}
-    where = {"problem": course.name or None, **(course.parameters or {})}
+    options = {
+        key: it
+        for key, it in course.options.items()
+        if isinstance(it, int | float) or key == "features"
+    }
+    parameters = ", ".join(f"{key}={it}" for key, it in (course.parameters or {}).items())
+    where = {"problem": course.name or None, "parameters": parameters or None}
     general = {"objective": run.objective, "algorithm": name, "seed": run.seed}
     own = _settings_of(run.algorithm if run.state is None else run.state.settings)
     page.facts(where | general | {key: it for key, it in options.items() if it is not False} | own)

@@ -5,7 +5,7 @@ from importlib import import_module
 from typing import Any, NamedTuple
 
 from bellmark.core.errors import BellmarkError
-from bellmark.runs.folder import RESUMABLE, Folder, PathLike, open_folder, unreadable
+from bellmark.runs.folder import RESUMABLE, PathLike, open_folder, unreadable
 from bellmark.runs.policies import FORMS, class_name
 from bellmark.runs.writer import Contents, write_folder
 
@@ -51,7 +51,11 @@ def load(path: PathLike, *, network: Any = None, actions: Any = None) -> Any:
         network: The `Network` that a deep run was learnt with, if it was not the built-in one.
         actions: An `Agent`'s function from a state to its actions, if it had one.
     """
-    return unpacked(open_folder(path, network=network, actions=actions))
+    folder = open_folder(path, network=network, actions=actions)
+    with unreadable(folder.path):
+        if (name := folder.manifest["kind"]) not in _KINDS:
+            raise BellmarkError(f"{folder.path} holds a {name!r}. Open it with a newer bellmark.")
+        return import_module(f"bellmark.{_KINDS[name].module}").unpack(folder)
 
 
 def packed(thing: Any) -> Contents:
@@ -67,10 +71,3 @@ def packed(thing: Any) -> Contents:
     elif callable(thing):
         remedy = "Save the solution, run or evaluation that it came from."
     raise BellmarkError(f"A {type(thing).__name__} cannot be saved. {remedy}")
-
-
-def unpacked(folder: Folder) -> Any:
-    with unreadable(folder.path):
-        if (name := folder.manifest["kind"]) not in _KINDS:
-            raise BellmarkError(f"{folder.path} holds a {name!r}. Open it with a newer bellmark.")
-        return import_module(f"bellmark.{_KINDS[name].module}").unpack(folder)
