@@ -91,11 +91,22 @@ def test_dqn_learns_every_action_value_with_any_options(settings):
     assert run.q(LEFT) == pytest.approx({5: 1, 6: 0, 7: -1}, abs=0.05)
 
 
+def test_the_atoms_reach_a_gain_that_follows_a_cost():
+    class Loan(Delayed):
+        def outcome(self, action):
+            return (1, -1.0, False, False) if self.side < 0 else (-1, 1.5, True, False)
+
+    run = learnt(partial(Loan, actions_for("d4pg")), "d4pg", 3_000)
+    assert [run.value(LEFT), run.value(RIGHT)] == pytest.approx([0.35, 1.5], abs=0.05)
+
+
 def test_a_critic_values_any_action_in_a_box():
     run = run_in(Matching, "td3")
     assert run.q(RIGHT, action=[5.0]) == pytest.approx(0.5, abs=0.05)
     with pytest.raises(bm.BellmarkError, match="action="):
         run.q(RIGHT)
+    with pytest.raises(bm.BellmarkError, match="is not in Box"):
+        run.q(RIGHT, action=[3.0, 4.0])
 
 
 @pytest.mark.parametrize("algorithm", DISCRETE)

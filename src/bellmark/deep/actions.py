@@ -41,8 +41,12 @@ class Choices:
             raise BellmarkError(
                 f"An action mask has {mask.shape[-1]} entries. {self.space} needs {self.outputs}."
             )
-        if not self._grouped(np, mask, False).any(axis=-1).all():
+        if self.is_jammed(np, mask).any():
             raise BellmarkError("An action mask allows no action. Allow one, or end the episode.")
+
+    def is_jammed(self, xp: Namespace, mask: Array) -> Array:
+        """Tell which of a batch of masks leave a choice with no option."""
+        return ~self._grouped(xp, mask, False).any(axis=-1).all(axis=-1)
 
     def distribution(self, xp: Namespace, outputs: Array, mask: Array) -> Array:
         allowed = outputs if mask is None else xp.where(mask, outputs, _FORBIDDEN)
@@ -101,7 +105,10 @@ class Ranges:
         return _typed(xp, xp.round(scaled) if self._is_whole else scaled, self.space)
 
     def from_space(self, action: Any) -> Array:
-        offsets = np.reshape(action, (1, self.size)) - self._centre
+        try:
+            offsets = np.array(action, float).reshape(1, self.size) - self._centre
+        except (TypeError, ValueError) as error:
+            raise BellmarkError(f"The action {action!r} is not in {self.space}.") from error
         return (offsets / np.where(self._radius > 0, self._radius, 1)).astype(np.float32)
 
     def noise(self, xp: Namespace, random: Random, shape: tuple[int, ...]) -> Array:

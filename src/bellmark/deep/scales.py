@@ -62,9 +62,10 @@ class Span(NamedTuple):
     def including(self, xp: Namespace, rollout: Transition, discount: float) -> "Span":
         factors = (rollout.elapsed > 0) * xp.float32(discount)
         returns = reached = accumulate(xp, rollout.reward, factors, self.running)
-        if discount < 1:  # An episode that was cut off would have gone on earning.
+        if np.float32(discount) < 1:  # An episode that was cut off would have gone on earning.
             share = 1 - xp.float32(discount) ** (rollout.elapsed + 1).astype(xp.float32)
             reached = xp.where(rollout.truncated & ~rollout.terminated, returns / share, returns)
+        reached = xp.stack([reached, rollout.reward])  # A gain counts though costs came first.
         low, high = xp.minimum(self.low, reached.min()), xp.maximum(self.high, reached.max())
         return Span(low, high, returns[-1])
 

@@ -29,6 +29,9 @@ class D4PGLearner(DDPGLearner):
     def pace(self, xp: Namespace, returns: Span, step: Array = 0) -> Pace:
         config, (step_size, low, high) = self.config, super().pace(xp, returns, step)
         if config.lowest_value is None:
+            # With both gains and costs, a return can run from either extreme to the other.
+            is_mixed = (low < 0) & (high > 0)
+            low, high = low - high * is_mixed, high - low * is_mixed
             margin = xp.where(high > low, _MARGIN * (high - low), 1)
             return Pace(step_size, low - margin, high + margin)
         unit = self.unit(xp, returns)
