@@ -97,6 +97,21 @@ def test_a_vector_environment_gives_masks_in_every_mode(mode, way):
     assert learnt(copies, "dqn", 500).policy.needs_mask
 
 
+def test_a_reset_in_the_same_step_does_not_lose_the_last_mask():
+    copies = SyncVectorEnv([partial(Masked, "method")] * 2, autoreset_mode=AutoresetMode.SAME_STEP)
+    assert (samples(copies)[1].next_observation.mask.sum(axis=-1) == 2).all()
+
+
+def test_a_stack_that_has_been_rearranged_is_stored_whole():
+    def game():
+        stack = FrameStackObservation(Counter(50, (36, 36), np.uint8), 4)
+        rows = np.arange(36, dtype=np.uint8)[:, None, None]
+        space = Box(0, 255, (36, 36, 4), np.uint8)
+        return TransformObservation(stack, lambda it: it.transpose(1, 2, 0) + rows, space)
+
+    assert samples(game, lookahead=1, capacity=1000, copies=2)[1].weight.all()
+
+
 @pytest.mark.parametrize(("length", "capacity"), [(50, 1000), (50, 64), (2, 64)])
 def test_stacked_frames_are_stored_once_and_come_back_whole(length, capacity):
     def game():  # Gymnasium's stack does not copy its frames.

@@ -8,11 +8,13 @@ import gymnasium
 import jax
 import numpy as np
 import pytest
+from gymnasium.spaces import Box, Discrete
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import bellmark as bm
 from bellmark.deep import trial
 from bellmark.deep.algorithms import DEEP
+from bellmark.deep.atari import preprocessed
 from bellmark.deep.programs import Program
 from bellmark.verbs.either_runs import DEEP_NAMES
 from tests.deep.probes import LEFT, RIGHT, Corridor, Endless, Matching, actions_for, learnt
@@ -106,6 +108,60 @@ def test_a_simulator_that_branches_in_python_is_told_so():
 
     with pytest.raises(bm.BellmarkError, match=r"xp\.where"):
         learnt(Branching(SPACE), "ppo")
+
+
+class Odometer(bm.Simulator):
+    """It counts its steps, answers in lists, and allows one action until it has taken 20."""
+
+    observation_space, action_space = Box(-99, 99, (2,)), Discrete(2)
+
+    def reset(self, xp, random):
+        return xp.zeros(2)
+
+    def step(self, xp, state, action, random):
+        return state + 1 + 0 * random.normal(size=self.action_space.n), 1.0 * action, False
+
+    def observe(self, xp, state):
+        return [state[0], -state[1]]
+
+    def action_mask(self, xp, state):
+        return [state[0] < 20, False]
+
+
+def test_a_simulator_may_answer_in_lists_and_is_stopped_once_it_allows_nothing():
+    config = bm.DQN(copies=4, round_steps=64, hidden=(4,), capacity=64, double=False, lookahead=1)
+    stored = learnt(Odometer(), config, 64).state.journal.state.memory.transitions
+    assert stored.observation.numbers.tolist() == [[t, -t] for t in range(16) for _ in range(4)]
+    assert not np.any(stored.action)
+    with pytest.raises(bm.BellmarkError, match=r"step 128: .*allows no action"):
+        learnt(Odometer(), config, 1000)
+
+
+def edited(state):
+    state[0] = 1
+    return state
+
+
+@pytest.mark.parametrize(
+    ("start", "move", "message"),
+    [
+        (np.zeros(2, int), lambda state, _: state + 0.5, "int32 .* from reset, but float32"),
+        (np.zeros(2), lambda state, _: state[None], r"shape \(1, 2\) from step"),
+        (np.zeros(2), lambda state, _: [*state], "another kind of state"),
+        (np.zeros(2), lambda state, random: state + random.choice(2), r"random\.choice"),
+        (np.zeros(2), lambda state, _: edited(state), "edit no array in place"),
+    ],
+)
+def test_a_step_that_would_not_compile_to_the_same_thing_is_refused(start, move, message):
+    class Faulty(Odometer):
+        def reset(self, xp, random):
+            return xp.array(start)
+
+        def step(self, xp, state, action, random):
+            return move(state, random), 0.0, False
+
+    with pytest.raises(bm.BellmarkError, match=message):
+        learnt(Faulty(), "a2c")
 
 
 def machine(**objective):
@@ -249,6 +305,13 @@ def test_atari_is_learnt_from_preprocessed_pixels():
     (frames,) = run.state.journal.state.memory.frames
     assert (frames.pool.shape[1:], frames.pool.dtype, frames.count[0]) == ((84, 84), np.uint8, 50)
     assert bm.evaluate("ALE/Pong-v5", run.policy, episodes=1, max_steps=5, seed=0).mean == 0
+
+
+def test_a_limit_on_an_atari_game_still_counts_steps_and_not_frames():
+    gymnasium.register_envs(pytest.importorskip("ale_py"))
+    game = preprocessed(gymnasium.make("ALE/Pong-v5", max_episode_steps=8))
+    game.reset(seed=0)
+    assert [game.step(0)[3] for _ in range(8)] == [False] * 7 + [True]
 
 
 def test_blas_has_one_thread_while_copies_act_and_its_own_number_afterwards():

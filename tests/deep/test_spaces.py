@@ -113,6 +113,47 @@ def test_a_policy_refuses_what_is_not_an_observation(observation, message):
         policy(observation)
 
 
+@pytest.mark.parametrize(
+    ("space", "shown"),
+    [
+        (spaces.Box(0, 1, (2,)), [0.5]),
+        (NESTED, {"far": [1.0]}),
+        (spaces.Box(0, 255, (3, 8, 8), np.uint8), np.zeros((8, 8, 3), np.uint8)),
+    ],
+)
+def test_an_environment_that_shows_what_its_space_does_not_hold_is_refused(space, shown):
+    with pytest.raises(bm.BellmarkError, match="not one"):
+        learnt(partial(Hidden, space, [shown] * 2), "ppo")
+    with pytest.raises(bm.BellmarkError, match="not one"):
+        Encoder(space).encode(np, *Encoder(space).batched([shown]))
+
+
+@pytest.mark.parametrize(
+    ("shape", "seen"),
+    [
+        ((8, 8, 12), (8, 8, 12)),
+        ((12, 8, 8), (8, 8, 12)),
+        ((3, 20, 10), (20, 10, 3)),
+        ((10, 20, 3), (10, 20, 3)),
+    ],
+)
+def test_channels_are_found_at_either_end(shape, seen):
+    encoder = Encoder(spaces.Box(0, 1, shape))
+    assert encoder.features(np, encoder.blank(1)).images[0].shape[1:] == seen
+
+
+def test_a_mask_in_the_observation_may_be_a_tuple():
+    parts = spaces.Tuple([spaces.MultiBinary(2), spaces.MultiBinary(3)])
+    shown = [{"action_mask": ([1, 0], [0, 1, 1])}, {"action_mask": ([0, 1], [1, 0, 0])}]
+    masks = Encoder(spaces.Dict(action_mask=parts)).encode_each(shown).mask
+    assert masks.tolist() == [[1, 0, 0, 1, 1], [0, 1, 1, 0, 0]]
+
+
+def test_a_compiled_loop_marks_a_code_that_is_outside_its_space():
+    encode = partial(Encoder(spaces.MultiDiscrete([2, 2])).encode, jax.numpy, count=1)
+    assert jax.jit(encode)(np.array([2, 1])).codes.tolist() == [[-1, 3]]
+
+
 @pytest.mark.parametrize(("window", "stride"), [(8, 4), (3, 1)])
 def test_a_convolution_and_its_gradients_are_those_of_jax(window, stride):
     random = np.random.default_rng(0)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import gymnasium
 import numpy as np
 from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
-from gymnasium.wrappers import FrameStackObservation, TimeLimit, TransformObservation
+from gymnasium.wrappers import FrameStackObservation, TimeLimit
 
 from bellmark.core.errors import BellmarkError
 from bellmark.deep.actions import Choices, actions_in
@@ -43,7 +43,12 @@ class Copies(ABC):
     def __init__(self, count: int, observation_space: Any, action_space: Any, inner: Any) -> None:
         self.count = count
         self.encoder, self.actions = Encoder(observation_space), actions_in(action_space)
-        self.stacked = any(isinstance(layer, FrameStackObservation) for layer in layers(inner))
+        # A wrapper that rearranges or rescales a stack leaves its frames nothing in common.
+        self.stacked = any(
+            isinstance(layer, FrameStackObservation)
+            and layer.observation_space == observation_space
+            for layer in layers(inner)
+        )
         self._everywhere = np.ones(count, bool)
 
     @property
@@ -171,7 +176,8 @@ class Vector(Copies):
         inner = env.unwrapped
         spaces = env.single_observation_space, env.single_action_space
         super().__init__(env.num_envs, *spaces, getattr(inner, "envs", [None])[0])
-        self.stacked |= type(inner).__module__.startswith("ale_py")
+        is_atari = type(inner).__module__.startswith("ale_py")
+        self.stacked |= is_atari and inner.single_observation_space == spaces[0]
         self._env = env
         keep_private(env)
         declared = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
@@ -304,10 +310,20 @@ class Source:
 
 
 def _protect_last_observations(env: VectorEnv[Any, Any, Any], exits: ExitStack) -> None:
-    """Gymnasium does not copy `final_obs`, so a reset that edits its array in place spoils it."""
     if isinstance(env, SyncVectorEnv) and env.autoreset_mode is AutoresetMode.SAME_STEP:
         exits.callback(setattr, env, "envs", env.envs)
-        env.envs = [TransformObservation(one, deepcopy, None) for one in env.envs]
+        env.envs = [_LastStep(one) for one in env.envs]
+
+
+class _LastStep(gymnasium.Wrapper[Any, Any, Any, Any]):
+    """Keeps what a reset in the same step would spoil: reused arrays, and `action_masks()`."""
+
+    def step(self, action: Any) -> Any:
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        if terminated or truncated:
+            observation, mask = deepcopy(observation), action_mask(self.env, info)
+            info = info if mask is None else info | {MASK_KEY: mask}
+        return observation, reward, terminated, truncated, info
 
 
 def _replaced(observation: Observation, rows: Array, others: Observation) -> Observation:

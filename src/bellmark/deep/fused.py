@@ -10,7 +10,7 @@ from bellmark.core.errors import BellmarkError
 from bellmark.core.seeds import new_stream
 from bellmark.core.simulator import Simulator
 from bellmark.core.snapshot import Arrays, filled
-from bellmark.deep.experience import Tally, Transition
+from bellmark.deep.experience import Tally, Transition, flattened
 from bellmark.deep.learner import Learner, State
 from bellmark.deep.libraries import jax, jnp
 from bellmark.deep.observations import Observation
@@ -19,10 +19,11 @@ from bellmark.deep.programs import Program
 from bellmark.deep.scales import standardised
 from bellmark.deep.stepped import generator
 from bellmark.deep.streams import TracedRandom
-from bellmark.deep.training import not_finite
+from bellmark.deep.training import FLAWS, flaws_in, stopped
 
 _MOST_SEEDS = 256
 _BYTES_AT_ONCE = 2**29  # of learners' states
+_BREADTH = dict(b=0, i=1, u=1, f=2, c=3)  # Each kind of number can hold those below it.
 
 
 class World(NamedTuple):
@@ -72,14 +73,15 @@ class FusedDriver:
     def advance(self, rounds: int) -> None:
         goal = np.int32(self.rounds + rounds)
         try:
-            self.journal, is_finite = self._program(np, self.journal, self._tables, goal)
-        except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
+            self.journal, flaws, is_finite = self._program(np, self.journal, self._tables, goal)
+        except (TypeError, jax.errors.JAXIndexError) as error:
             raise BellmarkError(
                 "The simulator or the network cannot be compiled. It must compute with `xp` alone, "
-                f"and choose with `xp.where`, not `if`. JAX says: {str(error).splitlines()[0]}"
+                "edit no array in place, and choose with `xp.where`, not `if`. JAX says: "
+                + str(error).partition("\n")[0]
             ) from error
-        if not is_finite:
-            raise not_finite(self.learner, self.rounds)
+        if np.asarray(flaws).any() or not is_finite:
+            raise stopped(self.learner, self.rounds, np.asarray(flaws))
 
     def tallies(self, clear: bool = False) -> list[Tally]:
         tally = each(np.array, self.journal.tally)
@@ -119,23 +121,30 @@ class _Loop:
     def __init__(self, learner: Learner, world: World, many: bool) -> None:
         self.learner, self._world, self._many = learner, world, many
 
-    def advance(self, journal: Journal, tables: Tree, goal: Array) -> tuple[Journal, Array]:
+    def advance(self, journal: Journal, tables: Tree, goal: Array) -> tuple[Journal, Array, Array]:
+        """Stop early at a flaw. Also return which there were, and whether the loss is finite."""
         one_round = partial(self._round, self._world.build(tables))
         if self._many:  # All seeds share the count of rounds, so its branches stay branches.
             one_round = jax.vmap(one_round, in_axes=(0, None))
 
-        def body(last: tuple[Journal, Array]) -> tuple[Journal, Array]:
+        def body(last: tuple[Journal, Array, Array]) -> tuple[Journal, Array, Array]:
             rounds = last[0].rounds
-            journal = one_round(last[0]._replace(rounds=None), rounds)
+            journal, flaws = one_round(last[0]._replace(rounds=None), rounds)
             weights = self.learner.actor_weights(journal.state.networks)
-            total = journal.state.loss.sum() + journal.tally.rewards.sum() + weights.sum()
-            return journal._replace(rounds=rounds + 1), jnp.isfinite(total)
+            return (
+                journal._replace(rounds=rounds + 1),
+                flaws.any(axis=0) if self._many else flaws,
+                jnp.isfinite(journal.state.loss.sum() + weights.sum()),
+            )
 
-        return jax.lax.while_loop(
-            lambda now: now[1] & (now[0].rounds < goal), body, (journal, True)
-        )
+        def goes_on(now: tuple[Journal, Array, Array]) -> Array:
+            return (now[0].rounds < goal) & ~now[1].any() & now[2]
 
-    def _round(self, simulator: Simulator, journal: Journal, rounds: Array) -> Journal:
+        return jax.lax.while_loop(goes_on, body, (journal, np.zeros(len(FLAWS), bool), True))
+
+    def _round(
+        self, simulator: Simulator, journal: Journal, rounds: Array
+    ) -> tuple[Journal, Array]:
         learner, state = self.learner, journal.state
         key = jax.random.wrap_key_data(journal.key, impl="threefry2x32")
         random = TracedRandom(jax.random.fold_in(key, rounds))
@@ -157,7 +166,8 @@ class _Loop:
         keys = jax.random.split(random.key(), (learner.length, learner.copies))
         places, rollout = jax.lax.scan(step, journal.places, (noise, keys))
         state = learner.learn(jnp, state._replace(noise=noise[-1]), rollout, random, rounds)
-        return Journal(state, places, journal.tally.including(jnp, rollout), journal.key)
+        tally = journal.tally.including(jnp, rollout)
+        return Journal(state, places, tally, journal.key), flaws_in(jnp, learner, rollout)
 
     def _move(
         self, simulator: Simulator, place: Place, action: Array, key: Array
@@ -165,6 +175,7 @@ class _Loop:
         """Step one copy, and reset it if its episode is over."""
         random, limit = TracedRandom(key), self._world.episode_steps
         reached, reward, terminated = simulator.step(jnp, place.situation, action, random)
+        _check_alike(place.situation, reached)
         terminated, elapsed = jnp.asarray(terminated, bool).reshape(()), place.elapsed + 1
         stretch = place.episode & -place.episode if self._world.stretches else 1
         truncated = elapsed >= min(limit, 2**31 - 1) * stretch if limit else jnp.bool_(False)
@@ -181,11 +192,13 @@ class _Loop:
         return after, (reached, jnp.asarray(reward, jnp.float32).reshape(()), terminated, truncated)
 
     def _observed(self, simulator: Simulator, situations: Tree) -> Observation:
-        def observe(situation: Tree) -> tuple[Tree, Array]:
-            return simulator.observe(jnp, situation), simulator.action_mask(jnp, situation)
+        # Each copy is encoded alone, since `vmap` would turn a list into a list of batches.
+        def observe(situation: Tree) -> Observation:
+            member, mask = simulator.observe(jnp, situation), simulator.action_mask(jnp, situation)
+            return self.learner.task.encoder.encode(jnp, member, 1, mask)
 
-        batch, mask = jax.vmap(observe)(situations)
-        return self.learner.task.encoder.encode(jnp, batch, self.learner.copies, mask)
+        observation: Observation = flattened(jax.vmap(observe)(situations))
+        return observation
 
 
 def seeds_at_once(learner: Learner, seeds: Sequence[int]) -> Sequence[int]:
@@ -194,6 +207,23 @@ def seeds_at_once(learner: Learner, seeds: Sequence[int]) -> Sequence[int]:
         return seeds
     size = sum(part.nbytes for part in jax.tree.leaves(learner.init(np.random.default_rng(0))))
     return seeds[: min(max(_BYTES_AT_ONCE // size, 1), _MOST_SEEDS)]
+
+
+def _check_alike(before: Tree, after: Tree) -> None:
+    """A compiled loop keeps the state in the arrays that `reset` made, so a step's must fit."""
+    if len({jax.tree.structure(before), jax.tree.structure(after)}) > 1:
+        raise BellmarkError(
+            "The simulator's step returns another kind of state than its reset. Return the same "
+            "from both: an array, or a named tuple of arrays."
+        )
+    parts = jax.tree.leaves_with_path(before), map(jnp.asarray, jax.tree.leaves(after))
+    for (path, old), new in zip(*parts, strict=True):
+        if new.shape != old.shape or _BREADTH[new.dtype.kind] > _BREADTH[old.dtype.kind]:
+            raise BellmarkError(
+                f"The simulator's state{jax.tree_util.keystr(path)} is {old.dtype} of shape "
+                f"{old.shape} from reset, but {new.dtype} of shape {new.shape} from step. "
+                "Make them the same: 0.0, for instance, in place of 0."
+            )
 
 
 def _narrowed(array: Array) -> Array:

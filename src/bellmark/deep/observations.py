@@ -15,6 +15,7 @@ MASK_KEY = "action_mask"
 MAX_CODES = 2**16  # Each is an input of the network.
 _SMALLEST_IMAGE = 8
 _SMALLEST_SCREEN = 36  # what the Nature network can take
+_MISFITS = TypeError, ValueError, LookupError  # what reading the wrong kind of value raises
 
 Path = tuple[Any, ...]  # The keys and positions that lead to a part of a Dict or Tuple.
 
@@ -46,6 +47,12 @@ class Image(NamedTuple):
     @property
     def is_screen(self) -> bool:
         return min(self.layout[1:3]) >= _SMALLEST_SCREEN
+
+    def stored(self, xp: Namespace, batch: Any, count: int) -> Array:
+        image, shape = xp.array(_at(batch, self.path), _stored_type(self.space)), self.space.shape
+        if image.squeeze().shape[-2:] != tuple(side for side in shape if side > 1)[-2:]:
+            raise ValueError(f"an image of shape {image.shape}")  # Reshaping would scramble it.
+        return image.reshape(count, *shape)
 
     def pixels(self, xp: Namespace, stored: Array) -> Array:
         frames, height, width, channels = self.layout
@@ -83,26 +90,27 @@ class Encoder:
 
     def encode(self, xp: Namespace, batch: Any, count: int, mask: Array = None) -> Observation:
         """Copy `count` observations, batched part by part as a vector environment's are."""
-        numbers = [
-            xp.array(_at(batch, path), xp.float32).reshape(count, size)
-            for path, size in self._numbers
-        ]
-        codes = [xp.asarray(_at(batch, path)).reshape(count, size) for path, size in self._codes]
-        images = [
-            xp.array(_at(batch, path), _stored_type(space)).reshape(count, *space.shape)
-            for path, space, _, _ in self.images
-        ]
+        try:
+            numbers = [
+                xp.array(_at(batch, path), xp.float32).reshape(count, size)
+                for path, size in self._numbers
+            ]
+            codes = [
+                xp.asarray(_at(batch, path)).reshape(count, size) for path, size in self._codes
+            ]
+            images = [image.stored(xp, batch, count) for image in self.images]
+            placed = self._placed(xp, _joined(xp, codes)) if codes else None
+        except _MISFITS as error:
+            raise self._misfit(error) from error
         if mask is None and self.holds_mask:
-            mask = batch[MASK_KEY]
-        return Observation(
-            _joined(xp, numbers) if numbers else None,
-            self._placed(xp, _joined(xp, codes)) if codes else None,
-            tuple(images),
-            None if mask is None else xp.array(mask, bool).reshape(count, -1),
-        )
+            parts = parts_of(self.space[MASK_KEY], (MASK_KEY,))  # type: ignore[index]
+            mask = _joined(xp, [_mask(xp, _at(batch, path), count) for path, _ in parts])
+        elif mask is not None:
+            mask = _mask(xp, mask, count)
+        return Observation(_joined(xp, numbers) if numbers else None, placed, tuple(images), mask)
 
     def encode_each(self, members: Sequence[Any], masks: Array = None) -> Observation:
-        return self.encode(np, _batched(self.space, members), len(members), masks)
+        return self.encode(np, self._by_part(members), len(members), masks)
 
     def batched(self, observations: Any) -> tuple[Any, int]:
         """Return a list of observations, or a batch, in the form for `encode`, and their number."""
@@ -112,8 +120,11 @@ class Encoder:
             )
         else:
             is_batch = isinstance(observations, Mapping | np.ndarray)
-        batch = observations if is_batch else _batched(self.space, list(observations))
-        return batch, len(_at(batch, next(parts_of(self.space))[0]))
+        try:
+            batch = observations if is_batch else _batched(self.space, list(observations))
+            return batch, len(_at(batch, next(parts_of(self.space))[0]))
+        except _MISFITS as error:
+            raise self._misfit(error) from error
 
     def features(self, xp: Namespace, observation: Observation, action: Array = None) -> Features:
         numbers, codes, images, _ = observation
@@ -156,10 +167,23 @@ class Encoder:
                 "Use Box, Discrete, MultiDiscrete or MultiBinary, alone or in a Tuple or Dict."
             )
 
+    def _by_part(self, members: Sequence[Any]) -> Any:
+        try:
+            return _batched(self.space, members)
+        except _MISFITS as error:
+            raise self._misfit(error) from error
+
+    def _misfit(self, error: Exception) -> BellmarkError:
+        return BellmarkError(
+            f"Observations must be in {self.space}, and this is not one ({error!r})."
+        )
+
     def _placed(self, xp: Namespace, codes: Array) -> Array:
-        if xp is np and ((codes < self._starts) | (codes >= self._starts + self._sizes)).any():
+        """A compiled loop cannot raise, so there a code outside its space is marked with -1."""
+        is_outside = (codes < self._starts) | (codes >= self._starts + self._sizes)
+        if xp is np and is_outside.any():
             raise BellmarkError(f"An observation is outside its space, {self.space}.")
-        return (codes + self._shifts).astype(xp.int32)
+        return xp.where(is_outside, -1, codes + self._shifts).astype(xp.int32)
 
     def _one_hot(self, xp: Namespace, codes: Array) -> Array:
         if codes is None:
@@ -198,15 +222,31 @@ def _joined(xp: Namespace, parts: Sequence[Array]) -> Array:
     return parts[0] if len(parts) == 1 else xp.concatenate(parts, axis=1)
 
 
+def _mask(xp: Namespace, mask: Any, count: int) -> Array:
+    try:
+        return xp.array(mask, bool).reshape(count, -1)
+    except _MISFITS as error:
+        raise BellmarkError(
+            f"An action mask must be true or false for each action, in each of {count} "
+            f"observations ({error})."
+        ) from error
+
+
 def _stored_type(space: spaces.Box) -> Any:
     return space.dtype if np.dtype(space.dtype).itemsize < 4 else np.float32
+
+
+def _has_channels_first(shape: tuple[int, ...]) -> bool:
+    """Two equal sides are the picture, as on a board with many planes. Else channels are few."""
+    first, middle, last = shape
+    return first != middle and (middle == last or first < last)
 
 
 def _image_layout(space: spaces.Box) -> tuple[int, int, int, int] | None:
     match space.shape:
         case (height, width) if space.dtype == np.uint8 and min(height, width) >= _SMALLEST_SCREEN:
             layout = 1, height, width, 1
-        case (frames, height, width) if frames < width:  # Channels first, or a stack of frames.
+        case (frames, height, width) if _has_channels_first(space.shape):
             layout = frames, height, width, 1
         case (height, width, channels):
             layout = 1, height, width, channels

@@ -117,13 +117,12 @@ class NetworkPolicy:
             )
         if mask is not None and not isinstance(self.actions, Choices):
             raise BellmarkError(f"A mask is for discrete actions, not {self.actions.space}.")
+        mask = np.hstack(mask) if isinstance(mask, tuple) and mask and count == 1 else mask
         try:
-            mask = np.hstack(mask) if isinstance(mask, tuple) and count == 1 else mask
             observation = self.encoder.encode(np, batch, count, mask)
-        except (ValueError, TypeError, LookupError) as error:
+        except BellmarkError as error:
             raise BellmarkError(
-                f"The policy takes observations in {self.encoder.space}, and this is not one "
-                f"({error}). For many at once, use policy.batch."
+                f"{error} A policy takes one observation, and policy.batch takes many."
             ) from error
         if observation.numbers is not None and np.isnan(observation.numbers).any():
             raise BellmarkError("The observation holds NaN, so no action is better than another.")

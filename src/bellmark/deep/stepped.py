@@ -12,7 +12,7 @@ from bellmark.deep.experience import Tally, Transition
 from bellmark.deep.learner import Learner, State
 from bellmark.deep.portable import Array, each
 from bellmark.deep.scales import standardised
-from bellmark.deep.training import not_finite
+from bellmark.deep.training import flaws_in, stopped
 
 _WEIGHTS, _PLAY, _ENVIRONMENT = range(3)  # what a seed's streams are for
 
@@ -80,7 +80,8 @@ class SteppedDriver:
         random = generator(stream, self._random)
         noise = learner.noise(np, random, before.noise)
         rollout = self._rollout(before, acting, noise)
-        self._check_experience(rollout)
+        if (flaws := flaws_in(np, learner, rollout)).any():
+            raise stopped(learner, rounds + 1, flaws)
         self._tally = self._tally.including(np, rollout)
         with np.errstate(all="ignore"):  # What is not finite is caught below.
             state = learner.learn(np, before._replace(noise=noise[-1]), rollout, random, rounds)
@@ -102,19 +103,10 @@ class SteppedDriver:
             rows.append(Transition(observation, action, explored, *copies.step(action)))
         return each(lambda *column: np.array(column), *rows)
 
-    def _check_experience(self, rollout: Transition) -> None:
-        seen = rollout.observation.numbers, rollout.next_observation.numbers
-        for name, values in (
-            ("a reward", rollout.reward),
-            *(("an observation", part) for part in seen),
-        ):
-            if values is not None and not np.isfinite(values).all():
-                raise not_finite(self.learner, self.rounds + 1, name)
-
     def _check(self, state: State, rounds: int) -> None:
         weights = self.learner.actor_weights(state.networks)
         if not (np.isfinite(state.loss).all() and np.isfinite(weights).all()):
-            raise not_finite(self.learner, rounds)
+            raise stopped(self.learner, rounds)
 
 
 def generator(stream: Stream, spare: np.random.Generator | None = None) -> np.random.Generator:

@@ -2,6 +2,9 @@
 
 from typing import Any
 
+import numpy as np
+
+from bellmark.core.errors import BellmarkError
 from bellmark.core.simulator import Size
 from bellmark.deep.libraries import jax, jnp
 from bellmark.deep.portable import Array
@@ -37,8 +40,16 @@ class TracedRandom:
         low, high = map(jnp.asarray, (0, low) if high is None else (low, high))
         return jax.random.randint(self.key(), _shape(size, low, high), low, high)
 
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or not hasattr(np.random.Generator, name):
+            raise AttributeError(name)
+        raise BellmarkError(
+            f"A simulator cannot call random.{name} when it is compiled. Draw with uniform, "
+            "normal, exponential, poisson or integers."
+        )
+
 
 def _shape(size: Size, *parameters: Array) -> tuple[int, ...]:
     if size is None:
         return tuple(jnp.broadcast_shapes(*(parameter.shape for parameter in parameters)))
-    return (size,) if isinstance(size, int) else tuple(size)
+    return tuple(np.ravel(size).tolist())

@@ -3,14 +3,23 @@
 import math
 import time
 from collections.abc import Callable, Iterator
+from itertools import compress
 from typing import Any, NamedTuple, Protocol
 
 from bellmark.core.arrays import Integers
 from bellmark.core.errors import BellmarkError
-from bellmark.deep.experience import Tally
+from bellmark.core.simulator import Namespace
+from bellmark.deep.experience import Tally, Transition, flattened
 from bellmark.deep.learner import Learner, State
+from bellmark.deep.portable import Array
 
 _CHUNK_SECONDS = 0.1  # Between chunks, Python sees Ctrl-C and reports progress.
+FLAWS = (
+    "a reward that is not finite in 32 bits",
+    "an observation that is not finite in 32 bits",
+    "an observation that is outside its space",
+    "an action mask that allows no action. Allow one, or end the episode",
+)
 
 
 class Driver(Protocol):
@@ -83,11 +92,26 @@ def rounds_for(steps: Integers, round_steps: int) -> Integers:
     return -(-steps // round_steps)
 
 
-def not_finite(learner: Learner, rounds: int, given: str | None = None) -> BellmarkError:
-    """Return the error for a round that met NaN or infinity, in what was `given` or in a loss."""
+def flaws_in(xp: Namespace, learner: Learner, rollout: Transition) -> Array:
+    """Tell which of `FLAWS` the problem gave in a rollout."""
+    not_finite = outside = jammed = False
+    for numbers, codes, images, _ in rollout.observation, rollout.next_observation:
+        for part in numbers, *images:
+            if part is not None and part.dtype.kind == "f":
+                not_finite |= ~xp.isfinite(part).all()
+        if codes is not None:
+            outside |= (codes < 0).any()
+    if rollout.observation.mask is not None:
+        mask, happened = flattened((rollout.observation.mask, rollout.happened))
+        jammed = (learner.actions.is_jammed(xp, mask) & happened).any()
+    return xp.array([~xp.isfinite(rollout.reward).all(), not_finite, outside, jammed])
+
+
+def stopped(learner: Learner, rounds: int, flaws: Array = ()) -> BellmarkError:
+    """Return the error for a round with one of `FLAWS`, or else with a loss that is not finite."""
     stop = f"Learning by {learner.config.name} stopped at step {rounds * learner.round_steps:,}"
-    if given:
-        return BellmarkError(f"{stop}: the problem gave {given} that is not finite in 32 bits.")
+    if flaw := next(compress(FLAWS, flaws), None):
+        return BellmarkError(f"{stop}: the problem gave {flaw}.")
     return BellmarkError(
         f"{stop}: the loss is not finite. Try a smaller step_size, and check the size of the "
         "rewards and observations."
