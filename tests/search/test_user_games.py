@@ -117,15 +117,17 @@ print(bm.plan(Take(), None, "mcts", seed=0).value)
 
 
 def test_an_edited_game_plays_its_new_rules_and_an_unedited_one_is_not_compiled_again(tmp_path):
-    def run(most):
+    def run(*edits):
+        # As in a notebook, the rules are in no module that could be imported.
+        cells = [f"exec({RULES.format(most=most)!r}, {{'__name__': 'cell'}})" for most in edits]
         script = tmp_path / "take.py"
-        script.write_text(RULES.format(most=most))
+        script.write_text("\n".join(cells))
         os.utime(script, (0, 0))
         done = subprocess.run([sys.executable, script], capture_output=True, text=True, check=True)
-        return float(done.stdout), "Compiling" in done.stderr
+        return list(map(float, done.stdout.split())), "Compiling" in done.stderr
 
-    assert [run(3)[0], run(2)[0]] == [-1, 1]
-    assert run(3) == (-1, False)
+    assert [run(3)[0], run(2)[0]] == [[-1], [1]]
+    assert run(3, 2) == ([-1, 1], False)
 
 
 class Faulty(Nim):

@@ -13,12 +13,22 @@ from numba.extending import is_jitted
 _LIBRARIES = ("builtins", "math", "cmath", "operator", "numpy", "numba")
 
 
+def marked(function: Any, key: str) -> Any:
+    """Put a game's key into the name of a function that is compiled for it.
+
+    Numba finds machine code by name and serial number. Two games that were cached by different
+    processes can share both, and once loaded together the second would play by the first's rules.
+    """
+    function.__qualname__ += f"_{key[:16]}"
+    return function
+
+
 class Frozen(ModuleType):
     """Stands for `self`. Numba takes a module's attributes as constants, whatever they are."""
 
-    def __init__(self, game: object) -> None:
+    def __init__(self, game: object, key: str) -> None:
         super().__init__(type(game).__name__)
-        self._frozen_game = game
+        self._frozen_game, self._frozen_key = game, key
         self._frozen_functions: dict[Any, Any] = {}
 
     def __getattr__(self, name: str) -> Any:
@@ -27,7 +37,8 @@ class Frozen(ModuleType):
         found = getattr(self._frozen_game, name)
         if inspect.ismethod(found):
             method = self._constant(found.__func__)
-            value = numba.njit(lambda *arguments: method(self, *arguments), inline="never")
+            bound = marked(lambda *arguments: method(self, *arguments), self._frozen_key)
+            value = numba.njit(bound, inline="never")
         else:
             value = self._constant(found)
         setattr(self, name, value)
@@ -39,9 +50,11 @@ class Frozen(ModuleType):
         if not _is_users_function(value):
             return value
         if value not in self._frozen_functions:
-            names = dict(value.__globals__)
+            # Loading cached code imports its module by name, and the user's may have no file.
+            names = value.__globals__ | {"__name__": __name__}
             cells = tuple(CellType() for _ in value.__closure__ or ())
             copy = FunctionType(value.__code__, names, value.__name__, value.__defaults__, cells)
+            copy = marked(copy, self._frozen_key)
             self._frozen_functions[value] = numba.njit(copy, boundscheck=True)
             for name in names.keys() & set(_names(value.__code__)):
                 names[name] = self._constant(names[name])

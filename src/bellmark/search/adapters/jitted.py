@@ -39,7 +39,7 @@ from bellmark.search.adapters.callbacks import (
     WINNER,
     CallbackRules,
 )
-from bellmark.search.adapters.freezing import Frozen, fingerprint
+from bellmark.search.adapters.freezing import Frozen, fingerprint, marked
 from bellmark.search.adapters.plain import PlainGame
 from bellmark.search.adapters.words import (
     move_coders,
@@ -119,7 +119,7 @@ class JittedGame:
         key = hashlib.sha256(repr((code, shapes)).encode()).hexdigest()
         slot = key if code else (id(game), repr(vars(game)), key)
         if slot not in _loaded:
-            answer = _answering(game, self._example, self._move, self._listed, cells)
+            answer = _answering(game, key, self._example, self._move, self._listed, cells)
             callback: Any = CFunc(answer, ((types.int64,), types.int64), {}, {})
             with suppress(RuntimeError):  # There is no folder to keep it in.
                 callback._cache = _GameCache(answer, key) if code else callback._cache
@@ -158,15 +158,17 @@ def _layout(value: Any) -> Any:
     return (value.dtype.str, value.shape) if isinstance(value, np.ndarray) else type(value).__name__
 
 
-def _answering(source: Game, example: Any, a_move: Any, listed: Any, cells: int) -> Any:
+def _answering(source: Game, key: str, example: Any, a_move: Any, listed: Any, cells: int) -> Any:
     """Return the function that answers a `CallbackRules`, ready for Numba."""
-    game: Any = Frozen(source)
-    jit: Callable[[Callable[..., Any]], Callable[..., Any]] = numba.njit
+    game: Any = Frozen(source, key)
     width = len(words_of(example))
     load, store = state_accessors(example)
     encode, decode = move_coders(a_move)
     most_moves = min(len(listed) or checks.MOST_MOVES, checks.MOST_MOVES)
     has_estimate, has_planes, has_list = hasattr(source, "estimate"), cells > 0, len(listed) > 0
+
+    def jit(function: Callable[..., Any]) -> Callable[..., Any]:
+        return numba.njit(marked(function, key))  # type: ignore[no-any-return]
 
     @jit
     def winner_of(state: Any) -> Any:
@@ -213,10 +215,10 @@ def _answering(source: Game, example: Any, a_move: Any, listed: Any, cells: int)
         if question == WINNER:
             return winner_of(state)
         if question == KEY:
-            key = 0
+            mixed = 0
             for word in words:
-                key = scrambled(key ^ word)
-            return key
+                mixed = scrambled(mixed ^ word)
+            return mixed
         if question == ESTIMATE:
             estimate = game.estimate(state) if has_estimate else 0.0
             if not abs(estimate) <= 1:
@@ -244,4 +246,4 @@ def _answering(source: Game, example: Any, a_move: Any, listed: Any, cells: int)
             mail[FAILED] = 1
             return 0
 
-    return answer
+    return marked(answer, key)
