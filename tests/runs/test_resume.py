@@ -228,6 +228,20 @@ def test_text_that_an_environment_was_made_with_stays_out_of_the_folder(tmp_path
     assert "episode restarts" in caplog.text
 
 
+class Careless(Shop):
+    def step(self, action):
+        random.random()
+        return super().step(action)
+
+
+def test_drawing_from_a_global_stream_is_said(tmp_path, caplog):
+    for make in Shop, Careless:
+        assert "global stream" not in caplog.text
+        bm.learn(make, "sarsa", steps=100, seed=0, out=tmp_path / make.__name__)
+        bm.resume(tmp_path / make.__name__, steps=200, problem=make)
+    assert "global stream" in caplog.text
+
+
 class Stall(Shop):
     """Its prices have the name of the table that Gymnasium's own environments never change."""
 

@@ -1,8 +1,9 @@
 """Continuing the run in a folder."""
 
 import logging
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+import random
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
@@ -95,7 +96,8 @@ def resume(
                 extended = Contents("run", kept=list(folder.manifest["files"]))
                 training.pack_request(_unfinished(run), extended)
                 keeper.begin_with(extended)
-            return replace(sitting, tensorboard=tensorboard).run(keeper)
+            with _noting_global_luck():
+                return replace(sitting, tensorboard=tensorboard).run(keeper)
 
 
 def _resume_comparison(
@@ -141,6 +143,23 @@ def _taking_up(
     """Blame the folder for a failure to get going, unless code of the user's may be the cause."""
     has_code = any(part is not None for part in (problem, *given.values()))
     return unreadable(path, unless=lambda: has_code or has_worked())
+
+
+@contextmanager
+def _noting_global_luck() -> Iterator[None]:
+    """Say so if anything draws from a stream that no checkpoint holds."""
+
+    def streams() -> object:
+        with np.printoptions(threshold=10_000):
+            return random.getstate(), repr(np.random.get_state(legacy=False))  # noqa: NPY002
+
+    before = streams()
+    yield
+    if streams() != before:
+        logging.getLogger("bellmark").warning(
+            "Something drew from the global stream of np.random or random, which is not saved. If "
+            "it was the environment, this run differs from an unbroken one: use its self.np_random."
+        )
 
 
 def _is_done(run: Run, steps: int | None) -> bool:

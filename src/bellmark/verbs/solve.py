@@ -50,7 +50,7 @@ def solve(
             a function of the state, a mapping or an array.
         tolerance: The largest error allowed in any value, and the most the policy may lose. By
             default 1e-6, times the largest reward's size where that is below 1.
-        method: Leave on "auto" unless comparing the methods in `METHODS`.
+        method: Leave on "auto", unless comparing methods such as "value-iteration".
         record_values: Keep each iteration's values in the history.
 
     Where float64 cannot prove the tolerance, the solution has the best bound that was proved and
