@@ -97,10 +97,15 @@ def test_compiling_changes_no_result():
 
 
 RULES = """
+import numba
 import bellmark as bm
 
 def most():
     return MOST
+
+@numba.njit
+def takes(stones):
+    return [move for move in range(1, MOST + 1) if move <= stones]
 
 MOST = {most}
 
@@ -108,7 +113,7 @@ class Take(bm.Game):
     compiled = True
     def start(self): return 4, 0
     def player(self, state): return state[1]
-    def moves(self, state): return range(1, min(state[0], most()) + 1)
+    def moves(self, state): return takes(min(state[0], most()))
     def play(self, state, move): return state[0] - move, 1 - state[1]
     def winner(self, state): return 1 - state[1] if state[0] == 0 else None
 

@@ -47,20 +47,34 @@ class Frozen(ModuleType):
     def _constant(self, value: Any) -> Any:
         if type(value) in (list, tuple, range):  # Numba has no constant lists.
             return tuple(map(self._constant, value))
-        if not _is_users_function(value):
+        if type(value) is ModuleType and any(map(is_jitted, vars(value).values())):
+            return Frozen(value, self._frozen_key)
+        function = value.py_func if is_jitted(value) else value
+        if not _is_users_function(function):
             return value
         if value not in self._frozen_functions:
-            # Loading cached code imports its module by name, and the user's may have no file.
-            names = value.__globals__ | {"__name__": __name__}
-            cells = tuple(CellType() for _ in value.__closure__ or ())
-            copy = FunctionType(value.__code__, names, value.__name__, value.__defaults__, cells)
-            copy = marked(copy, self._frozen_key)
-            self._frozen_functions[value] = numba.njit(copy, boundscheck=True)
-            for name in names.keys() & set(_names(value.__code__)):
-                names[name] = self._constant(names[name])
-            for cell, original in zip(cells, value.__closure__ or (), strict=True):
-                cell.cell_contents = self._constant(original.cell_contents)
+            self._frozen_copy(value, function)
         return self._frozen_functions[value]
+
+    def _frozen_copy(self, given: Any, function: Any) -> None:
+        """Make a marked copy of a function, with the options of the user's decorator if any."""
+        # Loading cached code imports its module by name, and the user's may have no file.
+        names = function.__globals__ | {"__name__": __name__}
+        cells = tuple(CellType() for _ in function.__closure__ or ())
+        copy = FunctionType(function.__code__, names, None, function.__defaults__, cells)
+        options = {"nopython": True, "boundscheck": True}
+        if is_jitted(given):
+            options = given.targetoptions | {"locals": given.locals}
+        frozen = numba.jit(marked(copy, self._frozen_key), **options)
+        self._frozen_functions[given] = frozen
+        for name in names.keys() & set(_names(function.__code__)):
+            names[name] = self._constant(names[name])
+        for cell, original in zip(cells, function.__closure__ or (), strict=True):
+            cell.cell_contents = self._constant(original.cell_contents)
+        if is_jitted(given) and not given._can_compile:  # The user has declared its types.
+            for signature in given.nopython_signatures:
+                frozen.compile(signature)
+            frozen.disable_compile()
 
 
 def fingerprint(game: object, methods: list[str]) -> str | None:
