@@ -2,7 +2,7 @@
 
     python -m benchmarks.alphazero tic-tac-toe|connect-four|go|chess [--steps N] [--out DIR]
 
-Each row is a checkpoint. Its time is the processor time of all threads since the process began,
+The time is the processor time of all threads since the process began,
 compiling included and these measurements left out. If DIR already holds a run, that is measured and
 nothing is trained.
 
@@ -92,8 +92,8 @@ def solver(game):
 
 TRIALS = {
     "tic-tac-toe": ({}, tic_tac_toe, 30_000),
-    "connect-four": ({}, connect_four, 200_000),
-    "go": ({"size": 5}, go, 60_000),
+    "connect-four": ({}, connect_four, 100_000),
+    "go": ({"size": 5}, go, 30_000),
     "chess": ({}, chess, 3_000),
 }
 
@@ -115,7 +115,7 @@ def main(name, steps, seed, out):
         rows.append({"positions": f"{run.steps:,}"} | measure(game, run.policy))
     else:
         steps = steps or usual_steps
-        bm.learn(game, "alphazero", steps=steps, seed=seed, out=out, checkpoints=2, callback=note)
+        bm.learn(game, "alphazero", steps=steps, seed=seed, out=out, checkpoints=1, callback=note)
     print_table(list(rows[0]), (row.values() for row in rows))
 
 

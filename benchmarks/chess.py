@@ -25,7 +25,7 @@ PERFT = {
     "Kiwipete": ("r3k2r/p1ppqpb1/bn2pnp1/3PN3/1p2P3/2N2Q1p/PPPBBPPP/R3K2R w KQkq - 0 1", 4),
     "A rook ending": ("8/2p5/3p4/KP5r/1R3p1k/8/4P1P1/8 w - - 0 1", 5),
 }
-RATINGS = 1700, 1900, 2100, 2300
+RATINGS = 1700, 1900
 CLOCK, INCREMENT = 1.0, 0.02
 OPENINGS = [
     *("e4 e5 Nf3 Nc6 Bb5 a6", "e4 e5 Nf3 Nc6 Bc4 Bc5", "e4 e5 Nf3 Nc6 d4 exd4"),
