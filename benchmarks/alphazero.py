@@ -87,7 +87,7 @@ def result_of(game, state):
 
 @cache
 def solver(game):
-    return bm.AlphaBeta(depth=42).player(game, 0)
+    return bm.AlphaBeta(seconds=10**6).player(game, 0)
 
 
 TRIALS = {

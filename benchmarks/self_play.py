@@ -3,7 +3,7 @@
     python -m benchmarks.self_play [connect-four] [go]
 
 Both sides run the same untrained network, of AlphaZero's default size, with its default number of
-simulations, on all cores. mctx gets the best of its two searches and of several batch sizes, and
+simulations, on all cores. mctx gets the best of several searches and batch sizes, and
 no more input planes than bellmark has. Compiling is left out.
 """
 
@@ -30,7 +30,8 @@ GAMES = {
     "connect-four": (bm.problem("connect-four"), 158, 13, "connect_four"),
     "go": (bm.problem("go", size=9), 26, 30, "go_9x9"),
 }
-BATCHES = 16, 64, 256
+SETTINGS = [(mctx.gumbel_muzero_policy, batch) for batch in (16, 64, 256)]
+SETTINGS += [(mctx.muzero_policy, 16)]
 PEER_POSITIONS = 512
 
 
@@ -44,7 +45,8 @@ def ours(game, tower, games, exploring_moves):
         return judge(planes)
 
     self_play(game, judge, manner._replace(simulations=2), 1, 0)
-    judge(np.zeros((40, tower.rows * tower.columns, tower.inputs), np.float32))
+    for count in range(1, 33):
+        judge(np.zeros((count, tower.rows * tower.columns, tower.inputs), np.float32))
     shard = partial(self_play, game, counting, manner, games // USUAL.shards)
     began = time.perf_counter()
     positions = sum(played.lengths.sum() for played in in_parallel(shard, range(USUAL.shards)))
@@ -92,8 +94,7 @@ def row(name):
     speed, evaluations = ours(game, tower, games, exploring_moves)
     speeds = {
         f"{search.__name__}, {batch}": theirs(peer_name, tower, search, batch)
-        for search in (mctx.muzero_policy, mctx.gumbel_muzero_policy)
-        for batch in BATCHES
+        for search, batch in SETTINGS
     }
     print(name, speeds, file=sys.stderr)
     best = max(speeds, key=speeds.get)

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from dataclasses import replace
 from functools import cache
 
@@ -162,6 +164,15 @@ def test_go_starts_from_sgf(tmp_path):
     assert run.policy(game.start()) == "C3"
     assert run.policy("C3 B3 B2") == "B4"  # The same game, turned.
     assert run.value("C3") < 0 < run.value("")
+
+
+def test_the_command_takes_records(tmp_path):
+    command = ["learn", "chess", "--steps", "1", "--records", str(tmp_path)]
+    done = subprocess.run(
+        [sys.executable, "-m", "bellmark", *command], capture_output=True, text=True
+    )
+    assert done.returncode == 2
+    assert "no .pgn or .sgf file" in done.stderr
 
 
 def test_a_match_serves_as_records():

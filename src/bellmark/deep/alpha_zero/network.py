@@ -18,7 +18,7 @@ Weights = NDArray[np.float32]
 
 _SUMMARY_CHANNELS = 8
 _HIDDEN = 64
-_BATCHES = 32, 8  # The sizes that are compiled. Any batch is cut and padded into these.
+_BATCHES = range(8, 33, 4)  # The sizes that are compiled. Any batch is cut and padded into these.
 
 
 class Tower(NamedTuple):
@@ -101,16 +101,14 @@ class TowerJudge:
     weights: Weights
 
     def __call__(self, planes: Planes) -> tuple[NDArray[np.float32], Floats]:
-        count, (large, small) = len(planes), _BATCHES
-        padded = np.zeros((count + -count % small, *planes.shape[1:]), np.float32)
-        padded[:count] = planes
-        answers, done = [np.empty((0, 1 + self.tower.slots), np.float32)], 0
-        while done < count:
-            size = large if len(padded) - done >= large else small
-            program = _program(self.tower, size)
-            answers.append(program(np, self._on_device, padded[done : done + size]))
-            done += size
-        both = np.concatenate([np.asarray(answer) for answer in answers])[:count]
+        answers = [np.empty((0, 1 + self.tower.slots), np.float32)]
+        for first in range(0, len(planes), _BATCHES[-1]):
+            part = planes[first : first + _BATCHES[-1]]
+            size = next(size for size in _BATCHES if size >= len(part))
+            padded = np.zeros((size, *part.shape[1:]), np.float32)
+            padded[: len(part)] = part
+            answers.append(_program(self.tower, size)(np, self._on_device, padded))
+        both = np.concatenate([np.asarray(answer) for answer in answers])[: len(planes)]
         return np.ascontiguousarray(both[:, 1:]), both[:, 0].astype(float)
 
     @cached_property
