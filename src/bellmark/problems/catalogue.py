@@ -38,6 +38,8 @@ PROBLEMS = {
     "connect-four": Entry("board_games", "Four in a row, in seven columns of six."),
     "go": Entry("board_games", "Go from 5 × 5 to 19 × 19, with area scoring and superko."),
     "chess": Entry("board_games", "Chess, with draws by repetition and the fifty-move rule."),
+    "cooling": Entry("cooling", "Set a data hall's fans and chiller as load and weather vary."),
+    "elevators": Entry("elevators", "Choose which of four cars answers each call, on ten floors."),
 }
 
 

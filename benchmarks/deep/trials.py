@@ -1,0 +1,137 @@
+"""Measurements that each need a process of their own. They end it with `finish`."""
+
+import json
+import math
+import os
+import sys
+import time
+
+from benchmarks.deep.libraries import TRAINERS
+from benchmarks.deep.settings import GOALS, SAME_WORK, TUNED, WARM_UP, identical
+
+_EPISODES = 20
+_STEADY_SECONDS = 2
+
+
+def in_new_process(trial, *arguments, cache=None) -> dict:
+    """Return what a trial finds, with empty compile caches unless given a folder for them."""
+    import subprocess
+    import tempfile
+
+    with tempfile.TemporaryDirectory() as empty:
+        variables = os.environ | dict.fromkeys(
+            ["BELLMARK_CACHE_DIR", "NUMBA_CACHE_DIR"], cache or empty
+        )
+        for name in ("JAX_COMPILATION_CACHE_DIR", "PYTHONDONTWRITEBYTECODE"):
+            variables.pop(name, None)
+        order = json.dumps([time.time(), trial.__name__, arguments])
+        command = [sys.executable, "-m", __name__, order]
+        child = subprocess.run(command, env=variables, capture_output=True, text=True)
+    if child.returncode:
+        raise RuntimeError(f"{trial.__name__}{arguments} failed:\n{child.stderr}")
+    return json.loads(child.stdout.splitlines()[-1])
+
+
+def finish(**findings):
+    print(json.dumps(findings), flush=True)
+    os._exit(0)
+
+
+def clock() -> float:
+    """Return the seconds since the process was started, once JAX has nothing left to compute."""
+    if jax := sys.modules.get("jax"):
+        jax.block_until_ready(jax.live_arrays())
+    return time.time() - STARTED
+
+
+def time_to_target(library, task, seed, limit):
+    algorithm, environment = task.split(":")
+    scoring, steps = 0.0, 0
+
+    def checkpoint(step, policy):
+        nonlocal scoring, steps
+        paused, steps = clock(), step
+        reached = reaches_target(environment, policy, 10**9 * (seed + 1) + _EPISODES * step)
+        if reached or paused - scoring > limit:
+            finish(reached=reached, seconds=paused - scoring, steps=step, scoring=scoring)
+        scoring += clock() - paused
+
+    interval = GOALS[environment].interval
+    TRAINERS[library](algorithm, environment, TUNED[library][task], seed, interval, checkpoint)
+    finish(reached=False, seconds=math.inf, steps=steps, scoring=scoring)
+
+
+def reaches_target(environment, policy, seed) -> bool:
+    """Play fresh episodes side by side, until they end or their mean can no longer be enough."""
+    import gymnasium
+    import numpy as np
+
+    goal, act = GOALS[environment], getattr(policy, "batch", policy)
+    envs = gymnasium.make_vec(environment, _EPISODES)
+    seen, _ = envs.reset(seed=seed)
+    playing, total, needed = np.ones(_EPISODES, bool), 0.0, goal.target * _EPISODES
+    for steps_left in reversed(range(gymnasium.spec(environment).max_episode_steps)):
+        seen, rewards, terminated, truncated, _ = envs.step(np.asarray(act(seen)))
+        total += float(rewards[playing].sum())
+        playing &= ~(terminated | truncated)
+        if not playing.any() or total + goal.best_reward * steps_left * playing.sum() < needed:
+            break
+    return total >= needed
+
+
+def steady_speed(library, task):
+    """Find steps a second after all compiling, and then the time to answer one observation."""
+    algorithm, environment = task.split(":")
+    interval, marks = SAME_WORK[task].interval, []
+
+    def checkpoint(step, policy):
+        if step > WARM_UP + interval:
+            marks.append((step, clock()))
+        if marks and (seconds := marks[-1][1] - marks[0][1]) > _STEADY_SECONDS:
+            answer = None if library == "rejax" else answer_seconds(environment, policy)
+            finish(speed=(step - marks[0][0]) / seconds, answer=answer)
+
+    TRAINERS[library](algorithm, environment, identical(library, task), 0, interval, checkpoint)
+
+
+def answer_seconds(environment, policy) -> float:
+    import gymnasium
+
+    from benchmarks.timing import best_seconds
+
+    seen, _ = gymnasium.make(environment).reset(seed=0)
+    return best_seconds(lambda: [policy(seen) for _ in range(200)], repeats=5) / 200
+
+
+def compilations():
+    """Count what XLA compiles while every algorithm learns a little, by either driver."""
+    import jax.monitoring
+
+    import bellmark as bm
+    from benchmarks.deep.simulators import CartPole
+
+    events = []
+    jax.monitoring.register_event_duration_secs_listener(lambda name, *_, **__: events.append(name))
+    for problem, algorithms in [
+        ("CartPole-v1", ["ppo", "trpo", "a2c", "dqn"]),
+        ("Pendulum-v1", ["sac", "td3", "ddpg", "d4pg"]),
+        (CartPole(), ["ppo"]),
+    ]:
+        for algorithm in algorithms:
+            bm.learn(problem, algorithm, steps=2048, checkpoints=1)
+    finish(count=sum(name.endswith("backend_compile_duration") for name in events))
+
+
+def replay_bytes():
+    """Add up every array of a replay for a million steps of Pong. All are made at the start."""
+    import jax
+
+    import bellmark as bm
+
+    run = bm.learn("ALE/Pong-v5", bm.DQN(capacity=10**6), steps=64, seed=0, checkpoints=1)
+    finish(size=sum(array.nbytes for array in jax.tree.leaves(run.state.journal.state.memory)))
+
+
+if __name__ == "__main__":
+    STARTED, trial, arguments = json.loads(sys.argv[1])
+    globals()[trial](*arguments)
