@@ -28,7 +28,7 @@ every_algorithm = pytest.mark.parametrize("algorithm", ALGORITHMS)
 
 def run_in(probe, algorithm, **options):
     if algorithm == "sac":  # Its values include the pay for entropy.
-        options["algorithm"] = "sac:temperature=1e-4,step_size=1e-3"
+        options["algorithm"] = "sac:temperature=1e-4"
     return learnt(partial(probe, actions_for(algorithm)), **{"algorithm": algorithm} | options)
 
 
@@ -40,7 +40,8 @@ def assert_matches(policy, space):
 @every_algorithm
 def test_a_time_limit_is_not_an_ending(algorithm):
     # 1 / (1 - 0.9) = 10. Ending at the limit would give about 2.6.
-    assert run_in(Endless, algorithm).value(LEFT) == pytest.approx(10, abs=0.3)
+    steps = 8_000 if algorithm == "sac" else None  # It is still rising at the usual count.
+    assert run_in(Endless, algorithm, steps=steps).value(LEFT) == pytest.approx(10, abs=0.3)
 
 
 @every_algorithm

@@ -32,8 +32,8 @@ class Hidden(gymnasium.Env):
 
 
 def picture(shape, corner):
-    image, side = np.zeros(shape, np.uint8), max(shape) // 2
-    image[(slice(side) if corner else slice(-side, None),) * len(shape)] = 255
+    image = np.zeros(shape, np.uint8)
+    image[(slice(3) if corner else slice(-3, None),) * len(shape)] = 255
     return image
 
 

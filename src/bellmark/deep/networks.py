@@ -47,10 +47,14 @@ class Layers(Network):
     def init(self, random: np.random.Generator, example: Features, outputs: int) -> Tree:
         inputs, towers = example.vector.shape[1], []
         for image in example.images:
-            _, height, width, channels = image.shape
+            _, height, width, channels = _padded(np, image).shape
             tower = []
             for wider, window, stride in _convolutions(image):
-                tower.append(self._layer(random, window * window * channels, wider))
+                weights, bias = self._layer(random, window * window * channels, wider)
+                if self.activation != "tanh" and _convolutions(image) is _NATURE:
+                    # He et al. (2015): otherwise a small object fades away over three layers.
+                    weights, bias = weights * math.sqrt(6), bias * 0
+                tower.append((weights, bias))
                 height, width = ((side - window) // stride + 1 for side in (height, width))
                 channels = wider
             towers.append(tower)
@@ -79,16 +83,26 @@ class Layers(Network):
         if self.activation == "tanh":
             return _orthogonal(random, inputs, outputs) * math.sqrt(2), np.zeros(outputs)
         limit = 1 / math.sqrt(inputs)
-        return random.uniform(-limit, limit, (inputs, outputs)), random.uniform(
-            -limit, limit, outputs
-        )
+        weights = random.uniform(-limit, limit, (inputs, outputs))
+        return weights, random.uniform(-limit, limit, outputs)
 
 
 def _convolutions(image: Array) -> tuple[tuple[int, int, int], ...]:
     return _NATURE if min(image.shape[1:3]) >= 36 else _MINIATURE
 
 
+def _padded(xp: Namespace, image: Array) -> Array:
+    """Add zeros until the strides fit exactly, or they would never reach the far edges."""
+    if _convolutions(image) is _NATURE:
+        for axis in 1, 2:
+            if extra := (4 - image.shape[axis]) % 8:
+                shape = (*image.shape[:axis], extra, *image.shape[axis + 1 :])
+                image = xp.concatenate([image, xp.zeros(shape, image.dtype)], axis=axis)
+    return image
+
+
 def _seen(xp: Namespace, tower: Tree, image: Array) -> Array:
+    image = _padded(xp, image)
     for (weights, bias), (_, window, stride) in zip(tower, _convolutions(image), strict=True):
         kernel = weights.reshape(window, window, image.shape[-1], -1)
         image = _relu(xp, convolved(xp, image, kernel, stride) + bias)
