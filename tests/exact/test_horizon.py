@@ -4,6 +4,7 @@ from fractions import Fraction
 from functools import cache
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import bellmark as bm
@@ -309,3 +310,11 @@ def test_a_short_horizon_does_not_cut_off_a_finite_model():
     mdp = bm.from_function(lambda s, a: [(1, (s + 1) % 50, 1)], "a", start=0, horizon=2)
     assert bm.solve(mdp).value(40) == 2
     assert bm.solve(mdp, discount=0.9).value(0) == pytest.approx(10)
+
+
+def test_a_series_of_final_rewards_is_read_by_its_index():
+    final = pd.Series({"b": 5, "a": 1})
+    mdp = bm.from_function(
+        lambda state, _: [(1, state, 0)], ["stay"], states="ab", horizon=1, final_reward=final
+    )
+    assert mdp.final_reward.tolist() == [1, 5]

@@ -156,9 +156,11 @@ def _per_state(states: Labels, final_reward: Any, terminal: Bools) -> Floats:
     if isinstance(final_reward, Real):
         return np.where(terminal, 0.0, float(final_reward))
     rewards = np.zeros(len(states))
-    if isinstance(final_reward, Mapping):
-        indices = [_position(states, label, "final_reward") for label in final_reward]
-        reward_of = dict(zip(indices, final_reward.values(), strict=True))
+    if hasattr(final_reward, "items"):  # Also a pandas Series, whose index says which is which.
+        reward_of = {
+            _position(states, label, "final_reward"): reward
+            for label, reward in final_reward.items()
+        }
     elif callable(final_reward):
         reward_of = {}
         for index, state in enumerate(states):
