@@ -148,3 +148,8 @@ def test_published_optimal_lengths(shared_data, name, stride, count):
     for start, goal, length in cases:
         best = bm.solve(bm.problem("robot", map=path, goal=goal, slip=0))
         assert best.value(start) == pytest.approx(length, abs=5e-4)
+
+
+def test_an_array_of_terminal_points_serves_as_the_goal():
+    mdp = bm.from_map("..\n..", terminal=np.array([[0, 0], [1, 1]]))
+    assert mdp.is_terminal.tolist() == [True, False, False, True]

@@ -16,7 +16,7 @@ from bellmark.models.assemble import assemble
 from bellmark.models.draft import Draft
 from bellmark.models.floor import BLOCKED, MOVES, STRAIGHT_MOVES, Cells, Floor, as_point
 from bellmark.models.map_files import MapSource, read_floor
-from bellmark.models.options import Options, check_options
+from bellmark.models.options import Options, check_options, terminal_mask
 
 MAX_FREE_CELLS = 16_000_000
 
@@ -59,7 +59,7 @@ def from_map(
     floor = _usable(read_floor(path), radius, unknown == "free")
     cells = Cells(floor)
     goals = _goals(cells, goal)
-    if not goals.any() and not options.get("terminal"):
+    if not goals.any() and not terminal_mask(cells, options.get("terminal")).any():
         raise ModelError(
             f"{floor.name} has no goal. Give goal=(x, y), which is --goal X,Y on the command "
             "line, or mark a maze with G."
