@@ -9,6 +9,7 @@ from gymnasium.envs.toy_text import FrozenLakeEnv
 from gymnasium.utils.env_checker import check_env
 
 import bellmark as bm
+from bellmark.models.environment_policies import actor_for
 
 
 class Coin(gym.Env):
@@ -76,6 +77,44 @@ def test_a_state_that_is_both_live_and_an_ending_gets_one_extra_state():
     coin = bm.from_gymnasium(Coin(end=5), discount=0.5)
     assert coin.states == [5, 6, "done"]
     assert bm.solve(coin).value(5) == pytest.approx(0.3 / (1 - 0.5 * 0.7), abs=1e-6)
+
+
+def test_the_extra_state_never_takes_the_name_of_another():
+    class NamedCoin(Coin):
+        def __init__(self):
+            super().__init__(end=5)
+            self.P["done"] = {2: [(1.0, "done", 0.0, True)]}
+
+    assert bm.from_gymnasium(NamedCoin).states == [5, 6, "done", "done*"]
+
+
+@pytest.mark.parametrize("max_steps", [None, 2, 5])
+def test_max_steps_replaces_a_simulators_own_limit(max_steps):
+    class Idle(bm.Simulator):
+        observation_space = action_space = gym.spaces.Discrete(1)
+        max_steps = 3
+
+        def reset(self, xp, random):
+            return 0
+
+        def step(self, xp, state, action, random):
+            return 0, 0.0, False
+
+    env = bm.to_gymnasium(Idle(), max_steps=max_steps)
+    env.reset(seed=0)
+    assert [env.step(0)[3] for _ in range(6)] == [n >= (max_steps or 3) for n in range(1, 7)]
+
+
+def test_a_policy_speaks_in_labels_in_the_view_of_a_model_built_alike():
+    def naming():  # It pays to name the state, and no label is its own position.
+        def outcomes(state, action):
+            return [(1.0, state, float(action == state))]
+
+        return bm.from_function(outcomes, [0, 1], states=[1, 0], start=1, discount=0.5)
+
+    env = bm.to_gymnasium(naming(), max_steps=1)
+    act = actor_for(env, bm.solve(naming()).policy, np.random.default_rng(0))
+    assert env.step(act(*env.reset(seed=0), 0))[1] == 1
 
 
 class SlyLake(FrozenLakeEnv):

@@ -168,6 +168,14 @@ def assemble_outcomes(
     return assemble(draft, options, notes)
 
 
+def extra_ending(states: Labels) -> str:
+    """Return an unused label for the state that is added for steps marked done to lead to."""
+    ending = "done"
+    while ending in states:
+        ending += "*"
+    return ending
+
+
 def _group_outcomes(
     state: Indices, action: Indices, state_count: int, action_count: int
 ) -> tuple[Indices | None, Indices]:

@@ -70,7 +70,7 @@ def _numbers(space: Any) -> range:
 
 def _as_function(env: Environment, policy: Any) -> Callable[..., Any]:
     view = env.unwrapped
-    if isinstance(view, ModelEnvironment) and getattr(policy, "states", None) is view.mdp.states:
+    if isinstance(view, ModelEnvironment) and _has_labels_of(view.mdp, policy):
         return _by_position(view.mdp, policy)
     if callable(policy):
         return policy  # type: ignore[no-any-return]
@@ -87,6 +87,12 @@ def _as_function(env: Environment, policy: Any) -> Callable[..., Any]:
             return policy.get(str(state))
 
     return look_up
+
+
+def _has_labels_of(mdp: MDP, policy: Any) -> bool:
+    """Tell whether a policy was made for this model, or for one built or loaded just like it."""
+    states, actions = getattr(policy, "states", None), getattr(policy, "actions", None)
+    return states is mdp.states or (mdp.states == states and mdp.actions == actions)
 
 
 def _by_position(mdp: MDP, policy: Any) -> Callable[..., Any]:

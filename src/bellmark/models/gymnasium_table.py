@@ -8,7 +8,7 @@ import numpy as np
 from bellmark.core.errors import ModelError
 from bellmark.core.labels import Label, Labels
 from bellmark.core.mdp import MDP
-from bellmark.models.assemble import assemble_outcomes
+from bellmark.models.assemble import assemble_outcomes, extra_ending
 from bellmark.models.environments import Environment, name_of, opened, time_limit
 from bellmark.models.gymnasium_check import (
     Outcome,
@@ -18,8 +18,6 @@ from bellmark.models.gymnasium_check import (
     table_holder,
 )
 from bellmark.models.options import Options, check_options, start_chances
-
-EXTRA_ENDING = "done"
 
 
 def from_gymnasium(env: object, **keywords: Any) -> MDP:
@@ -141,7 +139,7 @@ def _assemble(
     state, action, next_state, probability, reward = np.array(rows).reshape(-1, 5).T
     ends = [label in endings for label in states]
     if (next_state == extra).any():
-        states, ends = Labels("state", [*states, EXTRA_ENDING]), [*ends, True]
+        states, ends = Labels("state", [*states, extra_ending(states)]), [*ends, True]
     return assemble_outcomes(
         states, actions, state, action, next_state.astype(np.uint32), probability, reward, options,
         ends=np.array(ends, bool), notes=notes,

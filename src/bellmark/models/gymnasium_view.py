@@ -33,8 +33,9 @@ def to_gymnasium(
     if max_steps is not None:
         max_steps = checked_count("max_steps", max_steps, at_least=1)
     if isinstance(mdp, Simulator):
-        env = SimulatorEnvironment(mdp)
-        return env if max_steps is None else gymnasium.wrappers.TimeLimit(env, max_steps)
+        if render_mode is not None:
+            raise BellmarkError("A simulator has nothing to render. Leave render_mode out.")
+        return SimulatorEnvironment(mdp, max_steps)
     if not isinstance(mdp, MDP):
         raise BellmarkError(f"to_gymnasium takes an MDP or a Simulator, not {type(mdp).__name__}.")
     if mdp.changes_with_time:

@@ -13,7 +13,7 @@ from bellmark.core.errors import ModelError, suggestion
 from bellmark.core.labels import Labels
 from bellmark.core.mdp import MDP
 from bellmark.core.one_off import interpreted_if
-from bellmark.models.assemble import assemble_outcomes
+from bellmark.models.assemble import assemble_outcomes, extra_ending
 from bellmark.models.log_rows import NOWHERE, Transitions, read_transitions
 from bellmark.models.options import Options, check_options, start_chances
 from bellmark.models.reading.table import Source
@@ -142,9 +142,7 @@ def _final_states(
     next_state = np.where(is_added, added, next_state)
     in_use = np.append(log.terminal, False)
     in_use[state] = in_use[next_state] = True
-    ending = "done"
-    while in_use[added] and ending in log.states:
-        ending += "*"
+    ending = extra_ending(log.states) if in_use[added] else None
     labels = [label for label, used in zip([*log.states, ending], in_use, strict=True) if used]
     position = np.cumsum(in_use) - 1
     return Labels("state", labels), position[state], position[next_state]

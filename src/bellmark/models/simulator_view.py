@@ -13,12 +13,12 @@ from bellmark.core.simulator import Simulator, State
 class SimulatorEnvironment(gymnasium.Env[Any, Any]):
     """`state` holds the simulator's state, and `info["action_mask"]` its mask, if it has one."""
 
-    def __init__(self, simulator: Simulator) -> None:
+    def __init__(self, simulator: Simulator, max_steps: int | None = None) -> None:
         self.simulator = simulator
         self.observation_space = simulator.observation_space
         self.action_space = simulator.action_space
         self.state: State = None
-        self._max_episode_steps = simulator.max_steps
+        self._max_episode_steps = max_steps or simulator.max_steps
         self._time = 0
 
     def reset(
@@ -35,7 +35,7 @@ class SimulatorEnvironment(gymnasium.Env[Any, Any]):
             np, self.state, np.asarray(action), self.np_random
         )
         self._time += 1
-        cut_off = self._time == self._max_episode_steps
+        cut_off = self._max_episode_steps is not None and self._time >= self._max_episode_steps
         return self._observation(), float(reward), bool(ended), cut_off, self._info()
 
     def _observation(self) -> Any:
