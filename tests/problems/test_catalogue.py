@@ -43,6 +43,7 @@ def test_parameters_may_be_text():
     [
         ("inventry", {}, "Did you mean 'inventory'"),
         ("inventory", {"leadtime": 2}, "Did you mean 'lead_time'"),
+        ("chess", {"size": 8}, "It has none"),
         ("inventory", {"lead_time": 1.5}, "lead_time is 1.5. It must be a whole number"),
         ("inventory", {"lead_time": 10}, "limit"),
         ("inventory", {"max_order": 0}, "max_order is 0"),

@@ -45,6 +45,7 @@ def test_a_box_of_actions_is_used_from_end_to_end():
     "space",
     [
         spaces.MultiDiscrete([2, 3], start=[1, 4]),
+        spaces.MultiDiscrete([2, 3], start=[126, 4], dtype=np.int8),
         spaces.MultiBinary(2),
         spaces.Tuple([spaces.Discrete(2), spaces.Discrete(2, start=3)]),
     ],
@@ -96,6 +97,26 @@ def test_an_observation_that_is_edited_in_place(dtype, features):
     assert [run.value([count]) for count in range(3)] == pytest.approx([2.71, 1.9, 1])
 
 
+class PlainCounter(Counter):
+    """Counts 0, 10, 20, 30 in Python's own integers."""
+
+    def __init__(self):
+        super().__init__(np.int64)
+        self.observation_space = spaces.Box(0, 30, (), np.int64)
+
+    def reset(self, *, seed=None, options=None):
+        return int(super().reset()[0][0]), {}
+
+    def step(self, action):
+        count, *rest = super().step(action)
+        return 10 * int(count[0]), *rest
+
+
+def test_a_plain_integer_goes_into_its_bin():
+    run = learnt(PlainCounter(), features=bm.Bins(4))
+    assert [run.value(count) for count in (0, 10, 20)] == pytest.approx([2.71, 1.9, 1])
+
+
 class Menu(gymnasium.Env):
     """One observation, in which a different action is forbidden each time. Action n pays n."""
 
@@ -121,6 +142,18 @@ def test_a_mask_may_change_from_visit_to_visit():
     assert run.policy("never seen", mask=[0, 1, 1]) == 1
     with pytest.raises(bm.BellmarkError, match="each of the 3 actions"):
         run.policy(0, mask=[1, 1])
+
+
+@pytest.mark.parametrize(
+    ("counts", "mask", "best"), [([2, 2], [1, 0, 1, 1], [3, 1]), ([2, 3], [0, 1, 1, 1, 0], [4, 1])]
+)
+def test_a_mask_of_several_choices_has_the_entries_of_each_in_turn(counts, mask, best):
+    env = OneShot(
+        spaces.Discrete(1), spaces.MultiDiscrete(counts, start=[3, 0]), lambda _, a: sum(a)
+    )
+    env.action_masks = lambda: mask
+    assert learnt(env).policy(0, mask=mask).tolist() == best
+    assert {tuple(action) for action in env.taken} == {(best[0], 0), (best[0], 1)}
 
 
 @pytest.mark.parametrize("features", [None, bm.Bins(8), bm.Tiles(4, tilings=16)], ids=str)

@@ -256,9 +256,8 @@ def _checked_path(store: object) -> Path | None:
         return None
     if not isinstance(store, str | PathLike):
         raise BellmarkError(f"store is {store!r}. It must be the path of a file.")
-    return (
-        Path(store).expanduser().absolute()
-    )  # The working folder may change before it is reopened.
+    # The working folder may change before it is reopened.
+    return Path(store).expanduser().absolute()
 
 
 def _rows(arms: Iterable[Any], rewards: Iterable[Any], contexts: Any) -> list[tuple[Any, Any, Any]]:

@@ -64,8 +64,8 @@ def problem(name: str, **parameters: Any) -> Any:
         elif key in Options.__annotations__ and declared.return_annotation is MDP:
             options[key] = value
         else:
-            hint = suggestion(key, own)
-            raise BellmarkError(f"{name} has no parameter {key!r}.{hint} It has {', '.join(own)}.")
+            hint, names = suggestion(key, own), ", ".join(own) or "none"
+            raise BellmarkError(f"{name} has no parameter {key!r}.{hint} It has {names}.")
     if not options or "options" in declared.parameters:
         return build(**arguments, **options)
     return restated(build(**arguments), **options)

@@ -82,7 +82,7 @@ class GreedyPolicy:
     def _legal(self, mask: ArrayLike | None) -> Sequence[int]:
         if mask is None:
             return range(len(self.actions))
-        legal: list[int] = legal_positions(mask, len(self.actions))
+        legal: list[int] = legal_positions(mask, self.actions)
         if not legal:
             raise BellmarkError("The mask allows no action.")
         return legal
@@ -94,7 +94,14 @@ class GreedyPolicy:
         return f"<policy over {len(self.discovery.numbers):,} states met>"
 
 
-def legal_positions(mask: ArrayLike, count: int) -> list[int]:
+def legal_positions(mask: ArrayLike, actions: Sequence[Any]) -> list[int]:
+    """A mask has an entry an action or, for a MultiDiscrete, each choice's entries in turn."""
+    count, lowest = len(actions), actions[0] if actions else None
+    if isinstance(lowest, np.ndarray) and lowest.dtype.kind in "iu":
+        places = np.array(actions, np.int64).reshape(count, -1) - lowest.ravel().astype(np.int64)
+        sizes = places[-1] + 1
+        if np.shape(mask) == (sizes.sum(),):
+            mask = np.asarray(mask)[places + sizes.cumsum() - sizes].all(axis=1)
     if np.shape(mask) != (count,):
         raise BellmarkError(
             f"The action mask has shape {np.shape(mask)}. "

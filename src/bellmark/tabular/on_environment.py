@@ -13,7 +13,7 @@ from bellmark.core.rules import specialised
 from bellmark.models.environment_policies import Actor
 from bellmark.models.environment_state import Part, captured, restore
 from bellmark.models.environments import Environment, name_of
-from bellmark.tabular.discovery import ENDING, Discovery
+from bellmark.tabular.discovery import ENDING, Discovery, LabelCoder
 from bellmark.tabular.greedy import legal_positions
 from bellmark.tabular.learner import advance
 from bellmark.tabular.table import NONE
@@ -57,6 +57,8 @@ class EnvironmentTraining:
         self._every_action = list(range(len(actions) if isinstance(actions, list) else 1))
         self._seed: int | None = int(luck.integers(2**31))
         self._episode_steps, self.position, self._scene = episode_steps, position, _Scene(env, luck)
+        # The type of observation that is its own cell, which spares a call.
+        self._plain = int if isinstance(discovery.coder, LabelCoder) else None
         self._ask_mask = None
         if env.has_wrapper_attr("action_masks"):
             self._ask_mask = env.get_wrapper_attr("action_masks")
@@ -167,7 +169,8 @@ class EnvironmentTraining:
 
     def _number(self, observation: Any, info: dict[str, Any]) -> int:
         discovery = self._discovery
-        cell = key = observation if type(observation) is int else discovery.coder.cell(observation)
+        is_plain = type(observation) is self._plain
+        cell = key = observation if is_plain else discovery.coder.cell(observation)
         mask = info.get("action_mask")
         if mask is None and self._ask_mask is not None:
             mask = self._ask_mask()
@@ -178,7 +181,7 @@ class EnvironmentTraining:
     def _legal(self, mask: Any) -> list[int]:
         if mask is None or not isinstance(self._actions, list):
             return self._every_action
-        return legal_positions(mask, len(self._actions))
+        return legal_positions(mask, self._actions)
 
     def _bad_reward(self, reward: object, action: object) -> BellmarkError:
         return BellmarkError(

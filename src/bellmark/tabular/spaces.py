@@ -34,7 +34,7 @@ def actions_in(space: spaces.Space[Any]) -> list[Any]:
     """List a space's actions. A continuous range is taken at even levels, from end to end."""
     if isinstance(space, spaces.Discrete):
         _check_count(space, int(space.n))
-        return list(range(space.start, space.start + space.n))
+        return list(_values(space.start, space.n))
     if isinstance(space, spaces.Tuple):
         return list(_combinations(space, [actions_in(part) for part in space]))
     return [
@@ -47,7 +47,7 @@ def _levels(space: spaces.Space[Any]) -> list[Any]:
     if isinstance(space, spaces.MultiBinary):
         return [range(2)] * math.prod(space.shape)
     if isinstance(space, spaces.MultiDiscrete):
-        return list(map(range, space.start.flat, (space.start + space.nvec).flat))
+        return list(map(_values, space.start.flat, space.nvec.flat))
     if not (isinstance(space, spaces.Box) and space.is_bounded()):
         raise BellmarkError(
             f"A table cannot list the actions in {space}. It takes Discrete, MultiDiscrete, "
@@ -57,6 +57,10 @@ def _levels(space: spaces.Space[Any]) -> list[Any]:
     if space.dtype.kind == "f":
         return [np.unique(np.linspace(low, high, _LEVELS)) for low, high in bounds]
     return [range(low, high + 1) for low, high in bounds]
+
+
+def _values(start: Any, count: Any) -> range:
+    return range(int(start), int(start) + int(count))  # A narrow type's own sum could wrap round.
 
 
 def _combinations(space: spaces.Space[Any], levels: list[Any]) -> Any:
