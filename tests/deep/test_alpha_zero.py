@@ -77,7 +77,7 @@ def test_a_seed_fixes_the_result_whatever_the_threads_and_the_breaks(monkeypatch
 def test_a_target_or_a_callback_stops_a_run():
     scored = bm.learn(TIC_TAC_TOE, BRIEF, steps=5000, seed=0, target=0, evaluation_episodes=2)
     assert len(scored.curve["score"]) == 1
-    assert bm.learn(TIC_TAC_TOE, BRIEF, steps=5000, seed=0, callback=lambda _: True).steps < 200
+    assert bm.learn(TIC_TAC_TOE, BRIEF, steps=5000, seed=0, callback=lambda _: np.True_).steps < 200
 
 
 def test_a_users_game_in_plain_python_is_learnt():

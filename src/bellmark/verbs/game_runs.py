@@ -269,7 +269,7 @@ class GameRuns:
             games = request.evaluation_episodes or _USUAL_EVALUATION_GAMES
             score = row["score"] = score_of(self._game, policy, settings, games, seed).score
         seen = Checkpoint(int(journal.steps), policy, row["first_player_result"], score)
-        is_asked = request.callback is not None and request.callback(seen) is True
+        is_asked = request.callback is not None and bool(request.callback(seen))
         target = math.inf if request.target is None else request.target
         return is_asked or (score is not None and score >= target)
 
