@@ -1,4 +1,4 @@
-"""bellmark backtest"""
+"""`bellmark backtest`: a learnt trader, on days that it has not seen."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from bellmark.cli.options import Json, ProblemOptions
+from bellmark.cli.outputs import check_files, write_files
 from bellmark.cli.printing import print_facts, print_json, print_line, print_rows
 
 if TYPE_CHECKING:
@@ -30,26 +31,15 @@ def command(
 ) -> None:
     """Learn to trade on earlier dates, and report on later ones beside buy-and-hold."""
     from bellmark.problems.backtest import backtest
-    from bellmark.show.files import check_output
-    from bellmark.show.tables import TABLE_SUFFIXES, write_table
     from bellmark.verbs.learn import learn
 
     files = [] if prices is None else [prices]
     quoted = [f"prices={str(file)!r}" for file in files]  # A file may be named like a number.
     problem = ProblemOptions("trading", parameters=[*(parameters or []), *quoted])
-    inputs = [*problem.files, *files]
-    if out is not None:
-        check_output(out, TABLE_SUFFIXES, inputs)
-    if plot is not None:
-        from bellmark.show.plot import PICTURE_SUFFIXES, save_plot
-
-        check_output(plot, PICTURE_SUFFIXES, inputs)
+    check_files([*problem.files, *files], out, plot=plot)
     market = problem.open()
     result = backtest(market, learn(market, algorithm, steps=steps, seed=seed).policy)
-    if out is not None:
-        write_table(result.to_frame(), out)
-    if plot is not None:
-        save_plot(result, plot)
+    write_files(result, result.to_frame, out, plot)
     if as_json:
         print_json(summary(result))
     else:

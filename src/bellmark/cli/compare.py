@@ -6,6 +6,7 @@ from typer import Context, Option
 
 from bellmark.cli import learning_options as shared
 from bellmark.cli.options import Json, ProblemOptions, takes_problem
+from bellmark.cli.outputs import check_files, write_files
 from bellmark.cli.printing import number, print_json, print_line, print_rows
 from bellmark.core.errors import BellmarkError
 
@@ -58,7 +59,7 @@ def command(
     from bellmark.verbs.compare import compare
 
     texts = [shared.with_settings(text, problem, context.args) for text in _separated(algorithm)]
-    shared.check_files(problem, policy, curve, plot)
+    check_files([*problem.files, policy], curve, plot=plot)
     comparison = compare(
         problem.open_named(),
         texts,
@@ -78,7 +79,7 @@ def command(
         **problem.objective,
     )
     print_comparison(comparison, as_json)
-    shared.write_files(comparison, lambda: comparison.curves, curve, plot)
+    write_files(comparison, lambda: comparison.curves, curve, plot)
 
 
 def print_comparison(comparison: "Comparison", as_json: bool) -> None:

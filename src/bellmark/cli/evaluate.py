@@ -11,8 +11,8 @@ from typing import Annotated, Any
 from typer import Option
 
 from bellmark.cli.options import Json, ProblemOptions, takes_problem
+from bellmark.cli.outputs import check_files, write_files
 from bellmark.core.errors import BellmarkError, ModelError
-from bellmark.show.files import check_output
 
 
 @takes_problem
@@ -55,16 +55,9 @@ def command(
     from bellmark.verbs.problem import files_of
 
     inputs = [*problem.files, *(files_of(policy) if policy else ())]
-    for table in filter(None, (out, sample)):
-        from bellmark.show.tables import TABLE_SUFFIXES, write_table
-
-        check_output(table, TABLE_SUFFIXES, inputs)
+    check_files(inputs, out, sample, plot=plot)
     if out and sample and out.resolve() == sample.resolve():
         raise BellmarkError(f"--out and --sample both name {out}. Give each its own file.")
-    if plot is not None:
-        from bellmark.show.plot import PICTURE_SUFFIXES, save_plot
-
-        check_output(plot, PICTURE_SUFFIXES, inputs)
     opened, objective = problem.open(), Objective.given(**problem.objective)
     if not isinstance(opened, MDP) and objective and (episodes is None or sample):
         with suppress(ModelError):  # An environment with no true table is simulated.
@@ -88,12 +81,11 @@ def command(
             )  # fmt: skip
             seconds = time.perf_counter() - began
             if sample is not None:
+                from bellmark.show.tables import write_table
+
                 count = episodes or DEFAULT_EPISODES
                 write_table(found.sample(count, seed=seed, max_steps=max_steps), sample)
-            if out is not None:
-                write_table(found.to_frame(), out)
-            if plot is not None:
-                save_plot(found, plot)
+            write_files(found, found.to_frame, out, plot)
         report(problem.name, found, seconds, as_json)
 
 

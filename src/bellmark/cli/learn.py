@@ -7,6 +7,7 @@ from typer import Context, Option
 
 from bellmark.cli import learning_options as shared
 from bellmark.cli.options import Json, ProblemOptions, takes_problem
+from bellmark.cli.outputs import check_files, write_files
 from bellmark.cli.printing import number, print_facts, print_json, print_line
 
 if TYPE_CHECKING:
@@ -59,7 +60,7 @@ def command(
     from bellmark.verbs.learn import learn
 
     algorithm = shared.with_settings(algorithm, problem, context.args)
-    shared.check_files(problem, policy, curve, plot)
+    check_files([*problem.files, policy], curve, plot=plot)
     named, began = problem.open_named(), time.perf_counter()
     run = learn(
         named,
@@ -81,7 +82,7 @@ def command(
         **problem.objective,
     )
     print_result(named.problem, run, time.perf_counter() - began, episodes, as_json)
-    shared.write_files(run, lambda: run.curve, curve, plot)
+    write_files(run, lambda: run.curve, curve, plot)
 
 
 def print_result(problem: Any, run: "Run", seconds: float, episodes: int, as_json: bool) -> None:

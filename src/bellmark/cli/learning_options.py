@@ -1,6 +1,5 @@
 """The options that `bellmark learn` and `bellmark compare` share."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -91,33 +90,3 @@ def checked_folder(out: Path | None) -> Path | None:
                 "writes its policy as a table. For the curve there is --curve."
             )
     return out
-
-
-def check_files(
-    problem: ProblemOptions, policy: Path | None, curve: Path | None, plot: Path | None
-) -> None:
-    """Refuse an output that could not be written, before the work that it would lose."""
-    from bellmark.show.files import check_output
-
-    inputs = [*problem.files, *([policy] if policy else [])]
-    if curve is not None:
-        from bellmark.show.tables import TABLE_SUFFIXES
-
-        check_output(curve, TABLE_SUFFIXES, inputs)
-    if plot is not None:
-        from bellmark.show.plot import PICTURE_SUFFIXES
-
-        check_output(plot, PICTURE_SUFFIXES, inputs)
-
-
-def write_files(
-    result: Any, frame: Callable[[], Any], curve: Path | None, plot: Path | None
-) -> None:
-    if curve is not None:
-        from bellmark.show.tables import write_table
-
-        write_table(frame(), curve)
-    if plot is not None:
-        from bellmark.show.plot import save_plot
-
-        save_plot(result, plot)

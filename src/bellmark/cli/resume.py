@@ -11,6 +11,7 @@ from bellmark.cli.compare import print_comparison
 from bellmark.cli.folders import OwnParameters, OwnProblem, own_problem
 from bellmark.cli.learn import print_result
 from bellmark.cli.options import Json, ProblemOptions
+from bellmark.cli.outputs import check_files, write_files
 
 
 def command(
@@ -34,7 +35,7 @@ def command(
     from bellmark.core.comparison import Comparison
     from bellmark.verbs.resume import problem_of, resume
 
-    shared.check_files(ProblemOptions(problem or str(folder)), policy, curve, plot)
+    check_files([*ProblemOptions(problem or str(folder)).files, policy], curve, plot=plot)
     given, began = own_problem(problem, parameters), time.perf_counter()
     run = resume(
         folder,
@@ -48,7 +49,7 @@ def command(
     )
     if isinstance(run, Comparison):
         print_comparison(run, as_json)
-        shared.write_files(run, lambda: run.curves, curve, plot)
+        write_files(run, lambda: run.curves, curve, plot)
         return
     print_result(problem_of(run, given), run, time.perf_counter() - began, episodes, as_json)
-    shared.write_files(run, lambda: run.curve, curve, plot)
+    write_files(run, lambda: run.curve, curve, plot)

@@ -8,6 +8,7 @@ from typing import Annotated
 from typer import Option
 
 from bellmark.cli.options import Json, ProblemOptions, takes_problem
+from bellmark.cli.outputs import check_files, write_files
 from bellmark.show.files import check_output
 
 
@@ -36,20 +37,15 @@ def command(
     from bellmark.cli.solve_report import print_as_json, print_summary
     from bellmark.verbs.solve import solve
 
-    if out is not None:
-        from bellmark.show.tables import TABLE_SUFFIXES, check_room, write_table
-
-        check_output(out, TABLE_SUFFIXES, problem.files)
-    if plot is not None:
-        from bellmark.show.plot import PICTURE_SUFFIXES, save_plot
-
-        check_output(plot, PICTURE_SUFFIXES, problem.files)
+    check_files(problem.files, out, plot=plot)
     if page is not None:
         from bellmark.verbs.report import PAGE_SUFFIXES, report
 
         check_output(page, PAGE_SUFFIXES, problem.files)
     mdp = problem.open_model()
     if out is not None:
+        from bellmark.show.tables import check_room
+
         check_room(out, len(mdp.states))
     is_estimate = "counts" in mdp.notes
     objective = mdp.objective_for(**problem.objective)
@@ -64,10 +60,7 @@ def command(
             from bellmark.verbs.resample import resample
 
             resampling = resample(solution)
-        if out is not None:
-            write_table((resampling or solution).to_frame(), out)
-        if plot is not None:
-            save_plot(solution, plot)
+        write_files(solution, (resampling or solution).to_frame, out, plot)
         if page is not None:
             report(solution, page, title=f"The optimal policy for {problem.name}")
         (print_as_json if as_json else print_summary)(problem.name, solution, seconds, resampling)

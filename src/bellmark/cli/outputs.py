@@ -1,0 +1,33 @@
+"""The tables and pictures that commands write. Each library loads only if its file is asked for."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from bellmark.show.files import check_output
+
+
+def check_files(inputs: Sequence[Path | None], *tables: Path | None, plot: Path | None) -> None:
+    """Refuse an output that could not be written, before the work that it would lose."""
+    read = list(filter(None, inputs))
+    for table in filter(None, tables):
+        from bellmark.show.tables import TABLE_SUFFIXES
+
+        check_output(table, TABLE_SUFFIXES, read)
+    if plot is not None:
+        from bellmark.show.plot import PICTURE_SUFFIXES
+
+        check_output(plot, PICTURE_SUFFIXES, read)
+
+
+def write_files(
+    result: Any, frame: Callable[[], Any], table: Path | None, plot: Path | None
+) -> None:
+    if table is not None:
+        from bellmark.show.tables import write_table
+
+        write_table(frame(), table)
+    if plot is not None:
+        from bellmark.show.plot import save_plot
+
+        save_plot(result, plot)
