@@ -11,6 +11,7 @@ from matplotlib.ticker import MaxNLocator
 from bellmark.core.arrays import Floats
 from bellmark.core.errors import BellmarkError
 from bellmark.core.solution import Solution, Valuation
+from bellmark.show.bounds import rounded_up
 from bellmark.show.grid import paint_grid
 from bellmark.show.layout import Grid
 from bellmark.show.scene import Scene, best_pairs, weights_of
@@ -32,8 +33,8 @@ _MOST_SWEEPS = 8
 
 def draw_convergence(solution: Solution) -> Figure:
     """Draw the proved bound at each iteration, in a colour for each method that was used."""
-    count = max(len(solution.history), 1)
-    title = f"Error bound {solution.error_bound:.2g} after {count:,} iteration{'s' * (count > 1)}"
+    count, bound = max(len(solution.history), 1), rounded_up(solution.error_bound)
+    title = f"Error bound {bound:.2g} after {count:,} iteration{'s' * (count > 1)}"
     figure = new_figure(title, 7.2, 4.0)
     axes = figure.add_subplot(yscale="log")
     methods = np.array([step.method for step in solution.history] or ["solved directly"])
