@@ -1,9 +1,7 @@
 """Solving a known model."""
 
-import math
 import warnings
 from dataclasses import replace
-from numbers import Real
 from os import PathLike
 
 import numpy as np
@@ -11,6 +9,7 @@ import numpy as np
 from bellmark.core.errors import BellmarkError, ConvergenceWarning, suggestion
 from bellmark.core.mdp import MDP
 from bellmark.core.objective import Objective
+from bellmark.core.settings import checked_number
 from bellmark.core.solution import Solution
 from bellmark.exact.answer import Answer, Monitor
 from bellmark.exact.discounted import solve_discounted
@@ -65,7 +64,10 @@ def solve(
         )
     objective = mdp.objective_for(discount, horizon, average)
     mdp = with_final_reward(mdp, final_reward, objective)
-    tolerance = default_tolerance(mdp) if tolerance is None else _checked_tolerance(tolerance)
+    if tolerance is None:
+        tolerance = default_tolerance(mdp)
+    else:
+        tolerance = checked_number("tolerance", tolerance, above=0)
     with Monitor(tolerance, record_values=record_values) as monitor:
         if objective.horizon is None:
             answer = _solve_for(objective, mdp, _checked_method(method), monitor)
@@ -98,12 +100,6 @@ def default_tolerance(mdp: MDP) -> float:
         # Where every gamble is fair, the mean rewards are only rounding.
         largest = float(abs(mdp.outcome_reward).max(initial=0.0))
     return 1e-6 * min(largest or 1.0, 1.0)
-
-
-def _checked_tolerance(tolerance: float) -> float:
-    if not (isinstance(tolerance, Real) and 0 < float(tolerance) < math.inf):
-        raise BellmarkError(f"The tolerance is {tolerance!r}. Give a number above 0, such as 1e-6.")
-    return float(tolerance)
 
 
 def _checked_method(method: str) -> str:
