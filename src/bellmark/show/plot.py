@@ -50,7 +50,7 @@ def plot(result: Any, kind: str | None = None, *, time: int | None = None) -> Fi
 
     Args:
         result: An `MDP`, or what a verb returned.
-        kind: One of `KINDS`. By default, the one that suits the result and its states.
+        kind: Such as "grid", "policy" or "convergence". By default, the one that suits the result.
         time: For the solution of a horizon, the steps elapsed at the moment to draw.
     """
     if time is not None and not isinstance(result, HorizonSolution):
@@ -86,10 +86,10 @@ def plot_states(result: Any) -> Figure | None:
     return None if scene is None else _pictures_of(result, scene)[_suitable_kind(result, scene)]()
 
 
-def save_plot(result: Any, path: PathLike, kind: str | None = None) -> None:
+def save_plot(result: Any, path: PathLike) -> None:
     """Write a picture whole or not at all, in the format that the file's name gives."""
     check_output(path, PICTURE_SUFFIXES)
-    figure = plot(result, kind)
+    figure = plot(result)
     with written_whole(path) as draft:
         figure.savefig(draft, dpi=150)
 

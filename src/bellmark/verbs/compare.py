@@ -48,7 +48,8 @@ def compare(
         tensorboard: A folder in which to log each algorithm's mean curves, at the end.
         options: As for `learn`. With `cluster`, the runs are shared among its cores.
 
-    Each run is the one that `learn` gives for its seed, wherever it is run.
+    Each run is the one that `learn` gives for its seed, wherever it is run. The exception is
+    networks that are trained side by side in one program, which round differently.
     """
     chosen, varied = _checked_seeds(seeds, checked_seed(seed)), checked_grid(grid)
     address = options.pop("cluster", None)

@@ -56,8 +56,8 @@ def learn(
     """Learn from samples of a problem, without being shown its model.
 
     Args:
-        problem: An `MDP`, a bandit problem, a Gymnasium environment, its id or a function that
-            makes one, or the name of a file or a built-in problem.
+        problem: An `MDP`, a bandit problem, a `Simulator`, a `Game`, a Gymnasium environment, its
+            id or a function that makes one, or the name of a file or a built-in problem.
         algorithm: A config such as `QLearning(step_size=0.1)`, or its name; by default one
             that suits the problem. An earlier `Run` carries on from where it stopped, in a problem
             that may have changed.
