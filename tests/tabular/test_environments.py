@@ -145,7 +145,12 @@ def test_a_mask_may_change_from_visit_to_visit():
 
 
 @pytest.mark.parametrize(
-    ("counts", "mask", "best"), [([2, 2], [1, 0, 1, 1], [3, 1]), ([2, 3], [0, 1, 1, 1, 0], [4, 1])]
+    ("counts", "mask", "best"),
+    [
+        ([2, 2], [1, 0, 1, 1], [3, 1]),
+        ([2, 3], [0, 1, 1, 1, 0], [4, 1]),
+        ([2, 3], ([0, 1], [1, 1, 0]), [4, 1]),
+    ],
 )
 def test_a_mask_of_several_choices_has_the_entries_of_each_in_turn(counts, mask, best):
     env = OneShot(

@@ -14,7 +14,7 @@ from bellmark.models.environment_policies import Actor
 from bellmark.models.environment_state import Part, captured, restore
 from bellmark.models.environments import Environment, name_of
 from bellmark.tabular.discovery import ENDING, Discovery, LabelCoder
-from bellmark.tabular.greedy import legal_positions
+from bellmark.tabular.greedy import joined, legal_positions
 from bellmark.tabular.learner import advance
 from bellmark.tabular.table import NONE
 from bellmark.tabular.training import Tally
@@ -175,7 +175,7 @@ class EnvironmentTraining:
         if mask is None and self._ask_mask is not None:
             mask = self._ask_mask()
         if mask is not None:
-            key = cell, np.asarray(mask).tobytes()
+            key = cell, joined(mask).tobytes()
         return discovery.numbers.get(key) or discovery.add_state(key, cell, self._legal(mask))
 
     def _legal(self, mask: Any) -> list[int]:
