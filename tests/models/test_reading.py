@@ -206,3 +206,8 @@ def test_many_integer_labels_are_numbered_as_first_met(step):
 def test_a_series_is_not_a_table():
     with pytest.raises(bm.ModelError, match="not Series"):
         read_table(pd.Series([1]), ["x"])
+
+
+def test_a_name_that_only_looks_like_a_home_folder_is_an_ordinary_path():
+    with pytest.raises(bm.BellmarkError, match="cannot be read"):
+        bm.from_table("~$missing.csv")

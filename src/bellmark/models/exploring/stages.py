@@ -28,10 +28,8 @@ _EXTRA_STATE_TIMES = 100_000
 def explore_steady(search: Search, horizon: int, minimize: bool) -> MDP:
     """Explore rules that never change: all states if they soon run out, or else those in reach."""
     explorer, harvest = search.explorer, Harvest()
-    edges = [
-        0,
-        explorer.state_count,
-    ]  # States edges[k] to edges[k + 1] are first met after k steps.
+    # States edges[k] to edges[k + 1] are first met after k steps.
+    edges = [0, explorer.state_count]
     while len(edges) < horizon + 2 and edges[-2] < edges[-1]:
         search.expand(range(edges[-2], edges[-1]), harvest)
         edges.append(explorer.state_count)

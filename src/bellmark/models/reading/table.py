@@ -214,7 +214,7 @@ def _read_grid(source: Source, wanted: Wanted) -> Grid:
         from bellmark.models.reading.frames import frame_grid
 
         return frame_grid(source)
-    path = Path(source).expanduser()
+    path = Path(os.path.expanduser(source))  # noqa: PTH111  # Path's own can raise.
     try:
         if path.suffix.lower() in WORKBOOK_SUFFIXES:
             from bellmark.models.reading.workbooks import workbook_grid
