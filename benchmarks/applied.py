@@ -60,6 +60,15 @@ class AlikeForEachRow(bm.Network):
         return xp.concatenate([each, rows.mean(axis=1) @ common], axis=1)
 
 
+def learners_building(traffic: str) -> Any:
+    return bm.problem("elevators", traffic=traffic, **learners_settings(traffic))
+
+
+def learners_settings(traffic: str) -> dict[str, Any]:
+    """Going down, cars park upstairs, as the tuned rules have them do."""
+    return {"homes": HOMES[2]} if traffic == "down-peak" else {}
+
+
 def trained(case: str) -> Any:
     """Return a case's policy, which is learnt and kept if it has not been already."""
     if not (POLICIES / case).exists():
@@ -68,7 +77,7 @@ def trained(case: str) -> Any:
             # Without a bonus, exploring stops before the chiller's best setting is found.
             settings = dict(trace_decay=0.6, initial_deviation=0.2, entropy_bonus=0.007)
         else:
-            problem, steps, discount = bm.problem("elevators", traffic=case), 700_000, 0.95
+            problem, steps, discount = learners_building(case), 700_000, 0.95
             settings = dict(trace_decay=0.8)
         settings |= dict(copies=64, round_steps=4096, batch_size=512, epochs=3)
         ppo = bm.PPO(step_size=bm.Schedule(5e-3, 1e-4, steps), **settings)
@@ -85,8 +94,8 @@ def saving(learnt: Floats, rule: Floats) -> str:
 
 
 def elevator_rows(traffic: str) -> Iterator[list[object]]:
-    problem = bm.problem("elevators", traffic=traffic)
-    learnt = waits(traffic, TESTING_HOURS, TESTING, trained(traffic))
+    problem = learners_building(traffic)
+    learnt = waits(traffic, TESTING_HOURS, TESTING, trained(traffic), **learners_settings(traffic))
     yield [
         traffic,
         "learnt",
