@@ -20,6 +20,7 @@ from bellmark.bandits.memory import MEAN, PULLS, draw_arm
 from bellmark.bandits.replica import Replica, label_text
 from bellmark.core.errors import BellmarkError
 from bellmark.core.labels import Label, Labels
+from bellmark.core.paths import expanded
 from bellmark.core.seeds import checked_seed, new_stream, uniform
 from bellmark.core.settings import checked_number
 from bellmark.core.snapshot import Snapshot
@@ -257,7 +258,7 @@ def _checked_path(store: object) -> Path | None:
     if not isinstance(store, str | PathLike):
         raise BellmarkError(f"store is {store!r}. It must be the path of a file.")
     # The working folder may change before it is reopened.
-    return Path(store).expanduser().absolute()
+    return expanded(store).absolute()
 
 
 def _rows(arms: Iterable[Any], rewards: Iterable[Any], contexts: Any) -> list[tuple[Any, Any, Any]]:

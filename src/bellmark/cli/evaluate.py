@@ -13,6 +13,7 @@ from typer import Option
 from bellmark.cli.options import Json, ProblemOptions, takes_problem
 from bellmark.cli.outputs import check_files, write_files
 from bellmark.core.errors import BellmarkError, ModelError
+from bellmark.core.paths import expanded
 
 
 @takes_problem
@@ -99,7 +100,7 @@ def _policy_named(name: str | None) -> Iterator[Any]:
     if match is None:
         yield name
         return
-    path = Path(match["path"]).expanduser()
+    path = expanded(match["path"])
     with redirect_stdout(sys.stderr):
         policy = named_in_module(path, match["name"])
     with running(path):

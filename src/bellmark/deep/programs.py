@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from bellmark.core.paths import expanded
 from bellmark.core.simulator import Namespace
 from bellmark.deep.libraries import jax
 
@@ -46,11 +47,11 @@ def device() -> Any:
 
 def cache_folder() -> Path:
     if chosen := os.environ.get("BELLMARK_CACHE_DIR"):
-        return Path(chosen).expanduser()
+        return expanded(chosen)
     caches = os.environ.get("JAX_COMPILATION_CACHE_DIR", "")
     if not caches or "://" in caches:
         caches = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
-    return Path(caches).expanduser() / "bellmark"
+    return expanded(caches) / "bellmark"
 
 
 def _executable(lowered: Any) -> Any:

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from bellmark.core.arrays import Floats
 from bellmark.core.errors import ModelError
+from bellmark.core.paths import expanded
 from bellmark.models.floor import Floor, Point, Pose
 
 MapSource = str | PathLike[str] | ArrayLike
@@ -34,7 +35,7 @@ def read_floor(source: MapSource) -> Floor:
         return _from_text(dedent(source), "The map")
     if not isinstance(source, str | PathLike):
         return _from_array(source)
-    path = Path(source)
+    path = expanded(source)
     is_ros = path.suffix.casefold() in (".yaml", ".yml")
     longest = _LONGEST_YAML if is_ros else _LONGEST_DRAWING
     try:

@@ -14,6 +14,7 @@ import numpy as np
 import safetensors.numpy
 
 from bellmark.core.errors import BellmarkError
+from bellmark.core.paths import PathLike, expanded
 from bellmark.core.snapshot import Arrays, require
 
 if TYPE_CHECKING:
@@ -26,7 +27,6 @@ RESUMABLE = ("run", "comparison")  # These kinds are never replaced.
 _FILE_NAME = re.compile(r"[a-z_]+\.(json|safetensors|parquet)")
 _MALFORMED = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError)
 
-PathLike = str | os.PathLike[str]
 Manifest = dict[str, Any]
 Types = Mapping[Any, Sequence[str]]  # By a NumPy type, the last parts of its arrays' names.
 _Value = TypeVar("_Value")
@@ -82,7 +82,7 @@ def entry(data: Any, key: str, kind: type[_Value]) -> _Value:
 def checked_path(path: object) -> Path:
     if not isinstance(path, str | os.PathLike) or not os.fspath(path) or "\0" in str(path):
         raise BellmarkError(f"The path is {path!r}. It must be the name of a folder.")
-    folder = Path(os.path.expanduser(path)).absolute()  # noqa: PTH111  # Path's own can raise.
+    folder = expanded(path).absolute()
     return folder.parent if folder.name == MANIFEST else folder
 
 

@@ -21,13 +21,13 @@ import numpy as np
 import safetensors.numpy
 
 from bellmark.core.errors import BellmarkError
+from bellmark.core.paths import PathLike
 from bellmark.core.xla_threads import xla_threads
 from bellmark.runs.folder import (
     FORMAT,
     MANIFEST,
     RESUMABLE,
     Manifest,
-    PathLike,
     checked_path,
     measured,
     read_manifest,

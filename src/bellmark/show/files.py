@@ -8,8 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from bellmark.core.errors import BellmarkError
-
-PathLike = str | os.PathLike[str]
+from bellmark.core.paths import PathLike, expanded
 
 
 def check_output(
@@ -18,7 +17,7 @@ def check_output(
     """Refuse a file that could not be written, or would replace an input, before work begins."""
     if not isinstance(path, str | os.PathLike) or "\0" in str(path):
         raise BellmarkError(f"The path is {path!r:.80}. It must be the name of a file.")
-    path = Path(path).expanduser()
+    path = expanded(path)
     if path.suffix.lower() not in suffixes:
         raise BellmarkError(f"Cannot write {path}: its name must end in {', '.join(suffixes)}.")
     with _draft(path):
@@ -40,7 +39,7 @@ def _is_saved(path: Path) -> bool:
 @contextmanager
 def written_whole(path: PathLike) -> Iterator[Path]:
     """Provide a temporary file with the same suffix, which takes the place of `path` on success."""
-    path = Path(path).expanduser()
+    path = expanded(path)
     with _draft(path) as draft:
         yield draft
         with draft.open("r+b") as file:

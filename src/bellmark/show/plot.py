@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 
 from bellmark.core.comparison import Comparison
 from bellmark.core.errors import BellmarkError, suggestion
+from bellmark.core.paths import PathLike
 from bellmark.core.run import Run
 from bellmark.core.solution import Solution
 from bellmark.exact.horizon_results import HorizonSolution
@@ -16,7 +17,7 @@ from bellmark.show.backtest import draw_backtest
 from bellmark.show.convergence import draw_convergence, draw_sweeps
 from bellmark.show.curves import draw_comparison, draw_run
 from bellmark.show.diagram import MOST_ACTIONS, draw_diagram
-from bellmark.show.files import PathLike, check_output, written_whole
+from bellmark.show.files import check_output, written_whole
 from bellmark.show.grid import draw_grid
 from bellmark.show.policy import draw_policy, has_axes
 from bellmark.show.returns import Simulated, draw_returns

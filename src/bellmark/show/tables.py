@@ -7,7 +7,8 @@ import polars as pl
 
 from bellmark.core.errors import BellmarkError
 from bellmark.core.formulas import FORMULA_START, PLAIN_NUMBER
-from bellmark.show.files import PathLike, check_output, written_whole
+from bellmark.core.paths import PathLike
+from bellmark.show.files import check_output, written_whole
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet")
 _SHEET_ROWS, _CELL_LENGTH = 2**20 - 1, 2**15 - 1

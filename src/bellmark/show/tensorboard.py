@@ -13,8 +13,8 @@ from typing import Any
 from bellmark.core.comparison import Comparison
 from bellmark.core.errors import BellmarkError
 from bellmark.core.extras import from_extra
+from bellmark.core.paths import PathLike, expanded
 from bellmark.core.run import Run
-from bellmark.show.files import PathLike
 
 _SHORTEST_SECONDS = 2.0
 _SHARE_SPENT_LOGGING = 0.02
@@ -85,7 +85,7 @@ def _checked_folder(folder: PathLike) -> Path:
     if not isinstance(folder, str | os.PathLike) or not os.fspath(folder):
         raise BellmarkError(f"tensorboard is {folder!r}. Give the folder for its logs.")
     from_extra("tensorboard", "tensorboardX", "Logging for TensorBoard")
-    path = Path(folder).expanduser().absolute()
+    path = expanded(folder).absolute()
     with _writing_in(path):
         path.mkdir(parents=True, exist_ok=True)
     return path

@@ -3,7 +3,6 @@
 import os
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from bellmark.core.errors import BellmarkError, ModelError
 from bellmark.core.game import Game
 from bellmark.core.mdp import MDP
 from bellmark.core.objective import MAX_HORIZON, Objective
+from bellmark.core.paths import expanded
 from bellmark.core.seeds import checked_seed
 from bellmark.core.settings import checked_count, checked_number
 from bellmark.exact.conduct import Conduct
@@ -153,9 +153,7 @@ def _by_trial(
 
 def _unfolded(policy: Any) -> Any:
     """Return what is saved in a folder, and anything else as it is."""
-    if not (
-        isinstance(policy, str | os.PathLike) and policy and Path(policy).expanduser().is_dir()
-    ):
+    if not (isinstance(policy, str | os.PathLike) and policy and expanded(policy).is_dir()):
         return policy
     from bellmark.verbs.saving import load
 

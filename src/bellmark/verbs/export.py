@@ -6,8 +6,9 @@ from typing import Any
 
 from bellmark.core.errors import BellmarkError
 from bellmark.core.extras import from_extra
+from bellmark.core.paths import PathLike
 from bellmark.runs.policies import Absent
-from bellmark.show.files import PathLike, check_output, written_whole
+from bellmark.show.files import check_output, written_whole
 from bellmark.show.tables import TABLE_SUFFIXES, write_table
 from bellmark.verbs.policy_tables import policy_table
 from bellmark.verbs.saving import load

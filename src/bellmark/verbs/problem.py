@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from bellmark.core.errors import BellmarkError, suggestion
 from bellmark.core.game import Game
 from bellmark.core.mdp import MDP
+from bellmark.core.paths import expanded
 from bellmark.models.options import Options, start_distribution
 
 _MAP_SUFFIXES = (".map", ".yaml", ".yml", ".maze")
@@ -39,7 +40,7 @@ def open_problem(problem: Any, /, **options: Any) -> Any:
             return catalogue.problem(name, **options)
     if _GYMNASIUM_ID.fullmatch(name) and not Path(name).is_file():
         return _environment(name, options)
-    path = Path(name).expanduser()
+    path = expanded(name)
     if path.suffix or os.path.lexists(path):
         return _from_file(path, options)
     raise _unknown(name)
@@ -125,7 +126,7 @@ def open_model(problem: Any, /, **options: Any) -> MDP:
 def files_of(problem: str) -> list[Path]:
     """Return the file that a problem's name refers to, if any, so that no output replaces it."""
     match = IN_MODULE.fullmatch(problem)
-    return [Path(match["path"] if match else problem).expanduser()]
+    return [expanded(match["path"] if match else problem)]
 
 
 def _from_file(path: Path, options: dict[str, Any]) -> MDP:
@@ -165,7 +166,7 @@ def _from_module(path: str, name: str | None, options: dict[str, Any]) -> Any:
     from bellmark.verbs.modules import load_from_module
 
     start = options.pop("start", None)
-    problem = load_from_module(Path(path).expanduser(), name, options)
+    problem = load_from_module(expanded(path), name, options)
     if start is None:
         return problem
     if not isinstance(problem, MDP):

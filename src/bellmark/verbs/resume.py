@@ -13,6 +13,7 @@ import numpy as np
 from bellmark.core.comparison import Comparison
 from bellmark.core.contest import Contest
 from bellmark.core.errors import BellmarkError
+from bellmark.core.paths import PathLike
 from bellmark.core.run import MAX_STEPS, Checkpoint, Columns, Course, Run
 from bellmark.core.settings import Settings, checked_count
 from bellmark.core.snapshot import require
@@ -22,7 +23,6 @@ from bellmark.runs.courses import UNSAVED
 from bellmark.runs.folder import (
     RESUMABLE,
     Folder,
-    PathLike,
     checked_path,
     open_folder,
     read_manifest,

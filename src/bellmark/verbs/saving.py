@@ -5,7 +5,8 @@ from importlib import import_module
 from typing import Any, NamedTuple
 
 from bellmark.core.errors import BellmarkError
-from bellmark.runs.folder import RESUMABLE, PathLike, open_folder, unreadable
+from bellmark.core.paths import PathLike
+from bellmark.runs.folder import RESUMABLE, open_folder, unreadable
 from bellmark.runs.policies import FORMS, class_name
 from bellmark.runs.writer import Contents, write_folder
 

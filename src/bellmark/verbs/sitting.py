@@ -11,7 +11,7 @@ from bellmark.core.run import Run, Stage
 from bellmark.verbs.request import Family, Report, Request
 
 if TYPE_CHECKING:
-    from bellmark.runs.folder import PathLike
+    from bellmark.core.paths import PathLike
     from bellmark.runs.keeper import Keeper
     from bellmark.show.tensorboard import TensorBoardLog
 

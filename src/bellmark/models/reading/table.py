@@ -4,7 +4,6 @@ import os
 import unicodedata
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ import numpy as np
 from bellmark.core.arrays import Bools, Floats, Indices, Integers
 from bellmark.core.errors import ModelError, suggestion
 from bellmark.core.labels import Label
+from bellmark.core.paths import expanded
 from bellmark.models.reading.cells import Cells, Grid
 from bellmark.models.reading.dates import is_day_first, parse_date
 from bellmark.models.reading.header import BY_COLUMNS, Wanted
@@ -214,7 +214,7 @@ def _read_grid(source: Source, wanted: Wanted) -> Grid:
         from bellmark.models.reading.frames import frame_grid
 
         return frame_grid(source)
-    path = Path(os.path.expanduser(source))  # noqa: PTH111  # Path's own can raise.
+    path = expanded(source)
     try:
         if path.suffix.lower() in WORKBOOK_SUFFIXES:
             from bellmark.models.reading.workbooks import workbook_grid
