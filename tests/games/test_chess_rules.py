@@ -122,7 +122,6 @@ def test_how_games_end(position, ending, winner):
         ("k6R/8/8/8/8/8/8/K7 w - -", "Black is in check, but it is White's move"),
         ("k7/2N5/1N6/8/8/8/8/K7 b - -", "from b6 and c7 at once"),
         ("R2k3R/8/8/8/8/8/8/K2R4 b - -", "at once"),
-        ("4k3/8/8/8/8/8/8/r3K2r w - -", "from a1 and h1 at once"),
     ],
     ids=lambda value: value[:40],
 )

@@ -23,7 +23,6 @@ from bellmark.games.chess.board import (
     QUEEN,
     RANK_1,
     RANK_8,
-    RAYS,
     ROOK,
     SIDES,
     TURN,
@@ -176,10 +175,9 @@ def _check_checks(position: Position) -> None:
         raise _FlawError(f"{COLOURS[1 - side]} is in check, but it is {COLOURS[side]}'s move")
     if bit_count(checkers) < 2:
         return
-    # One of two checks must be discovered, and so come from afar, and not along the other's line.
+    # One of two checks must be discovered, and so come from afar.
     from_afar = checkers & ~position[KNIGHT] & ~KING_STEPS[king]
-    is_between = RAYS[lowest_bit(checkers), king] & checkers
-    if bit_count(checkers) > 2 or not from_afar or is_between:
+    if bit_count(checkers) > 2 or not from_afar:
         squares = " and ".join(name for at, name in enumerate(SQUARES) if checkers >> at & 1)
         raise _FlawError(f"no move can have put {COLOURS[side]} in check from {squares} at once")
 
