@@ -36,3 +36,12 @@ def test_with_nowhere_to_keep_machine_code_it_still_runs(tmp_path):
     blocked.touch()
     places = dict.fromkeys(("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), str(blocked))
     assert run(script, **places) == ("4 0.5", 1)
+
+
+def test_machine_code_that_was_cut_short_is_compiled_again(tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text(SCRIPT)
+    run(script)
+    for length, file in zip((0, 100), tmp_path.rglob("*.nbc"), strict=True):
+        file.write_bytes(file.read_bytes()[:length])
+    assert run(script) == ("4 0.5", 1)

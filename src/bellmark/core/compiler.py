@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any
 
 import numba
@@ -43,7 +44,7 @@ class _FilePerKey(IndexDataCacheFile):  # type: ignore[misc]
         self._save_data(self._name_for(key), data)
 
     def load(self, key: str) -> Any:
-        with suppress(OSError):
+        with suppress(OSError, EOFError, UnpicklingError):  # A power cut can leave a file short.
             return self._load_data(self._name_for(key))
 
     def _name_for(self, key: str) -> str:
