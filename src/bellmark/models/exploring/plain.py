@@ -83,6 +83,7 @@ class PlainExplorer:
         found, numbers, number_of = self._found, self._numbers, self._numbers.get
         first_pair, actions, ends, next_states, chances, rewards = turn
         count, written = len(found), 0
+        most = float(MOST_A_STATE)  # Python counts down quicker in floats than in large integers.
         for current in waiting:
             if current >= count or written >= budget:
                 return
@@ -90,10 +91,11 @@ class PlainExplorer:
             state = found[current]
             if is_terminal is not None and is_terminal(state):
                 continue
-            allowed = MOST_A_STATE
+            allowed = most
             for action in listed if actions_of is None else actions_of(state):
                 for chance, next_state, reward in outcomes(state, action):
-                    if not (allowed := allowed - 1):
+                    allowed -= 1.0
+                    if allowed < 0.0:
                         raise endless(state)
                     if chance != 0.0:
                         number = number_of(next_state)
