@@ -76,10 +76,22 @@ def restore(thing: object, state: Part | None) -> bool:
 
 def resumable(env: Environment) -> Environment:
     """Return the environment, behind a recorder if its attributes do not tell its state."""
-    if captured(env) is None:
+    is_opaque = captured(env) is None
+    _quicken(env)
+    if is_opaque:
         return _Recorded(env)
     keep_private(env)
     return env
+
+
+def _quicken(env: Environment) -> None:
+    """CPython reads an object's attributes slowly after `vars`, until its dict is filled afresh."""
+    attributes = vars(env)
+    held = list(attributes.items())
+    attributes.clear()
+    attributes.update(held)
+    if isinstance(env, gymnasium.Wrapper):
+        _quicken(env.env)
 
 
 def keep_private(env: object) -> None:
