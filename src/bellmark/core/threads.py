@@ -16,12 +16,16 @@ _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
 
+def cores_on_offer() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return cores or 1
+
+
 def thread_count() -> int:
     """Return the number of threads to use: BELLMARK_THREADS, or else the cores on offer."""
     asked = os.environ.get("BELLMARK_THREADS")
     if not asked:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        return cores or 1
+        return cores_on_offer()
     if not asked.isdecimal() or int(asked) < 1:
         raise BellmarkError(f"BELLMARK_THREADS is {asked!r}. Set it to a whole number from 1 up.")
     return int(asked)

@@ -2,8 +2,9 @@
 
 import os
 
+from bellmark.core.threads import cores_on_offer
+
 
 def xla_threads() -> str:
     """Return that number, as the variable PJRT_NPROC takes it."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return os.environ.get("PJRT_NPROC") or os.environ.get("NPROC") or str(cores or 1)
+    return os.environ.get("PJRT_NPROC") or os.environ.get("NPROC") or str(cores_on_offer())

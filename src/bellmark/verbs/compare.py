@@ -10,6 +10,7 @@ from bellmark.core.contest import Contest, Measures
 from bellmark.core.errors import BellmarkError
 from bellmark.core.executors import Executor
 from bellmark.core.mdp import MDP
+from bellmark.core.paths import PathLike
 from bellmark.core.run import Course
 from bellmark.core.seeds import checked_seed
 from bellmark.core.settings import Settings, checked_count
@@ -31,8 +32,8 @@ def compare(
     seeds: int | Iterable[int] = 10,
     seed: int = 0,
     grid: Mapping[str, Iterable[Any]] | None = None,
-    out: str | os.PathLike[str] | None = None,
-    tensorboard: str | os.PathLike[str] | None = None,
+    out: PathLike | None = None,
+    tensorboard: PathLike | None = None,
     **options: Unpack[LearningOptions],
 ) -> Comparison:
     """Run each algorithm once for each seed, and give the means with bootstrap intervals.
@@ -74,7 +75,7 @@ def compare(
 
 
 @contextmanager
-def _kept_in(out: str | os.PathLike[str], contest: Contest) -> Iterator[Callable[[], None]]:
+def _kept_in(out: PathLike, contest: Contest) -> Iterator[Callable[[], None]]:
     from bellmark.runs.comparisons import keeping
     from bellmark.runs.signals import Signals
     from bellmark.runs.writer import begun

@@ -1,6 +1,5 @@
 """Learning by trial and error."""
 
-import os
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, TypedDict, Unpack
@@ -10,6 +9,7 @@ from bellmark.core.errors import BellmarkError, suggestion
 from bellmark.core.game import Game
 from bellmark.core.mdp import MDP
 from bellmark.core.objective import Objective
+from bellmark.core.paths import PathLike
 from bellmark.core.run import MAX_STEPS, Checkpoint, Course, Run, checkpoint_steps
 from bellmark.core.seeds import checked_seed
 from bellmark.core.settings import checked_count, checked_number
@@ -48,9 +48,9 @@ def learn(
     *,
     steps: int,
     seed: int | None = None,
-    out: str | os.PathLike[str] | None = None,
+    out: PathLike | None = None,
     save_every: float | None = None,
-    tensorboard: str | os.PathLike[str] | None = None,
+    tensorboard: PathLike | None = None,
     **options: Unpack[LearningOptions],
 ) -> Run:
     """Learn from samples of a problem, without being shown its model.

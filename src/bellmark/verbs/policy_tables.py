@@ -37,7 +37,7 @@ def policy_table(result: Any) -> pl.DataFrame | None:
         return rule.changing(by_time.__getitem__, policy.horizon)
     if isinstance(estimates, TableEstimates):  # It learnt the values of a policy that was given.
         states = estimates.mdp.states
-        values = pl.Series("value", list(map(estimates.value, states)), pl.Float64)
+        values = pl.Series("value", estimates.tables[0][: len(states)], pl.Float64)
         return pl.DataFrame([*label_columns("state", states), values])
     if isinstance(policy, GreedyPolicy) and isinstance(policy.discovery.coder, LabelCoder):
         offered = policy.discovery.coder.offered()
