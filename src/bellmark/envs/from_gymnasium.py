@@ -1,9 +1,11 @@
 """A model from the transition table of a Gymnasium environment."""
 
+import math
 from collections.abc import Iterable, Mapping
 from typing import Any, cast
 
 import numpy as np
+from gymnasium.envs.toy_text.taxi import TaxiEnv
 
 from bellmark.core.errors import ModelError
 from bellmark.core.labels import Label, Labels
@@ -44,10 +46,23 @@ def from_gymnasium(env: object, **keywords: Any) -> MDP:
             options["start"] = own_start
         given_start = {} if options["start"] is None else start_probabilities(options["start"])
         starts = [states[states.index(state)] for state in [*given_start, *(own_start or ())]]
-        notes = {"time_limit": time_limit(instance)}
+        notes = {"time_limit": time_limit(instance)} | _state_shape(holder, states)
         mdp = _assemble(table, states, _terminal_states(table, starts), options, notes)
         check_steps(holder, table, own_start)
     return mdp
+
+
+def _state_shape(env: Any, states: Labels) -> dict[str, Any]:
+    """Return the note that says which parts the numbered states of a grid stand for."""
+    if isinstance(env, TaxiEnv):
+        shape = {"row": 5, "column": 5, "passenger": 5, "destination": 4}
+    else:
+        sizes = getattr(env, "shape", (getattr(env, "nrow", 0), getattr(env, "ncol", 0)))
+        if np.shape(sizes) != (2,):
+            return {}
+        shape = {"row": int(sizes[0]), "column": int(sizes[1])}
+    fits = states.items == range(math.prod(shape.values()))
+    return {"state_shape": shape} if fits else {}
 
 
 def _entries(container: Any) -> Iterable[tuple[Any, Any]]:

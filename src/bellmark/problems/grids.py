@@ -1,10 +1,11 @@
 """Grid worlds. A cell is (x, y) from 0 at the top left, unless a problem says otherwise."""
 
-from collections.abc import Container, Iterator
-from typing import Annotated
+from collections.abc import Callable, Container, Iterator
+from dataclasses import replace
+from typing import Annotated, Any
 
 from bellmark.core.errors import ModelError
-from bellmark.core.labels import Label
+from bellmark.core.labels import Label, Labels
 from bellmark.core.mdp import MDP
 from bellmark.core.parameter_limits import Limits
 from bellmark.models.builders.functions import from_function
@@ -37,7 +38,7 @@ def maze(*, size: Side = 3, prize: Number = 100) -> MDP:
         else:
             yield 1, numbers[_step(cells[number], MOVES[move], numbers)], 0
 
-    return from_function(
+    model = from_function(
         outcomes,
         actions=list(MOVES),
         states=[*cells, "end"],
@@ -45,6 +46,7 @@ def maze(*, size: Side = 3, prize: Number = 100) -> MDP:
         terminal=["end"],
         discount=0.9,
     )
+    return replace(model, notes={"state_shape": {"row": size, "column": size}})
 
 
 def gridworld(
@@ -62,7 +64,7 @@ def gridworld(
         for probability, heading in _headings((right, -down), slip):
             yield probability, _step(cell, heading, cells), step_reward
 
-    return from_function(
+    return _on_cells(
         outcomes,
         actions=list(MOVES),
         states=[*cells, "end"],
@@ -99,7 +101,7 @@ def treasure(
         for probability, heading in _headings(MOVES[move], slip):
             yield probability, _step(cell, heading, marks), step_reward
 
-    return from_function(
+    return _on_cells(
         outcomes,
         actions=list(MOVES),
         states=[*marks, "end"],
@@ -121,7 +123,7 @@ def cliff(
         reached = _step(cell, MOVES[move], cells)
         yield (1, start, fall_reward) if reached in drop else (1, reached, step_reward)
 
-    return from_function(
+    return _on_cells(
         outcomes,
         actions=list(MOVES),
         states=[cell for cell in cells if cell not in drop],
@@ -144,9 +146,14 @@ def blocking_maze(*, changed: bool = False, prize: Number = 1) -> MDP:
         reached = _step(cell, MOVES[move], open_cells)
         yield 1, reached, prize if reached == goal else 0
 
-    return from_function(
+    return _on_cells(
         outcomes, actions=list(MOVES), states=cells, start=(3, 5), terminal=[goal], discount=0.95
     )
+
+
+def _on_cells(outcomes: Callable[[Cell, str], Outcomes], **keywords: Any) -> MDP:
+    model = from_function(outcomes, **keywords)
+    return replace(model, states=Labels("state", model.states.items, ["x", "y"]))
 
 
 def _step(cell: Cell, heading: Cell, open_cells: Container[Cell]) -> Cell:

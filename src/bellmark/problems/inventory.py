@@ -59,8 +59,8 @@ def inventory(
     shop = from_function(
         outcomes, actions=orders, start=(0,) * lead_time, minimize=True, average=True
     )
-    due = [f"due in {wait}" for wait in range(1, lead_time)]
-    return replace(shop, notes={"state_parts": ["on the shelf", *due], "action_parts": ["order"]})
+    names = ["on_hand", *(f"due_in_{wait}" for wait in range(1, lead_time))]
+    return replace(shop, states=shop.states.named(names), notes={"action_parts": ["order"]})
 
 
 def _poisson(mean: float) -> Floats:

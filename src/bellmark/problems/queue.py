@@ -59,8 +59,8 @@ def queue(
         average=True,
     )
     numbers = range(1, queues + 1)
-    names = {
-        "state_parts": [f"jobs at queue {number}" for number in numbers],
-        "action_parts": ["arrivals", *(f"rate of server {number}" for number in numbers)],
-    }
-    return replace(line, notes=names)
+    return replace(
+        line,
+        states=line.states.named([f"queue_{number}" for number in numbers]),
+        actions=line.actions.named(["arrivals", *(f"rate_{number}" for number in numbers)]),
+    )

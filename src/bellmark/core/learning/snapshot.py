@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bellmark.core.errors import BellmarkError
-from bellmark.core.label_parts import field_names
 from bellmark.core.learning.registry import Algorithm
 from bellmark.core.learning.stored_names import stored_fields
+from bellmark.core.records import field_names
 
 Arrays = dict[str, NDArray[Any]]
 _Tree = TypeVar("_Tree")

@@ -7,23 +7,27 @@ import numpy as np
 import polars as pl
 
 from bellmark.core.arrays import Integers
-from bellmark.core.label_parts import label_texts, part_names
+from bellmark.core.label_parts import label_texts, part_table
 from bellmark.core.labels import Label, Labels
 
 _TYPES = {str: pl.String, int: pl.Int64, float: pl.Float64, bool: pl.Boolean}
 
 
 def label_columns(name: str, labels: Labels, positions: Integers | None = None) -> list[pl.Series]:
-    """Like `label_column`, but with a column for each part of a tuple."""
-    names = part_names(name, labels)
-    if not names:
-        return [label_column(name, labels, positions)]
-    if isinstance(labels.items, np.ndarray):
-        widest = np.result_type(labels.items.dtype, np.int64)
-        parts = map(pl.Series, names, labels.items.T.astype(widest, order="C"))
+    """Like `label_column`, but with a column for each part of a tuple or a dataclass."""
+    headings, rows, needs_whole = part_table(name, labels)
+    whole = [label_column(name, labels, positions)] if needs_whole else []
+    if not headings:
+        return whole
+    if isinstance(rows, np.ndarray):
+        parts = map(pl.Series, headings, rows.T.astype(np.result_type(rows, np.int64), order="C"))
     else:
-        parts = map(_series, names, zip(*labels, strict=True))
-    return [_gather(part, positions) for part in parts]
+        parts = map(_series, headings, zip(*filter(None, rows), strict=True))
+    if needs_whole:
+        is_split = np.array([row is not None for row in rows])
+        place = np.where(is_split, is_split.cumsum() - 1, -1)
+        positions = place if positions is None else np.where(positions < 0, -1, place[positions])
+    return [*whole, *(_gather(part, positions) for part in parts)]
 
 
 def label_column(name: str, labels: Labels, positions: Integers | None = None) -> pl.Series:

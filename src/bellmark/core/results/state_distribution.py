@@ -12,9 +12,9 @@ class StateDistribution(dict[Label, float]):
     def __init__(self, states: Labels, array: Floats) -> None:
         possible = np.flatnonzero(array > 0)
         if isinstance(states.items, np.ndarray):
-            labels = iter(Labels(states.kind, states.items[possible]))
+            labels = iter(states.with_items(states.items[possible]))
         else:
-            labels = map(states.items.__getitem__, possible.tolist())
+            labels = map(states.__getitem__, possible.tolist())
         super().__init__(zip(labels, array[possible].tolist(), strict=True))
         self.states = states
         self.array = array  # in the order of `states`

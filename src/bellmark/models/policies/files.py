@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from bellmark.core.errors import BellmarkError, suggestion
-from bellmark.core.label_parts import label_texts, part_names
+from bellmark.core.label_parts import label_texts, numbered_names, part_table
 from bellmark.core.labels import Label, Labels
 from bellmark.core.mdp import MDP
 from bellmark.io.reading.table import InputTable, Source, TableFile
@@ -34,21 +34,26 @@ def read_policy(
     and each row holds from its time until the state's next row. A bandit's table has `arm` and
     `chosen` instead.
     """
-    parts = part_names("state", mdp.states)
-    optional = ["state", *parts, "probability", "time", "chosen"]
+    parts, part_rows, needs_whole = part_table("state", mdp.states)
+    numbered = zip(parts, numbered_names("state", len(parts)), strict=True)
+    aliases = _ALIASES | {part: [by_number] for part, by_number in numbered}
+    optional = [*parts, "state", "probability", "time", "chosen"]
     file = TableFile.of(source)
-    table = file.read(["action"], optional, numeric=["probability"], aliases=_ALIASES)
+    table = file.read(["action"], optional, numeric=["probability"], aliases=aliases)
     if "chosen" in table and not any(name in table for name in ["state", *parts]):
         return dict.fromkeys(
             compress(mdp.states, ~mdp.is_terminal), _chosen_arm(table, mdp.actions)
         )
-    if not (parts and all(part in table for part in parts)):
-        if "state" not in table:
+    if not (parts and all(part in table for part in parts)) or (needs_whole and "state" in table):
+        if "state" not in table or "state" in parts:
             split = f", or the columns {', '.join(parts)}" if parts else ""
             raise BellmarkError(f"{table.name} needs a column 'state'{split}.")
         parts = []
-    state = _label_indices(table, parts, mdp.states)
-    action = _label_indices(table, [], mdp.actions)
+    if parts:
+        state = _indices_by_parts(table, parts, part_rows, mdp.states)
+    else:
+        state = _label_indices(table, mdp.states)
+    action = _label_indices(table, mdp.actions)
     time = table.numbers("time").tolist() if "time" in table else [0] * len(table)
     rows_of: dict[tuple[int, float], list[int]] = {}
     is_terminal = mdp.is_terminal.tolist()
@@ -67,7 +72,7 @@ def read_policy(
 
 
 def _chosen_arm(table: InputTable, arms: Labels) -> Label:
-    chosen = set(compress(_label_indices(table, [], arms), table.flags("chosen")))
+    chosen = set(compress(_label_indices(table, arms), table.flags("chosen")))
     if len(chosen) != 1 or None in chosen:
         raise BellmarkError(f"{table.name} must mark one arm as chosen.")
     return arms[chosen.pop()]
@@ -123,24 +128,38 @@ def _by_time(
     return policy
 
 
-def _label_indices(table: InputTable, parts: Sequence[str], labels: Labels) -> list[int | None]:
+def _label_indices(table: InputTable, labels: Labels) -> list[int | None]:
     """Return the index of each row's label in the model's labels, or None for an empty cell."""
-    choices = (
-        [list(dict.fromkeys(part)) for part in zip(*labels, strict=True)] if parts else [labels]
-    )
-    columns = []
-    for name, known in zip(parts or [labels.kind], choices, strict=True):
-        cells, codes = table.verbatim(name)
-        matched = _recognised(cells, known)
-        columns.append([matched[code] for code in codes.tolist()])
-    position_of = {label: position for position, label in enumerate(labels)}
-    positions = []
-    for row, label in enumerate(zip(*columns, strict=True) if parts else columns[0]):
+    return _positions(table, _read_column(table, labels.kind, labels), labels, labels)
+
+
+def _indices_by_parts(
+    table: InputTable, headings: list[str], rows: Any, labels: Labels
+) -> list[int | None]:
+    """Like `_label_indices`, with a column for each part. `rows` holds each label's parts."""
+    rows = list(labels) if isinstance(rows, np.ndarray) else rows
+    columns = [
+        _read_column(table, heading, list(dict.fromkeys(known)))
+        for heading, known in zip(headings, zip(*filter(None, rows), strict=True), strict=True)
+    ]
+    return _positions(table, list(zip(*columns, strict=True)), rows, labels)
+
+
+def _read_column(table: InputTable, name: str, known: Sequence[Label]) -> list[Label]:
+    cells, codes = table.verbatim(name)
+    matched = _recognised(cells, known)
+    return [matched[code] for code in codes.tolist()]
+
+
+def _positions(
+    table: InputTable, found: list[Label], keys: Sequence[Label], labels: Labels
+) -> list[int | None]:
+    position_of = {key: position for position, key in enumerate(keys)}
+    for row, label in enumerate(found):
         if label not in position_of and label != "":
             hint = suggestion(label, labels) or f" The {labels.kind}s are {labels!r}."
             raise BellmarkError(f"{table.where(row)}: there is no {labels.kind} {label!r}.{hint}")
-        positions.append(position_of.get(label))
-    return positions
+    return list(map(position_of.get, found))
 
 
 def _recognised(cells: list[Any], known: Sequence[Label]) -> list[Label]:

@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bellmark.core.arrays import Bools, Floats, Integers
+from bellmark.core.label_parts import split_labels
 from bellmark.core.mdp import MDP
 from bellmark.models.builders.maps.occupancy_grid import BLOCKED, MOVES, Cells
-from bellmark.plotting.mdp.parts import Part, state_parts
+from bellmark.plotting.mdp.parts import Part
 
 _RIGHT = {"right", "east", "e", "r", ">", "→"}
 _DOWN = {"down", "south", "s", "d", "v", "↓"}
@@ -86,7 +87,7 @@ def find_grid(mdp: MDP) -> GridLayout | None:
         )
     if not 4 <= len(mdp.actions) <= 16:
         return None
-    parts = state_parts(mdp)
+    parts = [*map(Part.of, split_labels(mdp.states, ~mdp.is_terminal))]
     if len(parts) > 2 or any(part.categories or np.nanmax(part.positions % 1) for part in parts):
         return None
     return _infer_grid(mdp, parts)

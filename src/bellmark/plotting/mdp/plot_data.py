@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from bellmark.core.arrays import Bools, Floats, Indices, Integers
+from bellmark.core.label_parts import state_parts
 from bellmark.core.mdp import MDP
 from bellmark.core.results.estimates import TableEstimates
 from bellmark.core.results.run import Run
@@ -18,7 +19,7 @@ from bellmark.exact.evaluation.result import ExactEvaluation
 from bellmark.exact.horizon.results import HorizonSolution
 from bellmark.models.policies.forms import choices_of
 from bellmark.plotting.mdp.layout import GridLayout, find_grid
-from bellmark.plotting.mdp.parts import Part, state_parts
+from bellmark.plotting.mdp.parts import Part
 from bellmark.plotting.style import short_number
 
 
@@ -37,7 +38,7 @@ class PlotData:
 
     @cached_property
     def parts(self) -> list[Part]:
-        return state_parts(self.mdp)
+        return [*map(Part.of, state_parts(self.mdp))]
 
     @cached_property
     def choices(self) -> Integers:

@@ -13,8 +13,9 @@ from matplotlib.ticker import MaxNLocator
 
 from bellmark.core.arrays import Floats
 from bellmark.core.errors import BellmarkError
+from bellmark.core.label_parts import action_parts
 from bellmark.core.table_policy import NO_ACTION
-from bellmark.plotting.mdp.parts import Part, action_parts
+from bellmark.plotting.mdp.parts import Part
 from bellmark.plotting.mdp.plot_data import PlotData
 from bellmark.plotting.style import (
     FAINT,
@@ -60,7 +61,7 @@ def chosen_action_parts(data: PlotData) -> list[Part]:
             name=f"most likely {part.name}" if data.is_stochastic else part.name,
             positions=np.where(data.choices == NO_ACTION, np.nan, part.positions[data.choices]),
         )
-        for part in action_parts(data.mdp)[:_MAX_ACTION_PARTS]
+        for part in map(Part.of, action_parts(data.mdp)[:_MAX_ACTION_PARTS])
     ]
 
 

@@ -10,8 +10,8 @@ import numba
 import numpy as np
 from numba.extending import is_jitted
 
+from bellmark.core.records import field_names
 from bellmark.jit.user_code import declared_signatures, jit_options
-from bellmark.search.adapters.words import field_names
 
 _LIBRARIES = ("builtins", "math", "cmath", "operator", "numpy", "numba")
 
@@ -117,7 +117,7 @@ def fingerprint(game: object, methods: list[str]) -> str | None:
             describe([(name, it.value) for name, it in members.items()])
         elif isinstance(value, Enum):
             describe((value.name, type(value)))
-        elif isinstance(value, type) and issubclass(value, tuple) and field_names(value):
+        elif isinstance(value, type) and field_names(value):
             described.append((value._fields, value._field_defaults))  # type: ignore[attr-defined]
         elif isinstance(value, ModuleType) or (callable(value) and _is_library(_home(value))):
             described.append((_home(value), getattr(value, "__name__", None)))

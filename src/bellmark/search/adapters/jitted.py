@@ -16,6 +16,7 @@ from bellmark.core.game.optional import HasEstimate, HasPlanes
 from bellmark.core.game.rules import DRAW, CompiledGame, Encoding, Position
 from bellmark.core.game.search_hints import MAX_EVAL
 from bellmark.core.labels import Label
+from bellmark.core.records import field_names
 from bellmark.jit.bits import scrambled
 from bellmark.jit.user_code import compile_callback
 from bellmark.jit.words import bit_field_coders, from_words, pointer, row_accessors, to_words
@@ -39,13 +40,7 @@ from bellmark.search.adapters.callbacks import (
 )
 from bellmark.search.adapters.freezing import ConstantNamespace, fingerprint, with_unique_name
 from bellmark.search.adapters.plain import PlainGame
-from bellmark.search.adapters.words import (
-    MOVE_BITS,
-    decode_move,
-    encode_move,
-    field_names,
-    normalise,
-)
+from bellmark.search.adapters.words import MOVE_BITS, decode_move, encode_move, normalise
 
 _HERE = Path(__file__).resolve().parent
 _METHODS = ["player", "moves", "play", "winner", "estimate", "planes"]

@@ -1,6 +1,6 @@
 """The states and moves that a compiled game may have, and the numbering of its moves."""
 
-from typing import Any, Protocol, runtime_checkable
+from typing import Any
 
 import numpy as np
 
@@ -8,16 +8,6 @@ from bellmark.core.errors import BellmarkError
 from bellmark.jit.words import from_words, tuple_like
 
 MOVE_BITS = 30
-
-
-@runtime_checkable
-class _HasFields(Protocol):
-    _fields: tuple[str, ...]
-
-
-def field_names(value: Any) -> tuple[str, ...] | None:
-    """Return the field names of a named tuple or its class, and None for a plain tuple."""
-    return value._fields if isinstance(value, _HasFields) else None
 
 
 def normalise(value: Any) -> Any:

@@ -6,14 +6,11 @@ types come from a fixed list, so decoding never runs code.
 
 import math
 from base64 import b64decode, b64encode
-from collections import namedtuple
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import is_dataclass
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from fractions import Fraction
-from functools import cache
 from itertools import chain
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple
@@ -22,8 +19,8 @@ from uuid import UUID
 import numpy as np
 
 from bellmark.core.errors import BellmarkError
-from bellmark.core.label_parts import field_names
-from bellmark.store.encoding.placeholders import Member, Record, record_parts
+from bellmark.core.records import Record, field_names, is_record, named_tuple, record_parts
+from bellmark.store.encoding.placeholders import Member
 
 _PLAIN = frozenset({type(None), bool, int, str})
 
@@ -130,18 +127,13 @@ def _read_array(data: dict[str, Any]) -> Any:
 def _is_record(value: Any) -> bool:
     if isinstance(value, Record):
         return True
-    if not is_dataclass(value) or isinstance(value, type) or type(value).__hash__ is None:
+    if not is_record(value) or type(value).__hash__ is None:
         return False
     return hash(Record(*record_parts(value))) == hash(value)  # It may have a hash of its own.
 
 
 def _write_named(kind: str, values: Mapping[str, Any]) -> dict[str, Any]:
     return {"name": kind, "fields": encode_fields(values)}
-
-
-@cache
-def _named_tuple(name: str, fields: tuple[str, ...]) -> Any:
-    return namedtuple(name, fields, rename=True)  # It refuses any name but an identifier.
 
 
 def _is_space(value: Any) -> bool:
@@ -164,9 +156,9 @@ def _read_space(data: dict[str, Any]) -> Any:
 _CODECS = {
     "array": _Codec(_is_array, _write_array, _read_array),
     "named_tuple": _Codec(
-        lambda value: field_names(value) is not None,
+        lambda value: isinstance(value, tuple) and field_names(value) is not None,
         lambda value: _write_named(type(value).__name__, value._asdict()),
-        lambda data: _named_tuple(data["name"], tuple(data["fields"]))(
+        lambda data: named_tuple(data["name"], tuple(data["fields"]))(
             *map(decode, data["fields"].values())
         ),
     ),

@@ -7,8 +7,9 @@ import numpy as np
 
 from bellmark.core.arrays import frozen
 from bellmark.core.labels import Labels
-from bellmark.core.learning.snapshot import Arrays
+from bellmark.core.learning.snapshot import Arrays, require
 from bellmark.core.learning.stored_names import loaded_fields, stored_fields
+from bellmark.core.records import named_tuple
 from bellmark.models.builders.maps.occupancy_grid import Cells, OccupancyGrid, Pose
 from bellmark.store.encoding.values import decode, encode
 from bellmark.store.reader import Folder
@@ -22,9 +23,9 @@ def pack_labels(states: Labels, actions: Labels, contents: Contents) -> None:
         return
     arrays: Arrays = {}
     both = {"states": states, "actions": actions}
-    contents.files[_DATA] = {
-        name: _encode_labels(name, labels, arrays) for name, labels in both.items()
-    }
+    data = {name: _encode_labels(name, labels, arrays) for name, labels in both.items()}
+    names = {name: found for name, labels in both.items() if (found := _encode_names(labels))}
+    contents.files[_DATA] = data | ({"parts": names} if names else {})
     if arrays:
         contents.files[_ARRAYS] = arrays
 
@@ -34,10 +35,31 @@ def unpack_labels(folder: Folder) -> tuple[Labels, Labels]:
     if _DATA not in folder.shared:
         data, arrays = folder.json(_DATA), folder.arrays(_ARRAYS) if _ARRAYS in folder else {}
         folder.shared[_DATA] = [
-            _decode_labels(name, data[name], arrays) for name in ("states", "actions")
+            _with_names(_decode_labels(name, data[name], arrays), data.get("parts", {}).get(name))
+            for name in ("states", "actions")
         ]
     states, actions = folder.shared[_DATA]
     return states, actions
+
+
+def _encode_names(labels: Labels) -> dict[str, Any] | None:
+    """Describe the names that the labels do not hold themselves."""
+    kind = labels.tuple_type
+    if isinstance(labels, Cells) or not (labels.given_names or kind):
+        return None
+    return {"names": labels.names, "type": kind and ("" if labels.given_names else kind.__name__)}
+
+
+def _with_names(labels: Labels, saved: dict[str, Any] | None) -> Labels:
+    if saved is None:
+        return labels
+    names, kind = tuple(map(str, saved["names"])), saved["type"]
+    require(len(set(names)) == len(names), "names of the parts")
+    if kind is None:
+        return Labels(labels.kind, labels.items, names)
+    if kind == "":
+        return labels.named(names)
+    return Labels(labels.kind, labels.items, tuple_type=named_tuple(kind, names))
 
 
 def _encode_labels(name: str, labels: Labels, arrays: Arrays) -> Any:

@@ -98,7 +98,7 @@ class Cells(Labels):
 
     def __init__(self, grid: OccupancyGrid) -> None:
         rows, columns = np.nonzero(grid.free)
-        super().__init__("state", grid.points(columns, rows))  # type: ignore[arg-type]
+        super().__init__("state", grid.points(columns, rows), ["x", "y"])  # type: ignore[arg-type]
         self.grid = grid
         self.numbers = np.full(grid.free.shape, BLOCKED, np.int32)  # [row, column]: the state
         self.numbers[rows, columns] = np.arange(len(rows))
