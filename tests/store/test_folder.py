@@ -232,11 +232,11 @@ def test_a_folder_opens_as_people_pass_it_on(tmp_path):
 
 
 def test_a_later_format_is_named_and_left_alone(tmp_path):
-    (tmp_path / "bellmark.json").write_text('{"format": 2}')
+    (tmp_path / "bellmark.json").write_text('{"format": 3}')
     for call in bm.load, bm.resume, lambda path: bm.save(bm.problem("maze"), path):
-        with pytest.raises(bm.BellmarkError, match=r"version 2.*newer bellmark"):
+        with pytest.raises(bm.BellmarkError, match=r"version 3.*newer bellmark"):
             call(tmp_path)
-    assert contents_of(tmp_path) == {"bellmark.json": b'{"format": 2}'}
+    assert contents_of(tmp_path) == {"bellmark.json": b'{"format": 3}'}
 
 
 def test_checkpoints_thin_out_with_age_and_with_their_cost(tmp_path, monkeypatch):

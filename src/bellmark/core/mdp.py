@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bellmark.core.arrays import Bools, Floats, Indices
 from bellmark.core.errors import BellmarkError
@@ -51,6 +52,31 @@ class MDP:
     # Metadata from the builder, such as a map's layout or a log's counts.
     notes: Mapping[str, Any] = field(default_factory=dict)
 
+    # Unlike `rows`, the next four are as cheap for a `PostDecisionMDP` as for a flat model.
+    @property
+    def first_pair(self) -> Indices:
+        return self.rows.first_pair
+
+    @property
+    def pair_reward(self) -> Floats:
+        return self.rows.reward
+
+    @property
+    def transition_count(self) -> int:
+        """The number of outcomes that are stored."""
+        return len(self.rows.next_state)
+
+    @property
+    def arrays(self) -> dict[str, NDArray[Any] | None]:
+        """The arrays that define the pairs and their outcomes, by their names in a folder."""
+        others = {"pair_action": self.pair_action, "outcome_reward": self.outcome_reward}
+        return self.rows._asdict() | others
+
+    @property
+    def flat(self) -> "MDP":
+        """The same model with a row of outcomes for each pair."""
+        return self
+
     @property
     def sign(self) -> float:
         """The factor that turns the rewards in `rows` into the user's rewards or costs."""
@@ -58,7 +84,7 @@ class MDP:
 
     @property
     def is_terminal(self) -> Bools:
-        terminal: Bools = np.diff(self.rows.first_pair) == 0
+        terminal: Bools = np.diff(self.first_pair) == 0
         return terminal
 
     @property
@@ -97,7 +123,7 @@ class MDP:
 
     def pairs_of(self, index: int) -> range:
         """Return the pairs of the state at this position in `states`."""
-        return range(self.rows.first_pair[index], self.rows.first_pair[index + 1])
+        return range(self.first_pair[index], self.first_pair[index + 1])
 
     def legal_actions(self, state: Label) -> list[Label]:
         """Return the actions available in a state: none if it is terminal."""
@@ -134,5 +160,5 @@ class MDP:
         return (
             f"<MDP{self.origin and ' '}{self.origin}: {len(self.states):,} states, "
             f"{len(self.pair_action):,} state-action pairs, "
-            f"{len(self.rows.next_state):,} transitions{file}>"
+            f"{self.transition_count:,} transitions{file}>"
         )

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bellmark.core.arrays import Floats, Indices, frozen
+from bellmark.core.arrays import Floats, Indices, Integers, frozen
 from bellmark.jit.decorators import inlined, vectorised
 
 NO_PAIR = np.uint32(2**32 - 1)  # What a policy holds for a terminal state.
@@ -48,6 +48,14 @@ class Rows(NamedTuple):
     @property
     def state_count(self) -> int:
         return len(self.first_pair) - 1
+
+
+def outcomes_of(rows: Rows, pairs: Indices) -> tuple[Integers, Integers]:
+    """List the outcomes of these pairs. Return where each pair's outcomes begin, and the list."""
+    firsts = rows.first_outcome[pairs].astype(np.int64)
+    lengths = rows.first_outcome[1:][pairs] - firsts
+    edges = np.append(0, np.cumsum(lengths))
+    return edges, np.repeat(firsts - edges[:-1], lengths) + np.arange(edges[-1])
 
 
 @inlined

@@ -21,7 +21,7 @@ from bellmark.io.writing.drafts import retry
 if TYPE_CHECKING:
     import polars as pl
 
-FORMAT = 1
+FORMAT = 2  # The newest that can be read. A folder has the oldest format that can hold it.
 REPLAY = "replay.safetensors"  # The only file that is not read when a folder is opened.
 RESUMABLE = ("run", "comparison")  # These kinds are never replaced.
 _SECONDS_TO_WAIT = 0.5  # Windows denies access to a file while it is being replaced.

@@ -25,7 +25,6 @@ from bellmark.core.system.paths import MANIFEST, PathLike
 from bellmark.core.system.xla_threads import xla_threads
 from bellmark.io.writing.drafts import clear_abandoned_drafts, draft_of, flush, retry
 from bellmark.store.reader import (
-    FORMAT,
     RESUMABLE,
     Manifest,
     checked_path,
@@ -51,6 +50,11 @@ class Contents:
     # By name: data for a .json, arrays by name for a .safetensors, a DataFrame for a .parquet.
     files: dict[str, Any] = field(default_factory=dict)
     kept: Collection[str] = ()  # files that stay as they are in the last checkpoint
+    format: int = 1
+
+    def require_format(self, number: int) -> None:
+        """Make readers of older formats, which would misread these contents, refuse the folder."""
+        self.format = max(self.format, number)
 
     def __contains__(self, name: str) -> bool:
         return name in self.files or name in self.kept
@@ -197,7 +201,7 @@ def _commit(
             _flush_file(shutil.copyfile(unmoved, staged / name))
     files |= {name: _write_file(staged / name, data) for name, data in contents.files.items()}
     manifest = {
-        "format": FORMAT,
+        "format": max(contents.format, last["format"] if last and contents.kept else 1),
         "kind": contents.kind,
         **contents.about,
         "checkpoint": number,

@@ -1,28 +1,31 @@
 """Turning a builder's arrays into a validated `MDP`. Every builder ends here."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from bellmark.core.arrays import Bools, Floats, Indices, frozen
+from bellmark.core.arrays import EPSILON, Bools, Floats, Indices, frozen
 from bellmark.core.errors import ModelError
 from bellmark.core.labels import Labels
 from bellmark.core.mdp import MDP
+from bellmark.core.post_decision import PostDecisionMDP, SharedRows, after_rows, step_rewards
 from bellmark.core.rows import MAX_OUTCOMES, Rows
 from bellmark.core.system.threads import in_parallel
-from bellmark.models.assemble.draft import Draft
+from bellmark.models.assemble.draft import Draft, PostDecisionDraft
 from bellmark.models.assemble.normalise import (
     NO_FAULT,
     drop_impossible,
     first_repeat,
+    largest_sum_error,
+    mark,
     mean_rewards,
     normalise,
     number_pairs,
     sort_keys,
 )
-from bellmark.models.assemble.selection import Selection
+from bellmark.models.assemble.selection import Selection, order_pairs
 from bellmark.models.options import (
     Options,
     check_options,
@@ -39,8 +42,104 @@ def assemble(draft: Draft, options: Options, notes: Mapping[str, Any] | None = N
         raise ModelError("The model has no states.")
     if len(draft.next_state) > MAX_OUTCOMES:
         raise ModelError(f"A model may have at most {MAX_OUTCOMES:,} transitions.")
-    kept = Selection(draft, options.get("terminal"))
-    action = _checked_actions(draft, kept)
+    first_pair, order = order_pairs(draft, options.get("terminal"))
+    common: dict[str, Any] = {
+        "states": draft.states,
+        "actions": draft.actions,
+        "minimize": minimize,
+        "objective": objective,
+        "notes": notes or {},
+    }
+    if isinstance(draft, PostDecisionDraft):
+        mdp: MDP = _post_decision_model(draft, first_pair, order, options, common)
+    else:
+        mdp = _flat_model(draft, first_pair, order, options, common)
+    return with_final_reward(mdp, options.get("final_reward"), objective)
+
+
+def _flat_model(
+    draft: Draft,
+    first_pair: Indices,
+    order: Indices | None,
+    options: Options,
+    common: dict[str, Any],
+) -> MDP:
+    kept = Selection(draft, order)
+    action = _checked_actions(draft, first_pair, order, kept.per_pair(draft.action, np.uint32))
+    rows = _checked_rows(draft, kept, common["minimize"])
+    return MDP(
+        rows=Rows.of(first_pair, *rows.columns),
+        pair_action=action,
+        outcome_reward=rows.outcome_reward,
+        reward_error=rows.reward_error,
+        start=start_distribution(draft.states, options.get("start")),
+        **common,
+    )
+
+
+def _post_decision_model(
+    draft: PostDecisionDraft,
+    first_pair: Indices,
+    order: Indices | None,
+    options: Options,
+    common: dict[str, Any],
+) -> PostDecisionMDP:
+    def per_pair(column: NDArray[Any], dtype: type) -> NDArray[Any]:
+        listed = column if order is None else column[order]
+        return listed.astype(dtype, order="C", copy=draft.borrowed)
+
+    action = _checked_actions(draft, first_pair, order, per_pair(draft.action, np.uint32))
+    post_state, used = _renumber_used(per_pair(draft.post_state, np.uint32), len(draft.post_states))
+    rows = _checked_rows(draft, Selection(draft, used), common["minimize"])
+    after = after_rows(*rows.columns)
+    decided = per_pair(draft.decision_reward, np.float64)
+    if common["minimize"]:
+        decided = 0.0 - decided
+    reward = step_rewards(decided, post_state, after)
+    if not np.isfinite(reward).all():
+        pair = int(np.isfinite(reward).argmin())
+        found = -reward[pair] if common["minimize"] else reward[pair]
+        raise draft.decision_error(pair if order is None else int(order[pair]), found)
+    error = rows.reward_error
+    if reward is not decided:
+        error += largest_sum_error(decided, post_state, after.reward)
+    return PostDecisionMDP(
+        shared=SharedRows.of(first_pair, post_state, reward, after),
+        decision_reward=frozen(decided),
+        after_reward=rows.outcome_reward,
+        pair_action=action,
+        reward_error=error * (1 + 2 * EPSILON),
+        start=start_distribution(draft.states, options.get("start")),
+        **common,
+    )
+
+
+def _renumber_used(post_state: Indices, count: int) -> tuple[Indices, Indices | None]:
+    """Number only the post-decision states that occur. Also return those, or None for all."""
+    is_used = np.zeros(count, bool)
+    mark(post_state, is_used)
+    if is_used.all():
+        return post_state, None
+    numbers = np.cumsum(is_used, dtype=np.uint32) - np.uint32(1)
+    return numbers[post_state], np.flatnonzero(is_used).astype(np.uint32)
+
+
+def _checked_actions(
+    draft: Draft, first_pair: Indices, order: Indices | None, action: Indices
+) -> Indices:
+    repeat = first_repeat(first_pair, action, np.zeros(len(draft.actions), np.uint32))
+    if repeat != NO_FAULT:
+        raise draft.repeat_error(repeat if order is None else int(order[repeat]))
+    return frozen(action)
+
+
+class _CheckedRows(NamedTuple):
+    columns: tuple[Indices, Indices, Floats, Floats]  # the fields of `Rows` after `first_pair`
+    outcome_reward: Floats | None
+    reward_error: float
+
+
+def _checked_rows(draft: Draft, kept: Selection, minimize: bool) -> _CheckedRows:
     next_state, probability, has_zeros = _checked_outcomes(draft, kept)
     reward, outcome_reward, reward_error = _checked_rewards(draft, kept, probability)
     if has_zeros:
@@ -51,28 +150,11 @@ def assemble(draft: Draft, options: Options, notes: Mapping[str, Any] | None = N
             if rewards is not None:
                 np.subtract(0.0, rewards, out=rewards)  # Plain negation would make -0.0.
     used = slice(kept.first_outcome[-1])
-    next_state, probability = frozen(next_state)[used], frozen(probability)[used]
-    mdp = MDP(
-        states=draft.states,
-        actions=draft.actions,
-        rows=Rows.of(kept.first_pair, kept.first_outcome, next_state, probability, reward),
-        pair_action=frozen(action),
-        outcome_reward=None if outcome_reward is None else frozen(outcome_reward)[used],
-        reward_error=reward_error,
-        start=start_distribution(draft.states, options.get("start")),
-        minimize=minimize,
-        objective=objective,
-        notes=notes or {},
+    return _CheckedRows(
+        (kept.first_outcome, frozen(next_state)[used], frozen(probability)[used], reward),
+        None if outcome_reward is None else frozen(outcome_reward)[used],
+        reward_error,
     )
-    return with_final_reward(mdp, options.get("final_reward"), objective)
-
-
-def _checked_actions(draft: Draft, kept: Selection) -> Indices:
-    action = kept.per_pair(draft.action, np.uint32)
-    repeat = first_repeat(kept.first_pair, action, np.zeros(len(draft.actions), np.uint32))
-    if repeat != NO_FAULT:
-        raise draft.repeat_error(kept.in_draft(repeat))
-    return action
 
 
 def _checked_outcomes(draft: Draft, kept: Selection) -> tuple[Indices, Floats, bool]:

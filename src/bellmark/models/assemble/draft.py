@@ -1,7 +1,7 @@
 """A builder's unvalidated arrays, and the error messages that explain their faults."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from bellmark.core.arrays import Bools, Floats, Indices
 from bellmark.core.errors import ModelError, suggestion
-from bellmark.core.labels import Labels
+from bellmark.core.labels import Label, Labels
 from bellmark.models.options import SUM_TOLERANCE
 
 Positions = NDArray[np.integer]
@@ -42,7 +42,7 @@ class Draft:
     def row_error(self, pair: int) -> ModelError:
         """Explain why a pair's row failed its checks."""
         first, stop = int(self.first_outcome[pair]), int(self.first_outcome[pair + 1])
-        name = self._name(pair)
+        name = self._row_name(pair)
         probabilities = self.probability[first:stop].tolist()
         total = sum(probabilities)
         for outcome, probability in enumerate(probabilities, first):
@@ -64,11 +64,7 @@ class Draft:
             assert rewards is not None
             reward = rewards[pair if self.outcome_reward is None else outcome]
             if probability > 0 and not math.isfinite(reward):
-                return self._error(
-                    outcome,
-                    f"the reward or cost for {name} is {reward}. Give a finite number; "
-                    "to forbid an action, leave it out.",
-                )
+                return self._reward_error(outcome, name, reward)
         if not probabilities:
             return ModelError(
                 f"There are no outcomes for {name}. Give probabilities that sum to 1, "
@@ -86,7 +82,7 @@ class Draft:
         one, other = np.flatnonzero(same)[:2]
         rows = f", in rows {one} and {other}" if self.borrowed else ""
         message = f"the pair of {self._name(pair)} is listed twice{rows}. List each pair once."
-        return self._error(int(self.first_outcome[other]), message)
+        return self._error(None if self.locate is None else int(self.first_outcome[other]), message)
 
     def dead_end_error(self, dead: Bools) -> ModelError:
         """Explain that these states have no actions and are not declared terminal."""
@@ -110,6 +106,16 @@ class Draft:
         state, action = self.states[self.state[pair]], self.actions[self.action[pair]]
         return f"state {state!r}, action {action!r}"
 
+    def _row_name(self, row: int) -> str:
+        return self._name(row)
+
+    def _reward_error(self, outcome: int | None, name: str, reward: float) -> ModelError:
+        return self._error(
+            outcome,
+            f"the reward or cost for {name} is {reward}. Give a finite number; "
+            "to forbid an action, leave it out.",
+        )
+
     def _next(self, outcome: int) -> str:
         return repr(self.states[self.next_state[outcome]])
 
@@ -117,3 +123,23 @@ class Draft:
         if self.locate is None or outcome is None:
             return ModelError(message[0].upper() + message[1:])
         return ModelError(f"{self.locate(outcome)}: {message}")
+
+
+@dataclass(kw_only=True, slots=True)
+class PostDecisionDraft(Draft):
+    """A draft whose rows belong to post-decision states, and not to pairs.
+
+    So `first_outcome` and `reward` are indexed by post-decision state. A row that no legal pair
+    leads to is dropped unread.
+    """
+
+    post_states: Labels | Sequence[Label]  # Only messages use the labels.
+    post_state: Positions  # [pairs]: a position in `post_states`
+    decision_reward: NDArray[Any]  # [pairs], in the user's rewards or costs
+
+    def decision_error(self, pair: int, reward: float) -> ModelError:
+        return self._reward_error(None, self._name(pair), reward)
+
+    def _row_name(self, row: int) -> str:
+        pair = int(np.argmax(self.post_state == row))
+        return f"post-decision state {self.post_states[row]!r} (after {self._name(pair)})"

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bellmark.core.arrays import EPSILON, Floats, Indices, Integers
+from bellmark.core.arrays import EPSILON, Bools, Floats, Indices, Integers
 from bellmark.jit.decorators import compiled
 from bellmark.jit.prefetch import prefetch
 
@@ -151,6 +151,25 @@ def mean_rewards(
             # Half an EPSILON a term for the sum, and one for the row's distance from 1.
             error = max(error, 2 * EPSILON * (stop - first) * size)
     return error, any_varies
+
+
+@compiled
+def largest_sum_error(decision_reward: Floats, post_state: Indices, mean: Floats) -> float:
+    """Return the largest rounding error in adding a pair's reward to that of its outcomes."""
+    error = 0.0
+    for pair, decided in enumerate(decision_reward):
+        drawn = mean[post_state[pair]]
+        total = decided + drawn
+        # The subtraction of the larger term is exact, so one of these is the error.
+        error = max(error, abs(total - decided - drawn), abs(total - drawn - decided))
+    return error
+
+
+@compiled
+def mark(positions: Indices, mask: Bools) -> None:
+    """Do `mask[positions] = True`, without NumPy's conversion of the positions to int64."""
+    for position in positions:
+        mask[position] = True
 
 
 @compiled

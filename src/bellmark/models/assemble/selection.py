@@ -17,16 +17,16 @@ _CHUNK_COPIES = 1_000_000  # Likewise, of entries that are only copied.
 
 
 class Selection:
-    """The legal pairs of the non-terminal states, sorted stably by state."""
+    """The rows of a draft that `order` lists, or all of them if it is None."""
 
-    def __init__(self, draft: Draft, terminal: Any) -> None:
-        self._borrowed = draft.borrowed
-        self.first_pair, self._order = _order_pairs(draft, terminal)
+    def __init__(self, draft: Draft, order: Indices | None) -> None:
+        self._borrowed, self._order = draft.borrowed, order
+        row_count = len(draft.first_outcome) - 1
         self.first_outcome = self._draft_first = self._owned(draft.first_outcome, np.uint32)
-        self.chunks = self._draft_chunks = _chunks(len(draft.state), len(draft.next_state))
+        self.chunks = self._draft_chunks = _chunks(row_count, len(draft.next_state))
         if self._order is not None:
             self.first_outcome = np.empty(len(self._order) + 1, np.uint32)
-            self._places = np.full(len(draft.state), NOWHERE, np.uint32)
+            self._places = np.full(row_count, NOWHERE, np.uint32)
             row_offsets(self._order, self._draft_first, self.first_outcome, self._places)
             self.chunks = _chunks(len(self._order), int(self.first_outcome[-1]))
 
@@ -76,8 +76,11 @@ def _chunks(pairs: int, outcomes: int) -> list[slice]:
     return [slice(pairs * chunk // count, pairs * (chunk + 1) // count) for chunk in range(count)]
 
 
-def _order_pairs(draft: Draft, terminal: Any) -> tuple[Indices, Indices | None]:
-    """Return each state's first pair, and the draft's pairs to keep: None for all, as listed."""
+def order_pairs(draft: Draft, terminal: Any) -> tuple[Indices, Indices | None]:
+    """Return each state's first pair, and the legal pairs of non-terminal states, sorted by state.
+
+    The second is None if that is all of the draft's pairs, as listed.
+    """
     state = np.ascontiguousarray(draft.state, np.uint32)
     ends = terminal_mask(draft.states, terminal)
     offered = draft.offered

@@ -5,12 +5,14 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bellmark.bandits.problem import BanditProblem, RewardDistributions
-from bellmark.core.arrays import frozen
+from bellmark.core.arrays import Floats, frozen
 from bellmark.core.labels import Labels
 from bellmark.core.learning.snapshot import Arrays, require
 from bellmark.core.mdp import MDP, Stages
+from bellmark.core.post_decision import PostDecisionMDP, SharedRows, after_rows, step_rewards
 from bellmark.core.rows import Rows
 from bellmark.store.encoding.settings import objective_data, objective_from
 from bellmark.store.encoding.values import decode, decode_fields, encode, encode_fields
@@ -29,10 +31,11 @@ _TYPES = {
         "first_outcome",
         "next_state",
         "pair_action",
+        "post_state",
         "schedule",
         "known_from",
     ),
-    np.float64: ("probability", "reward", *_OPTIONAL, *_BANDIT_ARRAYS),
+    np.float64: ("probability", "reward", "decision_reward", *_OPTIONAL, *_BANDIT_ARRAYS),
     np.int64: ("counts",),
     np.bool_: ("terminal",),
 }
@@ -49,6 +52,8 @@ def pack(model: MDP | BanditProblem, contents: Contents) -> None:
         pack_labels(model.states, model.actions, contents)
         arrays = {}
         data = {"form": "mdp", **_encode_dynamics(model, arrays, "")}
+        if isinstance(model, PostDecisionMDP):
+            contents.require_format(2)
         data["notes"] = _encode_notes(model.notes, arrays)
         if (stages := model.stages) is not None:
             arrays |= {"schedule": stages.schedule, "terminal": stages.terminal}
@@ -101,13 +106,12 @@ def _decode_mdp(folder: Folder, data: dict[str, Any], arrays: Arrays) -> MDP:
         require(shapes == (1, (count, states), (states,)), "stages")
         require(stages.schedule.max() < count, "stages")
     notes = _decode_notes(data["notes"], arrays)
-    require("counts" not in notes or notes["counts"].shape == arrays["reward"].shape, "counts")
+    require("counts" not in notes or notes["counts"].shape == arrays["pair_action"].shape, "counts")
     return replace(_decode_dynamics(*labels, data, arrays, ""), stages=stages, notes=notes)
 
 
 def _encode_dynamics(mdp: MDP, arrays: Arrays, prefix: str) -> dict[str, Any]:
-    members = {name: getattr(mdp.rows, name) for name in _ROWS}
-    members |= {name: getattr(mdp, name) for name in ("pair_action", *_OPTIONAL)}
+    members = mdp.arrays | {"start": mdp.start, "final_reward": mdp.final_reward}
     arrays |= {prefix + name: array for name, array in members.items() if array is not None}
     return {
         "minimize": bool(mdp.minimize),
@@ -119,44 +123,60 @@ def _encode_dynamics(mdp: MDP, arrays: Arrays, prefix: str) -> dict[str, Any]:
 def _decode_dynamics(
     states: Labels, actions: Labels, data: dict[str, Any], arrays: Arrays, prefix: str
 ) -> MDP:
-    mdp = MDP(
-        states=states,
-        actions=actions,
-        rows=Rows.of(**{name: arrays[prefix + name] for name in _ROWS}),
-        pair_action=arrays[prefix + "pair_action"],
-        outcome_reward=arrays.get(prefix + "outcome_reward"),
-        start=arrays.get(prefix + "start"),
-        final_reward=arrays.get(prefix + "final_reward"),
-        reward_error=float(decode(data["reward_error"])),
-        minimize=entry(data, "minimize", bool),
-        objective=objective_from(data["objective"]),
-    )
-    _check_mdp(mdp)
+    common: dict[str, Any] = {
+        "states": states,
+        "actions": actions,
+        "pair_action": arrays[prefix + "pair_action"],
+        "start": arrays.get(prefix + "start"),
+        "final_reward": arrays.get(prefix + "final_reward"),
+        "reward_error": float(decode(data["reward_error"])),
+        "minimize": entry(data, "minimize", bool),
+        "objective": objective_from(data["objective"]),
+    }
+    first_pair, *columns = (arrays[prefix + name] for name in _ROWS)
+    outcome_reward = arrays.get(prefix + "outcome_reward")
+    if prefix + "post_state" in arrays:
+        rows = after_rows(*columns)
+        post_state, decided = arrays[prefix + "post_state"], arrays[prefix + "decision_reward"]
+        require(post_state.shape == decided.shape, "model's arrays")
+        require((post_state < len(rows.reward)).all(), "model's rows")
+        shared = SharedRows.of(
+            first_pair, post_state, step_rewards(decided, post_state, rows), rows
+        )
+        mdp: MDP = PostDecisionMDP(
+            shared=shared, decision_reward=decided, after_reward=outcome_reward, **common
+        )
+    else:
+        rows = Rows.of(first_pair, *columns)
+        mdp = MDP(rows=rows, outcome_reward=outcome_reward, **common)
+    _check_mdp(mdp, rows, outcome_reward)
     return mdp
 
 
-def _check_mdp(mdp: MDP) -> None:
-    rows, states = mdp.rows, len(mdp.states)
-    pairs, outcomes = len(rows.reward), len(rows.next_state)
-    lengths = [
-        (states + 1, rows.first_pair),
-        (pairs + 1, rows.first_outcome),
-        *((pairs, array) for array in (rows.reward, mdp.pair_action)),
-        *((outcomes, array) for array in (rows.next_state, rows.probability, mdp.outcome_reward)),
+def _check_mdp(mdp: MDP, rows: Rows, outcome_reward: Floats | None) -> None:
+    """Check a model, given the rows that it stores: its pairs' or its post-decision states'."""
+    states, pairs = len(mdp.states), len(mdp.pair_reward)
+    row_count, outcomes = len(rows.reward), len(rows.next_state)
+    lengths: list[tuple[int, NDArray[Any] | None]] = [
+        (states + 1, mdp.first_pair),
+        (row_count + 1, rows.first_outcome),
+        (row_count, rows.reward),
+        *((pairs, array) for array in (mdp.pair_reward, mdp.pair_action)),
+        *((outcomes, array) for array in (rows.next_state, rows.probability, outcome_reward)),
         *((states, array) for array in (mdp.start, mdp.final_reward)),
     ]
     require(all(it is None or it.shape == (length,) for length, it in lengths), "model's arrays")
     require(
-        rows.first_pair[0] == rows.first_outcome[0] == 0
-        and (rows.first_pair[-1], rows.first_outcome[-1]) == (pairs, outcomes)
-        and (rows.first_pair[:-1] <= rows.first_pair[1:]).all()
+        mdp.first_pair[0] == rows.first_outcome[0] == 0
+        and (mdp.first_pair[-1], rows.first_outcome[-1]) == (pairs, outcomes)
+        and (mdp.first_pair[:-1] <= mdp.first_pair[1:]).all()
         and (rows.first_outcome[:-1] < rows.first_outcome[1:]).all()
         and (rows.next_state < states).all()
         and (mdp.pair_action < len(mdp.actions)).all(),
         "model's rows",
     )
-    rewards = rows.reward, mdp.outcome_reward, mdp.final_reward
-    sums = np.add.reduceat(rows.probability, rows.first_outcome[:-1]) if pairs else 1
+    rewards = mdp.pair_reward, outcome_reward, mdp.final_reward
+    sums = np.add.reduceat(rows.probability, rows.first_outcome[:-1]) if row_count else 1
     require(
         all(it is None or np.isfinite(it).all() for it in rewards)
         and (rows.probability > 0).all()
