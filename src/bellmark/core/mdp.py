@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from bellmark.core.arrays import Bools, Floats, Indices
 from bellmark.core.errors import BellmarkError
 from bellmark.core.labels import Label, Labels
+from bellmark.core.measure import Measure
 from bellmark.core.objective import Objective
 from bellmark.core.rows import Rows
 
@@ -42,6 +43,7 @@ class MDP:
     outcome_reward: Floats | None = None
     # How far rounding may have moved any of `rows.reward` from the true mean of its outcomes.
     reward_error: float = 0.0
+    measures: Mapping[str, Measure] = field(default_factory=dict)  # The same names at every time.
     start: Floats | None = None  # [states]: the initial distribution
     # [states], signed like `rows.reward`: each state's reward at the end of a horizon.
     final_reward: Floats | None = None

@@ -23,8 +23,11 @@ def declared_signatures(dispatcher: Any) -> list[Any]:
 
 def return_type(dispatcher: Any, *types: Any, **keyword_types: Any) -> Any:
     """Compile a function for arguments of these types, and return the type of its result."""
-    _, _, all_types, _ = dispatcher.get_call_template(types, keyword_types)
-    return dispatcher.overloads[tuple(all_types)].signature.return_type
+    context = dispatcher.typingctx
+    signature = context.resolve_function_type(numba.typeof(dispatcher), types, keyword_types)
+    if signature is None:
+        raise numba.TypingError(f"{dispatcher.__name__} does not take {types}")
+    return signature.return_type
 
 
 def callable_from_kernels(dispatcher: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Integers, booleans, arrays and nested tuples of them, stored as rows of 64-bit words.
+"""Numbers, booleans, arrays and nested tuples of them, stored as rows of 64-bit words.
 
 A number takes one word, and an array as many as its bytes need. An example value gives the layout.
 """
@@ -20,7 +20,7 @@ def to_words(value: Any) -> NDArray[np.int64]:
         return np.concatenate([to_words(part) for part in value])
     if isinstance(value, np.ndarray):
         return np.frombuffer(value.tobytes() + bytes(-value.nbytes % 8), np.int64).copy()
-    return np.array([value], np.int64)
+    return np.array([value], np.float64 if isinstance(value, float) else np.int64).view(np.int64)
 
 
 def from_words(words: NDArray[np.int64], example: Any) -> Any:
@@ -28,7 +28,7 @@ def from_words(words: NDArray[np.int64], example: Any) -> Any:
         return tuple_like(example, (from_words(words[at:], part) for at, part in _offsets(example)))
     if isinstance(example, np.ndarray):
         return words.view(example.dtype)[: example.size].reshape(example.shape).copy()
-    return type(example)(words[0])
+    return type(example)((words.view(np.float64) if isinstance(example, float) else words)[0])
 
 
 def tuple_like(example: tuple[Any, ...], parts: Iterable[Any]) -> tuple[Any, ...]:
@@ -135,6 +135,7 @@ def _check_layout(kind: Any, example: Any, mismatch: str) -> None:
         fits = kind == numba.typeof(example)
     else:
         fits = isinstance(kind, types.Integer | types.Boolean)
+        fits |= isinstance(kind, types.Float) and isinstance(example, float)
     if not fits:
         raise numba.TypingError(mismatch.format(found=kind, expected=numba.typeof(example)))
 
@@ -150,6 +151,8 @@ def _load(context: Any, builder: Any, source: Any, example: Any) -> Any:
         data = builder.bitcast(source, view.data.type)
         populate_array(view, data, shape, strides, example.itemsize, meminfo=None)
         return view._getvalue()
+    if isinstance(example, float):
+        return builder.bitcast(builder.load(source), context.get_value_type(kind))
     return context.cast(builder, builder.load(source), types.int64, kind)
 
 
@@ -165,5 +168,9 @@ def _store(context: Any, builder: Any, target: Any, value: Any, kind: Any, examp
             context.call_conv.return_user_exc(builder, ValueError, ("an array changed its size",))
         data = builder.bitcast(target, array.data.type)
         cgutils.raw_memmove(builder, data, array.data, size, example.itemsize)
+    elif isinstance(example, float):
+        number = context.cast(builder, value, kind, types.float64)
+        number = builder.fadd(number, number.type(0))  # So that -0.0 has the bits of 0.0.
+        builder.store(builder.bitcast(number, target.type.pointee), target)
     else:
         builder.store(context.cast(builder, value, kind, types.int64), target)

@@ -1,33 +1,50 @@
 """Applying a builder's keywords to a model that is already built."""
 
 from dataclasses import replace
-from typing import Unpack
+from typing import Any, Unpack
 
 import numpy as np
 
 from bellmark.core.mdp import MDP
+from bellmark.core.post_decision import PostDecisionMDP
 from bellmark.models.assemble.build import assemble
-from bellmark.models.assemble.draft import Draft
+from bellmark.models.assemble.draft import Draft, PostDecisionDraft
 from bellmark.models.options import Options
 
 
 def with_options(mdp: MDP, **options: Unpack[Options]) -> MDP:
     """Return the model with these options replacing its own. `terminal` adds terminal states."""
-    rows = mdp.rows
-    draft = Draft(
-        states=mdp.states,
-        actions=mdp.actions,
-        state=np.repeat(np.arange(rows.state_count), np.diff(rows.first_pair)),
-        action=mdp.pair_action,
-        first_outcome=rows.first_outcome,
-        next_state=rows.next_state,
-        probability=rows.probability,
-        reward=mdp.sign * rows.reward if mdp.outcome_reward is None else None,
-        outcome_reward=None if mdp.outcome_reward is None else mdp.sign * mdp.outcome_reward,
-        ends=mdp.is_terminal,
-        borrowed=True,
-    )
     options.setdefault("minimize", mdp.minimize)
-    model = assemble(draft, options, mdp.notes)
-    start = mdp.start if model.start is None else model.start
-    return replace(model, start=start, objective=model.objective or mdp.objective)
+    model = assemble(_draft_of(mdp), options, mdp.notes)
+    return replace(
+        model,
+        measures={
+            name: measure._replace(error=mdp.measures[name].error)
+            for name, measure in model.measures.items()
+        },
+        start=mdp.start if model.start is None else model.start,
+        objective=model.objective or mdp.objective,
+    )
+
+
+def _draft_of(mdp: MDP) -> Draft:
+    arrays: dict[str, Any] = mdp.arrays
+    rewards = "reward" if arrays["outcome_reward"] is None else "outcome_reward"
+    columns = {name: arrays[name] for name in ("first_outcome", "next_state", "probability")} | {
+        "states": mdp.states,
+        "actions": mdp.actions,
+        "state": np.arange(len(mdp.states), dtype=np.uint32).repeat(np.diff(mdp.first_pair)),
+        "action": mdp.pair_action,
+        rewards: mdp.sign * arrays[rewards],
+        "measures": {name: measure.amount for name, measure in mdp.measures.items()},
+        "ends": mdp.is_terminal,
+        "borrowed": True,
+    }
+    if not isinstance(mdp, PostDecisionMDP):
+        return Draft(**columns)
+    return PostDecisionDraft(
+        post_states=range(mdp.shared.after.state_count),
+        post_state=mdp.shared.post_state,
+        decision_reward=mdp.sign * mdp.decision_reward,
+        **columns,
+    )

@@ -10,10 +10,12 @@ from bellmark.core.arrays import EPSILON, Bools, Floats, Indices, frozen
 from bellmark.core.errors import ModelError
 from bellmark.core.labels import Labels
 from bellmark.core.mdp import MDP
+from bellmark.core.measure import Measure
 from bellmark.core.post_decision import PostDecisionMDP, SharedRows, after_rows, step_rewards
 from bellmark.core.rows import MAX_OUTCOMES, Rows
 from bellmark.core.system.threads import in_parallel
 from bellmark.models.assemble.draft import Draft, PostDecisionDraft
+from bellmark.models.assemble.measures import pair_measures, row_measures
 from bellmark.models.assemble.normalise import (
     NO_FAULT,
     drop_impossible,
@@ -72,6 +74,7 @@ def _flat_model(
         pair_action=action,
         outcome_reward=rows.outcome_reward,
         reward_error=rows.reward_error,
+        measures=pair_measures(draft, order, rows.measures, slice(None)),
         start=start_distribution(draft.states, options.get("start")),
         **common,
     )
@@ -109,6 +112,7 @@ def _post_decision_model(
         after_reward=rows.outcome_reward,
         pair_action=action,
         reward_error=error * (1 + 2 * EPSILON),
+        measures=pair_measures(draft, order, rows.measures, post_state),
         start=start_distribution(draft.states, options.get("start")),
         **common,
     )
@@ -137,11 +141,13 @@ class _CheckedRows(NamedTuple):
     columns: tuple[Indices, Indices, Floats, Floats]  # the fields of `Rows` after `first_pair`
     outcome_reward: Floats | None
     reward_error: float
+    measures: dict[str, Measure]
 
 
 def _checked_rows(draft: Draft, kept: Selection, minimize: bool) -> _CheckedRows:
     next_state, probability, has_zeros = _checked_outcomes(draft, kept)
     reward, outcome_reward, reward_error = _checked_rewards(draft, kept, probability)
+    measures = row_measures(draft, kept, probability)
     if has_zeros:
         spare = np.empty(0) if outcome_reward is None else outcome_reward
         drop_impossible(kept.first_outcome, next_state, probability, spare)
@@ -154,6 +160,7 @@ def _checked_rows(draft: Draft, kept: Selection, minimize: bool) -> _CheckedRows
         (kept.first_outcome, frozen(next_state)[used], frozen(probability)[used], reward),
         None if outcome_reward is None else frozen(outcome_reward)[used],
         reward_error,
+        measures,
     )
 
 

@@ -1,8 +1,8 @@
 """A builder's unvalidated arrays, and the error messages that explain their faults."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,9 @@ class Draft:
     probability: NDArray[Any]  # [outcomes]
     reward: NDArray[Any] | None = None  # [pairs], in the user's rewards or costs
     outcome_reward: NDArray[Any] | None = None  # [outcomes], likewise
+    measures: Mapping[str, NDArray[Any]] = field(default_factory=dict)  # each [pairs]
+    # Each [outcomes]. If a name is in both, the amounts add.
+    outcome_measures: Mapping[str, NDArray[Any]] = field(default_factory=dict)
     offered: Bools | None = None  # [pairs]: the rest are dropped unread
     ends: Bools | None = None  # [states]: terminal, besides those in `terminal=`
     allowance: float = SUM_TOLERANCE  # How far from 1 a row may sum and still be rescaled.
@@ -83,6 +86,12 @@ class Draft:
         rows = f", in rows {one} and {other}" if self.borrowed else ""
         message = f"the pair of {self._name(pair)} is listed twice{rows}. List each pair once."
         return self._error(None if self.locate is None else int(self.first_outcome[other]), message)
+
+    def measure_error(self, pair: int, name: str, amount: float) -> ModelError:
+        return self._error(
+            None if self.locate is None else int(self.first_outcome[pair]),
+            f"the measure {name!r} for {self._name(pair)} is {amount}. Give a finite number.",
+        )
 
     def dead_end_error(self, dead: Bools) -> ModelError:
         """Explain that these states have no actions and are not declared terminal."""

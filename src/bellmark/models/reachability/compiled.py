@@ -21,6 +21,8 @@ from bellmark.models.reachability.compiled_loop import (
     WANTED,
     emitter,
     example_label,
+    item_type,
+    measure_names,
     width_of,
 )
 from bellmark.models.reachability.description import (
@@ -116,24 +118,29 @@ class CompiledExplorer:
         actions = _compile_function(description.actions) if callable(description.actions) else None
         self._action_width = None
         self._action_list: Any = np.empty(0, np.int64)
+        state = numba.typeof(example_label(self._state_width))
         if actions is None:
             self._action_list = _loopable(cast(Sequence[Label], self._listed))
+            action = item_type(numba.typeof(self._action_list), "actions")
         else:
             time = {"time": numba.int64} if description.actions_take_time else {}
-            returned = return_type(actions, numba.typeof(example_label(self._state_width)), **time)
-            if not isinstance(returned, numba.types.IterableType):
-                raise numba.TypingError(f"`actions` returns {returned}")
-            self._action_width = width_of(returned.iterator_type.yield_type)
+            action = item_type(return_type(actions, state, **time), "actions")
+            self._action_width = width_of(action)
+        outcomes = _compile_function(description.outcomes)
+        time = {"time": numba.int64} if description.outcomes_take_time else {}
+        outcome = item_type(return_type(outcomes, state, action, **time), "outcomes")
+        self._measure_names = measure_names(outcome, 3)
         self._actions = Numbering.of(_label_matrix([], self._action_width))
         self._new_scratch(_BATCH_OUTCOMES)
         self._emit = emitter(
-            _compile_function(description.outcomes),
+            outcomes,
             description.outcomes_take_time,
             actions,
             description.actions_take_time,
             _compile_function(description.terminal) if callable(description.terminal) else None,
             self._state_width,
             self._action_width,
+            len(self._measure_names),
         )
         buffer = RowBuffer()
         self._make_room(buffer, 1)
@@ -145,6 +152,7 @@ class CompiledExplorer:
 
     def _make_room(self, buffer: RowBuffer, budget: int) -> None:
         batch = len(self._next_parts)
+        buffer.add_measures(self._measure_names)
         buffer.reserve(batch + budget // 16, batch + budget)
         self._states = self._states.with_room(2 * batch)
         self._actions = self._actions.with_room(2 * batch)
@@ -159,7 +167,8 @@ class CompiledExplorer:
     ) -> tuple[Any, ...]:
         tables = (self._states, self._actions, self._terminals)
         per_pair = (buffer.state, buffer.action, buffer.first_outcome)
-        per_outcome = (buffer.next_state, buffer.probability, buffer.reward)
+        measures = buffer.measures.view(np.int64)
+        per_outcome = (buffer.next_state, buffer.probability, buffer.reward, measures)
         scratch = (self._cursor, self._as_terminal, self._action_parts, self._next_parts)
         return waiting, time, budget, self._action_list, tables, per_pair, per_outcome, scratch
 
@@ -172,7 +181,7 @@ def _rounds(emit: Any) -> Any:
     def run(waiting, time, budget, listed, tables, per_pair, per_outcome, scratch):  # type: ignore[no-untyped-def]
         states, actions, terminals = tables
         pair_state, pair_action, first_outcome = per_pair
-        next_state, probability, reward = per_outcome
+        next_state, probability, reward, measures = per_outcome
         cursor, as_terminal, action_parts, next_parts = scratch
         batch, enough, rounds = len(next_parts), cursor[OUTCOMES] + budget, 0
         while True:
@@ -187,7 +196,7 @@ def _rounds(emit: Any) -> Any:
                 return rounds
             emit(
                 waiting, time, listed, states.rows, known, as_terminal, cursor,
-                pair_state, first_outcome, probability, reward, action_parts, next_parts,
+                pair_state, first_outcome, probability, reward, measures, action_parts, next_parts,
             )  # fmt: skip
             number(actions, action_parts, pair_action[pairs : cursor[PAIRS]], True)
             number(states, next_parts, next_state[outcomes : cursor[OUTCOMES]], True)

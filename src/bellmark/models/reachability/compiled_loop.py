@@ -35,6 +35,22 @@ def width_of(label: Any) -> int | None:
     return len(parts) if isinstance(label, types.BaseTuple) else None
 
 
+def item_type(iterable: Any, function: str) -> Any:
+    """Return the Numba type of the items in what a function returns."""
+    if not isinstance(iterable, types.IterableType):
+        raise numba.TypingError(f"`{function}` returns {iterable}")
+    return iterable.iterator_type.yield_type
+
+
+def measure_names(result: Any, position: int) -> tuple[str, ...]:
+    """Return the fields of the named tuple at a position in a Numba tuple type, if it has one."""
+    if not isinstance(result, types.BaseTuple) or len(result) <= position:
+        return ()
+    if not isinstance(result[position], types.BaseNamedTuple):
+        raise numba.TypingError("measures in compiled code must be a named tuple")
+    return tuple(result[position].fields)
+
+
 @lru_cache(maxsize=16)
 def emitter(
     outcomes: Any,
@@ -44,6 +60,7 @@ def emitter(
     is_terminal: Any,
     state_width: int | None,
     action_width: int | None,
+    measure_count: int,
 ) -> Callable[..., None]:
     """Return the loop that writes out the rows of waiting states until one does not fit.
 
@@ -51,11 +68,12 @@ def emitter(
     """
     load_state, store_state = row_accessors(example_label(state_width), _MISMATCH)
     _, store_action = row_accessors(example_label(action_width), _MISMATCH)
-    is_listed, has_test = actions is None, is_terminal is not None
+    _, store_measures = row_accessors((0.0,) * max(measure_count, 1), _MISMATCH)
+    is_listed, has_test, has_measures = actions is None, is_terminal is not None, measure_count > 0
 
     def emit(  # type: ignore[no-untyped-def]
         waiting, time, listed, found, found_count, as_terminal, cursor,
-        pair_state, first_outcome, probability, reward, action_parts, next_parts,
+        pair_state, first_outcome, probability, reward, measures, action_parts, next_parts,
     ):  # fmt: skip
         pair_base, outcome_base, room = cursor[PAIRS], cursor[OUTCOMES], len(next_parts)
         pairs = written = 0
@@ -79,12 +97,18 @@ def emitter(
                     else:
                         results = outcomes(state, action)
                     # Leaving a generator early would leak it, so it is run to its end on overflow.
-                    for outcome_probability, next_state, outcome_reward in results:
+                    for outcome in results:
+                        if has_measures:
+                            outcome_probability, next_state, outcome_reward, amounts = outcome
+                        else:
+                            outcome_probability, next_state, outcome_reward = outcome
                         if outcome_probability != 0:
                             if written < room:
                                 probability[outcome_base + written] = outcome_probability
                                 reward[outcome_base + written] = outcome_reward
                                 store_state(next_parts, written, next_state)
+                                if has_measures:
+                                    store_measures(measures, outcome_base + written, amounts)
                             written += 1
                         seen += 1
                         if seen > MAX_OUTCOMES_PER_STATE:

@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import islice
@@ -11,10 +11,12 @@ from typing import Any
 from bellmark.core.errors import ModelError
 from bellmark.core.labels import Label, Labels
 from bellmark.core.learning.rewards import reward_or_nan
+from bellmark.core.records import field_names
 
 MAX_OUTCOMES_PER_STATE = 10_000_000  # More is taken as a sign of an endless loop.
 
 _TRIPLES = "It must yield (probability, next state, reward) triples, or return a list of them."
+_MEASURES = "Measures are a mapping from names to numbers, such as {'lost': 2}, or a named tuple."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,6 +74,15 @@ def too_many_outcomes(state: Label) -> ModelError:
     )
 
 
+def measure_items(given: Any) -> Iterable[tuple[str, Any]]:
+    """Return the names and amounts in a mapping or a named tuple."""
+    if isinstance(given, Mapping):
+        return given.items()
+    if (names := field_names(given)) is None:
+        raise TypeError(_MEASURES)
+    return zip(names, given, strict=True)
+
+
 def _format_call(name: str, arguments: list[Label], time: int | None = None) -> str:
     when = "" if time is None else f", time={time}"
     return f"{name}({', '.join(map(repr, arguments))}{when})"
@@ -99,15 +110,31 @@ def _list_checked(function: Callable[[], Any], call: str, remedy: str) -> list[A
 
 def _check_outcome(outcome: Any, call: str) -> None:
     try:
-        probability, next_state, reward = outcome
+        probability, next_state, reward, *measures = outcome
     except (TypeError, ValueError):
         raise ModelError(f"{call} gave {outcome!r}. {_TRIPLES}") from None
     for name, number in (("probability", probability), ("reward", reward)):
-        if not (_is_number(number) or (name == "reward" and math.isfinite(reward_or_nan(number)))):
+        if not (_is_amount if name == "reward" else _is_number)(number):
             raise ModelError(
                 f"{call} gave {outcome!r}, whose {name} {number!r} is not a number. {_TRIPLES}"
             )
     _check_hashable(next_state, f"{call} gave the next state")
+    _check_measures(measures, f"{call} gave {outcome!r}")
+
+
+def _check_measures(rest: list[Any], finding: str) -> None:
+    """Check what follows the reward."""
+    try:
+        items = measure_items(*rest) if rest else ()
+    except TypeError:
+        raise ModelError(f"{finding}. Only measures may follow the reward. {_MEASURES}") from None
+    for name, amount in items:
+        if not (isinstance(name, str) and _is_amount(amount)):
+            raise ModelError(f"{finding}, whose measure {name!r} is {amount!r}. {_MEASURES}")
+
+
+def _is_amount(value: Any) -> bool:
+    return _is_number(value) or math.isfinite(reward_or_nan(value))
 
 
 def _is_number(value: Any) -> bool:

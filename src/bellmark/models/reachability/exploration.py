@@ -100,7 +100,7 @@ class Exploration:
         has_known_end = self.is_listed and not is_timed
         self._progress.update(1 - len(waiting) / count if has_known_end else None, note)
 
-        used = buffer.outcomes * OUTCOME_BYTES + buffer.pairs * PAIR_BYTES
+        used = buffer.outcomes * OUTCOME_BYTES + buffer.pairs * PAIR_BYTES + buffer.measures.nbytes
         needed = buffer.pairs * _ASSEMBLY_PAIR_BYTES + count * self.explorer.state_bytes // 2
         available = available_memory() - _SPARE_BYTES
         bytes_per_state = used / max(count - len(waiting), 1)

@@ -16,6 +16,7 @@ from bellmark.core.learning.rewards import checked_reward
 from bellmark.models.reachability.description import (
     MAX_OUTCOMES_PER_STATE,
     Description,
+    measure_items,
     too_many_outcomes,
 )
 from bellmark.models.reachability.row_buffer import RowBuffer
@@ -30,6 +31,7 @@ class _Batch(NamedTuple):
     next_states: list[int]
     probabilities: list[float]
     rewards: list[float]
+    measures: defaultdict[str, list[Any]]  # for each name: an outcome, its amount, an outcome...
 
 
 class PlainExplorer:
@@ -62,7 +64,7 @@ class PlainExplorer:
         self, waiting: range | Indices, time: int, buffer: RowBuffer, budget: int, limit: int
     ) -> int:
         numbers = waiting[:budget] if isinstance(waiting, range) else waiting[:budget].tolist()
-        batch = _Batch([], [], [], [], [], [])
+        batch = _Batch([], [], [], [], [], [], defaultdict(list))
         try:
             self._call(numbers, time, budget, limit, batch)
             self._store(numbers, batch, buffer)
@@ -86,11 +88,10 @@ class PlainExplorer:
         listed: Any = self._description.actions
         is_terminal = self._description.is_terminal if self._description.terminal else None
         found, numbers, number_of = self._found, self._numbers, self._numbers.get
-        first_pair, actions, ends, next_states, probabilities, rewards = batch
-        count, written = len(found), 0
-        limit_per_state = float(
-            MAX_OUTCOMES_PER_STATE
-        )  # Python counts down quicker in floats than in large integers.
+        first_pair, actions, ends, next_states, probabilities, rewards, measures = batch
+        count, written, has_measures = len(found), 0, False
+        # Python counts down quicker in floats than in large integers.
+        limit_per_state = float(MAX_OUTCOMES_PER_STATE)
         for current in waiting:
             if current >= count or written >= budget:
                 return
@@ -100,7 +101,16 @@ class PlainExplorer:
                 continue
             allowed = limit_per_state
             for action in listed if actions_of is None else actions_of(state):
-                for probability, next_state, reward in outcomes(state, action):
+                for outcome in outcomes(state, action):
+                    if not has_measures:
+                        try:
+                            probability, next_state, reward = outcome
+                        except ValueError:
+                            has_measures = True
+                    if has_measures:
+                        probability, next_state, reward = outcome[:3]
+                        if len(outcome) > 3 and probability != 0.0:
+                            _record(measures, len(rewards), *outcome[3:])
                     allowed -= 1.0
                     if allowed < 0.0:
                         raise too_many_outcomes(state)
@@ -139,6 +149,18 @@ class PlainExplorer:
         buffer.next_state[outcomes : buffer.outcomes] = _array(batch.next_states, np.uint32)
         buffer.probability[outcomes : buffer.outcomes] = _array(batch.probabilities, np.float64)
         buffer.reward[outcomes : buffer.outcomes] = _rewards(batch.rewards)
+        buffer.add_measures(batch.measures)
+        for name, entries in batch.measures.items():
+            if not isinstance(name, str):
+                raise TypeError(name)
+            column = buffer.measures[outcomes:, buffer.measure_names.index(name)]
+            column[_array(entries[::2], np.int64)] = _rewards(entries[1::2])
+
+
+def _record(measures: defaultdict[str, list[Any]], position: int, given: Any) -> None:
+    """Copy the amounts at once, since the user may change a mapping and yield it again."""
+    for name, amount in given.items() if type(given) is dict else measure_items(given):
+        measures[name] += position, amount
 
 
 def _array(numbers: Sequence[Any], dtype: type) -> NDArray[Any]:

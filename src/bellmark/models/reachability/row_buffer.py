@@ -1,5 +1,7 @@
 """The rows that exploring has produced so far."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from bellmark.core.errors import ModelError
@@ -28,6 +30,14 @@ class RowBuffer:
         self.next_state = np.empty(0, np.uint32)
         self.probability = np.empty(0)
         self.reward = np.empty(0)
+        self.measure_names: list[str] = []
+        self.measures = np.empty((0, 0))  # [outcomes, names]
+
+    def add_measures(self, names: Iterable[str]) -> None:
+        """Give each name that is new a column of zeros."""
+        if new := [name for name in names if name not in self.measure_names]:
+            self.measure_names += new
+            self.measures = np.hstack([self.measures, np.zeros((len(self.measures), len(new)))])
 
     def reserve(self, pairs: int, outcomes: int) -> None:
         """Make room for this many more. Views of the columns are no longer valid afterwards."""
@@ -55,6 +65,7 @@ class RowBuffer:
             next_state=self.next_state,
             probability=self.probability,
             outcome_reward=self.reward,
+            outcome_measures=dict(zip(self.measure_names, self.measures.T, strict=True)),
             ends=ends,
             advice=_TAIL_ADVICE,
         )
@@ -69,6 +80,7 @@ class RowBuffer:
             self.next_state.resize(outcomes, refcheck=False)
             self.probability.resize(outcomes, refcheck=False)
             self.reward.resize(outcomes, refcheck=False)
+            self.measures.resize((outcomes, len(self.measure_names)), refcheck=False)
 
 
 def _grown(size: int, needed: int) -> int:

@@ -112,8 +112,9 @@ def _deduplicate(stage: _Stage, seen: dict[bytes, _Stage]) -> _Stage:
     buffer = stage.buffer
     buffer.trim()
     per_pair = (buffer.state, buffer.action, buffer.first_outcome)
-    per_outcome = (buffer.next_state, buffer.probability, buffer.reward)
-    return seen.setdefault(_digest([stage.expanded, *per_pair, *per_outcome]), stage)
+    per_outcome = (buffer.next_state, buffer.probability, buffer.reward, buffer.measures)
+    names = np.array(buffer.measure_names)
+    return seen.setdefault(_digest([stage.expanded, *per_pair, *per_outcome, names]), stage)
 
 
 def _assemble_stages(
@@ -130,9 +131,11 @@ def _assemble_stages(
     by_digest: dict[bytes, int] = {}
     by_time: dict[int, int] = {}
     ever_acts, ever_expanded = np.zeros((2, len(states)), bool)
+    names = dict.fromkeys(name for stage in stages for name in stage.buffer.measure_names)
     for stage in stages:
         if stage.time in by_time:
             continue
+        stage.buffer.add_measures(names)
         draft = stage.buffer.draft(states, actions)
         try:
             model = assemble(draft, {"minimize": minimize})
@@ -142,7 +145,9 @@ def _assemble_stages(
         expanded[stage.expanded] = True
         ever_expanded |= expanded
         ever_acts |= ~model.is_terminal
-        digest = _digest([expanded, *model.rows, model.pair_action, model.outcome_reward])
+        model = replace(model, measures={name: model.measures[name] for name in names})
+        measures = [np.append(*measure) for measure in model.measures.values()]
+        digest = _digest([expanded, *model.arrays.values(), *measures])
         by_time[stage.time] = by_digest.setdefault(digest, len(models))
         if by_time[stage.time] == len(models):
             models.append(model)
