@@ -30,7 +30,8 @@ def with_options(mdp: MDP, **options: Unpack[Options]) -> MDP:
 def _draft_of(mdp: MDP) -> Draft:
     arrays: dict[str, Any] = mdp.arrays
     rewards = "reward" if arrays["outcome_reward"] is None else "outcome_reward"
-    columns = {name: arrays[name] for name in ("first_outcome", "next_state", "probability")} | {
+    columns: dict[str, Any] = {
+        **{name: arrays[name] for name in ("first_outcome", "next_state", "probability")},
         "states": mdp.states,
         "actions": mdp.actions,
         "state": np.arange(len(mdp.states), dtype=np.uint32).repeat(np.diff(mdp.first_pair)),
