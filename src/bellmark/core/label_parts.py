@@ -15,7 +15,16 @@ from bellmark.core.records import names_of, parts_of
 
 POLICY_HEADINGS = frozenset(
     {"time", "action", "value", "bias", "runner_up", "runner_up_loss", "probability"}
-    | {"count", "survival", "best_action", "best_value", "regret"}
+    | {
+        "count",
+        "survival",
+        "best_action",
+        "best_value",
+        "regret",
+        "value_low",
+        "value_high",
+        "model",
+    }
 )
 
 

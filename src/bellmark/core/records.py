@@ -1,5 +1,6 @@
 """Labels whose parts have names: named tuples and frozen dataclasses."""
 
+import copyreg
 import re
 from collections import namedtuple
 from dataclasses import fields, is_dataclass
@@ -49,7 +50,15 @@ def field_names(value: object) -> tuple[str, ...] | None:
 
 def names_of(label: object) -> tuple[str, ...]:
     """Return the names of a label's parts, if it has any."""
+    kind = label if isinstance(label, type) else type(label)
+    if isinstance(kind, _MadeFromNames):
+        return kind._names
     return tuple(record_parts(label)[1]) if is_record(label) else field_names(label) or ()
+
+
+def named_text(label: object) -> str:
+    """Return a label as text for a reader, with the names of its parts."""
+    return repr(label) if field_names(label) else str(label)
 
 
 def parts_of(label: object) -> tuple[Any, ...] | None:
@@ -64,6 +73,12 @@ def named_tuple(name: str, names: tuple[str, ...]) -> Any:
     return namedtuple(name, names, rename=True)  # It refuses any name but an identifier.
 
 
+class _MadeFromNames(type):
+    """A class that no module holds, so it is sent to other processes as its names."""
+
+    _names: tuple[str, ...]
+
+
 @cache
 def tuple_with_names(names: tuple[str, ...]) -> Any:
     """Return a named tuple class for any names, such as a table's headings.
@@ -71,20 +86,14 @@ def tuple_with_names(names: tuple[str, ...]) -> Any:
     Its `repr` shows the names. Its `str` is a plain tuple's, as that is its text in files.
     """
 
-    class Parts(named_tuple("Parts", tuple(re.sub(r"\W+", "_", name) for name in names))):  # type: ignore[misc]
-        __slots__ = ()
-
-        def __repr__(self) -> str:
-            return f"({', '.join(map('{}={!r}'.format, names, self))})"
-
-        def __str__(self) -> str:
-            return str(tuple(self))
-
-        def __reduce__(self) -> tuple[Any, ...]:
-            return _with_names, (names, tuple(self))
-
-    return Parts
+    base = named_tuple("Parts", tuple(re.sub(r"\W+", "_", name) for name in names))
+    members = {
+        "__slots__": (),
+        "__repr__": lambda self: f"({', '.join(map('{}={!r}'.format, names, self))})",
+        "__str__": lambda self: str(tuple(self)),
+        "_names": names,
+    }
+    return _MadeFromNames("Parts", (base,), members)
 
 
-def _with_names(names: tuple[str, ...], parts: tuple[Any, ...]) -> Any:
-    return tuple_with_names(names)._make(parts)
+copyreg.pickle(_MadeFromNames, lambda kind: (tuple_with_names, (kind._names,)))

@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 
 from bellmark.core.learning.settings import Settings
 from bellmark.core.mdp import MDP
+from bellmark.core.records import named_text
 from bellmark.core.results.resampling import Resampling
 from bellmark.plotting.page import Card, Page, format_value
 from bellmark.store.policy_tables import policy_table
@@ -31,7 +32,11 @@ def add_log_summary(page: Page, resampling: Resampling) -> None:
     page.cards(
         [
             Card("Logged steps", f"{mdp.notes['logged']:,}", unused),
-            Card("Count of the rarest decision", f"{counts[rarest]:,}", f"in {mdp.states[rarest]}"),
+            Card(
+                "Count of the rarest decision",
+                f"{counts[rarest]:,}",
+                f"in {named_text(mdp.states[rarest])}",
+            ),
             Card(
                 f"95% interval of the {'cost' if mdp.minimize else 'value'}",
                 format_interval(*resampling.interval),

@@ -1,5 +1,6 @@
 """The options that every command uses to specify a problem and its objective."""
 
+import re
 import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout
@@ -58,7 +59,7 @@ class ProblemOptions:
     ] = None
     columns: Annotated[
         list[str] | None,
-        _option("NAME=HEADING", "Table: the heading that the file uses for a column."),
+        _option("NAME=HEADING", "Table: a column's heading. Several: state=age,wear."),
     ] = None
     sheet: Sheet = None
     encoding: Encoding = None
@@ -123,8 +124,7 @@ class ProblemOptions:
             if name not in ("name", *_OBJECTIVE) and value is not None and value is not False
         }
         if "columns" in given:
-            pairs = [pair for text in given["columns"] for pair in _split_columns(text)]
-            given["columns"] = _assignments("--columns", pairs)
+            given["columns"] = _columns(given["columns"])
         parameters = _assignments("--set", given.pop("parameters", []))
         given |= {name.replace("-", "_"): _literal(text) for name, text in parameters.items()}
         # The redirection keeps a user's prints out of the results.
@@ -149,10 +149,13 @@ def takes_problem(command: Callable[..., None]) -> Callable[..., None]:
     return with_options
 
 
-def _split_columns(text: str) -> list[str]:
-    """Split "state=from,action=do", but not a heading that has a comma."""
-    pieces = text.split(",")
-    return pieces if all("=" in piece for piece in pieces) else [text]
+def _columns(texts: list[str]) -> dict[str, str | list[str]]:
+    """Split "state=from,action=do", but not "state=a,b". A repeated name has several headings."""
+    found: dict[str, list[str]] = {}
+    for pair in (pair for text in texts for pair in re.split(r",(?=[^,]*=)", text)):
+        ((name, heading),) = _assignments("--columns", [pair]).items()
+        found.setdefault(name, []).append(heading)
+    return {name: given if len(given) > 1 else given[0] for name, given in found.items()}
 
 
 def _assignments(option: str, texts: list[str]) -> dict[str, str]:

@@ -12,14 +12,16 @@ import numpy as np
 from bellmark.cli.output.log_summary import log_fields, print_log_summary
 from bellmark.cli.output.printing import number, print_fields, print_json, print_line, print_rows
 from bellmark.cli.output.results import (
-    action_labels,
+    action_cells,
     as_headings,
     exact_fields,
     exact_summary,
     format_value,
+    state_columns,
     state_keys,
 )
 from bellmark.core.errors import BellmarkError
+from bellmark.core.records import named_text, names_of
 from bellmark.core.results.evaluation import SimulatedEvaluation
 from bellmark.core.results.state_distribution import StateDistribution
 from bellmark.exact.evaluation.result import ExactEvaluation
@@ -113,7 +115,8 @@ def _print_summary(
         if probabilities := figures.get(key):
             print_line()
             largest = nlargest(_MAX_PROBABILITIES, probabilities.items(), key=lambda item: item[1])
-            print_rows(header, largest, lambda probability: number(probability, 6))
+            rows = [(named_text(it) if names_of(it) else it, share) for it, share in largest]
+            print_rows(header, rows, lambda probability: number(probability, 6))
             if hidden := len(probabilities) - len(largest):
                 print_line(f"... and {hidden:,} more. --json gives them all.")
 
@@ -125,10 +128,10 @@ def _print_states(result: ExactEvaluation, with_regret: bool) -> None:
         acting = acting[np.argsort(-result.regrets[acting], kind="stable")]
     shown = acting[:_MAX_ROWS]
     first, _, weights = result.choices
-    actions = action_labels(mdp.actions, result.policy.choices[shown])
+    actions = action_cells(mdp.actions, result.policy.choices[shown])
     probabilities = [weights[first[index] : first[index + 1]].max() for index in shown]
     columns = {
-        "state": [mdp.states[index] for index in shown],
+        **state_columns(mdp.states, [mdp.states[index] for index in shown]),
         "action": [
             action if probability == 1 else f"{action} ({100 * probability:.4g}%)"
             for action, probability in zip(actions, probabilities, strict=True)
@@ -136,7 +139,7 @@ def _print_states(result: ExactEvaluation, with_regret: bool) -> None:
         "cost" if mdp.minimize else "value": result.values[shown].tolist(),
     }
     if with_regret:
-        columns["best action"] = action_labels(mdp.actions, result.best.policy.choices[shown])
+        columns["best action"] = action_cells(mdp.actions, result.best.policy.choices[shown])
         columns["regret"] = result.regrets[shown].tolist()
     if result.objective.horizon is not None:
         print_line("At the first step:")

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from bellmark.cli.output.printing import number, print_line, print_rows
-from bellmark.cli.output.results import Exact, action_labels, state_keys
+from bellmark.cli.output.results import Exact, action_cells, state_columns, state_keys
 
 _MAX_ROWS = 20
 
@@ -22,11 +22,12 @@ def print_log_summary(result: Exact) -> None:
         f"What {mdp.notes['logged']:,} logged steps support, in {resampling.resamples:,} "
         "resamples, weakest decision first:"
     )
+    states = state_columns(mdp.states, [mdp.states[index] for index in shown])
     print_rows(
-        ["state", "action", "count", "survives"],
+        [*states, "action", "count", "survives"],
         zip(
-            [mdp.states[index] for index in shown],
-            action_labels(mdp.actions, result.policy.choices[shown]),
+            *states.values(),
+            action_cells(mdp.actions, result.policy.choices[shown]),
             resampling.counts[shown].tolist(),
             [
                 "only action seen" if math.isnan(share) else f"{math.floor(100 * share):>7}%"

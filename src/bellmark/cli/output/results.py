@@ -1,14 +1,16 @@
 """The output that solutions and exact evaluations share."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from bellmark.cli.output.printing import number
 from bellmark.core.arrays import Integers
-from bellmark.core.label_parts import label_texts
+from bellmark.core.label_parts import label_texts, part_table
 from bellmark.core.labels import Label, Labels
 from bellmark.core.mdp import MDP
+from bellmark.core.records import named_text, names_of
 from bellmark.core.results.rounding import rounded_up
 from bellmark.core.table_policy import NO_ACTION
 
@@ -58,6 +60,24 @@ def as_headings(fields: dict[str, str]) -> dict[str, str]:
 def state_keys(mdp: MDP) -> list[str]:
     """Return a distinct text for each state."""
     return label_texts(mdp.states)
+
+
+def state_columns(states: Labels, shown: Sequence[Label]) -> dict[str, list[Any]]:
+    """Return the columns that show these states: one for each part, if the parts have names."""
+    headings, rows, _ = part_table("state", Labels("state", shown, states.names))
+    if not (headings and any(map(names_of, shown))):
+        return {"state": list(shown)}
+    blank = (None,) * (len(headings) - 1)
+    rows = [row or (label, *blank) for row, label in zip(rows, shown, strict=True)]
+    return {
+        heading: [str(row[at]) if isinstance(row[at], float) else row[at] for row in rows]
+        for at, heading in enumerate(headings)
+    }
+
+
+def action_cells(actions: Labels, choices: Integers) -> list[Label]:
+    """Like `action_labels`, but for printing, with the names of their parts."""
+    return [named_text(it) if names_of(it) else it for it in action_labels(actions, choices)]
 
 
 def action_labels(actions: Labels, choices: Integers) -> list[Label]:

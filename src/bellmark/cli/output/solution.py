@@ -8,10 +8,12 @@ import numpy as np
 from bellmark.cli.output.log_summary import log_fields, print_log_summary
 from bellmark.cli.output.printing import print_fields, print_json, print_line, print_rows
 from bellmark.cli.output.results import (
+    action_cells,
     action_labels,
     exact_fields,
     exact_summary,
     format_value,
+    state_columns,
     state_keys,
 )
 from bellmark.core.arrays import Integers
@@ -66,15 +68,15 @@ def _print_policy(solution: Solution) -> None:
     mdp, shown = solution.mdp, _states_to_show(solution)
     others = solution.runners_up(shown)
     is_terminal = mdp.is_terminal[shown]
-    chosen = action_labels(mdp.actions, solution.policy.choices[shown])
+    chosen = action_cells(mdp.actions, solution.policy.choices[shown])
     columns = {
-        "state": [mdp.states[index] for index in shown],
+        **state_columns(mdp.states, [mdp.states[index] for index in shown]),
         "action": [
             "(terminal)" if end else it for end, it in zip(is_terminal, chosen, strict=True)
         ],
         "cost" if mdp.minimize else "value": solution.values[shown].tolist(),
         **({} if solution.biases is None else {"bias": solution.biases[shown].tolist()}),
-        "runner-up": action_labels(mdp.actions, others.choices),
+        "runner-up": action_cells(mdp.actions, others.choices),
         "would lose": others.losses.tolist(),
     }
     if solution.objective.horizon is not None:

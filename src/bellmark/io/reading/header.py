@@ -8,7 +8,16 @@ from dataclasses import dataclass
 from bellmark.core.errors import ModelError, suggestion
 
 BY_COLUMNS = "columns={{{name!r}: 'HEADING'}} (--columns {name}=HEADING)"
+_SHARED = ("unit", "time")  # These columns may also be part of the state.
 _UNIT = re.compile(r"\s*[(\[][^()\[\]]*[)\]]\s*$")
+
+
+class MissingColumnError(ModelError):
+    column = ""  # the name that was looked for
+
+
+def without_unit(heading: str) -> str:
+    return _UNIT.sub("", heading)
 
 
 def heading_key(heading: object) -> str:
@@ -55,12 +64,14 @@ class ColumnSpec:
     def matches(self, header: Sequence[str]) -> dict[str, list[int]]:
         """Return, for each name that the header has, the positions that fit it best."""
         forms = [
-            (heading.strip(), heading_key(heading), heading_key(_UNIT.sub("", heading)))
+            (heading.strip(), heading_key(heading), heading_key(without_unit(heading)))
             for heading in header
         ]
         found: dict[str, list[int]] = {}
         for name in dict.fromkeys([*self.chosen, *self.required, *self.optional]):
             taken = {position for positions in found.values() for position in positions}
+            if name in self.chosen and name in _SHARED:
+                taken = set()
             usual = [name, *self.aliases.get(name, ())]
             fits = (
                 [at for at, form in enumerate(forms) if form[rank] == key and at not in taken]
@@ -84,10 +95,12 @@ class ColumnSpec:
             name, *others = missing
             shown = ", ".join(repr(cell[:40]) for cell in header[:20] if cell)
             also = f" Do the same for {', '.join(others)}." if others else ""
-            raise ModelError(
+            error = MissingColumnError(
                 f"{place}: there is no column {self.chosen.get(name, name)!r} among {shown}. "
                 f"Rename one, or say which it is with {self.naming.format(name=name)}.{also}"
             )
+            error.column = name
+            raise error
         for name, positions in found.items():
             if len(positions) > 1:
                 raise ModelError(

@@ -29,6 +29,22 @@ def unique_inverse(numbers: Floats) -> tuple[Floats, Indices]:
     return distinct, ranks.astype(np.uint32).take(codes)
 
 
+def number_combinations(columns: Sequence[Indices]) -> tuple[Indices, Indices]:
+    """Return the distinct rows of these codes, by first appearance, and each row's number."""
+    keys = np.zeros(len(columns[0]))
+    for column in columns:
+        size = float(column.max()) + 1
+        if (keys.max() + 1) * size > 2**53:
+            keys = unique_inverse(keys)[1].astype(float)
+        keys = keys * size + column
+    distinct, ranks = unique_inverse(keys)
+    first = np.full(len(distinct), len(keys))
+    np.minimum.at(first, ranks, np.arange(len(keys)))
+    order = np.argsort(first)
+    rows = np.column_stack([column[first[order]] for column in columns])
+    return rows, np.argsort(order).astype(np.uint32).take(ranks)
+
+
 def number_keys(columns: Sequence[Keys]) -> tuple[list[Indices], list[Indices]]:
     """Number keys by first appearance. Return each column's codes, and its rows with new keys."""
     total = sum(map(len, columns))

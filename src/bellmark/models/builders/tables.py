@@ -1,7 +1,7 @@
 """Building a model from a table with one row per outcome."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from operator import call
 from typing import Any, Unpack
@@ -14,9 +14,10 @@ from bellmark.core.labels import Labels
 from bellmark.core.mdp import MDP
 from bellmark.core.system.threads import in_parallel
 from bellmark.io.reading.spellings import spelling_key
-from bellmark.io.reading.table import InputTable, Source, read_table
+from bellmark.io.reading.table import InputTable, Source
 from bellmark.jit.small_jobs import interpreted_if
 from bellmark.models.assemble.build import assemble_outcomes
+from bellmark.models.builders.label_columns import Columns, LabelColumns
 from bellmark.models.options import Options, check_options
 
 PAYOFFS = ("reward", "cost")
@@ -28,7 +29,7 @@ _MOST_ROUNDING = 0.02
 def from_table(
     source: Source,
     *,
-    columns: Mapping[str, str] | None = None,
+    columns: Columns | None = None,
     sheet: str | None = None,
     encoding: str | None = None,
     **options: Unpack[Options],
@@ -36,12 +37,14 @@ def from_table(
     """Build a model from a CSV, TSV, Excel or Parquet file, or a Polars or pandas DataFrame.
 
     The columns are `state`, `action`, `next_state`, `probability`, and `reward` or `cost`.
-    `columns` gives other headings, as in `{"state": "from"}`. Labels in text files and workbooks
-    stay text; those in DataFrames and Parquet keep their types. `sheet` names a workbook's sheet
-    and `encoding` a text file's encoding; `notes` holds the ones that were used.
+    `columns` gives other headings, as in `{"state": "from"}`, or several for a state or an action
+    that has parts: `{"state": ["stock", "price"]}`, with `next_stock` and `next_price` for the next
+    state. Labels in text files and workbooks stay text; those in DataFrames and Parquet keep their
+    types. `sheet` names a workbook's sheet and `encoding` a text file's encoding; `notes` holds
+    the ones that were used.
     """
     check_options(options)
-    table = read_table(
+    found = LabelColumns.read(
         source,
         ["state", "action", "next_state", "probability"],
         PAYOFFS,
@@ -51,11 +54,14 @@ def from_table(
         sheet=sheet,
         encoding=encoding,
     )
+    if not found.has("next_state"):
+        raise ModelError(found.missing_next_state())
+    table = found.table
     payoff, options["minimize"] = payoff_column(table, options.get("minimize"))
     is_small = len(table) <= FEW_ROWS
     jobs: list[Callable[[], Any]] = [
-        partial(table.labels, "state", "next_state"),
-        partial(table.labels, "action"),
+        partial(found.labels, "state", "next_state"),
+        partial(found.labels, "action"),
         partial(table.numbers, "probability", finite=False),
         partial(table.numbers, payoff),
     ]
@@ -67,8 +73,8 @@ def from_table(
         _refuse_misspelt(table, "action", actions, action, np.flatnonzero(np.bincount(action) == 1))
     with interpreted_if(is_small):
         return assemble_outcomes(
-            Labels("state", states),
-            Labels("action", actions),
+            states,
+            actions,
             state,
             action,
             next_state,
@@ -83,7 +89,7 @@ def from_table(
 
 
 def _refuse_misspelt(
-    table: InputTable, kind: str, labels: list[str], codes: Indices, suspects: Indices | Integers
+    table: InputTable, kind: str, labels: Labels, codes: Indices, suspects: Indices | Integers
 ) -> None:
     """Refuse a misspelling of another label, which no sum reveals if its probability is 1."""
     alike = defaultdict(list)

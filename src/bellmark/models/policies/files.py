@@ -37,6 +37,9 @@ def read_policy(
     parts, part_rows, needs_whole = part_table("state", mdp.states)
     numbered = zip(parts, numbered_names("state", len(parts)), strict=True)
     aliases = _ALIASES | {part: [by_number] for part, by_number in numbered}
+    for part, name in zip(parts, mdp.states.names, strict=False):
+        if name not in ("state", "action", "probability", "time", "value"):
+            aliases[part] = [name, *aliases[part]]  # It may be `count`, for `state_count`.
     optional = [*parts, "state", "probability", "time", "chosen"]
     file = TableFile.of(source)
     table = file.read(["action"], optional, numeric=["probability"], aliases=aliases)

@@ -1,6 +1,5 @@
 """Estimating a model from logged transitions."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from itertools import compress
 from numbers import Integral
@@ -15,6 +14,7 @@ from bellmark.core.mdp import MDP
 from bellmark.io.reading.table import Source
 from bellmark.jit.small_jobs import interpreted_if
 from bellmark.models.assemble.build import assemble_outcomes, unused_terminal_label
+from bellmark.models.builders.label_columns import Columns
 from bellmark.models.builders.logs.counts import Outcomes, count_outcomes
 from bellmark.models.builders.logs.steps import Step
 from bellmark.models.builders.logs.transitions import (
@@ -35,7 +35,7 @@ def from_logs(
     step: Step | None = None,
     min_count: int = 1,
     drop_unfinished: bool = False,
-    columns: Mapping[str, str] | None = None,
+    columns: Columns | None = None,
     sheet: str | None = None,
     encoding: str | None = None,
     **options: Unpack[Options],
@@ -54,7 +54,9 @@ def from_logs(
         min_count: An action seen fewer times than this in a state is left out of that state.
         drop_unfinished: Drop the steps into states that have no logged action, instead of raising
             an error. This biases the estimate in favour of actions that lead there.
-        columns: Other headings, as in `{"state": "condition"}`.
+        columns: Other headings, as in `{"state": "condition"}`. A state or an action may span
+            several: `{"state": ["age", "wear"]}`. The next state is then in `next_age` and
+            `next_wear`, or in the columns listed for `"next_state"`.
         sheet, encoding: As for `from_table`.
 
     `notes["counts"]` holds how often each pair was seen. `resample` tells how far a solution of
@@ -76,7 +78,7 @@ def from_logs(
     with interpreted_if(len(action) <= FEW_ROWS):
         mdp = assemble_outcomes(
             states,
-            Labels("action", [log.actions[index] for index in np.flatnonzero(is_offered)]),
+            log.actions.with_items(list(compress(log.actions.items, is_offered))),
             position,
             _renumber(action, is_offered),
             next_position,
@@ -171,8 +173,8 @@ def _final_states(
     in_use = np.append(log.terminal, False)
     in_use[state] = in_use[next_state] = True
     ending = unused_terminal_label(log.states) if in_use[added] else None
-    labels = list(compress([*log.states, ending], in_use.tolist()))
-    return Labels("state", labels), _renumber(state, in_use), _renumber(next_state, in_use)
+    labels = list(compress([*log.states.items, ending], in_use.tolist()))
+    return log.states.with_items(labels), _renumber(state, in_use), _renumber(next_state, in_use)
 
 
 def _check_start(log: Transitions, states: Labels, options: Options) -> None:

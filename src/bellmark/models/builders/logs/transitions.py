@@ -11,15 +11,16 @@ from numpy.typing import NDArray
 
 from bellmark.core.arrays import Bools, Floats, Indices, Integers
 from bellmark.core.errors import ModelError
-from bellmark.core.labels import Label, Labels
+from bellmark.core.labels import Labels
 from bellmark.core.system.threads import in_parallel
 from bellmark.io.reading.numbering import unique_inverse
 from bellmark.io.reading.spellings import refuse_two_spellings
-from bellmark.io.reading.table import InputTable, Source, read_table
+from bellmark.io.reading.table import InputTable, Source
 from bellmark.io.reading.times import Times, read_times
 from bellmark.jit.decorators import lean
 from bellmark.jit.small_jobs import interpreted_if
 from bellmark.models.assemble.normalise import sort_keys
+from bellmark.models.builders.label_columns import Columns, LabelColumns
 from bellmark.models.builders.logs.gaps import recurring_gap, uneven_group
 from bellmark.models.builders.logs.steps import (
     EVERY_ROW,
@@ -61,7 +62,7 @@ def read_transitions(
     unit: str | None,
     time: str | None,
     step: Step | None,
-    columns: Mapping[str, str] | None,
+    columns: Columns | None,
     options: Options,
     sheet: str | None,
     encoding: str | None,
@@ -71,7 +72,7 @@ def read_transitions(
             "step is an interval between times. Name their column with time= (--time)."
         )
     history = {name: given for name, given in [("unit", unit), ("time", time)] if given is not None}
-    table = read_table(
+    found = LabelColumns.read(
         source,
         ["state", "action"],
         [*PAYOFFS, "next_state", "done", "truncated", *history],
@@ -81,18 +82,18 @@ def read_transitions(
         sheet=sheet,
         encoding=encoding,
     )
-    if "next_state" not in table and not history:
+    table, lists_next = found.table, found.has("next_state")
+    if not lists_next and not history:
         raise ModelError(
-            f"{table.name} has no column 'next_state'. If it holds histories, name the columns "
+            f"{found.missing_next_state()} If it holds histories, name the columns "
             "that identify the history and the time, with unit= and time= (--unit, --time)."
         )
     payoff, minimize = payoff_column(table, options.get("minimize"))
-    names = [name for name in ("state", "next_state") if name in table]
     jobs: list[Callable[[], Any]] = [
-        partial(_read_labels, table, "state", names),
-        partial(_read_labels, table, "action", ["action"]),
+        partial(_read_labels, found, ["state", "next_state"] if lists_next else ["state"]),
+        partial(_read_labels, found, ["action"]),
     ]
-    if "next_state" not in table:
+    if not lists_next:
         jobs += [
             partial(_units, table),
             lambda: (
@@ -161,16 +162,15 @@ def read_transitions(
     )
 
 
-def _read_labels(table: InputTable, kind: str, names: list[str]) -> tuple[Labels, list[Positions]]:
+def _read_labels(columns: LabelColumns, names: list[str]) -> tuple[Labels, list[Positions]]:
     """Return the labels in these columns and their positions, with NOWHERE for an empty cell."""
-    found, codes = table.labels(*names, allow_empty=True)
-    labels: list[Label] = [label for label in found if label is not None]
-    refuse_two_spellings(table, kind, labels)
-    if len(labels) == len(found):
-        return Labels(kind, labels), [column.view(np.int32) for column in codes]
-    is_label = np.array([label is not None for label in found])
+    found, codes = columns.labels(*names, is_log=True)
+    is_label = np.array([label is not None for label in found.items])
+    if is_label.all():
+        return found, [column.view(np.int32) for column in codes]
     position = np.where(is_label, np.cumsum(is_label) - 1, NOWHERE).astype(np.int32)
-    return Labels(kind, labels), [position.take(column) for column in codes]
+    labels = found.with_items([label for label in found.items if label is not None])
+    return labels, [position.take(column) for column in codes]
 
 
 def _units(table: InputTable) -> Indices:
