@@ -68,6 +68,8 @@ from .models.builders.functions import from_function as from_function
 from .models.builders.logs.builder import from_logs as from_logs
 from .models.builders.maps.builder import from_map as from_map
 from .models.builders.tables import from_table as from_table
+from .models.distributions import ar1 as ar1
+from .models.distributions import discretise as discretise
 from .plotting.plot import plot as plot
 from .problems.catalogue import problem as problem
 from .problems.trading.backtest import Backtest as Backtest
