@@ -5,6 +5,8 @@ import pytest
 from scipy import sparse
 
 import bellmark as bm
+from bellmark.core.rows import NO_PAIR
+from bellmark.exact.graphs import components
 from bellmark.exact.graphs.end_components import almost_sure_reach, end_components
 from bellmark.exact.graphs.transition_graph import Graph
 
@@ -25,6 +27,23 @@ def closure(graph, leads, allowed):
     for _ in range(6):
         reach = np.minimum(reach @ reach, 1)
     return reach > 0
+
+
+@pytest.mark.parametrize("budget", [1, 10**6])
+@pytest.mark.parametrize("seed", range(10))
+def test_strong_components_reach_each_other_and_come_downstream_first(seed, budget, monkeypatch):
+    monkeypatch.setattr(components, "_BUDGET", budget)
+    graph, leads = local_model(seed)
+    policy = graph.rows.first_pair[:-1].copy()
+    policy[::17] = NO_PAIR
+    for pairs, allowed in (
+        (components.EVERY_PAIR, graph.every_pair()),
+        (policy, graph.pair_mask(policy)),
+    ):
+        labels = components.strong_components(graph.rows, pairs).labels
+        reach = closure(graph, leads, allowed)
+        assert ((labels[:, None] == labels) == (reach & reach.T)).all()
+        assert (labels[:, None] >= labels)[reach].all()
 
 
 @pytest.mark.parametrize("seed", range(30))
