@@ -104,7 +104,7 @@ def test_numeric_text_labels_are_put_in_numeric_order():
 def test_two_parts_give_a_heat_map_for_each_part_of_the_action():
     best = bm.solve(bm.problem("queue", capacity=4), discount=0.9)
     panels = {axes.get_title("left"): axes for axes in bm.plot(best).axes}
-    assert {"arrivals", "rate of server 1", "rate of server 2"} < panels.keys()
+    assert {"arrivals", "rate_1", "rate_2"} < panels.keys()
     assert panels["cost to go"].collections[0].get_array()[3, 1] == best.value((1, 3))
 
 

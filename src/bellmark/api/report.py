@@ -14,6 +14,7 @@ from bellmark.core.results.run import Run
 from bellmark.core.results.solution import Solution
 from bellmark.core.system.paths import PathLike
 from bellmark.io.writing.files import atomic_write, check_output
+from bellmark.plotting.mdp.slices import At
 
 PAGE_SUFFIXES = (".html", ".htm")
 
@@ -25,6 +26,7 @@ def report(
     title: str | None = None,
     problem: Any = None,
     episodes: int = 100,
+    at: At | None = None,
 ) -> None:
     """Write a report on a result, as one self-contained HTML page.
 
@@ -35,13 +37,14 @@ def report(
         problem: Your own environment or game, if a run was trained on one. A built-in problem or a
             registered Gymnasium id does not need it.
         episodes: The number of episodes or games to evaluate a run on, or 0 for none.
+        at: The slice of the states over which to draw the policy, as for `plot`.
     """
     check_output(path, PAGE_SUFFIXES)
     episodes = checked_count("episodes", episodes, at_least=0)
     title = None if title is None else str(title)
     result = load(result) if isinstance(result, str | os.PathLike) else result
     if isinstance(result, Run):
-        page = run_page(result, title, problem, episodes)
+        page = run_page(result, title, problem, episodes, at)
     elif not isinstance(result, Solution | Comparison):
         raise BellmarkError(
             f"Cannot report on this {type(result).__name__}. Give what solve, learn or compare "
@@ -50,7 +53,9 @@ def report(
     elif problem is not None:
         raise BellmarkError("The problem is given only for a run in an environment. Leave it out.")
     elif isinstance(result, Solution):
-        page = solution_page(result, title)
+        page = solution_page(result, title, at)
+    elif at:
+        raise BellmarkError("A comparison has no policy to draw, so leave out at=.")
     else:
         page = comparison_page(result, title)
     with atomic_write(path) as draft:

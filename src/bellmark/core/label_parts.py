@@ -14,17 +14,8 @@ from bellmark.core.mdp import MDP
 from bellmark.core.records import names_of, parts_of
 
 POLICY_HEADINGS = frozenset(
-    {"time", "action", "value", "bias", "runner_up", "runner_up_loss", "probability"}
-    | {
-        "count",
-        "survival",
-        "best_action",
-        "best_value",
-        "regret",
-        "value_low",
-        "value_high",
-        "model",
-    }
+    {"time", "action", "value", "bias", "runner_up", "runner_up_loss", "probability", "model"}
+    | {"count", "survival", "value_low", "value_high", "best_action", "best_value", "regret"}
 )
 
 

@@ -1,6 +1,7 @@
 """Choosing and drawing the figure for a model or a result."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, Protocol, runtime_checkable
 
@@ -23,6 +24,7 @@ from bellmark.plotting.mdp.diagram import MAX_ACTIONS, draw_diagram
 from bellmark.plotting.mdp.grid import draw_grid
 from bellmark.plotting.mdp.plot_data import PlotData, plot_data
 from bellmark.plotting.mdp.policy import draw_policy, has_axes
+from bellmark.plotting.mdp.slices import At
 from bellmark.plotting.mdp.timeline import draw_timeline, has_timeline
 from bellmark.plotting.mdp.transitions import draw_transitions
 from bellmark.plotting.mdp.values import draw_values
@@ -46,6 +48,7 @@ _STATE_PLOTS = {
     "transitions": draw_transitions,
 }
 KINDS = (*_STATE_PLOTS, "timeline", "convergence", "sweeps", "curve", "returns")
+_SLICED_KINDS = ("policy", "timeline")
 _FEW_STATES, _FEW_NUMBERS = 10, 5
 
 
@@ -61,13 +64,17 @@ class _HasResampling(Protocol):
     def resampling(self) -> Resampling | None: ...
 
 
-def plot(result: Any, kind: str | None = None, *, time: int | None = None) -> Figure:
+def plot(
+    result: Any, kind: str | None = None, *, time: int | None = None, at: At | None = None
+) -> Figure:
     """Draw a model or a result on a new figure, which is not registered with pyplot.
 
     Args:
         result: An `MDP`, or a solution, evaluation, run, comparison or backtest.
         kind: Such as "grid", "policy" or "convergence". By default, the one that suits the result.
         time: For a finite-horizon solution, the time step to draw.
+        at: Draw only the states whose parts have these values, as in `{"hour": 18}`. A list of
+            values gives a panel for each. For a part that is a real number, the nearest is taken.
     """
     if time is not None and not isinstance(result, HorizonSolution):
         raise BellmarkError("time= is only for a finite-horizon solution. Leave it out.")
@@ -76,12 +83,18 @@ def plot(result: Any, kind: str | None = None, *, time: int | None = None) -> Fi
         for result_type, (name, draw) in _RESULT_PLOTS.items()
         if isinstance(result, result_type)
     }
-    if available and kind is None:
+    if available and kind is None and not at:
         return _add_log_summary(next(iter(available.values()))(), result)
     data = plot_data(result, time)
     if data is not None:
+        data = replace(data, at=at)
         available |= _state_plots(result, data)
         kind = kind or _default_kind(result if time is None else None, data)
+    if at and (data is None or (kind in available and kind not in _SLICED_KINDS)):
+        raise BellmarkError(
+            f"at= is for the kinds {' and '.join(_SLICED_KINDS)}, of a model or of a result that "
+            "has a policy over its states. Leave it out."
+        )
     if not available:
         raise BellmarkError(
             f"Cannot plot a {type(result).__name__}. Give an MDP, or what solve, evaluate, learn "
@@ -96,16 +109,19 @@ def plot(result: Any, kind: str | None = None, *, time: int | None = None) -> Fi
     return _add_log_summary(available[kind](), result if time is None else result.at(time))
 
 
-def plot_states(result: Any) -> Figure | None:
+def plot_states(result: Any, at: At | None = None) -> Figure | None:
     """Draw a result's policy in the way that suits its states, if it has states to draw."""
-    data = plot_data(result, None)
-    return None if data is None else plot(result, _default_kind(result, data))
+    if at:
+        return plot(result, at=at)
+    if (data := plot_data(result, None)) is None:
+        return None
+    return plot(result, _default_kind(result, data))
 
 
-def save_plot(result: Any, path: PathLike) -> None:
+def save_plot(result: Any, path: PathLike, at: At | None = None) -> None:
     """Write a plot atomically, in the format given by the file's extension."""
     check_output(path, PICTURE_SUFFIXES)
-    figure = plot(result)
+    figure = plot(result, at=at)
     with atomic_write(path) as draft:
         figure.savefig(draft, dpi=150)
 
@@ -140,15 +156,17 @@ def _state_plots(result: Any, data: PlotData) -> dict[str, Callable[[], Figure]]
 
 
 def _default_kind(result: Any, data: PlotData) -> str:
-    mdp = data.mdp
-    if data.grid is not None:
+    mdp, is_sliced = data.mdp, bool(data.at)
+    if not is_sliced and data.grid is not None:
         return "grid"
-    if data.weights is None:
+    if not is_sliced and data.weights is None:
         is_small = len(mdp.states) <= _FEW_STATES and len(mdp.actions) <= MAX_ACTIONS
         return "diagram" if is_small else "transitions"
-    if isinstance(result, HorizonSolution) and has_timeline(data) and result.policy.varies.any():
+    shown, parts = data.shown, data.shown.free
+    if isinstance(result, HorizonSolution) and has_timeline(shown) and result.policy.varies.any():
         return "timeline"
-    is_numeric = not all(part.categories for part in data.parts)
-    if len(mdp.states) <= (_FEW_NUMBERS if is_numeric else _FEW_STATES):
+    is_numeric = not all(part.categories for part in parts)
+    if not is_sliced and len(mdp.states) <= (_FEW_NUMBERS if is_numeric else _FEW_STATES):
         return "diagram"
-    return "policy" if has_axes(data) and (is_numeric or len(data.parts) == 2) else "values"
+    suits_axes = is_numeric or len(parts) > 1 or data.is_stochastic
+    return "policy" if is_sliced or (suits_axes and has_axes(parts)) else "values"

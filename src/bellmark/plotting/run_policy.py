@@ -10,6 +10,7 @@ from bellmark.core.policy import Policy
 from bellmark.core.results.run import Run
 from bellmark.envs.spaces import Box
 from bellmark.plotting.charts.policy_slice import draw_policy_slice
+from bellmark.plotting.mdp.slices import At
 from bellmark.plotting.plot import plot_states
 from bellmark.tabular.policy import GreedyPolicy
 from bellmark.tabular.states.tiles import TileCoder
@@ -19,10 +20,10 @@ _MAX_DIMENSIONS = 400
 _UNBOUNDED = 1e30
 
 
-def plot_run_policy(run: Run) -> Figure | None:
+def plot_run_policy(run: Run, at: At | None = None) -> Figure | None:
     """Draw the policy over a model's states or a slice of the observations, if either applies."""
-    if run.problem is not None:
-        return plot_states(run)
+    if run.problem is not None or at:
+        return plot_states(run, at)
     policy = run.policy
     if isinstance(policy, GreedyPolicy) and isinstance(policy.growing_table.indexer, TileCoder):
         return draw_policy_slice(policy.batch, *_tile_ranges(policy.growing_table.indexer))

@@ -67,9 +67,9 @@ def legend(figure: Figure, entries: dict[str, Any]) -> None:
                 handle.set_linewidth(min(handle.get_linewidth(), 4))
 
 
-def colour_bar(figure: Figure, mappable: Any, axes: Any, label: str) -> Any:
+def colour_bar(figure: Figure, mappable: Any, axes: Any, label: str, aspect: float = 28) -> Any:
     extend = mappable.cmap.colorbar_extend or "neither"
-    bar = figure.colorbar(mappable, ax=axes, shrink=0.8, aspect=28, pad=0.02, extend=extend)
+    bar = figure.colorbar(mappable, ax=axes, shrink=0.8, aspect=aspect, pad=0.02, extend=extend)
     bar.set_label(label, color=INK)
     bar.ax.spines[:].set_visible(False)
     bar.ax.tick_params(colors=MUTED, labelsize=9)

@@ -20,6 +20,7 @@ from bellmark.core.errors import BellmarkError
 from bellmark.core.mdp import MDP
 from bellmark.core.problem import Problem
 from bellmark.core.results.run import Run
+from bellmark.plotting.mdp.slices import At
 from bellmark.plotting.page import Card, Page
 from bellmark.plotting.plot import plot, plot_states
 from bellmark.plotting.run_policy import plot_run_policy
@@ -28,7 +29,7 @@ from bellmark.store.kinds.run_specs import public_parameters
 from bellmark.training.assess import assess
 
 
-def run_page(run: Run, title: str | None, given: Any, episodes: int) -> Page:
+def run_page(run: Run, title: str | None, given: Any, episodes: int, at: At | None) -> Page:
     spec, name = run.spec, run.algorithm.name
     so_far = "" if run.finished else f" so far, of {spec.total:,}"
     page = Page(
@@ -53,7 +54,7 @@ def run_page(run: Run, title: str | None, given: Any, episodes: int) -> Page:
         evaluation = evaluate(problem.to_mdp(), run.policy, **run.objective.keywords())
         add_policy(page, run, plot_states(evaluation))
     else:
-        add_policy(page, run, plot_run_policy(run))
+        add_policy(page, run, plot_run_policy(run, at))
     page.heading("Settings")
     options = {
         key: it

@@ -6,6 +6,7 @@ from bellmark.api.reporting.parts import add_log_summary, add_policy, value_card
 from bellmark.core.results.rounding import rounded_up
 from bellmark.core.results.solution import Solution
 from bellmark.exact.evaluation.regret import mean_over_start
+from bellmark.plotting.mdp.slices import At
 from bellmark.plotting.page import Card, Page, format_value
 from bellmark.plotting.plot import plot, plot_states
 
@@ -14,7 +15,7 @@ def default_title(solution: Solution) -> str:
     return "The estimated policy" if solution.mdp.is_estimated else "The optimal policy"
 
 
-def solution_page(solution: Solution, title: str | None) -> Page:
+def solution_page(solution: Solution, title: str | None, at: At | None) -> Page:
     mdp, history = solution.mdp, solution.history
     objective = f"{'least cost' if mdp.minimize else 'most reward'}, {solution.objective}"
     within = f", in a model {mdp.origin}" * mdp.is_estimated
@@ -31,7 +32,7 @@ def solution_page(solution: Solution, title: str | None) -> Page:
                 Card("States", f"{len(mdp.states):,}", f"and {len(mdp.actions):,} actions"),
             ]
         )
-    add_policy(page, solution, plot_states(solution))
+    add_policy(page, solution, plot_states(solution, at))
     if sum(0 < entry.error_bound < np.inf for entry in history) > 1:
         page.heading("Convergence")
         page.picture(plot(solution, "convergence"))

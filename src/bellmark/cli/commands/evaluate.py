@@ -11,6 +11,7 @@ from typing import Annotated, Any
 from typer import Exit, Option
 
 from bellmark.cli.options.folders import CustomAlgorithm
+from bellmark.cli.options.plots import AtOption, read_at
 from bellmark.cli.options.problem import Json, ProblemOptions, takes_problem
 from bellmark.cli.output.files import check_files, write_files
 from bellmark.cli.startup import fast_imports
@@ -45,6 +46,7 @@ def command(
     plot: Annotated[
         Path | None, Option(metavar="FILE", help="Plot the result as .png, .svg or .pdf.")
     ] = None,
+    at: AtOption = None,
     as_json: Json = False,
     episodes: Annotated[
         int | None, Option(metavar="N", help="Episodes to simulate or sample. Default: 100.")
@@ -83,6 +85,7 @@ def command(
         # An environment with no valid table is simulated.
         with suppress(ModelError), redirect_stdout(sys.stderr):
             mdp = resolved.to_mdp()
+    shown = read_at(at, mdp, is_drawn=plot is not None)
     objective = (objective or mdp.objective) if mdp else None
     if sample is not None and objective is None:
         raise BellmarkError(
@@ -108,7 +111,7 @@ def command(
 
                 count = episodes or DEFAULT_EPISODES
                 write_table(result.sample(count, seed=seed, max_steps=max_steps), sample)
-            write_files(result, result.to_frame, out, plot)
+            write_files(result, result.to_frame, out, plot, shown)
         notes = given.notes if isinstance(given, TableFile) else {}
         policy_notes = {f"policy_{name}": used for name, used in notes.items()}
         print_evaluation(problem.name, result, seconds, as_json, policy_notes)

@@ -13,6 +13,7 @@ from bellmark.cli.options.folders import (
     custom_problem,
     default_output,
 )
+from bellmark.cli.options.plots import AtOption, read_at
 from bellmark.cli.output.printing import print_line
 
 
@@ -25,6 +26,7 @@ def command(
     episodes: Annotated[
         int, Option(metavar="N", min=0, help="Episodes or games to evaluate a run on.")
     ] = 100,
+    at: AtOption = None,
     problem: CustomProblem = None,
     parameters: CustomParameters = None,
     algorithm: CustomAlgorithm = None,
@@ -36,5 +38,5 @@ def command(
     out = out or default_output(folder, "report.html")
     with plain_warnings():
         given = custom_problem(problem, parameters)
-        report(folder, out, title=title, problem=given, episodes=episodes)
+        report(folder, out, title=title, problem=given, episodes=episodes, at=read_at(at))
     print_line(str(out))

@@ -7,6 +7,7 @@ from typing import Annotated
 
 from typer import Exit, Option
 
+from bellmark.cli.options.plots import AtOption, read_at
 from bellmark.cli.options.problem import Json, ProblemOptions, takes_problem
 from bellmark.cli.output.files import check_files, write_files
 from bellmark.cli.startup import fast_imports
@@ -25,6 +26,7 @@ def command(
     page: Annotated[
         Path | None, Option("--report", metavar="FILE", help="Write a report, as one .html page.")
     ] = None,
+    at: AtOption = None,
     as_json: Json = False,
     tolerance: Annotated[
         float | None,
@@ -51,6 +53,7 @@ def command(
 
         check_output(page, PAGE_SUFFIXES, problem.files)
     mdp = problem.resolve_mdp()
+    shown = read_at(at, mdp, is_drawn=bool(plot or page))
     if out is not None:
         from bellmark.io.writing.tables import check_row_limit
 
@@ -62,9 +65,9 @@ def command(
         began = time.perf_counter()
         solution = solve(mdp, **problem.objective, tolerance=tolerance, method=method)
         seconds = time.perf_counter() - began
-        write_files(solution, solution.to_frame, out, plot)
+        write_files(solution, solution.to_frame, out, plot, shown)
         if page is not None:
-            report(solution, page, title=f"{default_title(solution)} for {problem.name}")
+            report(solution, page, title=f"{default_title(solution)} for {problem.name}", at=shown)
         (print_as_json if as_json else print_summary)(problem.name, solution, seconds)
     if not solution.converged:
         raise Exit(1)

@@ -124,7 +124,7 @@ class ProblemOptions:
             if name not in ("name", *_OBJECTIVE) and value is not None and value is not False
         }
         if "columns" in given:
-            given["columns"] = _columns(given["columns"])
+            given["columns"] = grouped_assignments("--columns", given["columns"])
         parameters = _assignments("--set", given.pop("parameters", []))
         given |= {name.replace("-", "_"): _literal(text) for name, text in parameters.items()}
         # The redirection keeps a user's prints out of the results.
@@ -149,11 +149,11 @@ def takes_problem(command: Callable[..., None]) -> Callable[..., None]:
     return with_options
 
 
-def _columns(texts: list[str]) -> dict[str, str | list[str]]:
-    """Split "state=from,action=do", but not "state=a,b". A repeated name has several headings."""
+def grouped_assignments(option: str, texts: list[str]) -> dict[str, str | list[str]]:
+    """Split "state=from,action=do", but not "state=a,b". A repeated name has a list."""
     found: dict[str, list[str]] = {}
     for pair in (pair for text in texts for pair in re.split(r",(?=[^,]*=)", text)):
-        ((name, heading),) = _assignments("--columns", [pair]).items()
+        ((name, heading),) = _assignments(option, [pair]).items()
         found.setdefault(name, []).append(heading)
     return {name: given if len(given) > 1 else given[0] for name, given in found.items()}
 

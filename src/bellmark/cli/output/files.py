@@ -1,6 +1,6 @@
 """Writing tables and plots. Each library is imported only if its output is requested."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +27,11 @@ def check_files(inputs: Sequence[Path | None], *tables: Path | None, plot: Path 
 
 
 def write_files(
-    result: Any, frame: Callable[[], Any], table: Path | None, plot: Path | None
+    result: Any,
+    frame: Callable[[], Any],
+    table: Path | None,
+    plot: Path | None,
+    at: Mapping[str, Any] | None = None,
 ) -> None:
     if table is not None:
         from bellmark.io.writing.tables import write_table
@@ -36,4 +40,4 @@ def write_files(
     if plot is not None:
         from bellmark.plotting.plot import save_plot
 
-        save_plot(result, plot)
+        save_plot(result, plot, at)

@@ -127,8 +127,8 @@ def _sweeps_as_lines(data: PlotData, sweeps: dict[int, Floats]) -> Figure:
     figure = new_figure(data.title, 7.2, 4.4)
     axes = figure.add_subplot()
     x, name = np.arange(len(data.values), dtype=float), "index of the state"
-    if len(data.parts) == 1 and not data.parts[0].categories:
-        name, x, _ = data.parts[0]
+    if len(data.shown.free) == 1 and not data.shown.free[0].categories:
+        name, x, _ = data.shown.free[0]
     elif len(x) <= 12:
         name = "state"
         axes.set_xticks(x, labels=map(label_text, data.mdp.states))

@@ -80,8 +80,10 @@ def _draw_policy(figure: Figure, data: PlotData, positions: Floats) -> None:
     notes = []
     for value, pairs in zip(data.values, taken, strict=True):
         names = [label_text(mdp.actions[mdp.pair_action[pair]], 14) for pair in pairs]
-        action = [] if len(mdp.actions) < 2 else names if len(names) < 2 else ["mixed"]
+        action = [] if len(mdp.actions) < 2 else names if len(names) <= 3 else ["mixed"]
         action = [f"action {name}" if name.isdigit() else name for name in action]
+        if len(action) > 1:
+            action = [*map("{} {:.0%}".format, action, pairs.values())]
         notes.append("\n".join([*action, short_number(value)]))
     colours = scale.to_rgba(data.values)
     colours[~np.isfinite(data.values)] = to_rgba(FAINT)

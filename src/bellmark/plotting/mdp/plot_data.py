@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from bellmark.core.arrays import Bools, Floats, Indices, Integers
-from bellmark.core.label_parts import state_parts
 from bellmark.core.mdp import MDP
 from bellmark.core.results.estimates import TableEstimates
 from bellmark.core.results.run import Run
@@ -19,7 +18,7 @@ from bellmark.exact.evaluation.result import ExactEvaluation
 from bellmark.exact.horizon.results import HorizonSolution
 from bellmark.models.policies.forms import choices_of
 from bellmark.plotting.mdp.layout import GridLayout, find_grid
-from bellmark.plotting.mdp.parts import Part
+from bellmark.plotting.mdp.slices import At, Slice, slice_states
 from bellmark.plotting.style import short_number
 
 
@@ -31,14 +30,15 @@ class PlotData:
     value_name: str
     weights: Floats | None = None  # [pairs]: the probability that the policy takes each
     is_stationary: bool = True  # The policy ignores the time, so a route can be drawn.
+    at: At | None = None
 
     @cached_property
     def grid(self) -> GridLayout | None:
         return find_grid(self.mdp)
 
     @cached_property
-    def parts(self) -> list[Part]:
-        return [*map(Part.of, state_parts(self.mdp))]
+    def shown(self) -> Slice:
+        return slice_states(self.mdp, self.at)
 
     @cached_property
     def choices(self) -> Integers:

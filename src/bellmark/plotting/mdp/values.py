@@ -5,6 +5,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from bellmark.core.arrays import Bools
+from bellmark.core.records import named_text
 from bellmark.core.table_policy import NO_ACTION
 from bellmark.plotting.mdp.plot_data import PlotData
 from bellmark.plotting.style import (
@@ -38,7 +39,7 @@ def draw_values(data: PlotData) -> Figure:
             widths = np.where(finite[members], values, 0)
             bars = axes.barh(np.flatnonzero(members), widths, color=colour)
             axes.bar_label(bars, [*map(short_number, values)], padding=3, fontsize=8, color=INK)
-        axes.set_yticks(range(count), labels=map(label_text, data.mdp.states))
+        axes.set_yticks(range(count), labels=[label_text(named_text(it)) for it in data.mdp.states])
         axes.set_ylim(count - 0.4, -0.6)
         axes.margins(x=0.1)
         style_axes(axes, data.value_name, grid=False)
@@ -62,7 +63,8 @@ def _by_action(data: PlotData) -> dict[str, Bools]:
     common = np.sort(actions[np.argsort(-counts, kind="stable")[: len(PALETTE)]])
     groups = {}
     for action in common:
-        name = f"action {label_text(data.mdp.actions[action])}"  # Two may be cut to the same text.
+        name = f"action {label_text(named_text(data.mdp.actions[action]))}"
+        # Two may be cut to the same text.
         groups[f"{name} ({action + 1})" if name in groups else name] = choices == action
     groups["others"] = ~np.isin(choices, [*common, NO_ACTION])
     groups["terminal"] = choices == NO_ACTION
