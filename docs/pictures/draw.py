@@ -73,6 +73,11 @@ def inventory() -> Figure:
 
 
 @picture
+def small_multiples() -> Figure:
+    return bm.plot(bm.solve(bm.problem("inventory", lead_time=3, demand=2)))
+
+
+@picture
 def replacement() -> Figure:
     return bm.plot(bm.solve(bm.problem("replacement")))
 
