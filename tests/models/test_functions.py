@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import bellmark as bm
-from bellmark.models.reachability import compiled
+from bellmark.models.reachability import compiled, memory_check
 from bellmark.models.reachability import exploration as search
 from bellmark.models.reachability.numbering import ABSENT, Numbering, number_rows
 from tests.models.test_arrays import described
@@ -174,7 +174,7 @@ def test_one_call_that_never_runs_out_of_states_stops_too():
 
 @pytest.fixture
 def little_memory(monkeypatch):
-    monkeypatch.setattr(search, "available_memory", lambda: search._SPARE_BYTES + 20_000_000)
+    monkeypatch.setattr(memory_check, "available_memory", lambda: memory_check._SPARE_BYTES + 2e7)
     monkeypatch.setattr(search, "_TICK_SECONDS", 0)
 
 

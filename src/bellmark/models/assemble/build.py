@@ -92,7 +92,8 @@ def _post_decision_model(
         return listed.astype(dtype, order="C", copy=draft.borrowed)
 
     action = _checked_actions(draft, first_pair, order, per_pair(draft.action, np.uint32))
-    post_state, used = _renumber_used(per_pair(draft.post_state, np.uint32), len(draft.post_states))
+    row_count = len(draft.first_outcome) - 1
+    post_state, used = _renumber_used(per_pair(draft.post_state, np.uint32), row_count)
     rows = _checked_rows(draft, Selection(draft, used), common["minimize"])
     after = after_rows(*rows.columns)
     decided = per_pair(draft.decision_reward, np.float64)

@@ -22,7 +22,8 @@ class Draft:
 
     states: Labels
     actions: Labels
-    state: Positions  # [pairs]
+    state: Positions  # [pairs], unless there are `pair_counts`
+    pair_counts: Positions | None = None  # Each entry of `state` stands for this many pairs.
     action: Positions  # [pairs]
     first_outcome: Positions  # [pairs + 1]
     next_state: Positions  # [outcomes]
@@ -41,6 +42,10 @@ class Draft:
     borrowed: bool = False
     locate: Callable[[int], str] | None = None  # From an outcome to its source: "a.csv:12".
     advice: str = "Add the missing outcome or correct the numbers."  # for a sum below 1
+
+    @property
+    def pair_state(self) -> Positions:
+        return self.state if self.pair_counts is None else self.state.repeat(self.pair_counts)
 
     def row_error(self, pair: int) -> ModelError:
         """Explain why a pair's row failed its checks."""
@@ -81,7 +86,8 @@ class Draft:
         )
 
     def repeat_error(self, pair: int) -> ModelError:
-        same = (self.state == self.state[pair]) & (self.action == self.action[pair])
+        state = self.pair_state
+        same = (state == state[pair]) & (self.action == self.action[pair])
         one, other = np.flatnonzero(same)[:2]
         rows = f", in rows {one} and {other}" if self.borrowed else ""
         message = f"the pair of {self._name(pair)} is listed twice{rows}. List each pair once."
@@ -112,7 +118,7 @@ class Draft:
         return self._error(int(arrivals[0]) if len(arrivals) else None, message)
 
     def _name(self, pair: int) -> str:
-        state, action = self.states[self.state[pair]], self.actions[self.action[pair]]
+        state, action = self.states[self.pair_state[pair]], self.actions[self.action[pair]]
         return f"state {state!r}, action {action!r}"
 
     def _row_name(self, row: int) -> str:

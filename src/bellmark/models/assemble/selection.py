@@ -81,18 +81,25 @@ def order_pairs(draft: Draft, terminal: Any) -> tuple[Indices, Indices | None]:
 
     The second is None if that is all of the draft's pairs, as listed.
     """
-    state = np.ascontiguousarray(draft.state, np.uint32)
     ends = terminal_mask(draft.states, terminal)
-    offered = draft.offered
-    if terminal is not None or draft.ends is not None:
-        ends = ends if draft.ends is None else ends | draft.ends
-        offered = ~ends[state] if offered is None else offered & ~ends[state]
-    if offered is None or np.count_nonzero(offered) == len(offered):
-        first_pair, order = sort_keys(state, len(ends))
+    ends = ends if draft.ends is None else ends | draft.ends
+    state, offered, order = draft.state, draft.offered, None
+    has_ends = ends.any() and ends[state].any()
+    is_whole = offered is None and not has_ends
+    if draft.pair_counts is not None and is_whole and (state[1:] > state[:-1]).all():
+        first_pair = np.zeros(len(ends) + 1, np.uint32)
+        first_pair[1:][state] = draft.pair_counts
+        first_pair.cumsum(out=first_pair)
     else:
-        kept = np.flatnonzero(offered).astype(np.uint32)
-        first_pair, order = sort_keys(state[kept], len(ends))
-        order = kept if order is None else kept[order]
+        state = np.ascontiguousarray(draft.pair_state, np.uint32)
+        if has_ends:
+            offered = ~ends[state] if offered is None else offered & ~ends[state]
+        if offered is None or np.count_nonzero(offered) == len(offered):
+            first_pair, order = sort_keys(state, len(ends))
+        else:
+            kept = np.flatnonzero(offered).astype(np.uint32)
+            first_pair, order = sort_keys(state[kept], len(ends))
+            order = kept if order is None else kept[order]
     dead = (first_pair[1:] == first_pair[:-1]) != ends
     if np.count_nonzero(dead):
         raise draft.dead_end_error(dead)

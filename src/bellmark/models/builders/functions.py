@@ -24,18 +24,20 @@ from bellmark.models.options import (
     with_final_reward,
 )
 from bellmark.models.reachability.description import Description
-from bellmark.models.reachability.exploration import Exploration, Explorer
+from bellmark.models.reachability.exploration import Exploration
+from bellmark.models.reachability.explorer import Explorer
 from bellmark.models.reachability.plain import PlainExplorer
-from bellmark.models.reachability.row_buffer import RowBuffer
+from bellmark.models.reachability.plain_decisions import PlainPostDecisionExplorer
 from bellmark.models.reachability.stages import explore_changing, explore_steady
 
 _MOST_STATES = 2**31
 
 
 def from_function(
-    outcomes: Callable[..., Iterable[tuple[float, Label, float]]],
+    outcomes: Callable[..., Iterable[tuple[Any, ...]]],
     actions: Iterable[Label] | Callable[..., Iterable[Label]],
     *,
+    post_decision: Callable[..., tuple[Any, ...]] | None = None,
     states: Iterable[Label] | None = None,
     max_states: int | None = None,
     **options: Unpack[Options],
@@ -44,21 +46,23 @@ def from_function(
 
     Args:
         outcomes: `outcomes(state, action)` yields (probability, next state, reward) triples, or
-            returns a list of them. Labels are anything hashable. If it is compiled with
-            `numba.njit` and states are integers or tuples of them, the whole search is compiled.
+            returns a list of them. A fourth item may give measures, as a mapping or a named tuple.
+            Labels are anything hashable. If it is compiled with `numba.njit` and states are numbers
+            or tuples of them, the whole search is compiled.
         actions: A sequence, or a function of the state. A state that has none is terminal.
+        post_decision: `post_decision(state, action)` returns (post-decision state, reward). Then
+            `outcomes` takes that state and no action, and is called once for each.
         states: All the states, in the order wanted. By default they are found from `start`.
         max_states: Refuse a model with more. By default 2,000,000, or 8,000,000 if compiled.
-        options: What every builder takes. With a horizon, `outcomes` and `actions` may have a
-            last parameter `time`, the steps elapsed, and the state space may be infinite.
+        options: What every builder takes. With a horizon, the functions may have a last
+            parameter `time`, the steps elapsed, and the state space may be infinite.
     """
     objective = check_options(options)
     horizon = None if objective is None else objective.horizon
     minimize = bool(options.get("minimize"))
-    description = _describe(outcomes, actions, states, options)
+    description = _describe(outcomes, actions, post_decision, states, options)
     start = start_distribution(description.seeds, options.get("start"))
-    takes_time = description.outcomes_take_time or description.actions_take_time
-    if takes_time and horizon is None:
+    if description.takes_time and horizon is None:
         raise BellmarkError(
             "A function that takes `time` needs a horizon, so pass horizon= to from_function. "
             "For a cycle that goes on for ever, make the season part of the state."
@@ -71,12 +75,12 @@ def from_function(
         search = Exploration(
             description, explorer, progress, max_states, is_listed=states is not None
         )
-        if horizon is not None and takes_time:
+        if horizon is not None and description.takes_time:
             mdp = explore_changing(search, horizon, minimize)
         elif horizon is not None and states is None:
             mdp = explore_steady(search, horizon, minimize)
         else:
-            buffer = RowBuffer()
+            buffer = explorer.new_buffer()
             search.expand(range(_MOST_STATES), buffer)
             found = explorer.states(0, explorer.state_count)
             draft = buffer.draft(found, explorer.actions(explorer.action_count))
@@ -88,7 +92,14 @@ def from_function(
     return with_final_reward(mdp, options.get("final_reward"), objective)
 
 
-def _describe(outcomes: Any, actions: Any, states: Any, options: Options) -> Description:
+def _describe(
+    outcomes: Any, actions: Any, post_decision: Any, states: Any, options: Options
+) -> Description:
+    if post_decision is not None and not callable(post_decision):
+        raise ModelError(
+            "post_decision= must be a function of state and action that returns the post-decision "
+            f"state and the reward, not {type(post_decision).__name__}."
+        )
     if not callable(outcomes):
         raise ModelError(
             f"`outcomes` must be a function of state and action, not {type(outcomes).__name__}."
@@ -111,6 +122,7 @@ def _describe(outcomes: Any, actions: Any, states: Any, options: Options) -> Des
         actions=actions if is_function(actions) else tuple(distinct_labels("action", actions)),
         seeds=seeds,
         terminal=_terminal(options.get("terminal"), seeds),
+        post_decision=post_decision,
     )
 
 
@@ -134,17 +146,21 @@ def _shape(label: Label) -> object:
 
 
 def _explorer(description: Description) -> Explorer:
-    if type(description.outcomes).__module__.startswith("numba"):
-        from bellmark.models.reachability.compiled import CompiledExplorer, NotCompilableError
+    is_flat = description.post_decision is None
+    functions = description.outcomes, description.post_decision
+    if any(type(function).__module__.startswith("numba") for function in functions):
+        from bellmark.models.reachability.compiled import CompiledExplorer
+        from bellmark.models.reachability.compiled_decisions import CompiledPostDecisionExplorer
+        from bellmark.models.reachability.label_layout import NotCompilableError
 
         try:
-            return CompiledExplorer(description)
+            return (CompiledExplorer if is_flat else CompiledPostDecisionExplorer)(description)
         except NotCompilableError as error:
             description.check_state(description.seeds[0], 0)
             logging.getLogger("bellmark").warning(
                 "Calling the compiled function from Python, which is slower, because %s.", error
             )
-    return PlainExplorer(description)
+    return (PlainExplorer if is_flat else PlainPostDecisionExplorer)(description)
 
 
 def _check_terminal(description: Description, mdp: MDP) -> None:

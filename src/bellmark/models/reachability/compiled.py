@@ -9,7 +9,7 @@ import numba
 import numpy as np
 from numba.extending import is_jitted
 
-from bellmark.core.arrays import Indices, Integers
+from bellmark.core.arrays import Indices
 from bellmark.core.errors import ModelError
 from bellmark.core.labels import Label, Labels
 from bellmark.jit.decorators import Kernel
@@ -19,17 +19,17 @@ from bellmark.models.reachability.compiled_loop import (
     OUTCOMES,
     PAIRS,
     WANTED,
+    Functions,
     emitter,
-    example_label,
     item_type,
     measure_names,
-    width_of,
 )
 from bellmark.models.reachability.description import (
     MAX_OUTCOMES_PER_STATE,
     Description,
     too_many_outcomes,
 )
+from bellmark.models.reachability.label_layout import LabelLayout, NotCompilableError
 from bellmark.models.reachability.numbering import ABSENT, Numbering, number_rows
 from bellmark.models.reachability.row_buffer import RowBuffer
 
@@ -37,30 +37,26 @@ _BATCH_OUTCOMES = 8192
 _ROUNDS_IN_PYTHON = 40_000  # After this many small rounds, compiling their loop pays off.
 
 
-class NotCompilableError(Exception):
-    """The functions or their labels cannot be used in the compiled loop."""
-
-
 class CompiledExplorer:
-    """An `Explorer` for states that are integers, or tuples of them that have one length."""
+    """An `Explorer` for states that are numbers, or tuples of them that have one length."""
 
     default_limit = 8_000_000
 
     def __init__(self, description: Description) -> None:
         self._description = description
-        first = description.seeds[0]
-        self._state_width = len(first) if isinstance(first, tuple) else None
-        self._states = Numbering.of(_label_matrix(description.seeds.items, self._state_width))
+        self._state_layout = layout = LabelLayout.of_states(description.seeds)
+        self._states = Numbering.of(layout.rows(description.seeds.items))
         declared = [] if callable(description.terminal) else list(description.terminal)
-        self._terminals = Numbering.of(_label_matrix(declared, self._state_width))
+        self._terminals = Numbering.of(layout.rows(declared))
         self._as_terminal = np.empty(0, np.uint32)
-        self.state_bytes = 2 * (36 + 8 * (self._state_width or 1))
+        self._mark_terminals()
+        self.state_bytes = 2 * (36 + 8 * self._states.rows.shape[1])
         self._listed = None if callable(description.actions) else description.actions
         self._cursor = np.zeros(4, np.int64)
         self._small_rounds = 0
         try:
             self._compile()
-        except numba.NumbaError as error:
+        except (numba.NumbaError, TypeError) as error:
             raise NotCompilableError(_first_reason(error)) from error
 
     @property
@@ -72,16 +68,16 @@ class CompiledExplorer:
         return int(self._actions.size[0])
 
     def states(self, first: int, stop: int) -> Labels:
-        rows = self._states.rows[first:stop]
-        return Labels("state", rows[:, 0].tolist() if self._state_width is None else rows.copy())
+        return self._state_layout.labels("state", self._states.rows[first:stop])
 
     def actions(self, count: int) -> Labels:
-        rows = self._actions.rows[:count].tolist()
-        if self._listed is not None:
-            return Labels("action", [self._listed[position] for (position,) in rows])
-        return Labels(
-            "action", [row[0] if self._action_width is None else tuple(row) for row in rows]
-        )
+        labels = self._action_layout.labels("action", self._actions.rows[:count])
+        if self._listed is None:
+            return Labels("action", list(labels))
+        return Labels("action", [self._listed[position] for position in labels])
+
+    def new_buffer(self) -> RowBuffer:
+        return RowBuffer()
 
     def expand(
         self, waiting: range | Indices, time: int, buffer: RowBuffer, budget: int, limit: int
@@ -94,18 +90,18 @@ class CompiledExplorer:
         cursor[:] = 0, buffer.pairs, buffer.outcomes, 0
         run = _compiled_rounds if self._small_rounds > _ROUNDS_IN_PYTHON else _rounds
         try:
-            rounds = run(self._emit)(*self._arguments(waiting, time, buffer, budget))
+            rounds = run(*self._loop)(*self._arguments(waiting, time, buffer, budget))
         except MemoryError:
             raise
         except Exception as error:
-            state = self._label(waiting[cursor[DONE]])
-            self._description.check_state(state, time)
-            raise ModelError(f"In state {state!r} the functions raised {error!r}.") from error
+            self._check_source(waiting[cursor[DONE]], time, buffer)
+            source = self._source_name(waiting[cursor[DONE]], buffer)
+            raise ModelError(f"In {source} the functions raised {error!r}.") from error
         self._small_rounds += rounds - (cursor[OUTCOMES] - buffer.outcomes) // 256
         self._small_rounds = max(self._small_rounds, 0)
         buffer.pairs, buffer.outcomes = int(cursor[PAIRS]), int(cursor[OUTCOMES])
         if cursor[WANTED] > MAX_OUTCOMES_PER_STATE:
-            raise too_many_outcomes(self._label(waiting[cursor[DONE]]))
+            raise too_many_outcomes(self._source_name(waiting[cursor[DONE]], buffer))
         if cursor[WANTED]:
             self._new_scratch(2 * int(cursor[WANTED]))
         return int(cursor[DONE])
@@ -113,42 +109,55 @@ class CompiledExplorer:
     def _label(self, number: int) -> Label:
         return self.states(number, number + 1)[0]
 
+    def _sources(self, buffer: RowBuffer) -> Numbering:
+        """Return the numbering of whatever `outcomes` is called for."""
+        return self._states
+
+    def _check_source(self, number: int, time: int, buffer: RowBuffer) -> None:
+        self._description.check_state(self._label(number), time)
+
+    def _source_name(self, number: int, buffer: RowBuffer) -> str:
+        return f"state {self._label(number)!r}"
+
+    def _prepare(self, functions: Functions, action: Any) -> tuple[Functions, Any]:
+        """Return the functions that give the rows, and the type of action that they take."""
+        return functions, action
+
     def _compile(self) -> None:
-        description = self._description
-        actions = _compile_function(description.actions) if callable(description.actions) else None
-        self._action_width = None
+        description, state = self._description, self._state_layout
+        actions = compile_function(description.actions) if callable(description.actions) else None
         self._action_list: Any = np.empty(0, np.int64)
-        state = numba.typeof(example_label(self._state_width))
         if actions is None:
             self._action_list = _loopable(cast(Sequence[Label], self._listed))
-            action = item_type(numba.typeof(self._action_list), "actions")
+            legal = numba.typeof(self._action_list)
         else:
-            time = {"time": numba.int64} if description.actions_take_time else {}
-            action = item_type(return_type(actions, state, **time), "actions")
-            self._action_width = width_of(action)
-        outcomes = _compile_function(description.outcomes)
-        time = {"time": numba.int64} if description.outcomes_take_time else {}
-        outcome = item_type(return_type(outcomes, state, action, **time), "outcomes")
-        self._measure_names = measure_names(outcome, 3)
-        self._actions = Numbering.of(_label_matrix([], self._action_width))
-        self._new_scratch(_BATCH_OUTCOMES)
-        self._emit = emitter(
-            outcomes,
-            description.outcomes_take_time,
-            actions,
-            description.actions_take_time,
-            _compile_function(description.terminal) if callable(description.terminal) else None,
-            self._state_width,
-            self._action_width,
-            len(self._measure_names),
+            legal = result_type(actions, description.actions_take_time, state.type)
+        action = item_type(legal, "actions")
+        self._action_layout = LabelLayout.of_type(numba.int64 if actions is None else action)
+        self._actions = Numbering.of(self._action_layout.empty())
+        terminal = description.terminal
+        functions = Functions(
+            source=state,
+            call=compile_function(description.outcomes),
+            call_takes_time=description.outcomes_take_time,
+            actions=actions,
+            actions_take_time=description.actions_take_time,
+            action=self._action_layout,
+            is_terminal=compile_function(terminal) if callable(terminal) else None,
         )
-        buffer = RowBuffer()
+        functions, action = self._prepare(functions, action)
+        arguments = [functions.source.type] + [action] * (action is not None)
+        results = result_type(functions.call, functions.call_takes_time, *arguments)
+        self._measure_names = measure_names(item_type(results, "outcomes"), 3)
+        self._loop = emitter(functions, state, len(self._measure_names)), action is not None
+        self._new_scratch(_BATCH_OUTCOMES)
+        buffer = self.new_buffer()
         self._make_room(buffer, 1)
-        _rounds(self._emit)(*self._arguments(np.empty(0, np.uint32), 0, buffer, 1))
+        _rounds(*self._loop)(*self._arguments(np.empty(0, np.uint32), 0, buffer, 1))
 
     def _new_scratch(self, size: int) -> None:
-        self._action_parts = np.empty((size, self._action_width or 1), np.int64)
-        self._next_parts = np.empty((size, self._state_width or 1), np.int64)
+        self._action_parts = self._action_layout.empty(size)
+        self._next_parts = self._state_layout.empty(size)
 
     def _make_room(self, buffer: RowBuffer, budget: int) -> None:
         batch = len(self._next_parts)
@@ -157,15 +166,18 @@ class CompiledExplorer:
         self._states = self._states.with_room(2 * batch)
         self._actions = self._actions.with_room(2 * batch)
         if len(self._as_terminal) < len(self._states.rows):
-            self._as_terminal = np.full(len(self._states.rows), ABSENT, np.uint32)
-            if self._terminals.size[0]:
-                known = self._as_terminal[: self.state_count]
-                number_rows(self._terminals, self._states.numbered, known, False)
+            self._mark_terminals()
+
+    def _mark_terminals(self) -> None:
+        self._as_terminal = np.full(len(self._states.rows), ABSENT, np.uint32)
+        if self._terminals.size[0]:
+            known = self._as_terminal[: self.state_count]
+            number_rows(self._terminals, self._states.numbered, known, False)
 
     def _arguments(
         self, waiting: Indices, time: int, buffer: RowBuffer, budget: int
     ) -> tuple[Any, ...]:
-        tables = (self._states, self._actions, self._terminals)
+        tables = (self._sources(buffer), self._states, self._actions, self._terminals)
         per_pair = (buffer.state, buffer.action, buffer.first_outcome)
         measures = buffer.measures.view(np.int64)
         per_outcome = (buffer.next_state, buffer.probability, buffer.reward, measures)
@@ -174,12 +186,12 @@ class CompiledExplorer:
 
 
 @lru_cache(maxsize=16)
-def _rounds(emit: Any) -> Any:
+def _rounds(emit: Any, takes_action: bool) -> Any:
     """Return the loop that emits rows and numbers them in turn, and counts its rounds."""
     number = cast(Kernel, number_rows).dispatcher
 
     def run(waiting, time, budget, listed, tables, per_pair, per_outcome, scratch):  # type: ignore[no-untyped-def]
-        states, actions, terminals = tables
+        sources, states, actions, terminals = tables
         pair_state, pair_action, first_outcome = per_pair
         next_state, probability, reward, measures = per_outcome
         cursor, as_terminal, action_parts, next_parts = scratch
@@ -195,10 +207,11 @@ def _rounds(emit: Any) -> Any:
             ):
                 return rounds
             emit(
-                waiting, time, listed, states.rows, known, as_terminal, cursor,
+                waiting, time, listed, sources.rows, sources.size[0], as_terminal, cursor,
                 pair_state, first_outcome, probability, reward, measures, action_parts, next_parts,
             )  # fmt: skip
-            number(actions, action_parts, pair_action[pairs : cursor[PAIRS]], True)
+            if takes_action:
+                number(actions, action_parts, pair_action[pairs : cursor[PAIRS]], True)
             number(states, next_parts, next_state[outcomes : cursor[OUTCOMES]], True)
             if terminals.size[0]:
                 number(terminals, states.rows[known:], as_terminal[known : states.size[0]], False)
@@ -210,11 +223,11 @@ def _rounds(emit: Any) -> Any:
 
 
 @lru_cache(maxsize=16)
-def _compiled_rounds(emit: Any) -> Any:
-    return numba.njit(_rounds(emit), nogil=True, no_cfunc_wrapper=True)
+def _compiled_rounds(emit: Any, takes_action: bool) -> Any:
+    return numba.njit(_rounds(emit, takes_action), nogil=True, no_cfunc_wrapper=True)
 
 
-def _compile_function(function: Any) -> Any:
+def compile_function(function: Any) -> Any:
     if is_jitted(function):
         return callable_from_kernels(function)
     if not inspect.isfunction(function):
@@ -222,18 +235,8 @@ def _compile_function(function: Any) -> Any:
     return numba.njit(function, boundscheck=True)
 
 
-def _label_matrix(labels: Any, width: int | None) -> Integers:
-    """Return labels as rows of integers, if all are of the shape that `width` stands for."""
-    if not len(labels):
-        return np.empty((0, width or 1), np.int64)
-    try:
-        matrix = np.asarray(labels)
-    except ValueError:
-        matrix = np.empty(0)
-    is_plain = isinstance(labels, np.ndarray) or type(labels[0]) is tuple or width is None
-    if not (is_plain and matrix.dtype.kind == "i" and matrix.shape[1:] == (width,) * bool(width)):
-        raise NotCompilableError("the states are not all integers, or tuples of one length")
-    return np.ascontiguousarray(matrix.reshape(len(labels), -1), np.int64)
+def result_type(function: Any, takes_time: bool, *arguments: Any) -> Any:
+    return return_type(function, *arguments, **({"time": numba.int64} if takes_time else {}))
 
 
 def _loopable(actions: Sequence[Label]) -> Any:

@@ -1,45 +1,52 @@
-"""The loop that Numba compiles around a user's own compiled functions.
+"""The loops that Numba compiles around a user's own compiled functions.
 
-It is compiled again for each model, since a cache could not see what the user's code depends on.
-So it does as little as it can, and leaves the numbering of states to a kernel that is cached.
+They are compiled again for each model, since a cache could not see what the user's code depends on.
+So they do as little as they can, and leave the numbering of labels to kernels that are cached.
 """
 
 from collections.abc import Callable
-from functools import lru_cache
-from typing import Any
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
 
 import numba
+import numpy as np
 from numba import types
 
-from bellmark.jit.words import row_accessors
 from bellmark.models.reachability.description import MAX_OUTCOMES_PER_STATE
+from bellmark.models.reachability.label_layout import LabelLayout, NotCompilableError
 from bellmark.models.reachability.numbering import ABSENT
 
 # What `cursor` holds: how many of the waiting states are done, the pairs and outcomes written,
 # and how many pairs or outcomes the next state needs room for, if it has overflowed.
 DONE, PAIRS, OUTCOMES, WANTED = range(4)
 
-_MISMATCH = "{found} is not shaped like {expected}"
+_Loop = Callable[..., None]
+_compile: Callable[[Any], _Loop] = partial(numba.njit, nogil=True, no_cfunc_wrapper=True)
 
 
-def example_label(width: int | None) -> int | tuple[int, ...]:
-    """Return an integer if there is no width, or else a tuple of that many."""
-    return 0 if width is None else (0,) * width
+class Functions(NamedTuple):
+    """A function to call for each action in each source: a state, or a post-decision state."""
 
-
-def width_of(label: Any) -> int | None:
-    """Return the length of a Numba tuple type, or None for an integer type."""
-    parts = label.types if isinstance(label, types.BaseTuple) else [label]
-    if not parts or not all(isinstance(part, types.Integer | types.Boolean) for part in parts):
-        raise numba.TypingError(f"{label} is neither an integer nor a tuple of integers")
-    return len(parts) if isinstance(label, types.BaseTuple) else None
+    source: LabelLayout
+    call: Any
+    call_takes_time: bool
+    actions: Any  # None if they are listed. Then their positions are written in their place.
+    actions_take_time: bool
+    action: LabelLayout | None  # None if `call` takes no action.
+    is_terminal: Any
 
 
 def item_type(iterable: Any, function: str) -> Any:
     """Return the Numba type of the items in what a function returns."""
     if not isinstance(iterable, types.IterableType):
-        raise numba.TypingError(f"`{function}` returns {iterable}")
+        raise NotCompilableError(f"`{function}` gives {iterable}")
     return iterable.iterator_type.yield_type
+
+
+def post_state_type(decision: Any) -> Any:
+    if not (isinstance(decision, types.BaseTuple) and len(decision) in (2, 3)):
+        raise NotCompilableError(f"`post_decision` returns {decision}")
+    return decision[0]
 
 
 def measure_names(result: Any, position: int) -> tuple[str, ...]:
@@ -47,29 +54,21 @@ def measure_names(result: Any, position: int) -> tuple[str, ...]:
     if not isinstance(result, types.BaseTuple) or len(result) <= position:
         return ()
     if not isinstance(result[position], types.BaseNamedTuple):
-        raise numba.TypingError("measures in compiled code must be a named tuple")
+        raise NotCompilableError("measures in compiled code must be a named tuple")
     return tuple(result[position].fields)
 
 
 @lru_cache(maxsize=16)
-def emitter(
-    outcomes: Any,
-    outcomes_take_time: bool,
-    actions: Any,
-    actions_take_time: bool,
-    is_terminal: Any,
-    state_width: int | None,
-    action_width: int | None,
-    measure_count: int,
-) -> Callable[..., None]:
-    """Return the loop that writes out the rows of waiting states until one does not fit.
-
-    Without a function `actions`, it tries those `listed` and writes their positions.
-    """
-    load_state, store_state = row_accessors(example_label(state_width), _MISMATCH)
-    _, store_action = row_accessors(example_label(action_width), _MISMATCH)
-    _, store_measures = row_accessors((0.0,) * max(measure_count, 1), _MISMATCH)
+def emitter(functions: Functions, state_layout: LabelLayout, measure_count: int) -> _Loop:
+    """Return the loop that writes out the rows of waiting sources until one does not fit."""
+    source, outcomes, outcomes_take_time, actions, actions_take_time, layout, is_terminal = (
+        functions
+    )
+    load_source, store_state = source.accessors()[0], state_layout.accessors()[1]
+    store_action: Any = layout and layout.accessors()[1]
+    store_measures = _measure_store(measure_count)
     is_listed, has_test, has_measures = actions is None, is_terminal is not None, measure_count > 0
+    takes_action = layout is not None
 
     def emit(  # type: ignore[no-untyped-def]
         waiting, time, listed, found, found_count, as_terminal, cursor,
@@ -79,12 +78,14 @@ def emitter(
         pairs = written = 0
         while cursor[DONE] < len(waiting) and waiting[cursor[DONE]] < found_count:
             number = waiting[cursor[DONE]]
-            state = load_state(found, number)
-            is_live = as_terminal[number] == ABSENT
+            state = load_source(found, number)
+            is_live = not takes_action or as_terminal[number] == ABSENT
             if has_test:
                 is_live = is_live and not is_terminal(state)
             if is_live:
-                if is_listed:
+                if not takes_action:
+                    legal: Any = range(1)
+                elif is_listed:
                     legal = listed
                 elif actions_take_time:
                     legal = actions(state, time=time)
@@ -92,7 +93,11 @@ def emitter(
                     legal = actions(state)
                 seen = 0
                 for position, action in enumerate(legal):
-                    if outcomes_take_time:
+                    if not takes_action:
+                        results = (
+                            outcomes(state, time=time) if outcomes_take_time else outcomes(state)
+                        )
+                    elif outcomes_take_time:
                         results = outcomes(state, action, time=time)
                     else:
                         results = outcomes(state, action)
@@ -116,10 +121,10 @@ def emitter(
                     if pairs < room:
                         pair_state[pair_base + pairs] = number
                         first_outcome[pair_base + pairs + 1] = outcome_base + written
-                        if is_listed:
-                            store_action(action_parts, pairs, position)
-                        else:
+                        if not is_listed:
                             store_action(action_parts, pairs, action)
+                        elif takes_action:
+                            store_action(action_parts, pairs, position)
                     pairs += 1
                     if seen + position > MAX_OUTCOMES_PER_STATE:
                         cursor[WANTED] = seen + position
@@ -131,5 +136,76 @@ def emitter(
                 cursor[PAIRS], cursor[OUTCOMES] = pair_base + pairs, outcome_base + written
             cursor[DONE] += 1
 
-    loop: Callable[..., None] = numba.njit(emit, nogil=True, no_cfunc_wrapper=True)
-    return loop
+    return _compile(emit)
+
+
+@lru_cache(maxsize=16)
+def decision_loops(
+    functions: Functions, post_layout: LabelLayout, measure_count: int
+) -> tuple[_Loop, _Loop]:
+    """Return the loop that counts waiting states' actions, and the one that writes their pairs."""
+    source, decide, decide_takes_time, actions, actions_take_time, layout, is_terminal = functions
+    assert layout is not None
+    load_state, store_post = source.accessors()[0], post_layout.accessors()[1]
+    store_action, store_measures = layout.accessors()[1], _measure_store(measure_count)
+    is_listed, has_test, has_measures = actions is None, is_terminal is not None, measure_count > 0
+
+    def count(waiting, cursor, time, listed, found, as_terminal, counts, budget):  # type: ignore[no-untyped-def]
+        while cursor[DONE] < len(waiting) and budget > 0:
+            number = waiting[cursor[DONE]]
+            state = load_state(found, number)
+            is_live, size = as_terminal[number] == ABSENT, 0
+            if has_test:
+                is_live = is_live and not is_terminal(state)
+            if is_live:
+                if is_listed:
+                    legal = listed
+                elif actions_take_time:
+                    legal = actions(state, time=time)
+                else:
+                    legal = actions(state)
+                for _ in legal:
+                    size += 1
+                    if size > MAX_OUTCOMES_PER_STATE:
+                        break
+            counts[cursor[DONE]] = size
+            budget -= size
+            cursor[DONE] += 1
+
+    def emit(waiting, cursor, time, listed, found, edges, reward, measures, action_parts, posts):  # type: ignore[no-untyped-def]
+        base = edges[cursor[DONE]]
+        while cursor[DONE] < len(waiting) and edges[cursor[DONE] + 1] - base <= len(posts):
+            first, stop = edges[cursor[DONE]], edges[cursor[DONE] + 1]
+            pair = first
+            if first < stop:
+                state = load_state(found, waiting[cursor[DONE]])
+                if is_listed:
+                    legal = listed
+                elif actions_take_time:
+                    legal = actions(state, time=time)
+                else:
+                    legal = actions(state)
+                for action in legal:
+                    if pair < stop:
+                        if decide_takes_time:
+                            decision = decide(state, action, time=time)
+                        else:
+                            decision = decide(state, action)
+                        store_post(posts, pair - base, decision[0])
+                        reward[np.uint64(pair)] = decision[1]
+                        if has_measures:
+                            store_measures(measures, pair, decision[2])
+                        if is_listed:
+                            store_action(action_parts, pair - base, pair - first)
+                        else:
+                            store_action(action_parts, pair - base, action)
+                    pair += 1
+            if pair != stop:
+                raise ValueError("`actions` must give the same actions on every call")
+            cursor[DONE] += 1
+
+    return _compile(count), _compile(emit)
+
+
+def _measure_store(count: int) -> Any:
+    return LabelLayout.of_type(types.UniTuple(types.float64, max(count, 1))).accessors()[1]

@@ -2,6 +2,7 @@
 
 import inspect
 import math
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -16,61 +17,101 @@ from bellmark.core.records import field_names
 MAX_OUTCOMES_PER_STATE = 10_000_000  # More is taken as a sign of an endless loop.
 
 _TRIPLES = "It must yield (probability, next state, reward) triples, or return a list of them."
+_DECISION = "It must return a tuple of the post-decision state and the reward, which may be 0."
+_TOO_FEW_ARGUMENTS = "required positional argument|not enough arguments"  # in Python and Numba
+_TIME_HINT = " To be given the steps elapsed, name the last parameter `time`."
+_POST_DECISION_HINT = " With post_decision=, `outcomes` takes a post-decision state and no action."
 _MEASURES = "Measures are a mapping from names to numbers, such as {'lost': 2}, or a named tuple."
 
 
 @dataclass(frozen=True, kw_only=True)
 class Description:
-    outcomes: Callable[..., Any]
+    outcomes: Callable[..., Any]  # It takes a state and an action, or else a post-decision state.
     actions: Sequence[Label] | Callable[..., Any]
     seeds: Labels  # The states to explore from.
     terminal: frozenset[Label] | Callable[[Label], bool]
+    post_decision: Callable[..., Any] | None = None
 
     @cached_property
     def outcomes_take_time(self) -> bool:
-        return _takes_time(self.outcomes, 2)
+        return _takes_time(self.outcomes, 2 if self.post_decision is None else 1)
 
     @cached_property
     def actions_take_time(self) -> bool:
         return callable(self.actions) and _takes_time(self.actions)
 
+    @cached_property
+    def post_decision_takes_time(self) -> bool:
+        return self.post_decision is not None and _takes_time(self.post_decision, 2)
+
+    @property
+    def takes_time(self) -> bool:
+        return self.outcomes_take_time or self.actions_take_time or self.post_decision_takes_time
+
     @property
     def is_terminal(self) -> Callable[[Label], bool]:
         return self.terminal if callable(self.terminal) else self.terminal.__contains__
 
-    def functions_at(self, time: int) -> tuple[Callable[..., Any], Callable[..., Any] | None]:
-        """Return `outcomes` and `actions` without `time`. The latter is None for a sequence."""
-        outcomes = partial(self.outcomes, time=time) if self.outcomes_take_time else self.outcomes
-        if not callable(self.actions):
-            return outcomes, None
-        actions = partial(self.actions, time=time) if self.actions_take_time else self.actions
-        return outcomes, actions
+    def functions_at(self, time: int) -> tuple[Any, Any, Any]:
+        """Return `outcomes`, `actions` and `post_decision` without `time`. Two may be None."""
 
-    def check_state(self, state: Label, time: int) -> None:
-        """Call the functions for one state with every check, and raise for the first error."""
-        outcomes, actions_of = self.functions_at(time)
+        def bound(function: Any, takes_time: bool) -> Any:
+            return partial(function, time=time) if takes_time else function
+
+        return (
+            bound(self.outcomes, self.outcomes_take_time),
+            bound(self.actions, self.actions_take_time) if callable(self.actions) else None,
+            bound(self.post_decision, self.post_decision_takes_time),
+        )
+
+    def legal_actions(self, state: Label, time: int) -> Sequence[Label]:
+        """Return a state's actions, or raise an error that shows the call that failed."""
         terminal = self.is_terminal
         if _call_checked(lambda: bool(terminal(state)), _format_call("terminal", [state])):
-            return
-        actions = self.actions
-        if actions_of is not None:
-            call = _format_call("actions", [state], time if self.actions_take_time else None)
-            remedy = "It must return a sequence of actions, and an empty one in a terminal state."
-            actions = _list_checked(partial(actions_of, state), call, remedy)
-        assert not callable(actions)
-        for action in actions:
+            return []
+        if not callable(self.actions):
+            return self.actions
+        call = _format_call("actions", [state], time if self.actions_take_time else None)
+        remedy = "It must return a sequence of actions, and an empty one in a terminal state."
+        return _list_checked(partial(self.functions_at(time)[1], state), call, remedy)
+
+    def checked_outcomes(self, source: Sequence[Label], time: int, origin: str = "") -> list[Any]:
+        """Call `outcomes` for a state and an action, or a post-decision state, with every check."""
+        call = _format_call("outcomes", source, time if self.outcomes_take_time else None) + origin
+        hint = _TIME_HINT if self.post_decision is None else _POST_DECISION_HINT + _TIME_HINT
+        outcomes = _list_checked(partial(self.functions_at(time)[0], *source), call, _TRIPLES, hint)
+        for outcome in outcomes:
+            _check_outcome(outcome, call)
+        return outcomes
+
+    def check_state(self, state: Label, time: int) -> None:
+        """Call the functions that take a state with every check, and raise for the first error."""
+        post_decision = self.functions_at(time)[2]
+        for action in self.legal_actions(state, time):
             _check_hashable(action, f"In state {state!r} there is the action")
-            call = _format_call(
-                "outcomes", [state, action], time if self.outcomes_take_time else None
-            )
-            for outcome in _list_checked(partial(outcomes, state, action), call, _TRIPLES):
-                _check_outcome(outcome, call)
+            if post_decision is None:
+                self.checked_outcomes([state, action], time)
+            else:
+                when = time if self.post_decision_takes_time else None
+                call = _format_call("post_decision", [state, action], when)
+                _check_decision(_call_checked(partial(post_decision, state, action), call), call)
+
+    def check_post_state(self, post: Label, time: int, state: Label, action: Label) -> None:
+        self.checked_outcomes([post], time, f", after state {state!r} and action {action!r},")
 
 
-def too_many_outcomes(state: Label) -> ModelError:
+def too_many_outcomes(source: str) -> ModelError:
     return ModelError(
-        f"State {state!r} has more than {MAX_OUTCOMES_PER_STATE:,} actions and outcomes. "
-        "Look for a loop that never ends, and cut off a distribution's tail."
+        f"There are more than {MAX_OUTCOMES_PER_STATE:,} actions and outcomes in {source}. "
+        "Look for a loop that never ends, and cut off a distribution's tail. If many actions share "
+        "their outcomes, use post_decision=."
+    )
+
+
+def inconsistent(error: Exception) -> ModelError:
+    return ModelError(
+        f"The model's functions raised {error!r}, but not when called again. "
+        "They must give the same outcomes every time."
     )
 
 
@@ -83,25 +124,26 @@ def measure_items(given: Any) -> Iterable[tuple[str, Any]]:
     return zip(names, given, strict=True)
 
 
-def _format_call(name: str, arguments: list[Label], time: int | None = None) -> str:
+def _format_call(name: str, arguments: Sequence[Label], time: int | None = None) -> str:
     when = "" if time is None else f", time={time}"
     return f"{name}({', '.join(map(repr, arguments))}{when})"
 
 
-def _call_checked(function: Callable[[], Any], call: str) -> Any:
+def _call_checked(function: Callable[[], Any], call: str, hint: str = _TIME_HINT) -> Any:
     try:
         return function()
     except MemoryError:
         raise
     except Exception as error:
-        hint = ""
-        if isinstance(error, TypeError) and "required positional argument" in str(error):
-            hint = " To be given the steps elapsed, name the last parameter `time`."
+        if not (isinstance(error, TypeError) and re.search(_TOO_FEW_ARGUMENTS, str(error))):
+            hint = ""
         raise ModelError(f"{call} raised {type(error).__name__}: {error}.{hint}") from error
 
 
-def _list_checked(function: Callable[[], Any], call: str, remedy: str) -> list[Any]:
-    returned = _call_checked(function, call)
+def _list_checked(
+    function: Callable[[], Any], call: str, remedy: str, hint: str = _TIME_HINT
+) -> list[Any]:
+    returned = _call_checked(function, call, hint)
     if not isinstance(returned, Iterable):
         raise ModelError(f"{call} returned {returned!r}. {remedy}")
     items: list[Any] = _call_checked(lambda: list(islice(returned, MAX_OUTCOMES_PER_STATE)), call)
@@ -119,13 +161,26 @@ def _check_outcome(outcome: Any, call: str) -> None:
                 f"{call} gave {outcome!r}, whose {name} {number!r} is not a number. {_TRIPLES}"
             )
     _check_hashable(next_state, f"{call} gave the next state")
-    _check_measures(measures, f"{call} gave {outcome!r}")
+    if measures:
+        _check_measures(measures, f"{call} gave {outcome!r}")
+
+
+def _check_decision(decision: Any, call: str) -> None:
+    finding = f"{call} returned {decision!r}"
+    if not isinstance(decision, tuple | list) or len(decision) < 2:
+        raise ModelError(f"{finding}. {_DECISION}")
+    post, reward, *measures = decision
+    if not _is_amount(reward):
+        raise ModelError(f"{finding}, whose reward {reward!r} is not a number. {_DECISION}")
+    _check_hashable(post, f"{call} returned the post-decision state")
+    if measures:
+        _check_measures(measures, finding)
 
 
 def _check_measures(rest: list[Any], finding: str) -> None:
     """Check what follows the reward."""
     try:
-        items = measure_items(*rest) if rest else ()
+        items = measure_items(*rest)
     except TypeError:
         raise ModelError(f"{finding}. Only measures may follow the reward. {_MEASURES}") from None
     for name, amount in items:

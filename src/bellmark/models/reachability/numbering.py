@@ -42,6 +42,21 @@ class Numbering(NamedTuple):
     def with_room(self, room: int) -> "Numbering":
         return self if self.size[0] + room <= len(self.rows) else self.of(self.numbered, room)
 
+    def extended(self, rows: Integers, numbers: Indices) -> "Numbering":
+        """Fill `numbers` for as many rows, and return the numbering with the new ones added.
+
+        It is quickest where rows come in runs, in the order in which they were first numbered.
+        """
+        numbering, done = self, 0
+        while (done := _number_runs(numbering, rows, numbers, done)) < len(numbers):
+            numbering = numbering.with_room(max(3 * len(numbering.rows) - 1, 1000))
+        return numbering
+
+    def merged(self, other: "Numbering") -> tuple["Numbering", Indices]:
+        """Return the numbering with another's rows added, and their numbers in it."""
+        numbers = np.empty(other.size[0], np.uint32)
+        return self.extended(other.rows, numbers), numbers
+
 
 @lean
 def number_rows(numbering: Numbering, rows: Integers, numbers: Indices, add: bool) -> None:
@@ -55,21 +70,68 @@ def number_rows(numbering: Numbering, rows: Integers, numbers: Indices, add: boo
             keys[item] = _key(rows, np.uint64(first + item), bits)
             prefetch(slots, 2 * np.int64(_hash(keys[item]) & mask))
         for item in range(size):
-            key, row = keys[item], np.uint64(first + item)
-            slot = _hash(key) & mask
-            number = np.int64(slots[slot, 1]) - 1
-            while number >= 0 and not (
-                slots[slot, 0] == key and (key < _INEXACT or _rows_equal(known, number, rows, row))
-            ):
-                slot = (slot + np.uint64(1)) & mask
-                number = np.int64(slots[slot, 1]) - 1
-            if number < 0 and add:
-                number = numbering.size[0]
-                numbering.size[0] = number + 1
-                slots[slot, 0], slots[slot, 1] = key, number + 1
-                for part in range(rows.shape[1]):
-                    known[number, part] = rows[row, part]
+            row = np.uint64(first + item)
+            number = _number(slots, known, numbering.size, rows, row, keys[item], add)
             numbers[row] = ABSENT if number < 0 else number
+
+
+@lean
+def _number_runs(numbering: Numbering, rows: Integers, numbers: Indices, done: int) -> int:
+    """Number the rows after `done` until the table is full, and return how many are then done."""
+    slots, known, size = numbering.slots, numbering.rows, numbering.size
+    width, row, stop = np.uint64(rows.shape[1]), np.uint64(done), np.uint64(len(numbers))
+    words, known_words, one = rows.flat, known.flat, np.uint64(1)
+    bits = 63 // rows.shape[1]
+    while row < stop and size[0] < len(known):
+        number = np.uint64(_number(slots, known, size, rows, row, _key(rows, row, bits), True))
+        # Comparing the rows that follow with those numbered next is quicker than hashing them.
+        most = min(stop - row, np.uint64(size[0]) - number) * width
+        here, there, same = row * width, number * width, width
+        while same < most and words[here + same] == known_words[there + same]:
+            same += one
+        for step in range(same // width):
+            numbers[row + step] = number + step
+        row += same // width
+    return int(np.int64(row))
+
+
+@lean
+def renumber(numbers: Indices, new_numbers: Indices) -> None:
+    """Replace each number by its entry in `new_numbers`."""
+    is_same = True
+    for number in range(len(new_numbers)):
+        is_same &= new_numbers[number] == number
+    if not is_same:
+        for index in range(len(numbers)):
+            numbers[index] = new_numbers[numbers[index]]
+
+
+@inlined
+def _number(
+    slots: NDArray[np.uint64],
+    known: Integers,
+    size: Integers,
+    rows: Integers,
+    row: np.uint64,
+    key: np.uint64,
+    add: bool,
+) -> np.int64:
+    """Return a row's number. If it is new, that is the next one if `add`, or else -1."""
+    mask = np.uint64(len(slots) - 1)
+    slot = _hash(key) & mask
+    number = np.int64(slots[slot, 1]) - 1
+    while number >= 0 and not (
+        slots[slot, 0] == key and (key < _INEXACT or _rows_equal(known, number, rows, row))
+    ):
+        slot = (slot + np.uint64(1)) & mask
+        number = np.int64(slots[slot, 1]) - 1
+    if number < 0 and add:
+        number = size[0]
+        size[0] = number + 1
+        slots[slot, 0], slots[slot, 1] = key, number + 1
+        for part in range(rows.shape[1]):
+            known[number, part] = rows[row, part]
+    return number
 
 
 @inlined

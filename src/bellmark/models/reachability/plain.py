@@ -13,16 +13,18 @@ from bellmark.core.arrays import Indices
 from bellmark.core.errors import ModelError
 from bellmark.core.labels import Label, Labels
 from bellmark.core.learning.rewards import checked_reward
+from bellmark.core.records import field_names
 from bellmark.models.reachability.description import (
     MAX_OUTCOMES_PER_STATE,
     Description,
+    inconsistent,
     measure_items,
     too_many_outcomes,
 )
-from bellmark.models.reachability.row_buffer import RowBuffer
+from bellmark.models.reachability.row_buffer import MeasureColumns, RowBuffer
 
 
-class _Batch(NamedTuple):
+class Batch(NamedTuple):
     """What the functions returned for a few states."""
 
     first_pair: list[int]  # for each state begun
@@ -32,6 +34,20 @@ class _Batch(NamedTuple):
     probabilities: list[float]
     rewards: list[float]
     measures: defaultdict[str, list[Any]]  # for each name: an outcome, its amount, an outcome...
+
+    @classmethod
+    def empty(cls) -> "Batch":
+        return cls([], [], [], [], [], [], defaultdict(list))
+
+
+class Calls(NamedTuple):
+    """The calls that give rows: `outcomes(source, action)` for each action of each source."""
+
+    sources: list[Label]  # states, or post-decision states
+    outcomes: Any
+    listed: Any  # the actions, if there is no `actions_of`
+    actions_of: Any
+    is_terminal: Any
 
 
 class PlainExplorer:
@@ -60,43 +76,49 @@ class PlainExplorer:
     def actions(self, count: int) -> Labels:
         return Labels("action", _without_numpy(list(self._action_numbers)[:count]))
 
+    def new_buffer(self) -> RowBuffer:
+        return RowBuffer()
+
     def expand(
         self, waiting: range | Indices, time: int, buffer: RowBuffer, budget: int, limit: int
     ) -> int:
         numbers = waiting[:budget] if isinstance(waiting, range) else waiting[:budget].tolist()
-        batch = _Batch([], [], [], [], [], [], defaultdict(list))
+        description, batch, first = self._description, Batch.empty(), buffer.pairs
+        outcomes, actions_of, _ = description.functions_at(time)
+        is_terminal = description.is_terminal if description.terminal else None
+        calls = Calls(self._found, outcomes, description.actions, actions_of, is_terminal)
         try:
-            self._call(numbers, time, budget, limit, batch)
+            self._call(calls, numbers, budget, limit, batch)
             self._store(numbers, batch, buffer)
+            if actions_of is None:
+                actions = np.tile(self._numbered(calls.listed), len(batch.first_pair))
+            else:
+                actions = self._numbered(batch.actions)
+            buffer.action[first : buffer.pairs] = actions[: len(batch.ends)]
         except (ModelError, MemoryError):
             raise
         except Exception as error:
             # The hot loop checks nothing, so go over its states again to find the cause.
             for number in numbers[: len(batch.first_pair)]:
-                self._description.check_state(self._found[number], time)
-            raise ModelError(
-                f"The model's functions raised {error!r}, but not when called again. "
-                "They must give the same outcomes every time."
-            ) from error
+                description.check_state(self._found[number], time)
+            raise inconsistent(error) from error
         return len(batch.first_pair)
 
     def _call(
-        self, waiting: Sequence[int], time: int, budget: int, limit: int, batch: _Batch
+        self, calls: Calls, waiting: Sequence[int], budget: int, limit: int, batch: Batch
     ) -> None:
-        """Call the functions for the waiting states. This is the hot loop."""
-        outcomes, actions_of = self._description.functions_at(time)
-        listed: Any = self._description.actions
-        is_terminal = self._description.is_terminal if self._description.terminal else None
+        """Call the functions for the waiting sources. This is the hot loop."""
+        sources, outcomes, listed, actions_of, is_terminal = calls
         found, numbers, number_of = self._found, self._numbers, self._numbers.get
         first_pair, actions, ends, next_states, probabilities, rewards, measures = batch
-        count, written, has_measures = len(found), 0, False
+        count, written, has_measures = len(found), len(rewards), bool(measures)
         # Python counts down quicker in floats than in large integers.
         limit_per_state = float(MAX_OUTCOMES_PER_STATE)
         for current in waiting:
-            if current >= count or written >= budget:
+            if current >= len(sources) or written >= budget:
                 return
             first_pair.append(len(ends))
-            state = found[current]
+            state = sources[current]
             if is_terminal is not None and is_terminal(state):
                 continue
             allowed = limit_per_state
@@ -110,10 +132,11 @@ class PlainExplorer:
                     if has_measures:
                         probability, next_state, reward = outcome[:3]
                         if len(outcome) > 3 and probability != 0.0:
-                            _record(measures, len(rewards), *outcome[3:])
+                            record_measures(measures, len(rewards), *outcome[3:])
                     allowed -= 1.0
                     if allowed < 0.0:
-                        raise too_many_outcomes(state)
+                        kind = "state" if sources is found else "post-decision state"
+                        raise too_many_outcomes(f"{kind} {state!r}")
                     if probability != 0.0:
                         number = number_of(next_state)
                         if number is None:
@@ -130,40 +153,40 @@ class PlainExplorer:
                 if actions_of is not None:
                     actions.append(action)
 
-    def _store(self, waiting: Sequence[int], batch: _Batch, buffer: RowBuffer) -> None:
+    def _store(self, waiting: Sequence[int], batch: Batch, buffer: RowBuffer) -> None:
         pairs, outcomes = buffer.pairs, buffer.outcomes
         buffer.reserve(len(batch.ends), len(batch.probabilities))
         buffer.pairs += len(batch.ends)
         buffer.outcomes += len(batch.probabilities)
-        first_pair = _array([*batch.first_pair, len(batch.ends)], np.int64)
-        states = _array(waiting[: len(batch.first_pair)], np.uint32)
-        listed = self._description.actions
-        if callable(listed):
-            actions = _array(list(map(self._action_numbers.__getitem__, batch.actions)), np.uint32)
-        else:
-            numbers = _array(list(map(self._action_numbers.__getitem__, listed)), np.uint32)
-            actions = np.tile(numbers, len(batch.first_pair))[: len(batch.ends)]
+        first_pair = packed([*batch.first_pair, len(batch.ends)], np.int64)
+        states = packed(waiting[: len(batch.first_pair)], np.uint32)
         buffer.state[pairs : buffer.pairs] = states.repeat(first_pair[1:] - first_pair[:-1])
-        buffer.action[pairs : buffer.pairs] = actions
-        buffer.first_outcome[1:][pairs : buffer.pairs] = _array(batch.ends, np.uint32) + outcomes
-        buffer.next_state[outcomes : buffer.outcomes] = _array(batch.next_states, np.uint32)
-        buffer.probability[outcomes : buffer.outcomes] = _array(batch.probabilities, np.float64)
-        buffer.reward[outcomes : buffer.outcomes] = _rewards(batch.rewards)
-        buffer.add_measures(batch.measures)
-        for name, entries in batch.measures.items():
-            if not isinstance(name, str):
-                raise TypeError(name)
-            column = buffer.measures[outcomes:, buffer.measure_names.index(name)]
-            column[_array(entries[::2], np.int64)] = _rewards(entries[1::2])
+        buffer.first_outcome[1:][pairs : buffer.pairs] = packed(batch.ends, np.uint32) + outcomes
+        buffer.next_state[outcomes : buffer.outcomes] = packed(batch.next_states, np.uint32)
+        buffer.probability[outcomes : buffer.outcomes] = packed(batch.probabilities, np.float64)
+        buffer.reward[outcomes : buffer.outcomes] = packed_amounts(batch.rewards)
+        store_measures(batch.measures, buffer, outcomes)
+
+    def _numbered(self, actions: Sequence[Label]) -> Indices:
+        return packed(list(map(self._action_numbers.__getitem__, actions)), np.uint32)
 
 
-def _record(measures: defaultdict[str, list[Any]], position: int, given: Any) -> None:
+def store_measures(measures: dict[str, list[Any]], columns: MeasureColumns, first: int) -> None:
+    columns.add_measures(measures)
+    for name, entries in measures.items():
+        if not isinstance(name, str):
+            raise TypeError(name)
+        column = columns.measures[first:, columns.measure_names.index(name)]
+        column[packed(entries[::2], np.int64)] = packed_amounts(entries[1::2])
+
+
+def record_measures(measures: defaultdict[str, list[Any]], position: int, given: Any) -> None:
     """Copy the amounts at once, since the user may change a mapping and yield it again."""
     for name, amount in given.items() if type(given) is dict else measure_items(given):
         measures[name] += position, amount
 
 
-def _array(numbers: Sequence[Any], dtype: type) -> NDArray[Any]:
+def packed(numbers: Sequence[Any], dtype: type) -> NDArray[Any]:
     if isinstance(numbers, range):
         return np.arange(numbers.start, numbers.stop, dtype=dtype)
     # Faster than NumPy's conversion, and it rejects text and None.
@@ -171,18 +194,18 @@ def _array(numbers: Sequence[Any], dtype: type) -> NDArray[Any]:
     return np.frombuffer(layout.pack(*numbers), dtype)
 
 
-def _rewards(rewards: list[Any]) -> NDArray[Any]:
+def packed_amounts(rewards: list[Any]) -> NDArray[Any]:
     try:
-        return _array(rewards, np.float64)
+        return packed(rewards, np.float64)
     except struct.error:  # Some may be arrays of size 1.
-        return _array([checked_reward(reward) for reward in rewards], np.float64)
+        return packed([checked_reward(reward) for reward in rewards], np.float64)
 
 
 def _without_numpy(labels: list[Label]) -> list[Label]:
     """Replace the NumPy scalars that arithmetic leaves in labels with Python's own."""
     kinds = set(map(type, labels))
-    if tuple in kinds:
-        tuples = labels if len(kinds) == 1 else (each for each in labels if type(each) is tuple)
+    if any(issubclass(kind, tuple) for kind in kinds):
+        tuples = labels if len(kinds) == 1 else (it for it in labels if isinstance(it, tuple))
         kinds |= set(map(type, itertools.chain.from_iterable(tuples)))
     if not any(issubclass(kind, np.generic) for kind in kinds):
         return labels
@@ -192,4 +215,6 @@ def _without_numpy(labels: list[Label]) -> list[Label]:
 def _plain(label: Label) -> Label:
     if type(label) is tuple:
         return tuple(map(_plain, label))
+    if field_names(label):
+        return tuple.__new__(type(label), map(_plain, label))
     return label.item() if isinstance(label, np.number | np.bool_ | np.str_) else label

@@ -1,28 +1,48 @@
 """The rows that exploring has produced so far."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from bellmark.core.arrays import Floats, Indices
 from bellmark.core.errors import ModelError
 from bellmark.core.labels import Labels
 from bellmark.core.rows import MAX_OUTCOMES
 from bellmark.models.assemble.draft import Draft
 
-OUTCOME_BYTES = 20
-PAIR_BYTES = 12
+ROW_BYTES = 12
 
+_OUTCOME_BYTES = 20
 _TAIL_ADVICE = (
     "If they come from a distribution that was cut off, add an outcome for its tail, with "
     "probability 1 minus the rest."
 )
 
 
-class RowBuffer:
+class MeasureColumns:
+    def __init__(self) -> None:
+        self.measure_names: list[str] = []
+        self.measures = np.empty((0, 0))  # a column for each name
+
+    def add_measures(self, names: Iterable[str]) -> None:
+        """Give each name that is new a column of zeros."""
+        if new := [name for name in names if name not in self.measure_names]:
+            self.measure_names += new
+            self.measures = np.hstack([self.measures, np.zeros((len(self.measures), len(new)))])
+
+    @property
+    def measures_by_name(self) -> dict[str, Floats]:
+        return dict(zip(self.measure_names, self.measures.T, strict=True))
+
+
+class RowBuffer(MeasureColumns):
     """The columns of a `Draft`, with spare room at their ends. They grow in place."""
 
     def __init__(self) -> None:
-        self.pairs = 0
+        super().__init__()
+        self.pairs = 0  # the number of rows
         self.outcomes = 0
         self.state = np.empty(0, np.uint32)
         self.action = np.empty(0, np.uint32)
@@ -30,14 +50,43 @@ class RowBuffer:
         self.next_state = np.empty(0, np.uint32)
         self.probability = np.empty(0)
         self.reward = np.empty(0)
-        self.measure_names: list[str] = []
-        self.measures = np.empty((0, 0))  # [outcomes, names]
 
-    def add_measures(self, names: Iterable[str]) -> None:
-        """Give each name that is new a column of zeros."""
-        if new := [name for name in names if name not in self.measure_names]:
-            self.measure_names += new
-            self.measures = np.hstack([self.measures, np.zeros((len(self.measures), len(new)))])
+    @property
+    def size(self) -> int:
+        """The work done so far: the results that the user's functions have given."""
+        return self.outcomes
+
+    @property
+    def pair_count(self) -> int:
+        return self.pairs
+
+    @property
+    def outcome_bytes(self) -> int:
+        return _OUTCOME_BYTES + 8 * len(self.measure_names)
+
+    @property
+    def nbytes(self) -> int:
+        return self.outcomes * self.outcome_bytes + self.pairs * ROW_BYTES
+
+    @property
+    def arrays(self) -> list[NDArray[Any]]:
+        """All that a trimmed buffer holds."""
+        per_pair = [self.state, self.action, self.first_outcome]
+        per_outcome = (self.next_state, self.probability, self.reward, self.measures)
+        return [*per_pair, *per_outcome, np.array(self.measure_names)]
+
+    def pair_of(self, row: int) -> tuple[int, int]:
+        """Return the numbers of a state and an action that have this row."""
+        return int(self.state[row]), int(self.action[row])
+
+    def rewinder(self) -> Callable[[], None]:
+        """Return a function that drops whatever is added after this call."""
+        pairs, outcomes = self.pairs, self.outcomes
+
+        def rewind() -> None:
+            self.pairs, self.outcomes = pairs, outcomes
+
+        return rewind
 
     def reserve(self, pairs: int, outcomes: int) -> None:
         """Make room for this many more. Views of the columns are no longer valid afterwards."""
@@ -54,21 +103,23 @@ class RowBuffer:
     def draft(self, states: Labels, actions: Labels) -> Draft:
         """Return the rows as a draft. A state without rows is terminal."""
         self.trim()
+        return Draft(**self._draft_fields(states, actions, self.state), action=self.action)
+
+    def _draft_fields(self, states: Labels, actions: Labels, state: Indices) -> dict[str, Any]:
         ends = np.ones(len(states), bool)
-        ends[self.state] = False
-        return Draft(
-            states=states,
-            actions=actions,
-            state=self.state,
-            action=self.action,
-            first_outcome=self.first_outcome,
-            next_state=self.next_state,
-            probability=self.probability,
-            outcome_reward=self.reward,
-            outcome_measures=dict(zip(self.measure_names, self.measures.T, strict=True)),
-            ends=ends,
-            advice=_TAIL_ADVICE,
-        )
+        ends[state] = False
+        return {
+            "states": states,
+            "actions": actions,
+            "state": state,
+            "first_outcome": self.first_outcome,
+            "next_state": self.next_state,
+            "probability": self.probability,
+            "outcome_reward": self.reward,
+            "outcome_measures": self.measures_by_name,
+            "ends": ends,
+            "advice": _TAIL_ADVICE,
+        }
 
     def _resize(self, pairs: int, outcomes: int) -> None:
         # Resizing a large array in place remaps its pages, so it is never copied.

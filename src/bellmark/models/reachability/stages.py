@@ -14,6 +14,7 @@ from bellmark.core.arrays import Bools, Indices, frozen
 from bellmark.core.errors import ModelError
 from bellmark.core.labels import Labels
 from bellmark.core.mdp import MDP, NEVER, Stages
+from bellmark.core.measure import Measure
 from bellmark.models.assemble.build import assemble
 from bellmark.models.reachability.exploration import Exploration
 from bellmark.models.reachability.row_buffer import RowBuffer
@@ -26,19 +27,19 @@ _EXTRA_STATE_TIMES = 100_000
 
 def explore_steady(exploration: Exploration, horizon: int, minimize: bool) -> MDP:
     """Explore a stationary model: all states if few, or else those within the horizon."""
-    explorer, buffer = exploration.explorer, RowBuffer()
+    explorer, buffer = exploration.explorer, exploration.explorer.new_buffer()
     # States edges[k] to edges[k + 1] are first reached after k steps.
     edges = [0, explorer.state_count]
     while len(edges) < horizon + 2 and edges[-2] < edges[-1]:
         exploration.expand(range(edges[-2], edges[-1]), buffer)
         edges.append(explorer.state_count)
-    pairs, outcomes, action_count = buffer.pairs, buffer.outcomes, explorer.action_count
+    rewind, action_count = buffer.rewinder(), explorer.action_count
     if _explore_to_end(exploration, edges[-2], buffer):
         states = explorer.states(0, explorer.state_count)
         draft = buffer.draft(states, explorer.actions(explorer.action_count))
         return assemble(draft, {"minimize": minimize})
 
-    buffer.pairs, buffer.outcomes = pairs, outcomes
+    rewind()
     states = explorer.states(0, edges[-1])
     mdp = assemble(buffer.draft(states, explorer.actions(action_count)), {"minimize": minimize})
     steps_away = np.repeat(np.arange(horizon + 1, dtype=np.uint32), np.diff(edges))
@@ -49,10 +50,10 @@ def explore_steady(exploration: Exploration, horizon: int, minimize: bool) -> MD
 
 def _explore_to_end(exploration: Exploration, done: int, buffer: RowBuffer) -> bool:
     """Explore a little past the horizon, ignoring errors, and return whether that was all."""
-    max_outcomes = 2 * buffer.outcomes + _EXTRA_OUTCOMES
+    max_size = 2 * buffer.size + _EXTRA_OUTCOMES
     with suppress(ModelError):
         for _ in range(_EXTRA_STEPS):
-            if done == exploration.explorer.state_count or buffer.outcomes > max_outcomes:
+            if done == exploration.explorer.state_count or buffer.size > max_size:
                 break
             done += exploration.expand_some(range(done, exploration.explorer.state_count), buffer)
         return done == exploration.explorer.state_count
@@ -72,7 +73,7 @@ def explore_changing(exploration: Exploration, horizon: int, minimize: bool) -> 
     stages = []
     expanded = np.arange(explorer.state_count, dtype=np.uint32)
     for time in range(horizon):
-        buffer = RowBuffer()
+        buffer = explorer.new_buffer()
         exploration.expand(expanded, buffer, time)
         stages.append(_deduplicate(_Stage(time, expanded, buffer), seen))
         if not exploration.is_listed:
@@ -109,12 +110,8 @@ def _complete_stages(
 
 
 def _deduplicate(stage: _Stage, seen: dict[bytes, _Stage]) -> _Stage:
-    buffer = stage.buffer
-    buffer.trim()
-    per_pair = (buffer.state, buffer.action, buffer.first_outcome)
-    per_outcome = (buffer.next_state, buffer.probability, buffer.reward, buffer.measures)
-    names = np.array(buffer.measure_names)
-    return seen.setdefault(_digest([stage.expanded, *per_pair, *per_outcome, names]), stage)
+    stage.buffer.trim()
+    return seen.setdefault(_digest([stage.expanded, *stage.buffer.arrays]), stage)
 
 
 def _assemble_stages(
@@ -131,11 +128,9 @@ def _assemble_stages(
     by_digest: dict[bytes, int] = {}
     by_time: dict[int, int] = {}
     ever_acts, ever_expanded = np.zeros((2, len(states)), bool)
-    names = dict.fromkeys(name for stage in stages for name in stage.buffer.measure_names)
     for stage in stages:
         if stage.time in by_time:
             continue
-        stage.buffer.add_measures(names)
         draft = stage.buffer.draft(states, actions)
         try:
             model = assemble(draft, {"minimize": minimize})
@@ -145,9 +140,9 @@ def _assemble_stages(
         expanded[stage.expanded] = True
         ever_expanded |= expanded
         ever_acts |= ~model.is_terminal
-        model = replace(model, measures={name: model.measures[name] for name in names})
+        names = np.array(list(model.measures))
         measures = [np.append(*measure) for measure in model.measures.values()]
-        digest = _digest([expanded, *model.arrays.values(), *measures])
+        digest = _digest([expanded, *model.arrays.values(), *measures, names])
         by_time[stage.time] = by_digest.setdefault(digest, len(models))
         if by_time[stage.time] == len(models):
             models.append(model)
@@ -157,7 +152,19 @@ def _assemble_stages(
     known_from = [
         np.where(expanded | declared, np.uint32(0), np.uint32(NEVER)) for expanded in known
     ]
-    return _with_stages(models, schedule, known_from, declared | (ever_expanded & ~ever_acts))
+    terminal = declared | (ever_expanded & ~ever_acts)
+    return _with_stages(_with_all_measures(models), schedule, known_from, terminal)
+
+
+def _with_all_measures(models: list[MDP]) -> list[MDP]:
+    """Give every model the same measures, with zeros for any that it lacks."""
+    names = dict.fromkeys(name for model in models for name in model.measures)
+
+    def completed(model: MDP) -> MDP:
+        none = Measure(frozen(np.zeros(len(model.pair_action))))
+        return replace(model, measures={name: model.measures.get(name, none) for name in names})
+
+    return list(map(completed, models)) if names else models
 
 
 def _with_stages(
