@@ -7,6 +7,7 @@ from fractions import Fraction
 import numpy as np
 
 import bellmark as bm
+from bellmark.core.post_decision import PostDecisionMDP
 
 SWINGS, BOTH = "swings", "both infinities"  # The two ways in which a total can fail to exist.
 
@@ -54,16 +55,19 @@ def chosen_pairs(solution):
 
 def exact_row(mdp, pair):
     """Return a pair's exactly normalised {next state: chance}, and its exact mean reward."""
-    rows = mdp.rows
-    outcomes = range(rows.first_outcome[pair], rows.first_outcome[pair + 1])
+    rows, paid_by_outcome, decided, stored = mdp.rows, mdp.outcome_reward, 0, pair
+    if isinstance(mdp, PostDecisionMDP):
+        rows, paid_by_outcome = mdp.shared.after, mdp.after_reward
+        decided, stored = Fraction(mdp.decision_reward[pair]), mdp.shared.post_state[pair]
+    outcomes = range(rows.first_outcome[stored], rows.first_outcome[stored + 1])
     mass = sum(Fraction(rows.probability[outcome]) for outcome in outcomes)
-    row, reward = {}, 0
+    row, reward = {}, decided
     for outcome in outcomes:
         chance, target = Fraction(rows.probability[outcome]) / mass, int(rows.next_state[outcome])
         row[target] = row.get(target, 0) + chance
-        paid = rows.reward[pair] if mdp.outcome_reward is None else mdp.outcome_reward[outcome]
+        paid = rows.reward[stored] if paid_by_outcome is None else paid_by_outcome[outcome]
         reward += chance * Fraction(paid)
-    return row, reward if rows.reward[pair] else Fraction(0)
+    return row, reward if mdp.pair_reward[pair] else Fraction(0)
 
 
 class Chain:

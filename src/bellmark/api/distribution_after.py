@@ -44,6 +44,5 @@ def distribution_after(
         except BellmarkError as error:
             raise BellmarkError(f"At step {time + 1} of the list: {error}") from None
         ended += live * model.is_terminal
-        before, live = live, np.zeros(len(live))
-        step_forward(model.rows, choices, before, live)
+        live = step_forward(model, choices, live)
     return StateDistribution(mdp.states, live + ended)

@@ -126,7 +126,8 @@ def _with_exact_values(result: Plan, mdp: MDP, state: Any, objective: Objective,
 
 
 def _is_small(mdp: MDP, objective: Objective) -> bool:
-    size = max(len(it.rows.next_state) for it in (mdp.stages.models if mdp.stages else [mdp]))
+    models = mdp.stages.models if mdp.stages else [mdp]
+    size = max(max(it.transition_count, len(it.pair_action)) for it in models)
     work = size * (objective.horizon or 1)
     return size <= _MAX_TRANSITIONS and work <= _MAX_TRANSITIONS_OVER_HORIZON
 

@@ -21,7 +21,8 @@ def model_context(mdp: MDP, objective: Objective, *, effort: float = 1) -> Itera
 
     `effort` is the expected work, as a multiple of one ordinary solve.
     """
-    work = effort * len(mdp.rows.next_state) * (1 + (objective.horizon or 0) // 10)
+    size = max(mdp.transition_count, len(mdp.pair_action))
+    work = effort * size * (1 + (objective.horizon or 0) // 10)
     is_small = len(mdp.states) <= _MAX_INTERPRETED_STATES and work <= _MAX_INTERPRETED_TRANSITIONS
     with interpreted_if(is_small), plain_warnings():
         yield

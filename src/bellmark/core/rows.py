@@ -50,7 +50,7 @@ class Rows(NamedTuple):
         return len(self.first_pair) - 1
 
 
-def outcomes_of(rows: Rows, pairs: Indices) -> tuple[Integers, Integers]:
+def outcomes_of(rows: Rows, pairs: Indices | Integers) -> tuple[Integers, Integers]:
     """List the outcomes of these pairs. Return where each pair's outcomes begin, and the list."""
     firsts = rows.first_outcome[pairs].astype(np.int64)
     lengths = rows.first_outcome[1:][pairs] - firsts

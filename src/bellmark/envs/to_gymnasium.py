@@ -12,6 +12,7 @@ from bellmark.core.arrays import Bools, Floats
 from bellmark.core.errors import BellmarkError
 from bellmark.core.learning.settings import checked_count
 from bellmark.core.mdp import MDP
+from bellmark.core.outcomes import Outcomes
 from bellmark.core.rows import draw_outcome
 from bellmark.core.simulator import Simulator
 from bellmark.envs.opening import Environment
@@ -98,9 +99,12 @@ class ModelEnvironment(gymnasium.Env[int, int]):
             )
         if not legal:  # The episode began in a terminal state.
             return state, 0.0, True, False, self._info(illegal=False)
-        pair = int(mdp.rows.first_pair[state]) + (0 if illegal else legal.index(action))
-        outcome = draw_outcome(mdp.rows, pair, self.np_random.random())
-        self._state, reward, terminated = self._result(pair, outcome)
+        pair = int(mdp.first_pair[state]) + (0 if illegal else legal.index(action))
+        outcomes = Outcomes.of(mdp)
+        outcome = draw_outcome(
+            outcomes.stored, int(outcomes.rows_of(pair)), self.np_random.random()
+        )
+        self._state, reward, terminated = self._result(outcomes, pair, outcome)
         self._time += 1
         if self._time == self._horizon and mdp.final_reward is not None and not terminated:
             assert mdp.objective is not None
@@ -121,18 +125,19 @@ class ModelEnvironment(gymnasium.Env[int, int]):
     @cached_property
     def P(self) -> dict[int, dict[int, list[tuple[float, int, float, bool]]]]:  # noqa: N802
         """The table in Gymnasium's form, for the legal actions."""
-        rows = self.mdp.rows
+        outcomes = Outcomes.of(self.mdp)
+        rows = outcomes.stored
         ending = range(len(self.mdp.actions))
         return {
             state: {
                 int(self.mdp.pair_action[pair]): [
-                    (float(rows.probability[outcome]), *self._result(pair, outcome))
-                    for outcome in range(*rows.first_outcome[pair : pair + 2])
+                    (float(rows.probability[outcome]), *self._result(outcomes, pair, outcome))
+                    for outcome in range(*rows.first_outcome[outcomes.rows_of(pair) :][:2])
                 ]
                 for pair in self.mdp.pairs_of(state)
             }
             or {action: [(1.0, state, 0.0, True)] for action in ending}
-            for state in range(rows.state_count)
+            for state in range(len(self.mdp.states))
         }
 
     def _current(self) -> int:
@@ -141,15 +146,13 @@ class ModelEnvironment(gymnasium.Env[int, int]):
         return self._state
 
     def _legal(self, state: int) -> Any:
-        first_pair = self.mdp.rows.first_pair
+        first_pair = self.mdp.first_pair
         return self.mdp.pair_action[first_pair[state] : first_pair[state + 1]]
 
-    def _result(self, pair: int, outcome: int) -> tuple[int, float, bool]:
+    def _result(self, outcomes: Outcomes, pair: int, outcome: int) -> tuple[int, float, bool]:
         """Return an outcome's next state, its reward and whether it ends the episode."""
-        rows, rewards = self.mdp.rows, self.mdp.outcome_reward
-        state = int(rows.next_state[outcome])
-        reward = rows.reward[pair] if rewards is None else rewards[outcome]
-        return state, float(reward), bool(self._terminal[state])
+        state = int(outcomes.stored.next_state[outcome])
+        return state, float(outcomes.rewards_of(pair, outcome)), bool(self._terminal[state])
 
     def _info(self, illegal: bool) -> dict[str, Any]:
         # As int8, the mask suits `action_space.sample(mask)`.

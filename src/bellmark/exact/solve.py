@@ -9,9 +9,13 @@ from typing import Any, NamedTuple
 from bellmark.core.errors import BellmarkError, suggestion
 from bellmark.core.mdp import MDP
 from bellmark.core.objective import Average, Discounted, FiniteHorizon, Objective, Total
+from bellmark.core.post_decision import PostDecisionMDP
 from bellmark.core.results.solution import Solution
+from bellmark.core.two_stage import two_stage
+from bellmark.exact.bellman.advantages import reward_errors
 from bellmark.exact.monitor import SolverMonitor
 from bellmark.exact.tolerance import attainable_tolerance, default_tolerance, warn_if_above
+from bellmark.exact.two_stage import solve_in_two_stages
 
 
 class Solver(NamedTuple):
@@ -21,15 +25,24 @@ class Solver(NamedTuple):
     # (bound policy, objective, tolerance) -> (Valuation, error bound).
     # Without one, a policy is evaluated by solving the Markov chain that it induces.
     evaluate: str | None = None
+    # The same, for a model with post-decision states. With one, `solve` must take such a model.
+    # Without one, both are done on the model's two-stage form.
+    evaluate_shared: str | None = None
 
 
 SOLVERS: Mapping[type[Objective], Solver] = {
     Discounted: Solver(
-        "discounted.solver:solve_discounted", "discounted.evaluation:evaluate_discounted"
+        "discounted.solver:solve_discounted",
+        "discounted.evaluation:evaluate_discounted",
+        "discounted.shared_evaluation:evaluate_shared",
     ),
     Total: Solver("total.solver:solve_total"),
     Average: Solver("average.solver:solve_average"),
-    FiniteHorizon: Solver("horizon.solver:solve_horizon", "horizon.evaluation:evaluate_horizon"),
+    FiniteHorizon: Solver(
+        "horizon.solver:solve_horizon",
+        "horizon.evaluation:evaluate_horizon",
+        "horizon.evaluation:evaluate_horizon",
+    ),
 }
 
 METHODS = (
@@ -68,6 +81,13 @@ def solve_within(
     record_values: bool = False,
 ) -> Solution:
     """Solve to within the tolerance, or as closely as can be proved, without a warning."""
+    if isinstance(mdp, PostDecisionMDP) and SOLVERS[type(objective)].evaluate_shared is None:
+        return solve_in_two_stages(
+            mdp,
+            two_stage(mdp, reward_errors(mdp)),
+            objective,
+            lambda model: solve_within(model, objective, tolerance, method, record_values),
+        )
     with SolverMonitor(tolerance, record_values=record_values) as monitor:
         solver = load_function(SOLVERS[type(objective)].solve)
         solution: Solution = solver(mdp, objective, _checked_method(method), monitor)

@@ -7,6 +7,7 @@ import numpy as np
 from bellmark.core.arrays import Floats, Indices
 from bellmark.core.errors import ConvergenceWarning, warn
 from bellmark.core.mdp import MDP
+from bellmark.core.outcomes import Outcomes
 from bellmark.core.results.rounding import rounded_up
 from bellmark.jit.decorators import compiled, lean
 
@@ -21,11 +22,11 @@ def default_tolerance(mdp: MDP) -> float:
     that a few large penalties do not hide how small the other rewards are.
     """
     # The first states usually show that the rewards are not small, without a full pass.
-    if len(mdp.rows.reward) > 10 * _SAMPLE_SIZE:
-        first_pair = mdp.rows.first_pair[: len(mdp.states) // 50 + 2]
-        if _reward_scale(_best_magnitudes(first_pair, mdp.rows.reward)) >= 1:
+    if len(mdp.pair_reward) > 10 * _SAMPLE_SIZE:
+        first_pair = mdp.first_pair[: len(mdp.states) // 50 + 2]
+        if _reward_scale(_best_magnitudes(first_pair, mdp.pair_reward)) >= 1:
             return _DEFAULT_TOLERANCE
-    best = [_best_magnitudes(model.rows.first_pair, model.rows.reward) for model in _models(mdp)]
+    best = [_best_magnitudes(model.first_pair, model.pair_reward) for model in _models(mdp)]
     is_single = len(best) == 1 and mdp.final_reward is None
     magnitudes = best[0] if is_single else _magnitudes([*best, mdp.final_reward])
     scale = _reward_scale(magnitudes)
@@ -64,10 +65,8 @@ def _models(mdp: MDP) -> tuple[MDP, ...]:
 
 
 def _all_magnitudes(mdp: MDP) -> Floats:
-    rewards = [
-        model.rows.reward if model.outcome_reward is None else model.outcome_reward
-        for model in _models(mdp)
-    ]
+    tables = [Outcomes.of(model) for model in _models(mdp)]
+    rewards = [part for table in tables for part in (table.pair_reward, table.outcome_reward)]
     return _magnitudes([*rewards, mdp.final_reward])
 
 

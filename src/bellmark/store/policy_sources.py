@@ -34,7 +34,7 @@ def policy_for(policy: Any, problem: "MDP | Environment") -> Any:
 
         return read_policy(policy, bare_model(problem))
     if policy is None:
-        if isinstance(problem, MDP) and np.diff(problem.rows.first_pair).max() <= 1:
+        if isinstance(problem, MDP) and np.diff(problem.first_pair).max() <= 1:
             return {}
         raise BellmarkError(
             "The problem has choices to make, so give a policy: a function, a mapping or a file. "

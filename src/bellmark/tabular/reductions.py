@@ -1,13 +1,17 @@
 """Reductions of prediction and finite-horizon problems to a plain MDP."""
 
+from typing import Any
+
 import numpy as np
 
-from bellmark.core.arrays import Floats, Integers
+from bellmark.core.arrays import Floats
 from bellmark.core.errors import BellmarkError
 from bellmark.core.labels import Label, Labels
 from bellmark.core.learning.settings import checked_count
 from bellmark.core.mdp import MDP
-from bellmark.core.rows import Rows
+from bellmark.core.outcomes import Outcomes, concatenated
+from bellmark.core.post_decision import PostDecisionMDP, SharedRows, after_rows, step_rewards
+from bellmark.core.rows import Rows, outcomes_of
 from bellmark.core.sparse_policy import SparsePolicy
 from bellmark.core.table_policy import NO_ACTION, TablePolicy, TimeIndexedPolicy
 
@@ -16,51 +20,44 @@ MAX_UNROLLED = 30_000_000  # outcomes
 
 def rewards_under(mdp: MDP, choices: SparsePolicy) -> Floats:
     """Return the reward of each outcome of the chosen pairs, so samples keep their variance."""
-    firsts = mdp.rows.first_outcome[choices.pairs].astype(np.int64)
-    widths = mdp.rows.first_outcome[choices.pairs + 1] - firsts
-    edges = _edges(widths)
-    outcomes: Integers = np.repeat(firsts - edges[:-1], widths) + np.arange(edges[-1])
-    return _outcome_rewards(mdp)[outcomes]
+    return _outcome_rewards(mdp)[outcomes_of(mdp.rows, choices.pairs)[1]]
 
 
 def unrolled(mdp: MDP, horizon: int, discount: float) -> MDP:
     """Return the MDP with a state for each (time, state), followed by one terminal state."""
     count = len(mdp.states)
-    if horizon * max(count, len(mdp.rows.next_state)) > MAX_UNROLLED:
+    if horizon * max(count, len(mdp.pair_action), mdp.transition_count) > MAX_UNROLLED:
         raise BellmarkError(
             f"A horizon needs a table for each time step, and {horizon:,} steps of this problem "
             f"exceed the limit of {MAX_UNROLLED:,} transitions. Give a discount instead."
         )
     stages = [mdp.at(time) for time in range(horizon)]
-    rows = [stage.rows for stage in stages]
+    first_pair, rows, post_state = concatenated(stages)
     rewards = [_outcome_rewards(stage) for stage in stages]
-    if mdp.final_reward is not None:
-        rewards[-1] = rewards[-1] + discount * mdp.final_reward[rows[-1].next_state]
+    times = np.repeat(np.arange(horizon, dtype=np.uint32), [len(part) for part in rewards])
     reward = np.concatenate(rewards)
-    next_state = np.concatenate(
-        [stage_rows.next_state + (time + 1) * count for time, stage_rows in enumerate(rows)]
-    )
-    probability = np.concatenate([stage_rows.probability for stage_rows in rows])
-    first_pair = _edges(
-        np.concatenate([*(np.diff(stage_rows.first_pair) for stage_rows in rows), [0]])
-    )
-    first_outcome = _edges(
-        np.concatenate([np.diff(stage_rows.first_outcome) for stage_rows in rows])
-    )
-    expected = np.add.reduceat(probability * reward, first_outcome[:-1])
+    if mdp.final_reward is not None:
+        last = times == horizon - 1
+        reward[last] += discount * mdp.final_reward[rows.next_state[last]]
+    next_state = np.minimum(rows.next_state + (times + 1) * count, horizon * count)
+    expected = np.add.reduceat(rows.probability * reward, rows.first_outcome[:-1])
+    columns = rows.first_outcome, next_state, rows.probability, expected
+    first_pair = np.append(first_pair, first_pair[-1])
     start = np.zeros(horizon * count + 1)
     start[:count] = 1 / count if mdp.start is None else mdp.start
-    return MDP(
-        states=Labels("state", range(len(start))),
-        actions=mdp.actions,
-        rows=Rows.of(
-            first_pair, first_outcome, next_state.clip(max=horizon * count), probability, expected
-        ),
-        pair_action=np.concatenate([stage.pair_action for stage in stages]),
-        outcome_reward=reward,
-        start=start,
-        minimize=mdp.minimize,
-    )
+    common: dict[str, Any] = {
+        "states": Labels("state", range(len(start))),
+        "actions": mdp.actions,
+        "pair_action": np.concatenate([stage.pair_action for stage in stages]),
+        "start": start,
+        "minimize": mdp.minimize,
+    }
+    split = [stage for stage in stages if isinstance(stage, PostDecisionMDP)]
+    if not split:
+        return MDP(rows=Rows.of(first_pair, *columns), outcome_reward=reward, **common)
+    after, decided = after_rows(*columns), np.concatenate([it.decision_reward for it in split])
+    shared = SharedRows.of(first_pair, post_state, step_rewards(decided, post_state, after), after)
+    return PostDecisionMDP(shared=shared, decision_reward=decided, after_reward=reward, **common)
 
 
 def position_at(mdp: MDP, horizon: int, state: Label, time: int) -> int:
@@ -94,10 +91,6 @@ class UnrolledPolicy(TimeIndexedPolicy):
 
 
 def _outcome_rewards(mdp: MDP) -> Floats:
-    if mdp.outcome_reward is not None:
-        return mdp.outcome_reward
-    return np.repeat(mdp.rows.reward, np.diff(mdp.rows.first_outcome))
-
-
-def _edges(counts: Integers) -> Integers:
-    return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
+    """Return the reward of each stored outcome, apart from any reward for the decision."""
+    rows, _, _, rewards = Outcomes.of(mdp)
+    return rewards if len(rewards) else np.repeat(rows.reward, np.diff(rows.first_outcome))

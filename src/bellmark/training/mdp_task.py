@@ -14,10 +14,12 @@ from bellmark.core.arrays import Floats, Indices
 from bellmark.core.errors import BellmarkError
 from bellmark.core.mdp import MDP
 from bellmark.core.objective import Objective, Total
+from bellmark.core.post_decision import PostDecisionMDP
 from bellmark.core.results.estimates import TableEstimates
 from bellmark.core.results.run import DEFAULT_DISCOUNT
 from bellmark.core.results.solution import Solution
 from bellmark.core.table_policy import TablePolicy
+from bellmark.core.two_stage import two_stage_rows
 from bellmark.exact.evaluation.regret import mean_over_start, regret_of_pairs
 from bellmark.exact.graphs.end_components import end_components
 from bellmark.exact.graphs.transition_graph import Graph
@@ -64,7 +66,7 @@ class MDPTask:
         return TableEstimates(
             mdp=self.mdp,
             horizon=self.objective.horizon,
-            first_pair=self.sampled.rows.first_pair,
+            first_pair=self.sampled.first_pair,
             pair_action=self.sampled.pair_action,
             learner=learner,
             tabulate=tabulate,
@@ -95,8 +97,8 @@ class MDPTask:
 
 def _has_zero_reward_loop(mdp: MDP) -> bool:
     """Tell whether an end component with no reward has an action that leaves it."""
-    counts, free = np.diff(mdp.rows.first_pair), mdp.rows.reward == 0
-    if not (free.any() and (counts > 1).any()):
+    if not ((mdp.pair_reward == 0).any() and (np.diff(mdp.first_pair) > 1).any()):
         return False
-    loops = end_components(Graph(mdp.rows), free)
-    return bool((np.repeat(loops.members, counts) & ~loops.inside).any())
+    rows = two_stage_rows(mdp.shared) if isinstance(mdp, PostDecisionMDP) else mdp.rows
+    loops = end_components(Graph(rows), rows.reward == 0)
+    return bool((np.repeat(loops.members, np.diff(rows.first_pair)) & ~loops.inside).any())

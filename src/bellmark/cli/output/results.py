@@ -29,7 +29,7 @@ def exact_summary(name: str, result: Exact, seconds: float) -> dict[str, str]:
         "Problem": name,
         **as_headings(mdp.file_notes),
         "Size": f"{len(mdp.states):,} states, {len(mdp.pair_action):,} state-action pairs, "
-        f"{len(mdp.rows.next_state):,} transitions",
+        f"{mdp.transition_count:,} transitions",
         "Objective": f"{'least cost' if mdp.minimize else 'most reward'}, {result.objective}",
         "Error bound": f"{bound:.2g}, {verdict} the tolerance of {result.tolerance:.2g}"
         + ", in the estimated model only" * mdp.is_estimated,
@@ -44,7 +44,7 @@ def exact_fields(result: Exact, seconds: float) -> dict[str, Any]:
         **mdp.file_notes,
         "states": len(mdp.states),
         "pairs": len(mdp.pair_action),
-        "transitions": len(mdp.rows.next_state),
+        "transitions": mdp.transition_count,
         "objective": asdict(result.objective) | {"minimize": mdp.minimize},
         "error_bound": result.error_bound,
         "tolerance": result.tolerance,

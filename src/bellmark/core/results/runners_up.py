@@ -1,11 +1,12 @@
 """The second best action of each state, and how much worse it is than the best."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from bellmark.core.arrays import Floats, Indices, Integers
+from bellmark.core.outcomes import expectations
+from bellmark.core.post_decision import PostDecisionMDP
 from bellmark.core.results.valuation import Valuation
 from bellmark.core.rows import NO_PAIR
 from bellmark.core.table_policy import NO_ACTION
@@ -22,14 +23,17 @@ def runners_up(
     valuation: Valuation, pairs: Indices, margin: float, states: Integers | None
 ) -> RunnersUp:
     """Return the best alternative to `pairs` in every state, or only in `states`."""
-    rows, count = valuation.mdp.rows, len(valuation.mdp.states)
+    mdp, count = valuation.mdp, len(valuation.mdp.states)
     found = RunnersUp(np.full(count, NO_ACTION), np.full(count, np.nan))
     if states is not None:
         for state in states.tolist():
             _fill(found, valuation, pairs, margin, state, state + 1)
         return RunnersUp(found.choices[states], found.losses[states])
-    outcomes_before = rows.first_outcome[rows.first_pair]
-    cuts = np.searchsorted(outcomes_before, np.arange(0, outcomes_before[-1], _CHUNK_OUTCOMES))
+    if isinstance(mdp, PostDecisionMDP):  # Each chunk may have to sum all the rows again.
+        work_before, chunk = mdp.first_pair, max(_CHUNK_OUTCOMES, mdp.transition_count // 4)
+    else:
+        work_before, chunk = mdp.rows.first_outcome[mdp.first_pair], _CHUNK_OUTCOMES
+    cuts = np.searchsorted(work_before, np.arange(0, work_before[-1], chunk))
     for first, stop in zip(cuts.tolist(), [*cuts[1:].tolist(), count], strict=False):
         _fill(found, valuation, pairs, margin, first, stop)
     return found
@@ -39,7 +43,7 @@ def _fill(
     found: RunnersUp, valuation: Valuation, pairs: Indices, margin: float, first: int, stop: int
 ) -> None:
     mdp = valuation.mdp
-    edges = mdp.rows.first_pair[first : stop + 1].astype(np.int64)
+    edges = mdp.first_pair[first : stop + 1].astype(np.int64)
     sizes = np.diff(edges)
     if not (sizes > 1).any():
         return
@@ -63,20 +67,19 @@ def pair_losses(
     Gains within `margin` of each other count as equal.
     """
     mdp = valuation.mdp
-    edges = mdp.rows.first_pair[first : stop + 1]
+    edges = mdp.first_pair[first : stop + 1]
     chosen = np.repeat(pairs[first:stop], np.diff(edges))
     is_undecided = chosen == NO_PAIR  # A model cut off at its horizon leaves some states undecided.
     chosen = np.where(is_undecided, 0, chosen - edges[0])
 
-    def gaps_in(valued: Valuation) -> Floats:
-        values = mdp.sign * valued.pair_values(first, stop)
+    def gaps_in(pair_values: Floats) -> Floats:
+        values = mdp.sign * pair_values
         with np.errstate(invalid="ignore"):
             return np.where(values[chosen] == values, 0.0, values[chosen] - values)
 
-    losses = gaps_in(valuation)
+    losses = gaps_in(valuation.pair_values(first, stop))
     if valuation.biases is not None:
         # A step towards a lower gain loses at every later step, so its loss is infinite.
-        zero_reward = mdp.rows._replace(reward=np.broadcast_to(0.0, mdp.rows.reward.shape))
-        gaps = gaps_in(replace(valuation, mdp=replace(mdp, rows=zero_reward), biases=None))
+        gaps = gaps_in(expectations(mdp, valuation.values, slice(edges[0], edges[-1])))
         losses = np.where(np.abs(gaps) > margin, np.copysign(np.inf, gaps), losses)
     return np.where(is_undecided, np.nan, losses)

@@ -9,6 +9,7 @@ from bellmark.core.errors import BellmarkError
 from bellmark.core.labels import Label
 from bellmark.core.mdp import MDP
 from bellmark.core.objective import Objective
+from bellmark.core.outcomes import expectations
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -40,17 +41,11 @@ class Valuation:
 
         For an average these are relative values: the best action's is the state's bias.
         """
-        rows = self.mdp.rows
-        pairs = rows.first_pair[first : stop + 1]
-        edges = rows.first_outcome[pairs[0] : pairs[-1] + 1]
-        outcomes = slice(edges[0], edges[-1])
+        pairs = self.mdp.first_pair[first : stop + 1]
+        span = slice(pairs[0], pairs[-1])
         next_values = self.values if self.biases is None else self.biases
-        weighted = rows.probability[outcomes] * next_values[rows.next_state[outcomes]]
-        # An action that can reach both infinities has no value.
-        with np.errstate(invalid="ignore"):
-            expected = np.add.reduceat(weighted, edges[:-1] - edges[0])
-        values: Floats = self.mdp.sign * rows.reward[pairs[0] : pairs[-1]]
-        values += self.objective.discount * expected
+        values: Floats = self.mdp.sign * self.mdp.pair_reward[span]
+        values += self.objective.discount * expectations(self.mdp, next_values, span)
         if self.biases is not None:
             values -= np.repeat(self.values[first:stop], np.diff(pairs))
         return values

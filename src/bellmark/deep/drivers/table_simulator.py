@@ -6,6 +6,7 @@ import numpy as np
 
 from bellmark.core.errors import BellmarkError
 from bellmark.core.mdp import MDP
+from bellmark.core.outcomes import Outcomes
 from bellmark.core.simulator import Namespace, Random, Simulator
 from bellmark.deep.backend.portable import Array, fori_loop
 from bellmark.deep.networks.observations import MAX_ONE_HOT_SIZE
@@ -19,10 +20,12 @@ class Tables(NamedTuple):
     """An MDP as flat arrays. The initial distribution is one more row after the model's."""
 
     pair: Array  # [states, actions]: -1 where the action is not legal
-    first_outcome: Array  # [pairs + 2]
+    post_state: Array  # [pairs]: each pair's row, or None if it has its own
+    first_outcome: Array  # [rows + 2]
     cdf: Array  # [outcomes]: cumulative probability within each row
     next_state: Array  # [outcomes]
-    reward: Array  # [outcomes]
+    pair_reward: Array  # [pairs], or None
+    outcome_reward: Array  # [outcomes], or None. A step pays both.
     features: Array  # [states, n]: the state labels as numbers, or None
 
 
@@ -47,9 +50,13 @@ class TableSimulator(Simulator):
     def step(
         self, xp: Namespace, state: Array, action: Array, random: Random
     ) -> tuple[Array, Array, Array]:
-        outcome = self._sample_outcome(xp, self._tables.pair[state, action], random)
-        next_state = self._tables.next_state[outcome]
-        return next_state, self._tables.reward[outcome], (self._tables.pair[next_state] < 0).all()
+        tables, pair = self._tables, self._tables.pair[state, action]
+        row = pair if tables.post_state is None else tables.post_state[pair]
+        outcome = self._sample_outcome(xp, row, random)
+        next_state = tables.next_state[outcome]
+        parts = (tables.pair_reward, pair), (tables.outcome_reward, outcome)
+        reward = sum(rewards[index] for rewards, index in parts if rewards is not None)
+        return next_state, reward, (tables.pair[next_state] < 0).all()
 
     def observe(self, xp: Namespace, state: Array) -> dict[str, Array]:
         features = self._tables.features
@@ -77,7 +84,8 @@ def build_tables(
     mdp: MDP, starts: Array, start_edges: Array, features: Array
 ) -> tuple[Tables, int]:
     """Return a model's tables, and the number of bisection steps that its longest row needs."""
-    rows, shape = mdp.rows, (len(mdp.states), len(mdp.actions))
+    rows, post_state, pair_reward, outcome_reward = Outcomes.of(mdp)
+    shape = len(mdp.states), len(mdp.actions)
     if max(shape[0] * shape[1], len(rows.next_state)) > _MAX_TABLE:
         raise BellmarkError(
             f"The model has more than {_MAX_TABLE:,} transitions, or states times actions. "
@@ -89,8 +97,8 @@ def build_tables(
             f"{shape[0]:,}. Label them with numbers or tuples of numbers, or use a tabular learner."
         )
     pair = np.full(shape, -1, np.int32)
-    pair[np.repeat(np.arange(shape[0]), np.diff(rows.first_pair)), mdp.pair_action] = np.arange(
-        len(rows.reward)
+    pair[np.repeat(np.arange(shape[0]), np.diff(mdp.first_pair)), mdp.pair_action] = np.arange(
+        len(mdp.pair_action)
     )
     first = np.append(rows.first_outcome, len(rows.next_state) + len(starts)).astype(np.int32)
     widths, probabilities = (
@@ -99,12 +107,16 @@ def build_tables(
     )
     sums = np.cumsum(probabilities)
     cdf = sums - np.repeat((sums - probabilities)[first[:-1]], widths)
-    reward = (
-        np.repeat(rows.reward, widths[:-1]) if mdp.outcome_reward is None else mdp.outcome_reward
-    )
     next_state = np.append(rows.next_state, starts).astype(np.int32)
     tables = Tables(
-        pair, first, cdf.astype(np.float32), next_state, reward.astype(np.float32), features
+        pair=pair,
+        post_state=post_state.astype(np.int32) if len(post_state) else None,
+        first_outcome=first,
+        cdf=cdf.astype(np.float32),
+        next_state=next_state,
+        pair_reward=pair_reward.astype(np.float32) if len(pair_reward) else None,
+        outcome_reward=outcome_reward.astype(np.float32) if len(outcome_reward) else None,
+        features=features,
     )
     return tables, int(widths.max() - 1).bit_length()
 

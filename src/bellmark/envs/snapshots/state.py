@@ -10,6 +10,8 @@ from typing import Any
 
 import gymnasium
 
+from bellmark.core.mdp import MDP
+from bellmark.core.outcomes import Outcomes
 from bellmark.envs.opening import Environment
 from bellmark.envs.snapshots.copying import Copier, PrivateValueCollector
 from bellmark.envs.snapshots.parts import ORIGIN, OpaqueError, Origin, Part
@@ -101,7 +103,12 @@ def _settings(env: Any) -> dict[str, str]:
         return settings_of(inner.simulator)
     settings = settings_of(inner)
     if is_library and ("mdp" in held or "P" in held):
-        rows = inner.mdp.rows if "mdp" in held else None
-        table = inner.P if rows is None else (rows.next_state, rows.probability, rows.reward)
+        table = _defining_arrays(inner.mdp) if "mdp" in held else inner.P
         settings["table's checksum"] = table_checksum(table)
     return settings
+
+
+def _defining_arrays(mdp: MDP) -> tuple[Any, ...]:
+    rows, post_state, _, _ = Outcomes.of(mdp)
+    arrays = rows.next_state, rows.probability, mdp.pair_reward
+    return (*arrays, post_state) if len(post_state) else arrays

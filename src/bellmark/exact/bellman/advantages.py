@@ -7,8 +7,10 @@ import numpy as np
 
 from bellmark.core.arrays import EPSILON, Floats, Indices
 from bellmark.core.mdp import MDP
+from bellmark.core.post_decision import PostDecisionMDP
 from bellmark.core.rows import NO_PAIR, Rows
 from bellmark.core.system.threads import in_parallel
+from bellmark.core.two_stage import TwoStageMDP
 from bellmark.exact.linalg.compensated import two_product, two_sum
 from bellmark.exact.partition import partition_states
 from bellmark.jit.decorators import inlined, lean
@@ -58,11 +60,26 @@ def reward_errors(mdp: MDP) -> Floats:
     Without a discount, errors accumulate over unboundedly many steps, so the model's single bound
     is too coarse where a pair's own outcomes give a tighter one.
     """
-    errors = np.zeros(len(mdp.rows.reward))
-    if mdp.reward_error:
-        errors += mdp.reward_error
-        if mdp.outcome_reward is not None:
-            _tighten_errors(mdp.rows, mdp.outcome_reward, errors)
+    if isinstance(mdp, TwoStageMDP):
+        assert len(mdp.pair_errors) == len(mdp.pair_reward)
+        return mdp.pair_errors.copy()
+    if not mdp.reward_error:
+        return np.zeros(len(mdp.pair_reward))
+    if not isinstance(mdp, PostDecisionMDP):
+        return _row_errors(mdp.rows, mdp.outcome_reward, mdp.reward_error)
+    _, post_state, total, after = mdp.shared
+    decided, drawn = mdp.decision_reward, after.reward[post_state]
+    # The subtraction of the larger term is exact, so one of these is the error of their sum.
+    errors: Floats = np.maximum(abs(total - decided - drawn), abs(total - drawn - decided))
+    if mdp.after_reward is not None:
+        errors += _row_errors(after, mdp.after_reward, mdp.reward_error)[post_state]
+    return errors * (1 + 2 * EPSILON)
+
+
+def _row_errors(rows: Rows, outcome_reward: Floats | None, largest: float) -> Floats:
+    errors = np.full(len(rows.reward), largest)
+    if outcome_reward is not None:
+        _tighten_errors(rows, outcome_reward, errors)
     return errors
 
 

@@ -30,6 +30,34 @@ class Residual(NamedTuple):
     switches: int  # how many states changed their pair
 
 
+class SumErrors(NamedTuple):
+    """Bounds on the rounding error of an expectation over a row."""
+
+    size: float  # of the largest value
+    plain: float
+    actual: float  # Less than `plain` only if the sums are compensated.
+
+    @classmethod
+    def of(cls, longest_row: int, size: float, compensated: bool) -> "SumErrors":
+        # A sum of n terms has an error of n / 2 ulps, and a row's total is within n ulps of 1.
+        plain = (1.5 * longest_row + 1) * EPSILON * size
+        return cls(size, plain, min(plain, 3 * EPSILON * size) if compensated else plain)
+
+    @property
+    def tie_margin(self) -> float:
+        return min(self.actual, 3 * EPSILON * self.size)
+
+    def rounding(self, low: float, high: float) -> float:
+        """Return `Residual.rounding`."""
+        return self.actual + self.tie_margin + EPSILON * (self.size + 2 * max(-low, high))
+
+
+def combined_residuals(parts: list[tuple[float, float, int]]) -> tuple[float, float, int]:
+    """Combine the least and greatest residual and the switches of several ranges of states."""
+    lows, highs, switches = zip(*parts, strict=True)
+    return min(lows), max(highs), sum(switches)
+
+
 class Backup:
     """Repeated backups of one model, which skip the pairs that are provably suboptimal.
 
@@ -59,28 +87,25 @@ class Backup:
     def __call__(self, values: Floats) -> Residual:
         """Fill `backed_up` and `pairs` from these values."""
         increase, size = _compare_and_keep(values, self._previous)
-        # A sum of n terms has an error of n / 2 ulps, and a row's total is within n ulps of 1.
-        plain_error = (1.5 * self._longest_row + 1) * EPSILON * size
-        sum_error = min(plain_error, 3 * EPSILON * size) if self.compensated else plain_error
+        errors = SumErrors.of(self._longest_row, size, self.compensated)
         self._increase += self.discount * increase + 4 * EPSILON * (
             abs(self._increase) + abs(increase)
         )
         parameters = _Parameters(
             discount=self.discount,
             increase=self._increase,
-            skip_margin=2 * plain_error,
-            tie_margin=min(sum_error, 3 * EPSILON * size),
-            compensated=sum_error < plain_error,
+            skip_margin=2 * errors.plain,
+            tie_margin=errors.tie_margin,
+            compensated=errors.actual < errors.plain,
             skipping=self._skipping,
             all_zero=size == 0,
             most_pairs=self._most_pairs,
             block_states=max(_BLOCK_PAIRS // self._most_pairs, 1),
         )
         low, high, switches = self._in_parallel(_back_up, values, parameters, self._upper_bounds)
-        self._increase += 4 * plain_error
+        self._increase += 4 * errors.plain
         self._skipping = len(self._upper_bounds) > 0
-        rounding = sum_error + parameters.tie_margin + EPSILON * (size + 2 * max(-low, high))
-        return Residual(low, high, rounding, switches)
+        return Residual(low, high, errors.rounding(low, high), switches)
 
     def approximate(self, values: Floats) -> Residual:
         """Do an approximate backup, which tries a few pairs of each state and gives no bound."""
@@ -94,8 +119,7 @@ class Backup:
             lambda part: kernel(self.rows, *inputs, self.backed_up, self.pairs, *part),
             self._parts,
         )
-        lows, highs, switches = zip(*found, strict=True)
-        return min(lows), max(highs), sum(switches)
+        return combined_residuals(found)
 
 
 class _Parameters(NamedTuple):

@@ -9,9 +9,11 @@ from bellmark.core.arrays import Bools, Floats
 from bellmark.core.errors import BellmarkError
 from bellmark.core.mdp import MDP
 from bellmark.core.policy import Policy
+from bellmark.core.post_decision import PostDecisionMDP
 from bellmark.core.sparse_policy import SparsePolicy
 from bellmark.core.table_policy import TablePolicy, TimeIndexedPolicy
 from bellmark.exact.chains.induced_chain import chain_of, step_forward
+from bellmark.exact.chains.two_stage import two_stage_chain
 from bellmark.models.policies.adapters import as_policy
 from bellmark.models.policies.forms import check_repeatable, choices_of
 
@@ -82,12 +84,16 @@ class BoundPolicy:
 
     def chain(self, time: int = 0) -> MDP:
         """Return the Markov chain that the policy induces in `mdp.at(time)`."""
+        return chain_of(self.mdp.at(time), self.choices(time))
+
+    def compact_chain(self, time: int = 0) -> MDP:
+        """Return `chain`, but as a `TwoStageMDP` if the model has post-decision states."""
         model, choices = self.mdp.at(time), self.choices(time)
         if self.is_stationary:
-            return chain_of(model, choices)
+            return _compact_chain(model, choices)
         last = self._last_chain
         if last is None or last[0] is not model or last[1] is not choices:
-            last = self._last_chain = (model, choices, chain_of(model, choices))
+            last = self._last_chain = (model, choices, _compact_chain(model, choices))
         return last[2]
 
     def ends_at(self, time: int) -> Bools:
@@ -109,5 +115,10 @@ class BoundPolicy:
             yield live, ended
             if time == steps or not live.any():
                 return
-            before, live = live, np.zeros(len(live))
-            step_forward(self.mdp.at(time).rows, self.choices(time), before, live)
+            live = step_forward(self.mdp.at(time), self.choices(time), live)
+
+
+def _compact_chain(mdp: MDP, choices: SparsePolicy) -> MDP:
+    if isinstance(mdp, PostDecisionMDP):
+        return two_stage_chain(mdp, choices)
+    return chain_of(mdp, choices)

@@ -7,7 +7,7 @@ import numpy as np
 
 from bellmark.core.arrays import Bools, Floats, Indices, Integers
 from bellmark.core.errors import BellmarkError
-from bellmark.core.rows import Rows, draw_outcome
+from bellmark.core.outcomes import Outcomes, draw_from_pair
 from bellmark.core.seeds import Stream, new_stream, uniform
 from bellmark.core.sparse_policy import SparsePolicy, draw_pair
 from bellmark.core.system.progress import Progress
@@ -52,13 +52,13 @@ def sample_steps(
                 min(record.shape[1] // len(live), max_steps - time) if policy.is_stationary else 1
             )
             mdp = policy.mdp.at(time)
+            outcomes = Outcomes.of(mdp)
             count = _advance(
-                mdp.rows, policy.choices(time), live, current_states, span, stream, record
+                outcomes, policy.choices(time), live, current_states, span, stream, record
             )
             episode, offset, state, pair, outcome = record[:, :count].copy()
-            rewards = mdp.outcome_reward
-            reward = mdp.rows.reward[pair] if rewards is None else rewards[outcome]
-            next_state = mdp.rows.next_state[outcome].astype(np.int64)
+            reward = outcomes.rewards_of(pair, outcome)
+            next_state = outcomes.stored.next_state[outcome].astype(np.int64)
             ends = policy.ends_at(time + span)
             action = mdp.pair_action[pair].astype(np.int64)
             reward = mdp.sign * reward + 0.0  # Adding zero turns -0.0 into 0.0.
@@ -102,7 +102,7 @@ def episode_frame(policy: BoundPolicy, batches: Iterator[Steps]) -> "pl.DataFram
 
 @lean
 def _advance(
-    rows: Rows,
+    outcomes: Outcomes,
     choices: SparsePolicy,
     live: Integers,
     current_states: Indices,
@@ -118,10 +118,10 @@ def _advance(
             if choices.first[state] == choices.first[state + 1]:
                 break
             pair = draw_pair(choices, state, uniform(stream))
-            outcome = draw_outcome(rows, pair, uniform(stream))
+            outcome = draw_from_pair(outcomes, pair, uniform(stream))
             record[0, count], record[1, count], record[2, count] = episode, offset, state
             record[3, count], record[4, count] = pair, outcome
             count += 1
-            state = int(rows.next_state[outcome])
+            state = int(outcomes.stored.next_state[outcome])
         current_states[episode] = state
     return count

@@ -7,7 +7,8 @@ import numpy as np
 from bellmark.core.arrays import EPSILON, Floats, Indices, frozen
 from bellmark.core.labels import Labels
 from bellmark.core.mdp import MDP
-from bellmark.core.rows import Rows
+from bellmark.core.post_decision import PostDecisionMDP, SharedRows, after_rows
+from bellmark.core.rows import Rows, outcomes_of
 from bellmark.core.sparse_policy import SparsePolicy
 from bellmark.exact.bellman.advantages import reward_errors
 from bellmark.exact.linalg.compensated import two_product, two_sum
@@ -17,8 +18,37 @@ from bellmark.models.assemble.normalise import gather_rows
 _MIN_PROBABILITY = float(np.finfo(np.float64).tiny)
 
 
+def restricted(mdp: PostDecisionMDP, choices: SparsePolicy) -> tuple[PostDecisionMDP, SparsePolicy]:
+    """Return the model with only the policy's pairs and their outcomes, and the policy in it."""
+    after, pairs = mdp.shared.after, choices.pairs
+    used, post_state = np.unique(mdp.shared.post_state[pairs], return_inverse=True)
+    after_reward = mdp.after_reward
+    if len(used) < len(after.reward):
+        first_outcome, outcomes = outcomes_of(after, used)
+        columns = after.next_state[outcomes], after.probability[outcomes], after.reward[used]
+        after = after_rows(first_outcome, *columns)
+        after_reward = None if after_reward is None else frozen(after_reward[outcomes])
+    model = replace(
+        mdp,
+        shared=SharedRows.of(choices.first, post_state, mdp.pair_reward[pairs], after),
+        decision_reward=frozen(mdp.decision_reward[pairs]),
+        after_reward=after_reward,
+        pair_action=frozen(mdp.pair_action[pairs]),
+        measures={},
+    )
+    return model, choices._replace(pairs=frozen(np.arange(len(pairs), dtype=np.uint32)))
+
+
+def flat_part(mdp: MDP, choices: SparsePolicy) -> tuple[MDP, SparsePolicy]:
+    """Return a flat model that has the policy's pairs, and the policy in it."""
+    if isinstance(mdp, PostDecisionMDP):
+        mdp, choices = restricted(mdp, choices)
+    return mdp.flat, choices
+
+
 def chain_of(mdp: MDP, choices: SparsePolicy) -> MDP:
     """Return the induced chain, as a model with one action in each state."""
+    mdp, choices = flat_part(mdp, choices)
     rows = mdp.rows
     first_pair = np.zeros(rows.state_count + 1, np.uint32)
     np.cumsum(choices.first[1:] != choices.first[:-1], out=first_pair[1:], dtype=np.uint32)
@@ -46,6 +76,7 @@ def exact_chain_of(mdp: MDP, choices: SparsePolicy) -> MDP:
     Outcomes keep their own rewards. If the policy is stochastic, each outcome is followed by a copy
     that holds the rounding error of its probability, which doubles the precision.
     """
+    mdp, choices = flat_part(mdp, choices)
     chain = chain_of(mdp, choices)
     is_mixed = len(choices.pairs) > len(chain.rows.reward)
     if not (is_mixed or chain.reward_error):
@@ -133,9 +164,21 @@ def _fill_remainders(rows: Rows, choices: SparsePolicy, probabilities: Floats) -
                 written += 2
 
 
+def step_forward(mdp: MDP, choices: SparsePolicy, now: Floats) -> Floats:
+    """Return the distribution one step after `now`. Terminal states contribute nothing."""
+    later = np.zeros(len(now))
+    if isinstance(mdp, PostDecisionMDP):
+        after, flows = mdp.shared.after, np.repeat(now, np.diff(choices.first)) * choices.weights
+        posts = len(after.reward)
+        arrivals = np.bincount(mdp.shared.post_state[choices.pairs], flows, posts).astype(float)
+        _add_flows(after, SparsePolicy.from_pairs(after.first_pair[:-1]), arrivals, later)
+    else:
+        _add_flows(mdp.rows, choices, now, later)
+    return later
+
+
 @compiled
-def step_forward(rows: Rows, choices: SparsePolicy, now: Floats, later: Floats) -> None:
-    """Add to `later` the distribution one step after `now`. Terminal states contribute nothing."""
+def _add_flows(rows: Rows, choices: SparsePolicy, now: Floats, later: Floats) -> None:
     for state in range(len(now)):
         if now[state] > 0:
             for entry in range(choices.first[state], choices.first[state + 1]):

@@ -20,7 +20,7 @@ def at_time(solution: Solution, time: int) -> Solution:
 
 def legal_pairs(policy: TablePolicy, mdp: MDP) -> Indices:
     """Return the pair that another model's policy takes in each state, or NO_PAIR if it cannot."""
-    owner = np.repeat(np.arange(len(mdp.states)), np.diff(mdp.rows.first_pair))
+    owner = np.repeat(np.arange(len(mdp.states)), np.diff(mdp.first_pair))
     taken = np.flatnonzero(action_indices(policy, mdp)[owner] == mdp.pair_action)
     pairs = np.full(len(mdp.states), NO_PAIR)
     pairs[owner[taken]] = taken

@@ -25,6 +25,7 @@ from bellmark.core.rows import NO_PAIR
 from bellmark.core.seeds import checked_seed
 from bellmark.core.sparse_policy import SparsePolicy
 from bellmark.core.table_policy import TablePolicy
+from bellmark.core.two_stage import TwoStageMDP
 from bellmark.exact.chains.bound_policy import BoundPolicy
 from bellmark.exact.chains.episodes import (
     DEFAULT_MAX_STEPS,
@@ -42,6 +43,7 @@ if TYPE_CHECKING:
     import polars as pl
 
     from bellmark.exact.chains.long_run import LongRun
+    from bellmark.exact.chains.two_stage_long_run import TwoStageLongRun
 
 Start = Label | Mapping[Label, float] | None
 
@@ -207,17 +209,21 @@ class ExactEvaluation(Evaluation, Valuation):
     def _last_time(self) -> int:
         return MAX_HORIZON if self._bound_policy.is_stationary else self.objective.horizon or 0
 
-    def _long_run(self, start: Start) -> "LongRun":
+    def _long_run(self, start: Start) -> "LongRun | TwoStageLongRun":
         return self._own_long_run if start is None else self._long_run_from(start)
 
     @cached_property
-    def _own_long_run(self) -> "LongRun":
+    def _own_long_run(self) -> "LongRun | TwoStageLongRun":
         return self._long_run_from(None)
 
-    def _long_run_from(self, start: Start) -> "LongRun":
+    def _long_run_from(self, start: Start) -> "LongRun | TwoStageLongRun":
         from bellmark.exact.chains.long_run import LongRun
+        from bellmark.exact.chains.two_stage_long_run import TwoStageLongRun
 
-        return LongRun(self._bound_policy.chain().rows, start_of(self.mdp, start))
+        chain, begin = self._bound_policy.compact_chain(), start_of(self.mdp, start)
+        if isinstance(chain, TwoStageMDP):
+            return TwoStageLongRun(chain, begin)
+        return LongRun(chain.rows, begin)
 
     def __repr__(self) -> str:
         if self.resampling:

@@ -3,12 +3,17 @@
 from dataclasses import replace
 
 from bellmark.core.errors import BellmarkError
+from bellmark.core.mdp import MDP
 from bellmark.core.objective import Objective
+from bellmark.core.post_decision import PostDecisionMDP
+from bellmark.core.results.solution import Solution
 from bellmark.core.results.valuation import Valuation
 from bellmark.exact.chains.bound_policy import BoundPolicy
 from bellmark.exact.chains.induced_chain import exact_chain_of
+from bellmark.exact.chains.two_stage import two_stage_chain
 from bellmark.exact.solve import SOLVERS, load_function, solve_within
 from bellmark.exact.tolerance import attainable_tolerance, warn_if_above
+from bellmark.exact.two_stage import solve_in_two_stages
 
 
 def evaluate_policy(
@@ -28,7 +33,8 @@ def evaluate_within(
     policy: BoundPolicy, objective: Objective, tolerance: float
 ) -> tuple[Valuation, float]:
     """Evaluate to within the tolerance, or as closely as can be proved, without a warning."""
-    path = SOLVERS[type(objective)].evaluate
+    solver = SOLVERS[type(objective)]
+    path = solver.evaluate_shared if isinstance(policy.mdp, PostDecisionMDP) else solver.evaluate
     evaluate = _solve_induced_chain if path is None else load_function(path)
     return evaluate(policy, objective, tolerance)
 
@@ -38,9 +44,16 @@ def _solve_induced_chain(
 ) -> tuple[Valuation, float]:
     """Evaluate a policy by solving its Markov chain, as a model with one action per state."""
     mdp = policy.mdp
-    chain = replace(exact_chain_of(mdp, policy.choices()), objective=objective)
+
+    def solve(chain: MDP) -> Solution:
+        return solve_within(replace(chain, objective=objective), objective, tolerance)
+
     try:
-        found = solve_within(chain, objective, tolerance)
+        if isinstance(mdp, PostDecisionMDP):
+            chain = two_stage_chain(mdp, policy.choices(), exact=True)
+            found = solve_in_two_stages(mdp, chain, objective, solve)
+        else:
+            found = solve(exact_chain_of(mdp, policy.choices()))
     except BellmarkError as error:
         raise type(error)(f"With this policy as the only choice: {error}") from None
     valuation = Valuation(mdp=mdp, objective=objective, values=found.values, biases=found.biases)

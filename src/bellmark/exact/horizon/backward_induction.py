@@ -85,9 +85,17 @@ class SweepSummary(NamedTuple):
     pairs_read: int
 
 
+class SecondStage(NamedTuple):
+    """The post-decision states of a two-stage model, which a step backs up first."""
+
+    rows: Rows  # of both stages
+    values: Floats  # [states of both stages]: scratch
+
+
 @lean
 def take_steps(
     rows: Rows,
+    second: SecondStage | None,
     parameters: StepParameters,
     carry: InductionState,
     buffer: StepBuffer,
@@ -95,8 +103,13 @@ def take_steps(
     stop: int,
 ) -> InductionState:
     """Take steps until `stop` have been taken, or until the values reach a fixed point."""
+    states = len(buffer.switched)
     while carry.steps < stop:
-        summary = sweep_states(rows, parameters, carry, buffer, cache, 0, len(buffer.switched))
+        ahead = buffer.values[carry.steps % len(buffer.offsets)]
+        if second is not None:
+            back_up_second_stage(second, ahead)
+            ahead = second.values
+        summary = sweep_states(rows, ahead, parameters, carry, buffer, cache, 0, states)
         carry = finish_step(parameters, carry, summary)
         if carry.is_fixed_point:
             break
@@ -104,8 +117,15 @@ def take_steps(
 
 
 @lean
+def back_up_second_stage(second: SecondStage, last: Floats) -> None:
+    for post in range(len(last), len(second.values)):
+        second.values[post] = expected_next(second.rows, second.rows.first_pair[post], last)
+
+
+@lean
 def sweep_states(
     rows: Rows,
+    ahead: Floats,
     parameters: StepParameters,
     carry: InductionState,
     buffer: StepBuffer,
@@ -113,16 +133,16 @@ def sweep_states(
     first: int,
     stop: int,
 ) -> SweepSummary:
-    """Take the next step for a range of states."""
+    """Take the next step for a range of states. `ahead` is what `rows` lead to."""
     last, row = carry.steps % len(buffer.offsets), (carry.steps + 1) % len(buffer.offsets)
     next_values, values, pairs = buffer.values[last], buffer.values[row], buffer.pairs[row]
     states = range(np.uint32(first), np.uint32(stop))
     read = 0
     if carry.wait:
-        _back_up_all(rows, parameters.discount, cache, next_values, values, pairs, first, stop)
+        _back_up_all(rows, parameters.discount, cache, ahead, values, pairs, first, stop)
     else:
         read = _back_up_candidates(
-            rows, parameters.discount, cache, carry.increase, next_values, values, first, stop
+            rows, parameters.discount, cache, carry.increase, ahead, values, first, stop
         )
         for state in states:
             acts = rows.first_pair[state] < rows.first_pair[state + 1]

@@ -12,7 +12,8 @@ def evaluate_horizon(
     policy: BoundPolicy, objective: FiniteHorizon, tolerance: float
 ) -> tuple[HorizonValuation, float]:
     """Return a policy's values and a bound on their error."""
-    mdp, chain = policy.mdp, policy.chain() if policy.is_stationary else policy.chain
+    mdp = policy.mdp
+    chain = policy.compact_chain() if policy.is_stationary else policy.compact_chain
     timeline = Timeline(chain, final_values(mdp), objective, tolerance)
     with Progress("Evaluating") as progress:
         for time in timeline.compute():

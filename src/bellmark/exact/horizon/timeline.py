@@ -10,15 +10,19 @@ from bellmark.core.arrays import EPSILON, Bools, Floats, Indices
 from bellmark.core.errors import BellmarkError
 from bellmark.core.mdp import MDP
 from bellmark.core.objective import FiniteHorizon
+from bellmark.core.post_decision import PostDecisionMDP
 from bellmark.core.rows import Rows, widest_gap
 from bellmark.core.system.threads import in_parallel
+from bellmark.core.two_stage import TwoStageMDP, two_stage
 from bellmark.exact.bellman.advantages import best_by_state, reward_errors
 from bellmark.exact.horizon.backward_induction import (
     BackupCache,
     InductionState,
+    SecondStage,
     StepBuffer,
     StepParameters,
     SweepSummary,
+    back_up_second_stage,
     finish_step,
     sweep_states,
     take_steps,
@@ -35,6 +39,7 @@ _MARGIN = 1 + 1e-6  # for the rounding of the bound itself
 
 class _Step(NamedTuple):
     rows: Rows
+    second: SecondStage | None
     parameters: StepParameters
     parts: list[tuple[int, int]]
     runs: Indices
@@ -130,13 +135,19 @@ class Timeline:
         self, carry: InductionState, buffer: StepBuffer, cache: BackupCache, stop: int
     ) -> InductionState:
         """Take at least one step toward `stop`."""
-        rows, parameters, parts, _ = self._homogeneous or self._step(self.horizon - carry.steps - 1)
+        step = self._homogeneous or self._step(self.horizon - carry.steps - 1)
+        rows, second, parameters, parts, _ = step
         if len(parts) == 1:
-            more = _OUTCOMES_PER_CALL // (len(rows.next_state) + len(rows.first_pair))
+            every = rows if second is None else second.rows
+            more = _OUTCOMES_PER_CALL // (len(every.next_state) + len(every.first_pair))
             stop = min(stop, carry.steps + 1 + (more if self._homogeneous else 0))
-            return take_steps(rows, parameters, carry, buffer, cache, stop)
+            return take_steps(rows, second, parameters, carry, buffer, cache, stop)
+        ahead = buffer.values[carry.steps % len(buffer.offsets)]
+        if second is not None:
+            back_up_second_stage(second, ahead)
+            ahead = second.values
         found = in_parallel(
-            lambda part: sweep_states(rows, parameters, carry, buffer, cache, *part), parts
+            lambda part: sweep_states(rows, ahead, parameters, carry, buffer, cache, *part), parts
         )
         lows, highs, leasts, mosts, reads = zip(*found, strict=True)
         summary = SweepSummary(min(lows), max(highs), min(leasts), max(mosts), sum(reads))
@@ -144,18 +155,22 @@ class Timeline:
 
     def _step(self, time: int) -> _Step:
         mdp = self._model(time) if callable(self._model) else self._model
-        rows = mdp.rows
+        if isinstance(mdp, PostDecisionMDP):
+            mdp = two_stage(mdp, reward_errors(mdp))
+        rows, second, terms = mdp.rows, None, int(widest_gap(mdp.rows.first_outcome))
+        if isinstance(mdp, TwoStageMDP):
+            rows, second = mdp.decisions, SecondStage(mdp.rows, np.empty(len(mdp.states)))
+            terms += int(widest_gap(rows.first_outcome))
         # Half an ulp for each term and the discount, and an ulp per term for the row's total.
-        sum_error = (1.5 * int(widest_gap(rows.first_outcome)) + 1) * EPSILON
+        sum_error = (1.5 * terms + 1) * EPSILON
         drift = self._tolerance / (16 * (sum_error + 2 * EPSILON) * self._weight(self.horizon))
         runs = np.empty(0 if callable(self._model) else rows.state_count, np.uint32)
         in_runs = measure_runs(rows, runs) / len(runs) if len(runs) else 0.0
         parameters = StepParameters(
             self._discount, sum_error, self._reward_error(mdp), drift, _break_even(rows, in_runs)
         )
-        return _Step(
-            rows, parameters, partition_states(rows.first_pair, len(rows.next_state)), runs
-        )
+        parts = partition_states(rows.first_pair, len(rows.next_state))
+        return _Step(rows, second, parameters, parts, runs)
 
     def _reward_error(self, mdp: MDP) -> float:
         """Return a bound on the rewards' errors, ignoring penalties that are never optimal."""

@@ -47,7 +47,7 @@ def choices_of(
             consulted, and takes the first action. Nor is it consulted in a terminal state.
         time: The time step, for a policy that needs it.
     """
-    first_pair = mdp.rows.first_pair
+    first_pair = mdp.first_pair
     action_counts = first_pair[1:] - first_pair[:-1]
     consulted = action_counts > 0 if asked is None else (action_counts > 0) & asked
     entries = _read(mdp, policy, consulted, time)
@@ -71,7 +71,7 @@ def choices_of(
 
 def check_repeatable(mdp: MDP, policy: Policy, asked: Bools) -> None:
     """Refuse a policy that samples its action, since one sample would be taken for the policy."""
-    indices = np.flatnonzero(asked & (np.diff(mdp.rows.first_pair) > 1))[: _REPEATS // 2].tolist()
+    indices = np.flatnonzero(asked & (np.diff(mdp.first_pair) > 1))[: _REPEATS // 2].tolist()
     repeated = indices * (_REPEATS // max(len(indices), 1))
     first_answers: dict[int, str] = {}
     for index, answer in _answers_of(mdp, policy, ((i, mdp.states[i]) for i in repeated), 0):
@@ -231,7 +231,7 @@ def _answers_of(
 
 def _mask(mdp: MDP, index: int) -> Bools:
     mask = np.zeros(len(mdp.actions), bool)
-    mask[mdp.pair_action[slice(*mdp.rows.first_pair[index : index + 2])]] = True
+    mask[mdp.pair_action[slice(*mdp.first_pair[index : index + 2])]] = True
     return mask
 
 

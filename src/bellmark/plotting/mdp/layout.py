@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from bellmark.core.arrays import Bools, Floats, Integers
 from bellmark.core.label_parts import split_labels
 from bellmark.core.mdp import MDP
+from bellmark.core.post_decision import PostDecisionMDP
 from bellmark.models.builders.maps.occupancy_grid import BLOCKED, MOVES, Cells
 from bellmark.plotting.mdp.parts import Part
 
@@ -87,6 +88,8 @@ def find_grid(mdp: MDP) -> GridLayout | None:
         )
     if not 4 <= len(mdp.actions) <= 16:
         return None
+    if isinstance(mdp, PostDecisionMDP) and np.diff(mdp.shared.after.first_outcome).max() > 25:
+        return None  # These are not moves to neighbouring cells, and the flat form may be large.
     parts = [*map(Part.of, split_labels(mdp.states, ~mdp.is_terminal))]
     if len(parts) > 2 or any(part.categories or np.nanmax(part.positions % 1) for part in parts):
         return None

@@ -4,7 +4,9 @@ import numpy as np
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
+from scipy import sparse
 
+from bellmark.core.outcomes import Outcomes
 from bellmark.plotting.mdp.plot_data import PlotData
 from bellmark.plotting.style import colour_bar, label_text, new_figure, ordered_colours, style_axes
 
@@ -15,16 +17,17 @@ _MIN_PROBABILITY = 1e-4
 
 def draw_transitions(data: PlotData) -> Figure:
     """Draw the transition probabilities under the policy, or else under a random action."""
-    rows, states = data.mdp.rows, data.mdp.states
-    count, action_counts = len(states), np.diff(rows.first_pair)
+    outcomes, states = Outcomes.of(data.mdp), data.mdp.states
+    count, action_counts = len(states), np.diff(data.mdp.first_pair)
     block = -(-count // _MAX_PIXELS)
     size = -(-count // block)
     weights = 1 / np.repeat(action_counts, action_counts) if data.weights is None else data.weights
-    outcomes = np.diff(rows.first_outcome)
-    pixel = np.repeat(np.repeat(np.arange(count) // block * size, action_counts), outcomes)
-    pixel += rows.next_state // block
-    mass = np.bincount(pixel, rows.probability * np.repeat(weights, outcomes), size * size)
-    probabilities = mass.reshape(size, size) / np.bincount(np.arange(count) // block)[:, None]
+    rows, line = outcomes.stored, np.repeat(np.arange(count) // block, action_counts)
+    entries = line, outcomes.rows_of(np.arange(len(line)))
+    chosen = sparse.csr_array((weights, entries), (size, len(rows.reward)))
+    columns = rows.probability, rows.next_state // block, rows.first_outcome
+    mass = chosen @ sparse.csr_array(columns, (len(rows.reward), size))
+    probabilities = mass.toarray() / np.bincount(np.arange(count) // block)[:, None]
 
     figure = new_figure(data.title, 6.6, 5.8)
     axes = figure.add_subplot()

@@ -121,7 +121,7 @@ def unpack(folder: Folder) -> Solution:
 
 
 def _checked_pairs(pairs: Indices, mdp: MDP) -> Indices:
-    first = mdp.rows.first_pair
+    first = mdp.first_pair
     require(
         pairs.shape == (len(mdp.states),)
         and ((pairs == NO_PAIR) | ((first[:-1] <= pairs) & (pairs < first[1:]))).all(),

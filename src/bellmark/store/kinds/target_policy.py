@@ -38,7 +38,7 @@ def choices_from(arrays: dict[str, Any], mdp: MDP) -> SparsePolicy:
     require(np.array_equal(counts > 0, ~mdp.is_terminal), "policy and model")
     require(counts.sum() == len(arrays["pairs"]) and (arrays["chances"] > 0).all(), "chances")
     choices = SparsePolicy.of(counts, arrays["pairs"], arrays["chances"])
-    owner, first = np.repeat(np.arange(len(mdp.states)), counts), mdp.rows.first_pair
+    owner, first = np.repeat(np.arange(len(mdp.states)), counts), mdp.first_pair
     require(
         choices.pairs.shape == choices.weights.shape == owner.shape
         and ((first[owner] <= choices.pairs) & (choices.pairs < first[owner + 1])).all(),

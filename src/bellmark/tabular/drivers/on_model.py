@@ -33,7 +33,7 @@ class ModelTraining:
     @classmethod
     def start(cls, mdp: MDP, sampler: Sampler, task: TabularTask, seed: int) -> "ModelTraining":
         learner = task.start(seed, max(len(mdp.states), len(mdp.pair_action)))
-        learner.table.first_pair[: len(mdp.states) + 1] = mdp.rows.first_pair
+        learner.table.first_pair[: len(mdp.states) + 1] = mdp.first_pair
         return cls(mdp, sampler, task, learner, SamplerState.start(seed))
 
     @classmethod
@@ -45,9 +45,7 @@ class ModelTraining:
         learner = restore_arrays(learner, arrays, exact=True)
         progress = restore_arrays(SamplerState.start(0), arrays, "journey", exact=True)
         first, (state, pair) = learner.table.first_pair, progress.position[:2].tolist()
-        require(
-            np.array_equal(first[: len(mdp.states) + 1], mdp.rows.first_pair), "table and model"
-        )
+        require(np.array_equal(first[: len(mdp.states) + 1], mdp.first_pair), "table and model")
         validate_learner(
             learner, len(mdp.states), capacity, None if pair == NONE else (state, pair)
         )
@@ -85,7 +83,7 @@ class ModelTraining:
                 self.greedy_pairs()[nonterminal]
             ]
         else:
-            estimates = estimates[self.mdp.rows.first_pair[:-1][nonterminal]]
+            estimates = estimates[self.mdp.first_pair[:-1][nonterminal]]
         values = np.zeros(len(nonterminal))
         values[nonterminal] = self.task.to_user(self.learner, estimates)
         return values

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bellmark.core.arrays import Floats, Integers, frozen
+from bellmark.core.arrays import Floats, Integers
 from bellmark.core.errors import BellmarkError
 from bellmark.core.mdp import MDP
-from bellmark.core.rows import Rows, draw_outcome
+from bellmark.core.outcomes import Outcomes, draw_step
 from bellmark.core.seeds import Stream, below, new_stream, uniform
 from bellmark.jit.decorators import inlined
 from bellmark.jit.records import compiled_for
@@ -38,8 +38,7 @@ class SamplerState(NamedTuple):
 
 
 class Sampler(NamedTuple):
-    rows: Rows
-    outcome_reward: Floats  # empty where rewards depend on the pair alone
+    outcomes: Outcomes
     starts: Integers  # the states in which an episode may begin
     start_cdf: Floats  # their cumulative probabilities
     nonterminal: Integers
@@ -58,10 +57,7 @@ class Sampler(NamedTuple):
             )
         edges = np.cumsum(probabilities[starts])
         return cls(
-            rows=mdp.rows,
-            outcome_reward=frozen(
-                np.zeros(0) if mdp.outcome_reward is None else mdp.outcome_reward
-            ),
+            outcomes=Outcomes.of(mdp),
             starts=starts,
             start_cdf=edges / edges[-1],
             nonterminal=np.flatnonzero(~terminal),
@@ -91,7 +87,7 @@ def run_steps(
             )
             reward = 0.0
         else:
-            next_state, reward = _sample(sampler, rng, pair)
+            next_state, reward = draw_step(sampler.outcomes, pair, uniform(rng))
             steps, steps_left, next_pair = steps - 1, steps_left - 1, NONE
             if not exploring:
                 counted, current = counted + 1, current + reward
@@ -121,11 +117,3 @@ def _start_episode(
     # Equal time at every episode length reaches distant goals, and still escapes from traps.
     multiplier = (episodes + 1) & -(episodes + 1) if sampler.grows_limit else 1
     return sampler.starts[low], NONE, sampler.limit * multiplier
-
-
-@inlined
-def _sample(sampler: Sampler, rng: Stream, pair: int) -> tuple[int, float]:
-    outcome = np.uint32(draw_outcome(sampler.rows, pair, uniform(rng)))
-    by_outcome = len(sampler.outcome_reward) > 0
-    reward = sampler.outcome_reward[outcome] if by_outcome else sampler.rows.reward[pair]
-    return int(np.int64(sampler.rows.next_state[outcome])), reward

@@ -35,7 +35,7 @@ def schedule(setup: TrainingSetup, config: Algorithm, seeds: int, small_jobs: bo
         return _schedule_deep(problem, setup.factory(config), config, seeds)
     if (mdp := problem.view(MDP)) is not None:
         # Training releases the GIL, but evaluating a small model's policies is mostly Python.
-        is_small = len(mdp.rows.next_state) <= _FEW_TRANSITIONS
+        is_small = max(mdp.transition_count, len(mdp.pair_action)) <= _FEW_TRANSITIONS
         return JobPlan(1, LocalExecutor(cores, _processes(problem, 0).helpers if is_small else 0))
     if config.family == "self-play" and _has_accelerator():
         return JobPlan(

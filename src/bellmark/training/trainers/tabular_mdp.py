@@ -12,7 +12,7 @@ from bellmark.core.learning.snapshot import Snapshot
 from bellmark.core.mdp import MDP
 from bellmark.core.objective import Discounted, Objective, Total
 from bellmark.core.results.run import Run
-from bellmark.exact.chains.induced_chain import chain_of
+from bellmark.exact.chains.induced_chain import chain_of, flat_part
 from bellmark.models.policies.stochastic import StochasticTablePolicy
 from bellmark.tabular.algorithms.base import Prediction, TabularAlgorithm
 from bellmark.tabular.drivers.base import TrainingTotals
@@ -87,14 +87,14 @@ class TabularMDPFactory(TrainerFactory):
 
             _check_predictable(options.objective or mdp.objective or Total())
             self._given_policy = policy_for(options.policy, mdp)
-            choices = StochasticTablePolicy.of(mdp, self._given_policy).choices
+            mdp, choices = flat_part(mdp, StochasticTablePolicy.of(mdp, self._given_policy).choices)
             mdp = replace(chain_of(mdp, choices), outcome_reward=rewards_under(mdp, choices))
         self._model = model = MDPTask(mdp, options.objective)
         self._sampler = Sampler.of(model.sampled, options.episode_steps or model.objective.horizon)
         self._discount = model.discount
 
     def check(self, config: TabularAlgorithm) -> None:
-        has_choices = bool((np.diff(self._model.mdp.rows.first_pair) > 1).any())
+        has_choices = bool((np.diff(self._model.mdp.first_pair) > 1).any())
         check_policy_option(config, self.options, has_choices)
         if isinstance(config, Prediction):
             _check_predictable(self._model.objective)
@@ -137,7 +137,7 @@ class TabularMDPFactory(TrainerFactory):
         if not (
             (new.states, new.minimize) == (old.states, old.minimize)
             and (self._given_policy is not None or new.actions == old.actions)
-            and np.array_equal(sampled.rows.first_pair, learnt.first_pair)
+            and np.array_equal(sampled.first_pair, learnt.first_pair)
             and np.array_equal(sampled.pair_action, learnt.pair_action)
         ):
             raise BellmarkError(
