@@ -45,7 +45,7 @@ def solution_page(solution: Solution, title: str | None, at: At | None) -> Page:
             "methods": ", ".join(dict.fromkeys(entry.method for entry in history)) or None,
             "seconds": format_value(history[-1].seconds, 2) if history else None,
             "state-action pairs": f"{len(mdp.pair_action):,}",
-            "transitions": f"{len(mdp.rows.next_state):,}",
+            "transitions": f"{mdp.transition_count:,}",
         }
     )
     return page

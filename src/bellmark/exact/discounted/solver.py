@@ -5,9 +5,12 @@ import math
 from bellmark.core.errors import BellmarkError
 from bellmark.core.mdp import MDP
 from bellmark.core.objective import Discounted
+from bellmark.core.post_decision import PostDecisionMDP
 from bellmark.core.results.solution import Solution
+from bellmark.core.rows import Rows
 from bellmark.exact.bellman.advantages import reward_errors
-from bellmark.exact.discounted.methods import METHODS, has_many_actions, policy_iteration
+from bellmark.exact.discounted.methods import METHODS, Iterations, has_many_actions
+from bellmark.exact.discounted.shared_rows import SHARED_METHODS, has_costly_pairs
 from bellmark.exact.discounted.value_bounds import ValueBounds
 from bellmark.exact.monitor import SolverMonitor, SolverResult
 
@@ -23,18 +26,22 @@ def solve_discounted(
 
 def iterate(mdp: MDP, discount: float, method: str, monitor: SolverMonitor) -> SolverResult:
     """Run a method until the error bound is within the tolerance, or rounding stops it."""
-    bounds = ValueBounds(mdp.rows, discount, mdp.reward_error)
+    rows = mdp.shared if isinstance(mdp, PostDecisionMDP) else mdp.rows
+    methods = METHODS if isinstance(rows, Rows) else SHARED_METHODS
+    bounds = ValueBounds(rows, discount, mdp.reward_error)
     if mdp.reward_error > monitor.tolerance * (1 - discount) / 8:  # as with a huge penalty
         bounds.use_pair_errors(reward_errors(mdp))
-    if method == "auto" and has_many_actions(mdp.rows):
-        bounds.approximate_backups_left = _MAX_APPROXIMATE_BACKUPS
-    steps = METHODS[method](bounds, monitor.tolerance)
+    if method == "auto" and isinstance(rows, Rows):
+        bounds.approximate_backups_left = _MAX_APPROXIMATE_BACKUPS * has_many_actions(rows)
+    elif method == "auto" and has_costly_pairs(bounds.shared):
+        bounds.approximate_backups_left = 1
+    steps = methods[method](bounds, monitor.tolerance)
     name = "value-iteration" if method == "auto" else method
     best_bound, stalled = math.inf, 0
     while (bound := _back_up_and_bound(bounds, name, monitor)) > monitor.tolerance:
         best_bound, stalled = (bound, 0) if bound < best_bound else (best_bound, stalled + 1)
         if bound < math.inf and _is_limited_by_rounding(bounds, stalled):
-            return _polish(bounds, monitor)
+            return _polish(bounds, methods["policy-iteration"](bounds, monitor.tolerance), monitor)
         name = next(steps)
     return _result(bounds)
 
@@ -63,11 +70,10 @@ def _is_limited_by_rounding(bounds: ValueBounds, stalled: int) -> bool:
     return stalled >= _PATIENCE and bounds.span <= 4 * rounding / (1 - bounds.discount)
 
 
-def _polish(bounds: ValueBounds, monitor: SolverMonitor) -> SolverResult:
+def _polish(bounds: ValueBounds, steps: Iterations, monitor: SolverMonitor) -> SolverResult:
     """Finish by policy iteration with compensated sums, and return the best result."""
     best, stalled = _result(bounds), 0
     bounds.backup.compensated = True
-    steps = policy_iteration(bounds, monitor.tolerance)
     while True:
         bound = _back_up_and_bound(bounds, "policy-iteration", monitor)
         stalled = 0 if bound < 0.9 * best.error_bound else stalled + 1
@@ -75,7 +81,7 @@ def _polish(bounds: ValueBounds, monitor: SolverMonitor) -> SolverResult:
             best = _result(bounds)
         # An improvement may have to propagate through every state before the bound falls.
         improving = bounds.residual.switches and bounds.span > 100 * bounds.residual.rounding
-        patience = _PATIENCE + bounds.rows.state_count if improving else 3
+        patience = _PATIENCE + len(bounds.relative) if improving else 3
         if bound <= monitor.tolerance or bounds.span == 0 or stalled >= patience:
             return best
         next(steps)

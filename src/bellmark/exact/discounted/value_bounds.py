@@ -10,8 +10,10 @@ import math
 import numpy as np
 
 from bellmark.core.arrays import EPSILON, Floats, Indices
+from bellmark.core.post_decision import SharedRows
 from bellmark.core.rows import NO_PAIR, Rows
 from bellmark.exact.bellman.backup import Backup, Residual
+from bellmark.exact.bellman.shared_backup import SharedBackup
 from bellmark.exact.graphs.ordering import Renumbering, renumber
 from bellmark.jit.decorators import lean
 
@@ -23,9 +25,11 @@ class ValueBounds:
     and not on their magnitude.
     """
 
-    def __init__(self, rows: Rows, discount: float, reward_error: float) -> None:
+    def __init__(self, rows: Rows | SharedRows, discount: float, reward_error: float) -> None:
         self.discount = discount
-        self.backup = Backup(rows, discount)
+        self.backup: Backup | SharedBackup = (
+            Backup(rows, discount) if isinstance(rows, Rows) else SharedBackup(rows, discount)
+        )
         self.relative = np.zeros(rows.state_count)
         self.offset = 0.0
         self.residual = Residual(-math.inf, math.inf, math.inf, rows.state_count)
@@ -37,6 +41,12 @@ class ValueBounds:
 
     @property
     def rows(self) -> Rows:
+        assert isinstance(self.backup, Backup)
+        return self.backup.rows
+
+    @property
+    def shared(self) -> SharedRows:
+        assert isinstance(self.backup, SharedBackup)
         return self.backup.rows
 
     @property
@@ -47,7 +57,7 @@ class ValueBounds:
         """Recompute the residuals, by approximate backups while those still change the policy."""
         if self.approximate_backups_left:
             self.residual = self.backup.approximate(self.relative)
-            is_stable = self.residual.switches <= self.rows.state_count // 20
+            is_stable = self.residual.switches <= len(self.relative) // 20
             self.approximate_backups_left = 0 if is_stable else self.approximate_backups_left - 1
             if self.span > 0 and not self.overflows():
                 return
@@ -87,7 +97,7 @@ class ValueBounds:
 
     def use_pair_errors(self, errors: Floats) -> None:
         """Use a reward error for each pair, so that clearly suboptimal pairs do not count."""
-        self._pair_errors = self.rows.reward, errors
+        self._pair_errors = self.backup.rows.reward, errors
 
     def error_bound(self) -> float:
         """Return the width of the last backup's bounds, including all rounding errors."""

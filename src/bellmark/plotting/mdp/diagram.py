@@ -99,7 +99,7 @@ def _draw_action(axes: Axes, data: PlotData, action: int, positions: Floats) -> 
     ]
     word = "cost" if mdp.minimize else "reward"
     notes = [
-        "".join(f"{word} {short_number(mdp.sign * mdp.rows.reward[pair])}" for pair in pairs)
+        "".join(f"{word} {short_number(mdp.sign * mdp.pair_reward[pair])}" for pair in pairs)
         for pairs in taken
     ]
     _draw_chain(

@@ -43,7 +43,7 @@ def panels_of(data: PlotData, states: Integers, most_probabilities: int) -> Pane
     if not data.is_stochastic:
         return Panels(actions, [], value)
     mdp, weights = data.mdp, data.weights
-    owner = np.repeat(np.arange(len(mdp.states)), np.diff(mdp.rows.first_pair))
+    owner = np.repeat(np.arange(len(mdp.states)), np.diff(mdp.first_pair))
 
     def probability(pairs: Integers) -> Floats:
         by_state = np.bincount(owner[pairs], weights[pairs], len(mdp.states))

@@ -8,6 +8,7 @@ import numpy as np
 
 from bellmark.core.arrays import Bools, Floats, Indices, Integers
 from bellmark.core.mdp import MDP
+from bellmark.core.outcomes import Outcomes
 from bellmark.core.results.estimates import TableEstimates
 from bellmark.core.results.run import Run
 from bellmark.core.results.solution import Solution
@@ -87,10 +88,10 @@ def plot_data(result: Any, time: int | None) -> PlotData | None:
 
 def _model_data(mdp: MDP) -> PlotData:
     """Use each state's best immediate reward as its value."""
-    best = best_pairs(mdp, mdp.rows.reward)
+    best = best_pairs(mdp, mdp.pair_reward)
     acting = best != NO_PAIR
     values = np.full(len(best), np.nan)
-    values[acting] = mdp.sign * mdp.rows.reward[best[acting]]
+    values[acting] = mdp.sign * mdp.pair_reward[best[acting]]
     title = f"A model of {len(mdp.states):,} state{'s' * (len(mdp.states) > 1)}"
     return PlotData(
         mdp, title, values, "lowest immediate cost" if mdp.minimize else "highest immediate reward"
@@ -126,10 +127,12 @@ def _valuation_data(result: Valuation, subject: str, weights: Floats, time: int 
 
 def next_state_probabilities(mdp: MDP, taken: dict[int, float]) -> dict[int, float]:
     """Return the probability of each next state, given the probability of each pair."""
-    rows = mdp.rows
+    outcomes = Outcomes.of(mdp)
+    rows = outcomes.stored
     probabilities: dict[int, float] = {}
     for pair, weight in taken.items():
-        for outcome in range(rows.first_outcome[pair], rows.first_outcome[pair + 1]):
+        row = outcomes.rows_of(pair)
+        for outcome in range(rows.first_outcome[row], rows.first_outcome[row + 1]):
             state = int(rows.next_state[outcome])
             probabilities[state] = (
                 probabilities.get(state, 0.0) + weight * rows.probability[outcome]
@@ -140,8 +143,8 @@ def next_state_probabilities(mdp: MDP, taken: dict[int, float]) -> dict[int, flo
 def best_pairs(mdp: MDP, scores: Floats) -> Indices:
     """Return each state's first pair of highest score, or NO_PAIR."""
     acting = ~mdp.is_terminal
-    first = mdp.rows.first_pair[:-1][acting]
-    highest = np.repeat(np.fmax.reduceat(scores, first), np.diff(mdp.rows.first_pair)[acting])
+    first = mdp.first_pair[:-1][acting]
+    highest = np.repeat(np.fmax.reduceat(scores, first), np.diff(mdp.first_pair)[acting])
     candidates = np.where(scores == highest, np.arange(len(scores), dtype=np.uint32), NO_PAIR)
     pairs = np.full(len(acting), NO_PAIR)
     pairs[acting] = np.minimum.reduceat(candidates, first)
