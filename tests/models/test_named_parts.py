@@ -2,6 +2,7 @@ import pickle
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numba
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -43,6 +44,22 @@ def test_names_reach_frames_and_survive_saving_and_exporting(kind, tmp_path):
     assert loaded.policy(kind(1, 0)) == best.policy({"season": 0, "stock": 1}) == 1
     bm.export(loaded, tmp_path / "policy.csv")
     assert bm.evaluate(model, tmp_path / "policy.csv").values == pytest.approx(best.values)
+
+
+def test_compiled_functions_keep_the_names(tmp_path):
+    @numba.njit
+    def outcomes(state, order):
+        yield 1.0, Shelf(min(state.stock + order, 2), 1 - state.season), state.stock - order
+
+    model = bm.from_function(outcomes, [0, 1], start=Shelf(0, 0), discount=0.9)
+    bm.save(model, tmp_path / "saved")
+    assert repr(bm.load(tmp_path / "saved").states) == repr(shop(Shelf).states)
+
+
+def test_sampled_episodes_have_the_parts_as_a_log_does():
+    steps = bm.evaluate(shop(Store), lambda state: 1).sample(1, seed=0, max_steps=4)
+    assert steps["next_stock"].to_list() == [1, 2, 2, 2]
+    assert bm.from_logs(steps, columns={"state": ["stock", "season"]}).states[1] == (1, 1)
 
 
 @pytest.mark.parametrize(

@@ -30,6 +30,11 @@ def label_columns(name: str, labels: Labels, positions: Integers | None = None) 
     return [*whole, *(_gather(part, positions) for part in parts)]
 
 
+def part_columns(states: Labels, positions: Integers) -> list[pl.Series]:
+    """Return a column for each of the states' named parts, or none if they have no names."""
+    return label_columns("state", states, positions)[-len(states.names) :] if states.names else []
+
+
 def label_column(name: str, labels: Labels, positions: Integers | None = None) -> pl.Series:
     """Return all the labels, or those at `positions` with a null for each negative one."""
     items = labels.items

@@ -71,7 +71,7 @@ def episode_frame(policy: BoundPolicy, batches: Iterator[Steps]) -> "pl.DataFram
     """Return a row for each step, in the user's labels, in the columns that `from_logs` reads."""
     import polars as pl
 
-    from bellmark.core.results.dataframes import label_column
+    from bellmark.core.results.dataframes import label_column, part_columns
 
     none = np.empty(0, np.int64)
     kept = [Steps(none, none, none, none, np.empty(0), none, np.empty(0, bool))]
@@ -87,7 +87,7 @@ def episode_frame(policy: BoundPolicy, batches: Iterator[Steps]) -> "pl.DataFram
     order = np.argsort(np.concatenate([batch.episode for batch in kept]), kind="stable")
     steps = Steps(*(np.concatenate(column)[order] for column in zip(*kept, strict=True)))
     mdp = policy.mdp
-    return pl.DataFrame(
+    frame = pl.DataFrame(
         {
             "episode": steps.episode,
             "time": steps.time,
@@ -98,6 +98,12 @@ def episode_frame(policy: BoundPolicy, batches: Iterator[Steps]) -> "pl.DataFram
             "done": steps.done,
         }
     )
+    taken = {*frame.columns, "reward", "cost"}
+    for prefix, states in ("", steps.state), ("next_", steps.next_state):
+        for part in part_columns(mdp.states, states):
+            name = f"state_{part.name}" if part.name in taken else part.name
+            frame = pl.DataFrame([*frame, part.alias(prefix + name)])
+    return frame
 
 
 @lean

@@ -40,7 +40,7 @@ def draw_lines(data: PlotData, panels: Panels, x: Part, by: Part | None = None) 
         if not is_value:
             part.set_ticks(axes.yaxis)
     x.set_scale(column[-1].xaxis, column[-1].set_xscale)
-    x.set_ticks(column[-1].xaxis, 50 if x.categories and len(x.levels) > 16 else 24)
+    x.set_ticks(column[-1].xaxis, 50 if 20 < len(x.levels) <= 50 else 20)
     figure.align_ylabels()
     legend(figure, entries)
     if infinite := np.count_nonzero(np.isinf(panels.value.positions)):

@@ -69,7 +69,11 @@ class Part(NamedTuple):
             levels = levels[:: math.ceil(len(levels) / most) or 1]
             names = [*map(self.text, levels)]
             is_crowded = axis.axis_name == "x" and sum(map(len, names)) > 2.5 * most  # type: ignore[attr-defined]
-            slanted: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
+            slanted: dict[str, Any] = {
+                "rotation": 90 if len(names) > 20 else 40,
+                "ha": "right",
+                "rotation_mode": "anchor",
+            }
             axis.set_ticks(levels, labels=names, **(slanted if is_crowded else {}))
         elif axis.get_scale() == "linear" and not (levels % 1).any():
             steps = [1, 2, 5, 10]

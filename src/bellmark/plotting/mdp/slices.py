@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping
-from enum import Enum
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -72,7 +71,8 @@ def _level(column: LabelPart, part: Part, value: Any) -> tuple[float, str]:
     number = math.nan if part.categories else as_number(value)
     if math.isnan(number):
         for level, other in zip(levels, known, strict=True):
-            if str(value) == str(other) or (isinstance(other, Enum) and value == other.name):
+            is_member = not isinstance(other, str) and str(other).endswith(f".{value}")  # Enum
+            if is_member or str(value) == str(other):
                 return level, ""
         hint = suggestion(value, known)
     else:
