@@ -14,6 +14,10 @@ from bellmark.exact.bellman.backup import Residual, SumErrors, combined_residual
 from bellmark.exact.bellman.pair_values import PairList, evaluate_pairs, evaluate_pairs_compensated
 from bellmark.exact.partition import partition_states
 from bellmark.jit.decorators import inlined, lean
+from bellmark.jit.prefetch import prefetch
+
+_WINDOW = 8  # pairs
+_PREFETCH_DISTANCE = 4  # states
 
 
 class SharedBackup:
@@ -82,13 +86,14 @@ def _choose(
     for state in range(first, stop):
         begin = int(np.int64(rows.first_pair[state]))
         end = int(np.int64(rows.first_pair[state + 1]))
+        pair = begin if pairs[state] == NO_PAIR else int(np.int64(pairs[state]))
         if begin == end:
             best, pair = discount * values[state], int(np.int64(NO_PAIR))
         elif locally:
-            start = begin if pairs[state] == NO_PAIR else int(np.int64(pairs[state]))
-            best, pair = _climb(rows, ahead, begin, end, start)
+            _prefetch_around(rows, int(np.int64(pairs[min(state + _PREFETCH_DISTANCE, stop - 1)])))
+            best, pair = _climb(rows, ahead, begin, end, pair)
         else:
-            best, pair = _scan(rows, ahead, begin, end, tie_margin)
+            best, pair = _scan(rows, ahead, begin, end, pair, tie_margin)
         switches += int(pair != pairs[state])
         backed_up[state], pairs[state] = best, pair
         low, high = min(low, best - values[state]), max(high, best - values[state])
@@ -102,25 +107,43 @@ def _value(rows: SharedRows, ahead: Floats, pair: int) -> float:
 
 @inlined
 def _scan(
-    rows: SharedRows, ahead: Floats, begin: int, end: int, tie_margin: float
+    rows: SharedRows, ahead: Floats, begin: int, end: int, incumbent: int, tie_margin: float
 ) -> tuple[float, int]:
-    best, best_pair = -math.inf, begin
-    for pair in range(begin, end):
+    """Find the best pair. Passing over those that are worse than the incumbent is quick."""
+    cutoff = _value(rows, ahead, incumbent) - tie_margin
+    best, best_pair, pair = -math.inf, incumbent, begin
+    while True:
+        while pair < end and _value(rows, ahead, pair) < cutoff:
+            pair += 1
+        if pair == end:
+            return best, best_pair
         value = _value(rows, ahead, pair)
         if value > best + tie_margin:
-            best, best_pair = value, pair
-    return best, best_pair
+            best, best_pair, cutoff = value, pair, max(cutoff, value)
+        pair += 1
 
 
 @inlined
 def _climb(rows: SharedRows, ahead: Floats, begin: int, end: int, pair: int) -> tuple[float, int]:
     """Find a local maximum, with a stride that doubles after each gain and otherwise halves."""
-    best, stride = _value(rows, ahead, pair), 1
-    while stride:
+    best, stride = _value(rows, ahead, pair), _WINDOW
+    while stride >= _WINDOW:
         start = pair
         for other in (max(start - stride, begin), min(start + stride, end - 1)):
             value = _value(rows, ahead, other)
             if value > best:
                 best, pair = value, other
         stride = stride // 2 if pair == start else 2 * stride
+    # Values on a grid are rarely smooth, so the last steps try every neighbour.
+    for other in range(max(pair - _WINDOW + 1, begin), min(pair + _WINDOW, end)):
+        value = _value(rows, ahead, other)
+        if value > best:
+            best, pair = value, other
     return best, pair
+
+
+@inlined
+def _prefetch_around(rows: SharedRows, pair: int) -> None:
+    for other in (pair - _WINDOW, pair, pair + _WINDOW):
+        prefetch(rows.reward, other)
+        prefetch(rows.post_state, other)
