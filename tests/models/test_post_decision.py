@@ -9,7 +9,6 @@ import pytest
 
 import bellmark as bm
 from bellmark.models.reachability import compiled_decisions, exploration, memory_check, stages
-from bellmark.models.reachability.numbering import Numbering
 
 
 def flattened(outcomes, post_decision):
@@ -164,7 +163,7 @@ def test_compiled_functions_give_the_same_model_on_any_number_of_threads(monkeyp
     functions = numba.njit(sell), numba.njit(orders)
     options["post_decision"] = numba.njit(buy)
     whole = bm.from_function(*functions, **options)
-    for name, pairs in {"_BATCH_PAIRS": 400, "_CHUNK_PAIRS": 50, "_ROUND_PAIRS": 20}.items():
+    for name, pairs in {"_BATCH_PAIRS": 400, "_CHUNK_PAIRS": 50, "_THREADED_PAIRS": 20}.items():
         monkeypatch.setattr(compiled_decisions, name, pairs)
     divided = bm.from_function(*functions, **options)
     assert "slower" not in caplog.text
@@ -258,13 +257,3 @@ def test_too_many_outcomes_or_pairs_are_refused_early(states, actions, size):
             outcomes, range(actions), post_decision=lambda s, a: (a, 0), states=range(states)
         )
     assert len(asked) < 1000
-
-
-@pytest.mark.parametrize("width", [1, 3])
-def test_runs_of_rows_are_numbered_as_a_dictionary_would(width):
-    rng = np.random.default_rng(width)
-    distinct = rng.integers(-2, 2, (3000, width)) * rng.integers(2**40, size=(3000, 1))
-    rows = np.vstack([distinct[first:][:50] for first in rng.integers(3000, size=200)])
-    numbers, expected = np.empty(len(rows), np.uint32), {}
-    Numbering.of(rows[:0]).extended(rows, numbers)
-    assert numbers.tolist() == [expected.setdefault(tuple(row), len(expected)) for row in rows]

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 import numba
@@ -21,6 +22,7 @@ def declared_signatures(dispatcher: Any) -> list[Any]:
     return [] if dispatcher._can_compile else list(dispatcher.nopython_signatures)
 
 
+@lru_cache(maxsize=64)
 def return_type(dispatcher: Any, *types: Any, **keyword_types: Any) -> Any:
     """Compile a function for arguments of these types, and return the type of its result."""
     context = dispatcher.typingctx

@@ -12,6 +12,7 @@ from bellmark.jit.prefetch import prefetch
 
 NO_FAULT = -1
 _PREFETCH_DISTANCE = 16
+_LONG_RUN = 64
 
 
 @compiled
@@ -70,11 +71,23 @@ def number_pairs(first: Indices, action: Indices, latest: Integers, pair: Indice
 def first_repeat(first_pair: Indices, action: Indices, latest: Indices) -> int:
     """Return a pair whose state has listed that action before. `latest` is 0 for each action."""
     for state in range(len(first_pair) - 1):
-        for pair in range(first_pair[state], first_pair[state + 1]):
+        first, stop = np.uint64(first_pair[state]), np.uint64(first_pair[state + 1])
+        if stop - first >= _LONG_RUN and _increases(action[first:stop]):
+            continue
+        for pair in range(first, stop):
             if latest[action[pair]] == state + 1:
                 return int(np.int64(pair))
             latest[action[pair]] = state + 1
     return NO_FAULT
+
+
+@compiled
+def _increases(numbers: Indices) -> bool:
+    """It has no branch, so it runs on vector instructions."""
+    increases = True
+    for index in range(len(numbers) - 1):
+        increases &= numbers[index] < numbers[index + 1]
+    return increases
 
 
 @compiled
@@ -167,9 +180,14 @@ def largest_sum_error(decision_reward: Floats, post_state: Indices, mean: Floats
 
 @compiled
 def mark(positions: Indices, mask: Bools) -> None:
-    """Do `mask[positions] = True`, without NumPy's conversion of the positions to int64."""
-    for position in positions:
-        mask[position] = True
+    """Set these positions in a mask that is all false, stopping as soon as it is all true."""
+    unmarked = len(mask)
+    for position in positions[::-1]:  # A builder's last pairs have its newest rows.
+        if not mask[position]:
+            mask[position] = True
+            unmarked -= 1
+            if not unmarked:
+                return
 
 
 @compiled

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple, cast
 
+import numba
 import numpy as np
 
 from bellmark.core.arrays import Indices, Integers
@@ -17,10 +18,10 @@ from bellmark.core.system.threads import in_parallel
 from bellmark.models.reachability.compiled import CompiledExplorer, compile_function, result_type
 from bellmark.models.reachability.compiled_loop import (
     Functions,
-    decision_loops,
     measure_names,
     post_state_type,
 )
+from bellmark.models.reachability.decision_loops import action_counter, pair_emitter
 from bellmark.models.reachability.description import MAX_OUTCOMES_PER_STATE, too_many_outcomes
 from bellmark.models.reachability.label_layout import LabelLayout
 from bellmark.models.reachability.numbering import Numbering, renumber
@@ -28,8 +29,10 @@ from bellmark.models.reachability.post_decision_buffer import Decisions, PostDec
 from bellmark.models.reachability.row_buffer import RowBuffer
 
 _BATCH_PAIRS = 1 << 22  # between checks of memory
-_CHUNK_PAIRS = 1 << 18  # that a thread takes at once
-_ROUND_PAIRS = 1 << 15  # whose labels are held at once, in the CPU's cache
+_BATCH_STATES = 1 << 18
+_THREADED_PAIRS = 1 << 16  # A batch with fewer is not worth dividing.
+_CHUNK_PAIRS = 1 << 19  # that a thread takes at once
+_CHUNK_LABELS = 8000  # that it has room for at first
 
 
 class _PostStates(Sequence[Label]):
@@ -77,14 +80,15 @@ class CompiledPostDecisionExplorer(CompiledExplorer):
         decision = result_type(post_decision, takes_time, functions.source.type, action)
         self._post_layout = LabelLayout.of_type(post_state_type(decision))
         self._decision_measures = measure_names(decision, 2)
-        self._count, self._emit_pairs = decision_loops(
-            functions._replace(call=post_decision, call_takes_time=takes_time),
-            self._post_layout,
-            len(self._decision_measures),
+        deciding = functions._replace(call=post_decision, call_takes_time=takes_time)
+        has_length = functions.actions is None or not isinstance(
+            result_type(functions.actions, functions.actions_take_time, functions.source.type),
+            numba.types.IteratorType,
         )
-        no_states = _Chunk(np.empty(0, np.uint32), np.zeros(1, np.int64))
-        self._counted(no_states.states, 0)
-        self._emit_round(no_states, 0, Decisions(), np.zeros(1, np.int64), *self._scratch(0))
+        self._count = action_counter(deciding, has_length)
+        self._emit_pairs = pair_emitter(deciding, self._post_layout, len(self._decision_measures))
+        no_states = self._counted(np.empty(0, np.uint32), 0, 0)  # These calls compile the loops.
+        self._fill(no_states, 0, Decisions(), *self._new_numberings(0))
         drawing = functions._replace(
             source=self._post_layout, actions=None, action=None, is_terminal=None
         )
@@ -108,23 +112,21 @@ class CompiledPostDecisionExplorer(CompiledExplorer):
     ) -> int:
         """Add the pairs of the first few states waiting, and return how many that was."""
         if isinstance(waiting, range):
-            waiting = range(waiting.start, min(waiting.stop, self.state_count))[:_CHUNK_PAIRS]
-            waiting = np.arange(waiting.start, waiting.stop, dtype=np.uint32)
+            stop = min(waiting.stop, self.state_count, waiting.start + _BATCH_STATES)
+            waiting = np.arange(waiting.start, stop, dtype=np.uint32)
         decisions, posts = buffer.decisions, buffer.post_states
-        counts = self._counted(waiting[:_CHUNK_PAIRS], time)
-        states = waiting[: len(counts)]
-        place = decisions.extend(states, counts)
-        edges = np.concatenate([[place.start], counts]).cumsum()
-        if place.stop - place.start < 2 * _ROUND_PAIRS:
+        states, edges = batch = self._counted(waiting[:_BATCH_STATES], time, decisions.count)
+        decisions.extend(states, edges[1:] - edges[:-1])
+        if edges[-1] - edges[0] < _THREADED_PAIRS:
             self._actions, posts.numbering = self._fill(
-                _Chunk(states, edges), time, decisions, self._actions, posts.numbering
+                batch, time, decisions, self._actions, posts.numbering
             )
             return len(states)
 
         # Each chunk numbers its labels from 0. Merging them in order gives the numbers that one
         # thread would have given.
         def fill(chunk: _Chunk) -> tuple[Numbering, Numbering]:
-            return self._fill(chunk, time, decisions, *map(Numbering.of, self._scratch(0)))
+            return self._fill(chunk, time, decisions, *self._new_numberings(_CHUNK_LABELS))
 
         chunks = _chunks(states, edges)
         changes: list[tuple[Indices, Indices]] = []
@@ -139,57 +141,46 @@ class CompiledPostDecisionExplorer(CompiledExplorer):
         in_parallel(lambda change: renumber(*change), changes)
         return len(states)
 
-    def _counted(self, waiting: Indices, time: int) -> Integers:
-        """Return the number of actions in each of the first few states."""
-        counts, cursor = np.empty(len(waiting), np.int64), np.zeros(1, np.int64)
+    def _counted(self, waiting: Indices, time: int, first_pair: int) -> _Chunk:
+        """Return the first few states, with the places of their pairs."""
+        edges, done = np.full(len(waiting) + 1, first_pair), np.zeros(1, np.int64)
         known = self._action_list, self._states.rows, self._as_terminal
-        try:
-            self._count(waiting, cursor, time, *known, counts, _BATCH_PAIRS)
-        except Exception as error:
-            if not len(waiting):
-                raise
-            raise self._explained(error, waiting[cursor[0]], time) from error
-        done = cursor[0]
-        if done and counts[done - 1] > MAX_OUTCOMES_PER_STATE:
-            raise too_many_outcomes(f"state {self._label(waiting[done - 1])!r}")
-        return counts[:done]
+        self._run(self._count, waiting, edges, done, time, *known, first_pair + _BATCH_PAIRS)
+        count = done[0]
+        if count and edges[count] - edges[count - 1] > MAX_OUTCOMES_PER_STATE:
+            raise too_many_outcomes(f"state {self._label(waiting[count - 1])!r}")
+        return _Chunk(waiting[:count], edges[: count + 1])
 
     def _fill(
         self, chunk: _Chunk, time: int, decisions: Decisions, actions: Numbering, posts: Numbering
     ) -> tuple[Numbering, Numbering]:
         """Write a chunk's pairs, and return the numberings with its labels added."""
-        edges, cursor = chunk.edges, np.zeros(1, np.int64)
-        room = edges[-1] - edges[0]
-        if room > _ROUND_PAIRS:
-            room = max(_ROUND_PAIRS, np.diff(edges).max())
-        action_parts, post_parts = self._scratch(room)
-        while cursor[0] < len(chunk.states):
-            first = edges[cursor[0]]
-            try:
-                self._emit_round(chunk, time, decisions, cursor, action_parts, post_parts)
-            except Exception as error:
-                raise self._explained(error, chunk.states[cursor[0]], time) from error
-            pairs = slice(first, edges[cursor[0]])
-            actions = actions.extended(action_parts, decisions.action[pairs])
-            posts = posts.extended(post_parts, decisions.post_state[pairs])
-        return actions, posts
+        done, measures = np.zeros(1, np.int64), decisions.measures.view(np.int64)
+        columns = decisions.action, decisions.post_state, decisions.reward, measures
+        while True:
+            known = self._action_list, self._states.rows, actions, posts
+            self._run(self._emit_pairs, *chunk, done, time, *known, *columns)
+            if done[0] == len(chunk.states):
+                return actions, posts
+            room = int(chunk.edges[done[0] + 1] - chunk.edges[done[0]])
+            actions, posts = actions.with_room(room), posts.with_room(room)
 
-    def _emit_round(
-        self, chunk: _Chunk, time: int, decisions: Decisions, cursor: Integers, *scratch: Integers
+    def _new_numberings(self, room: int) -> tuple[Numbering, Numbering]:
+        actions, posts = self._action_layout.empty(), self._post_layout.empty()
+        return Numbering.of(actions, room), Numbering.of(posts, room)
+
+    def _run(
+        self, loop: Any, waiting: Indices, edges: Integers, done: Integers, time: int, *rest: Any
     ) -> None:
-        known = self._action_list, self._states.rows
-        columns = decisions.reward, decisions.measures.view(np.int64)
-        self._emit_pairs(chunk.states, cursor, time, *known, chunk.edges, *columns, *scratch)
-
-    def _scratch(self, size: int) -> tuple[Integers, Integers]:
-        return self._action_layout.empty(size), self._post_layout.empty(size)
-
-    def _explained(self, error: Exception, number: int, time: int) -> Exception:
-        if isinstance(error, MemoryError):
-            return error
-        state = self._label(number)
-        self._description.check_state(state, time)
-        return ModelError(f"In state {state!r} the functions raised {error!r}.")
+        """Run a loop. If a user's function raises, show the call."""
+        try:
+            loop(waiting, edges, done, time, *rest)
+        except Exception as error:
+            if isinstance(error, MemoryError) or not len(waiting):
+                raise
+            state = self._label(waiting[done[0]])
+            self._description.check_state(state, time)
+            raise ModelError(f"In state {state!r} the functions raised {error!r}.") from error
 
 
 def _chunks(states: Indices, edges: Integers) -> list[_Chunk]:

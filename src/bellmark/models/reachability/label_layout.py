@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numba
@@ -14,6 +15,7 @@ from bellmark.core.records import field_names
 from bellmark.jit.words import row_accessors, to_words, tuple_like
 
 _MISMATCH = "{found} is not shaped like {expected}"
+_FLOAT = (float, np.floating)
 _UNEVEN = "the states are not all numbers, or tuples of numbers with one length"
 
 
@@ -36,20 +38,29 @@ class LabelLayout:
     @classmethod
     def of_states(cls, states: Labels) -> "LabelLayout":
         """A part is a float if it is one in any of these states, and otherwise an integer."""
-        first, matrix = states[0], _matrix(states.items)
-        parts: list[float] = [0] * matrix.shape[1]
-        if matrix.dtype.kind == "f":
-            columns = zip(*states, strict=True) if isinstance(first, tuple) else [states]
-            parts = [0 if np.array(column).dtype.kind in "ib" else 0.0 for column in columns]
+        first = states[0]
+        items = states.items if isinstance(states.items, tuple) else [first]
+        try:
+            columns = list(zip(*items, strict=True)) if isinstance(first, tuple) else [items]
+        except (TypeError, ValueError):
+            raise NotCompilableError(_UNEVEN) from None
+        kinds = (set(map(type, column)) for column in columns)
+        parts = [0.0 if any(issubclass(it, _FLOAT) for it in kind) else 0 for kind in kinds]
+        if not parts:
+            raise NotCompilableError(_UNEVEN)
         example = tuple_like(first, parts) if isinstance(first, tuple) else parts[0]
         return cls(numba.typeof(example), example)
+
+    @cached_property
+    def width(self) -> int:
+        return len(to_words(self.example))
 
     def accessors(self) -> tuple[Any, Any]:
         """Return the compiled functions `load(rows, row)` and `store(rows, row, label)`."""
         return row_accessors(self.example, _MISMATCH)
 
     def empty(self, count: int = 0) -> Integers:
-        return np.empty((count, len(to_words(self.example))), np.int64)
+        return np.empty((count, self.width), np.int64)
 
     def rows(self, states: Any) -> Integers:
         """Return the words of a sequence of states, or of `Labels.items`."""

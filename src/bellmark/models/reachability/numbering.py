@@ -21,6 +21,7 @@ class Numbering(NamedTuple):
     rows: Integers  # [capacity, width], by number
     size: Integers  # [1]: how many rows have a number
     keys: NDArray[np.uint64]  # [_BATCH]: scratch
+    follower: Indices  # [capacity]: the number that came next, last time. It is only a guess.
 
     @classmethod
     def of(cls, rows: Integers, room: int = 0) -> "Numbering":
@@ -31,6 +32,7 @@ class Numbering(NamedTuple):
             np.empty((capacity, rows.shape[1]), np.int64),
             np.zeros(1, np.int64),
             np.empty(_BATCH, np.uint64),
+            np.zeros(capacity, np.uint32),
         )
         number_rows(numbering, rows, np.empty(len(rows), np.uint32), True)
         return numbering
@@ -43,13 +45,9 @@ class Numbering(NamedTuple):
         return self if self.size[0] + room <= len(self.rows) else self.of(self.numbered, room)
 
     def extended(self, rows: Integers, numbers: Indices) -> "Numbering":
-        """Fill `numbers` for as many rows, and return the numbering with the new ones added.
-
-        It is quickest where rows come in runs, in the order in which they were first numbered.
-        """
-        numbering, done = self, 0
-        while (done := _number_runs(numbering, rows, numbers, done)) < len(numbers):
-            numbering = numbering.with_room(max(3 * len(numbering.rows) - 1, 1000))
+        """Fill `numbers` for as many rows, and return the numbering with the new ones added."""
+        numbering = self.with_room(len(numbers))
+        number_rows(numbering, rows, numbers, True)
         return numbering
 
     def merged(self, other: "Numbering") -> tuple["Numbering", Indices]:
@@ -76,23 +74,13 @@ def number_rows(numbering: Numbering, rows: Integers, numbers: Indices, add: boo
 
 
 @lean
-def _number_runs(numbering: Numbering, rows: Integers, numbers: Indices, done: int) -> int:
-    """Number the rows after `done` until the table is full, and return how many are then done."""
-    slots, known, size = numbering.slots, numbering.rows, numbering.size
-    width, row, stop = np.uint64(rows.shape[1]), np.uint64(done), np.uint64(len(numbers))
-    words, known_words, one = rows.flat, known.flat, np.uint64(1)
-    bits = 63 // rows.shape[1]
-    while row < stop and size[0] < len(known):
-        number = np.uint64(_number(slots, known, size, rows, row, _key(rows, row, bits), True))
-        # Comparing the rows that follow with those numbered next is quicker than hashing them.
-        most = min(stop - row, np.uint64(size[0]) - number) * width
-        here, there, same = row * width, number * width, width
-        while same < most and words[here + same] == known_words[there + same]:
-            same += one
-        for step in range(same // width):
-            numbers[row + step] = number + step
-        row += same // width
-    return int(np.int64(row))
+def number_spare_row(numbering: Numbering, previous: np.uint32) -> np.uint32:
+    """Return the number of what has been written just after the numbered rows, adding it if new."""
+    rows, row = numbering.rows, np.uint64(numbering.size[0])
+    key = _key(rows, row, 63 // rows.shape[1])
+    number = np.uint32(_number(numbering.slots, rows, numbering.size, rows, row, key, True))
+    numbering.follower[previous] = number
+    return number
 
 
 @lean

@@ -38,7 +38,7 @@ class Decisions(MeasureColumns):
         if stop > MAX_OUTCOMES:
             raise ModelError(f"A model may have at most {MAX_OUTCOMES:,} state-action pairs.")
         if stop > len(self.action):
-            self._move(min(8 * stop, stop + max(stop // 2, 1 << 24)))
+            self._move(4 * stop if stop < 1 << 16 else stop + max(stop // 2, 1 << 23))
         self.runs.append(np.array([states, pair_counts], np.uint32))
         self.count = stop
         return slice(first, stop)
