@@ -1,3 +1,4 @@
+import math
 from functools import partial
 from itertools import product
 
@@ -90,3 +91,31 @@ def test_one_queue_matches_the_closed_form():
     line = bm.problem("queue", queues=1, service_rates=[1.5])
     assert bm.evaluate(line, lambda _: ("admit", 1.5)).mean == pytest.approx(cost(15))
     assert bm.solve(line).values == pytest.approx(min(map(cost, range(16))))
+
+
+@pytest.mark.parametrize(("capacity", "max_demand"), [(4, 2), (2, 5)])
+def test_joint_replenishment_is_the_model_written_out(capacity, max_demand):
+    def demand(mean):
+        head = [
+            math.exp(-mean) * mean**units / math.factorial(units) for units in range(max_demand)
+        ]
+        return list(enumerate([*head, 1 - sum(head)]))
+
+    def outcomes(stock, order):
+        for (first, p), (second, q) in product(demand(2), demand(0.5)):
+            net = stock[0] + order[0] - first, stock[1] + order[1] - second
+            left = max(net[0], 0), max(net[1], 0)
+            lost = sum(left) - sum(net)
+            yield p * q, left, 7 * any(order) + sum(left) + 9 * lost
+
+    def orders(stock):
+        return product(*(range(capacity + 1 - units) for units in stock))
+
+    sizes = {"capacity": capacity, "max_demand": max_demand}
+    listed = bm.problem(
+        "joint-replenishment", demands=[2, 0.5], order_cost=7, discount=0.9, **sizes
+    )
+    written = bm.from_function(outcomes, orders, states=listed.states, minimize=True, discount=0.9)
+    assert bm.solve(listed).values == pytest.approx(bm.solve(written).values, abs=2e-6)
+    assert listed.states.names == ("stock_1", "stock_2")
+    assert listed.transition_count < written.transition_count

@@ -29,7 +29,7 @@ def inventory(
     # An optimal policy never holds or orders more than these quantiles of demand.
     ceiling = _quantile(demand * (lead_time + 1), service)
     largest = max_order or max(math.ceil(2 * demand), _quantile(demand, service))
-    probabilities = _poisson(demand)
+    probabilities = poisson(demand)
     # Count the ways to split the ceiling among the sales, the shelf and the orders, at most.
     uncapped = math.comb(ceiling + lead_time + 2, lead_time + 2)
     check_size(min(uncapped, math.comb(ceiling + 2, 2) * (largest + 1) ** lead_time))
@@ -63,11 +63,11 @@ def inventory(
     return replace(shop, states=shop.states.named(names), notes={"action_parts": ["order"]})
 
 
-def _poisson(mean: float) -> Floats:
+def poisson(mean: float) -> Floats:
     """Return the probabilities of 0, 1, 2, ... as far as they matter in float64."""
     counts = range(int(mean + 10 * math.sqrt(mean) + 20))
     return np.exp([count * math.log(mean) - mean - math.lgamma(count + 1) for count in counts])
 
 
 def _quantile(mean: float, share: float) -> int:
-    return int(np.searchsorted(_poisson(mean).cumsum(), share))
+    return int(np.searchsorted(poisson(mean).cumsum(), share))
