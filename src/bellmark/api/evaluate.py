@@ -58,7 +58,7 @@ def evaluate(
         discount, horizon, average, final_reward, tolerance: As for `solve`.
         episodes: The number of episodes to simulate, by default 100. If it is given, an
             environment is simulated even if it has a transition table, and so is a model that has
-            no objective.
+            no objective. A model on a grid is then simulated with its own functions, off the grid.
         seed: The random seed of a simulation.
         max_steps: The step at which a simulated episode is truncated. By default the horizon, or
             the environment's time limit, or 10,000.
@@ -90,6 +90,13 @@ def evaluate(
                     raise BellmarkError("A final reward needs a model. Use from_gymnasium.")
                 return _simulate(env, policy, objective, episodes, max_steps, checked_seed(seed))
         mdp = table
+    if episodes is not None and mdp.grid is not None:
+        from bellmark.exact.evaluation.grids.episodes import simulate_off_grid
+
+        objective = mdp.checked_objective(objective or mdp.objective or Total())
+        mdp = with_final_reward(mdp, final_reward, objective)
+        policy = policy_for(policy, mdp)
+        return simulate_off_grid(mdp, policy, objective, episodes, max_steps, checked_seed(seed))
     if episodes is not None and not (objective or mdp.objective):
         from bellmark.exact.evaluation.simulate import simulate_model
 
@@ -97,7 +104,10 @@ def evaluate(
         return simulate_model(bound_policy, episodes, max_steps, checked_seed(seed))
     objective = mdp.objective_for(discount, horizon, average)
     mdp = replace(with_final_reward(mdp, final_reward, objective), objective=objective)
-    return evaluate_exactly(mdp, objective, policy_for(policy, mdp), tolerance)
+    result = evaluate_exactly(mdp, objective, policy_for(policy, mdp), tolerance)
+    if result.grid_accuracy is not None:
+        result.grid_accuracy.refuse_if_too_narrow(result.error_bound)
+    return result
 
 
 def _as_mdp(problem: Problem, policy: Any) -> tuple[MDP, Any]:

@@ -53,6 +53,10 @@ def solve(
     if tolerance is not None:
         tolerance = checked_number("tolerance", tolerance, above=0)
     solution = solve_mdp(model, objective, tolerance, method, record_values)
+    if model.grid is not None:
+        from bellmark.exact.evaluation.grids.accuracy import with_grid_accuracy
+
+        return with_grid_accuracy(solution)
     if not model.is_estimated:
         return solution
     from bellmark.exact.evaluation.resampling import with_resampler

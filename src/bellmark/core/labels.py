@@ -123,6 +123,15 @@ class Labels(Sequence[Label]):
             raise BellmarkError(f"There is no {self.kind} {label!r}.{hint}")
         return found
 
+    def shares(self, label: Label) -> list[tuple[int, float]]:
+        """Return the positions that stand for a label, with weights. Only a grid has several."""
+        return [(self.index(label), 1.0)]
+
+    def interpolate(self, values: NDArray[np.float64], label: Label) -> float:
+        """Return a label's number, given one for each position."""
+        first, *others = (weight * float(values[at]) for at, weight in self.shares(label))
+        return sum(others, first)
+
     @cached_property
     def _positions(self) -> dict[Label, int]:
         return {label: position for position, label in enumerate(self._plain())}

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 from bellmark.core.arrays import Bools, Floats, Indices
 from bellmark.core.errors import BellmarkError
+from bellmark.core.grid.dynamics import Dynamics
+from bellmark.core.grid.nodes import End, Grid, GridStates
 from bellmark.core.labels import Label, Labels
 from bellmark.core.measure import Measure
 from bellmark.core.objective import Objective
@@ -51,6 +53,9 @@ class MDP:
     objective: Objective | None = None
     # None unless the model holds only up to its horizon. The fields above are then for time 0.
     stages: Stages | None = None
+    # On a grid, for each end that outcomes pass, [pairs]: the mean distance beyond it.
+    overshoots: Mapping[End, Floats] = field(default_factory=dict)
+    dynamics: Dynamics | None = None  # On a grid, the user's functions. They are never saved.
     # Metadata from the builder, such as a map's layout or a log's counts.
     notes: Mapping[str, Any] = field(default_factory=dict)
 
@@ -88,6 +93,11 @@ class MDP:
     def is_terminal(self) -> Bools:
         terminal: Bools = np.diff(self.first_pair) == 0
         return terminal
+
+    @property
+    def grid(self) -> Grid | None:
+        """The nodes that stand for the real parts of the states, if it was built with `grid=`."""
+        return self.states.grid if isinstance(self.states, GridStates) else None
 
     @property
     def is_estimated(self) -> bool:
@@ -159,8 +169,9 @@ class MDP:
 
     def __repr__(self) -> str:
         file = "".join(f", {name} {used}" for name, used in self.file_notes.items())
+        where = f" on a grid of {self.grid.size:,} nodes" if self.grid else ""
         return (
-            f"<MDP{self.origin and ' '}{self.origin}: {len(self.states):,} states, "
+            f"<MDP{where}{self.origin and ' '}{self.origin}: {len(self.states):,} states, "
             f"{len(self.pair_action):,} state-action pairs, "
             f"{self.transition_count:,} transitions{file}>"
         )

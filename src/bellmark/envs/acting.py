@@ -8,10 +8,12 @@ import numpy as np
 from gymnasium import spaces
 
 from bellmark.core.errors import BellmarkError
+from bellmark.core.grid.nodes import GridStates
 from bellmark.core.labels import Labels
 from bellmark.core.mdp import MDP
 from bellmark.core.policy import ModelPolicy, Policy
 from bellmark.core.rows import Rows
+from bellmark.envs.grid_env import GridEnvironment
 from bellmark.envs.masks import action_mask
 from bellmark.envs.opening import Environment, label_of, name_of
 from bellmark.envs.to_gymnasium import ModelEnvironment
@@ -65,6 +67,8 @@ def actor_for(env: Environment, policy: Any, rng: np.random.Generator) -> Actor:
     if isinstance(adapted, MappingPolicy):
         look_up = adapted.episode()
         adapted = FunctionPolicy(lambda observation: look_up(label_of(observation)))
+    elif isinstance(adapted, ModelPolicy) and isinstance(env.unwrapped, GridEnvironment):
+        adapted = _by_state(adapted, env.unwrapped)
     elif isinstance(adapted, ModelPolicy) and _is_own_environment(env, adapted):
         adapted = _by_index(adapted)
     return Actor(env, adapted, rng)
@@ -113,6 +117,17 @@ def _by_index(policy: ModelPolicy) -> Policy:
         if isinstance(action, dict):
             return {actions.index(label): probability for label, probability in action.items()}
         return 0 if action is None else actions.index(action)
+
+    return FunctionPolicy(act)
+
+
+def _by_state(policy: ModelPolicy, env: GridEnvironment) -> Policy:
+    """Adapt a policy over labels to an environment that observes arrays and numbers its actions."""
+    choose, states = policy.episode(), policy.states
+
+    def act(observation: Any, time: int) -> Any:
+        state = states.nearest_within(env.state) if isinstance(states, GridStates) else env.state
+        return env.position_of(choose(state, **({"time": time} if policy.needs_time else {})))
 
     return FunctionPolicy(act)
 

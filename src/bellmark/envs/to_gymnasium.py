@@ -15,6 +15,7 @@ from bellmark.core.mdp import MDP
 from bellmark.core.outcomes import Outcomes
 from bellmark.core.rows import draw_outcome
 from bellmark.core.simulator import Simulator
+from bellmark.envs.grid_env import GridEnvironment
 from bellmark.envs.opening import Environment
 from bellmark.envs.simulator_env import SimulatorEnvironment
 
@@ -26,7 +27,8 @@ def to_gymnasium(
 
     Args:
         mdp: The model. Observations are positions in `mdp.states`, actions are positions in
-            `mdp.actions`, and costs become negative rewards.
+            `mdp.actions`, and costs become negative rewards. A model on a grid steps its own
+            functions, off the grid, and an observation is then an array of the state's parts.
         max_steps: Truncate an episode after this many steps. By default that is the model's
             horizon, or the time limit of the environment that it came from, or never.
         render_mode: "ansi" for `render()` to return the state's label.
@@ -48,7 +50,8 @@ def to_gymnasium(
         raise BellmarkError("Every state of the model is terminal, so it has no step to take.")
     if render_mode not in (None, "ansi"):
         raise BellmarkError(f"The render mode is {render_mode!r}. It must be 'ansi' or None.")
-    return ModelEnvironment(mdp, max_steps, render_mode)
+    kind = ModelEnvironment if mdp.dynamics is None else GridEnvironment
+    return kind(mdp, max_steps, render_mode)
 
 
 class ModelEnvironment(gymnasium.Env[int, int]):

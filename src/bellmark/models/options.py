@@ -2,7 +2,8 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from enum import EnumType
 from numbers import Real
@@ -112,8 +113,11 @@ def start_distribution(states: Labels, start: Any) -> Floats | None:
     if start is None:
         return None
     distribution = np.zeros(len(states))
-    for label, probability in start_probabilities(start).items():
-        distribution[_position(states, label, "start")] += probability
+    probabilities = start_probabilities(start)
+    with _in_keyword("start"):
+        for label, probability in probabilities.items():
+            for index, weight in states.shares(label):
+                distribution[index] += probability * weight
     distribution /= distribution.sum()
     return frozen(distribution)
 
@@ -192,7 +196,16 @@ def _per_state(states: Labels, final_reward: Any, terminal: Bools) -> Floats:
 
 
 def _position(states: Labels, label: Label, keyword: str) -> int:
-    try:
+    found = states.find(label)  # Far quicker than entering the context for each of many.
+    if found is not None:
+        return found
+    with _in_keyword(keyword):
         return states.index(label)
+
+
+@contextmanager
+def _in_keyword(keyword: str) -> Iterator[None]:
+    try:
+        yield
     except BellmarkError as error:
         raise ModelError(f"In {keyword}: {error}") from None

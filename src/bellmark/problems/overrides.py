@@ -9,7 +9,7 @@ from bellmark.core.mdp import MDP
 from bellmark.core.post_decision import PostDecisionMDP
 from bellmark.models.assemble.build import assemble
 from bellmark.models.assemble.draft import Draft, PostDecisionDraft
-from bellmark.models.options import Options
+from bellmark.models.options import Options, check_options
 
 
 def with_options(mdp: MDP, **options: Unpack[Options]) -> MDP:
@@ -25,6 +25,13 @@ def with_options(mdp: MDP, **options: Unpack[Options]) -> MDP:
         start=mdp.start if model.start is None else model.start,
         objective=model.objective or mdp.objective,
     )
+
+
+def with_defaults(options: Options, **defaults: Unpack[Options]) -> Options:
+    """Fill in a problem's own options. An objective that was given replaces its own entirely."""
+    if check_options(options) is not None:
+        defaults |= {"discount": None, "horizon": None, "average": False}
+    return defaults | options
 
 
 def _draft_of(mdp: MDP) -> Draft:

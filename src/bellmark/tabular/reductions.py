@@ -77,9 +77,11 @@ class UnrolledPolicy(TimeIndexedPolicy):
     def at(self, time: int) -> TablePolicy:
         time = checked_count("The time", time, at_least=0, below=self.horizon)
         by_time = self.table.choices[:-1].reshape(self.horizon, -1)
-        return TablePolicy(self.states, self.actions, by_time[time])
+        return TablePolicy.in_model(self.mdp, by_time[time])
 
     def __call__(self, state: Label, time: int | None = None) -> Label:
+        if time is not None and self.mdp.grid is not None:
+            return self.at(time)(state)
         if time is not None:
             return self.table(position_at(self.mdp, self.horizon, state, time))
         choices = self.table.choices[self.mdp.states.index(state) : -1 : len(self.mdp.states)]

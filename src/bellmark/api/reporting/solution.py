@@ -3,6 +3,7 @@
 import numpy as np
 
 from bellmark.api.reporting.parts import add_log_summary, add_policy, value_card
+from bellmark.core.results.grid_accuracy import GridAccuracy
 from bellmark.core.results.rounding import rounded_up
 from bellmark.core.results.solution import Solution
 from bellmark.exact.evaluation.regret import mean_over_start
@@ -15,6 +16,17 @@ def default_title(solution: Solution) -> str:
     return "The estimated policy" if solution.mdp.is_estimated else "The optimal policy"
 
 
+def _add_grid_summary(page: Page, accuracy: GridAccuracy) -> None:
+    meaning = "an estimate of the largest error in any value, from the model on every second node"
+    share = max(end.share for end in accuracy.ends)
+    page.cards(
+        [
+            Card("Grid error", accuracy.error_text, meaning),
+            Card("Most time at one end of the grid", f"{share:.1%}", accuracy.ends_text),
+        ]
+    )
+
+
 def solution_page(solution: Solution, title: str | None, at: At | None) -> Page:
     mdp, history = solution.mdp, solution.history
     objective = f"{'least cost' if mdp.minimize else 'most reward'}, {solution.objective}"
@@ -25,10 +37,14 @@ def solution_page(solution: Solution, title: str | None, at: At | None) -> Page:
     if solution.resampling:
         add_log_summary(page, solution.resampling)
     else:
+        distance = Card("Distance from the optimum", bound, f"proved{caveat}")
+        if solution.grid_accuracy is not None:
+            _add_grid_summary(page, solution.grid_accuracy)
+            distance = Card("Solver's error", bound, f"in the grid's own model only{caveat}")
         page.cards(
             [
                 value_card(mdp, mean_over_start(mdp, solution.values)),
-                Card("Distance from the optimum", bound, f"proved{caveat}"),
+                distance,
                 Card("States", f"{len(mdp.states):,}", f"and {len(mdp.actions):,} actions"),
             ]
         )

@@ -103,7 +103,8 @@ def command(
         with redirect_stdout(sys.stderr):  # Keep a user's prints out of the results.
             result = evaluate(
                 source, given, **problem.objective,
-                tolerance=tolerance, episodes=episodes, seed=seed, max_steps=max_steps,
+                tolerance=tolerance, episodes=None if sample else episodes, seed=seed,
+                max_steps=max_steps,
             )  # fmt: skip
             seconds = time.perf_counter() - began
             if sample is not None:

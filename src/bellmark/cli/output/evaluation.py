@@ -54,7 +54,7 @@ def print_evaluation(
         print_json(heading | fields)
     else:
         print_log_summary(result)
-        _print_summary(as_headings(heading) | exact_summary(name, result, seconds), result, figures)
+        _print_summary(exact_summary(name, result, seconds, policy_notes), result, figures)
 
 
 def _figures(result: ExactEvaluation) -> dict[str, Any]:

@@ -21,18 +21,26 @@ if TYPE_CHECKING:
 Exact: TypeAlias = "Solution | ExactEvaluation"
 
 
-def exact_summary(name: str, result: Exact, seconds: float) -> dict[str, str]:
+def exact_summary(
+    name: str, result: Exact, seconds: float, notes: dict[str, str] | None = None
+) -> dict[str, str]:
     mdp = result.mdp
     bound = rounded_up(result.error_bound)
     verdict = "within" if result.converged else "NOT CONVERGED: above"
+    grid = {}
+    if (accuracy := result.grid_accuracy) is not None:
+        grid["Grid error"] = f"{accuracy.error_text}: an estimate of the largest error in any value"
+        grid["Grid ends"] = accuracy.ends_text
     return {
+        **grid,
         "Problem": name,
-        **as_headings(mdp.file_notes),
+        **as_headings((notes or {}) | mdp.file_notes),
         "Size": f"{len(mdp.states):,} states, {len(mdp.pair_action):,} state-action pairs, "
         f"{mdp.transition_count:,} transitions",
         "Objective": f"{'least cost' if mdp.minimize else 'most reward'}, {result.objective}",
         "Error bound": f"{bound:.2g}, {verdict} the tolerance of {result.tolerance:.2g}"
-        + ", in the estimated model only" * mdp.is_estimated,
+        + ", in the estimated model only" * mdp.is_estimated
+        + ", in the grid's own model only" * bool(grid),
         "Time": f"{seconds:.3f} s",
     }
 
@@ -41,6 +49,7 @@ def exact_fields(result: Exact, seconds: float) -> dict[str, Any]:
     """Return the same fields for JSON."""
     mdp = result.mdp
     return {
+        **(result.grid_accuracy.fields() if result.grid_accuracy else {}),
         **mdp.file_notes,
         "states": len(mdp.states),
         "pairs": len(mdp.pair_action),

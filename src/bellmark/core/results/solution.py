@@ -1,16 +1,17 @@
 """The result of `solve`."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from bellmark.core.arrays import Floats, Indices, Integers
+from bellmark.core.results.grid_accuracy import grid_lead
 from bellmark.core.results.resampling import Resampling
 from bellmark.core.results.rounding import rounded_up
-from bellmark.core.results.runners_up import RunnersUp, runners_up
+from bellmark.core.results.runners_up import RunnersUp, pair_losses, runners_up
 from bellmark.core.results.valuation import Valuation
-from bellmark.core.table_policy import TablePolicy
+from bellmark.core.table_policy import GridPolicy, TablePolicy
 
 if TYPE_CHECKING:
     import polars as pl
@@ -32,6 +33,7 @@ class Solution(Valuation):
     Every value is within `error_bound` of the optimum, and `policy` loses at most `error_bound` in
     any state. Both bounds are proved, and include rounding errors. If the model was estimated from
     a log, they hold only in the estimated model, and `resampling` gives confidence intervals.
+    On a grid they hold only in the grid's own model, and `grid_error` estimates the rest.
     """
 
     pairs: Indices  # [states]: the pair chosen in each, or NO_PAIR
@@ -51,7 +53,14 @@ class Solution(Valuation):
 
     @cached_property
     def policy(self) -> TablePolicy:
-        return TablePolicy.from_pairs(self.mdp, self.pairs)
+        table = TablePolicy.from_pairs(self.mdp, self.pairs)
+        if isinstance(table, GridPolicy):
+            return replace(table, losses=partial(pair_losses, self, self.pairs, self._margin))
+        return table
+
+    @property
+    def _margin(self) -> float:
+        return 2 * max(self.error_bound, self.tolerance)
 
     def to_frame(self) -> "pl.DataFrame":
         """Return a row per state: its action and value, the second best action and its loss."""
@@ -77,7 +86,7 @@ class Solution(Valuation):
 
     def runners_up(self, states: Integers | None = None) -> RunnersUp:
         """Return the second best action of every state, or of the states at these positions."""
-        return runners_up(self, self.pairs, 2 * max(self.error_bound, self.tolerance), states)
+        return runners_up(self, self.pairs, self._margin, states)
 
     def __repr__(self) -> str:
         if self.mdp.is_estimated:
@@ -86,7 +95,8 @@ class Solution(Valuation):
                 f"{self.objective}{'' if self.converged else ', not converged'}>"
             )
         return (
-            f"<Solution: {len(self.values):,} states, {self.objective}, "
-            f"error bound {rounded_up(self.error_bound):.2g}"
+            f"<Solution: {grid_lead(self.grid_accuracy)}{len(self.values):,} states, "
+            f"{self.objective}, error bound {rounded_up(self.error_bound):.2g}"
+            f"{' on the grid' * bool(self.mdp.grid)}"
             f"{'' if self.converged else ', not converged'}>"
         )

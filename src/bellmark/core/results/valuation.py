@@ -6,10 +6,12 @@ import numpy as np
 
 from bellmark.core.arrays import Floats
 from bellmark.core.errors import BellmarkError
+from bellmark.core.grid_actions import interpolate_scores
 from bellmark.core.labels import Label
 from bellmark.core.mdp import MDP
 from bellmark.core.objective import Objective
 from bellmark.core.outcomes import expectations
+from bellmark.core.results.grid_accuracy import GridAccuracy, GridEnd
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -20,19 +22,35 @@ class Valuation:
     objective: Objective
     values: Floats  # in the order of `mdp.states`; gains, if the objective is an average
     biases: Floats | None = None  # for an average only
+    grid_accuracy: GridAccuracy | None = None  # for a result on a grid only
+
+    @property
+    def grid_error(self) -> float | None:
+        """An estimate, not a bound, of the largest error that the grid causes in any value."""
+        return None if self.grid_accuracy is None else self.grid_accuracy.error
+
+    @property
+    def grid_ends(self) -> tuple[GridEnd, ...]:
+        """For each end of the grid, the share of the policy's time that is spent at it."""
+        return () if self.grid_accuracy is None else self.grid_accuracy.ends
 
     def value(self, state: Label) -> float:
-        return float(self.values[self.mdp.states.index(state)])
+        return self.mdp.states.interpolate(self.values, state)
 
     def bias(self, state: Label) -> float:
         """Return the expected total of reward minus gain, starting from this state."""
         if self.biases is None:
             raise BellmarkError("Only an average has a bias. Pass average=True.")
-        return float(self.biases[self.mdp.states.index(state)])
+        return self.mdp.states.interpolate(self.biases, state)
 
     def q(self, state: Label) -> dict[Label, float]:
         """Return the value of taking each legal action once and then following the policy."""
-        index = self.mdp.states.index(state)
+        (index, _), *others = self.mdp.states.shares(state)
+        if others:
+            actions, q = interpolate_scores(
+                self.mdp, state, lambda at: self.pair_values(at, at + 1)
+            )
+            return dict(zip(actions, q.tolist(), strict=True))
         values = self.pair_values(index, index + 1).tolist()
         return dict(zip(self.mdp.legal_actions(state), values, strict=True))
 

@@ -30,6 +30,7 @@ class BoundPolicy:
     """A checked policy and its model. Either may change with time, if there is a horizon."""
 
     def __init__(self, mdp: MDP, policy: Any, horizon: int | None = None) -> None:
+        self.given = policy
         if isinstance(policy, TimeIndexedPolicy):
             is_stationary = mdp.stages is None and policy.is_stationary
             policy = policy.at(0) if is_stationary else TablesByTime(policy.at)

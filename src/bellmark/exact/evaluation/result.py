@@ -16,6 +16,7 @@ from bellmark.core.learning.settings import checked_count
 from bellmark.core.mdp import MDP
 from bellmark.core.objective import MAX_HORIZON, Objective
 from bellmark.core.results.evaluation import Evaluation
+from bellmark.core.results.grid_accuracy import grid_lead
 from bellmark.core.results.resampling import Resampling
 from bellmark.core.results.rounding import rounded_up
 from bellmark.core.results.solution import Solution
@@ -33,6 +34,7 @@ from bellmark.exact.chains.episodes import (
     episode_frame,
     sample_steps,
 )
+from bellmark.exact.evaluation.grids.accuracy import GridEstimate, with_grid_accuracy
 from bellmark.exact.evaluation.regret import mean_over_start, start_of, state_regrets
 from bellmark.exact.evaluation.values import evaluate_within
 from bellmark.exact.horizon.results import HorizonValuation
@@ -101,7 +103,7 @@ class ExactEvaluation(Evaluation, Valuation):
         """The optimal solution that regret is measured against. It is computed on first use."""
         solution = solve_mdp(self.mdp, self.objective, self._requested_tolerance)
         if not self.mdp.is_estimated:
-            return solution
+            return with_grid_accuracy(solution)
         from bellmark.exact.evaluation.resampling import with_resampler
 
         return with_resampler(solution)
@@ -162,12 +164,18 @@ class ExactEvaluation(Evaluation, Valuation):
         """Return a row per step: episode, time, state, action, reward or cost, next_state, done.
 
         An episode that has not ended stops after `max_steps`: by default the horizon, or 10,000.
+        A model on a grid is sampled from its own functions, off the grid, unless it was loaded.
         """
         episodes = checked_count("episodes", episodes, at_least=1, at_most=MAX_EPISODES)
         if max_steps is None:
             max_steps = self.objective.horizon or DEFAULT_MAX_STEPS
         max_steps = checked_count("max_steps", max_steps, at_least=1, at_most=self._last_time)
         begin, seed = start_of(self.mdp, start), checked_seed(seed)
+        if self.mdp.dynamics is not None:
+            from bellmark.exact.evaluation.grids.episodes import sample_off_grid, step_frame
+
+            run = self.objective.horizon, episodes, max_steps, seed, start
+            return step_frame(self.mdp, sample_off_grid(self.mdp, self._bound_policy.given, *run))
         batches = sample_steps(self._bound_policy, begin, episodes, max_steps, seed)
         return episode_frame(self._bound_policy, batches)
 
@@ -229,8 +237,8 @@ class ExactEvaluation(Evaluation, Valuation):
         if self.resampling:
             return f"<Evaluation {self.resampling}: {self.objective}>"
         return (
-            f"<Evaluation: mean {self.mean:.7g}, {self.objective}, "
-            f"error bound {rounded_up(self.error_bound):.2g}>"
+            f"<Evaluation: {grid_lead(self.grid_accuracy)}mean {self.mean:.7g}, {self.objective}, "
+            f"error bound {rounded_up(self.error_bound):.2g}{' on the grid' * bool(self.mdp.grid)}>"
         )
 
 
@@ -250,6 +258,7 @@ def evaluate_exactly(
         objective=objective,
         values=valuation.values,
         biases=valuation.biases,
+        grid_accuracy=GridEstimate(valuation, target, bound_policy) if mdp.grid else None,
         mean=mean,
         interval=(mean - margin, mean + margin),
         error_bound=error_bound,

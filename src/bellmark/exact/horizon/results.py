@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 # What a state's choice may be besides a position in `actions` and NO_ACTION.
 VARIES, UNSEEN = -2, -3
 
+_MOST_KEPT = 2_000_000  # states times steps, in the tables kept for states between nodes
+
 
 def values_at(mdp: MDP, timeline: Timeline, time: int) -> Floats:
     """Return every state's value in the user's rewards or costs, or NaN where it is not known."""
@@ -68,11 +70,12 @@ class HorizonValuation(_StepValuation):
 
     def value(self, state: Label, time: int = 0) -> float:
         values = self.values if time == 0 else self.values_at(time)
-        return float(values[_known_index(self.mdp, state, time)])
+        _known_nodes(self.mdp, state, time)
+        return self.mdp.states.interpolate(values, state)
 
     def q(self, state: Label, time: int = 0) -> dict[Label, float]:
         step = self.at(time)
-        _known_index(self.mdp, state, time)
+        _known_nodes(self.mdp, state, time)
         return step.q(state)
 
     def at(self, time: int) -> Valuation:
@@ -97,7 +100,7 @@ class HorizonSolution(HorizonValuation, Solution):
 
     @cached_property
     def policy(self) -> "HorizonPolicy":  # type: ignore[override]
-        return HorizonPolicy(self.mdp, self.timeline, self.stationary_choices)
+        return HorizonPolicy(self)
 
     def at(self, time: int) -> Solution:
         """Return the values and decisions of one time, whose methods take no `time`."""
@@ -150,13 +153,17 @@ class HorizonSolution(HorizonValuation, Solution):
 class HorizonPolicy(TimeIndexedPolicy):
     """Call it with a state to get the action, and with `time` too where the action varies."""
 
-    def __init__(self, mdp: MDP, timeline: Timeline, stationary_choices: Integers) -> None:
+    def __init__(self, solution: HorizonSolution) -> None:
+        mdp, timeline = solution.mdp, solution.timeline
         self.states = mdp.states
         self.actions = mdp.actions
         self.horizon = timeline.horizon
         self._mdp = mdp
         self._timeline = timeline
-        self._stationary = stationary_choices
+        self._stationary = solution.stationary_choices
+        # Only a grid needs the action values. Otherwise no cycle delays freeing the timeline.
+        self._solution = solution if mdp.grid else None
+        self._recent: dict[int, TablePolicy] = {}
 
     @property
     def varies(self) -> Bools:
@@ -176,16 +183,21 @@ class HorizonPolicy(TimeIndexedPolicy):
     def at(self, time: int) -> TablePolicy:
         """Return the table for one time. It gives None in states that are unreachable then."""
         _check_time(time, self._timeline.horizon - 1)
+        if self._solution is not None:
+            return self._solution.at(time).policy
         return TablePolicy.from_pairs(self._mdp.at(time), pairs_at(self._mdp, self._timeline, time))
 
     def __call__(self, state: Label, time: int | None = None) -> Label:
         if time is None:
-            index = self.states.index(state)
+            nodes = [node for node, _ in self.states.shares(state)]
         else:
             _check_time(time, self._timeline.horizon - 1)
-            index = _known_index(self._mdp, state, time)
-        choice = self._stationary[index]
-        if choice != VARIES:
+            nodes = _known_nodes(self._mdp, state, time)
+        index, choice = nodes[0], self._stationary[nodes[0]]
+        if len(nodes) > 1:
+            if time is not None or VARIES not in self._stationary[nodes]:
+                return self._between_nodes(time or 0)(state)
+        elif choice != VARIES:
             return None if choice < 0 else self.actions[choice]
         if time is None:
             raise BellmarkError(
@@ -194,6 +206,13 @@ class HorizonPolicy(TimeIndexedPolicy):
             )
         pair = self._timeline.pairs(time)[index]
         return None if pair == NO_PAIR else self.actions[self._mdp.at(time).pair_action[pair]]
+
+    def _between_nodes(self, time: int) -> TablePolicy:
+        if time not in self._recent:
+            if len(self._recent) * len(self.states) > _MOST_KEPT:
+                self._recent.clear()
+            self._recent[time] = self.at(time)
+        return self._recent[time]
 
 
 def _check_time(time: object, last: int) -> None:
@@ -204,12 +223,13 @@ def _check_time(time: object, last: int) -> None:
         )
 
 
-def _known_index(mdp: MDP, state: Label, time: int) -> int:
-    index = mdp.states.index(state)
-    if mdp.stages is not None and not mdp.covers(time)[index]:
+def _known_nodes(mdp: MDP, state: Label, time: int) -> list[int]:
+    """Return the position of a state, or on a grid those of the nodes around it."""
+    nodes = [node for node, _ in mdp.states.shares(state)]
+    if mdp.stages is not None and not mdp.covers(time)[nodes].all():
         raise BellmarkError(
             f"The start cannot reach state {state!r} at time {time}, so the model has no "
             "transitions for it. Give a time at which it can, or build the model with this state "
             "in start= or states=."
         )
-    return index
+    return nodes

@@ -1,19 +1,23 @@
 """Building a model from a transition function."""
 
 import logging
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral, Number
 from typing import Any, Unpack
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from bellmark.core.arrays import frozen
 from bellmark.core.errors import BellmarkError, ModelError, suggestion
+from bellmark.core.grid.nodes import GridStates
 from bellmark.core.labels import Label, Labels
 from bellmark.core.mdp import MDP
 from bellmark.core.system.progress import Progress
 from bellmark.models.assemble.build import assemble
+from bellmark.models.grids.explorer import GridExplorer
+from bellmark.models.grids.options import first_states
 from bellmark.models.options import (
     Options,
     check_options,
@@ -25,7 +29,12 @@ from bellmark.models.options import (
 )
 from bellmark.models.reachability.description import Description
 from bellmark.models.reachability.exploration import Exploration
-from bellmark.models.reachability.explorer import Explorer
+from bellmark.models.reachability.explorer import (
+    COMPILED_LIMIT,
+    PLAIN_LIMIT,
+    CallingExplorer,
+    Explorer,
+)
 from bellmark.models.reachability.plain import PlainExplorer
 from bellmark.models.reachability.plain_decisions import PlainPostDecisionExplorer
 from bellmark.models.reachability.stages import explore_changing, explore_steady
@@ -38,6 +47,7 @@ def from_function(
     actions: Iterable[Label] | Callable[..., Iterable[Label]],
     *,
     post_decision: Callable[..., tuple[Any, ...]] | None = None,
+    grid: ArrayLike | Sequence[ArrayLike | None] | None = None,
     states: Iterable[Label] | None = None,
     max_states: int | None = None,
     **options: Unpack[Options],
@@ -52,6 +62,9 @@ def from_function(
         actions: A sequence, or a function of the state. A state that has none is terminal.
         post_decision: `post_decision(state, action)` returns (post-decision state, reward). Then
             `outcomes` takes that state and no action, and is called once for each.
+        grid: The nodes for states with real parts: an increasing array if the state is one
+            number, or else an entry for each part, with None for a label. A next state between
+            nodes is shared linearly among its neighbours, and results answer at any state.
         states: All the states, in the order wanted. By default they are found from `start`.
         max_states: Refuse a model with more. By default 2,000,000, or 8,000,000 if compiled.
         options: What every builder takes. With a horizon, the functions may have a last
@@ -60,24 +73,32 @@ def from_function(
     objective = check_options(options)
     horizon = None if objective is None else objective.horizon
     minimize = bool(options.get("minimize"))
-    description = _describe(outcomes, actions, post_decision, states, options)
-    start = start_distribution(description.seeds, options.get("start"))
+    if max_states is not None and not (isinstance(max_states, Integral) and max_states >= 1):
+        raise BellmarkError(f"max_states is {max_states!r}. Give a whole number from 1 up.")
+    start = None if options.get("start") is None else start_probabilities(options["start"])
+    seeds = _seeds(states, start, is_needed=grid is None)
+    if grid is not None:
+        limit = COMPILED_LIMIT if _is_compiled(outcomes, post_decision) else PLAIN_LIMIT
+        seeds = first_states(grid, seeds, max_states or limit)
+    description = _describe(outcomes, actions, post_decision, seeds, options)
+    first = start_distribution(seeds, start)
     if description.takes_time and horizon is None:
         raise BellmarkError(
             "A function that takes `time` needs a horizon, so pass horizon= to from_function. "
             "For a cycle that goes on for ever, make the season part of the state."
         )
-    if max_states is not None and not (isinstance(max_states, Integral) and max_states >= 1):
-        raise BellmarkError(f"max_states is {max_states!r}. Give a whole number from 1 up.")
 
-    explorer = _explorer(description)
+    calling = _explorer(description)
+    on_grid = GridExplorer(seeds, description, calling) if isinstance(seeds, GridStates) else None
+    explorer: Explorer = on_grid or calling
+    is_listed = states is not None and on_grid is None
     with Progress("Building") as progress:
-        search = Exploration(
-            description, explorer, progress, max_states, is_listed=states is not None
-        )
+        search = Exploration(description, explorer, progress, max_states, is_listed=is_listed)
         if horizon is not None and description.takes_time:
-            mdp = explore_changing(search, horizon, minimize)
-        elif horizon is not None and states is None:
+            mdp = explore_changing(
+                search, horizon, minimize, on_grid.whole_blocks if on_grid else None
+            )
+        elif horizon is not None and not is_listed:
             mdp = explore_steady(search, horizon, minimize)
         else:
             buffer = explorer.new_buffer()
@@ -86,14 +107,26 @@ def from_function(
             draft = buffer.draft(found, explorer.actions(explorer.action_count))
             mdp = assemble(draft, {"minimize": minimize})
     _check_terminal(description, mdp)
-    if start is not None:
-        start = frozen(np.concatenate([start, np.zeros(len(mdp.states) - len(start))]))
-    mdp = replace(mdp, start=start, objective=objective)
+    if on_grid is not None:
+        mdp = on_grid.finished(mdp, start)
+    if first is not None:
+        first = frozen(np.concatenate([first, np.zeros(len(mdp.states) - len(first))]))
+    mdp = replace(mdp, start=first, objective=objective)
     return with_final_reward(mdp, options.get("final_reward"), objective)
 
 
+def _seeds(states: Any, start: Iterable[Label] | None, *, is_needed: bool) -> Labels:
+    given = start if states is None else states
+    if given is None and is_needed:
+        raise ModelError("Give start=, from which the states are found, or list them in states=.")
+    seeds = distinct_labels("state", () if given is None else given)
+    if given is not None and not len(seeds):
+        raise ModelError("The model has no states.")
+    return seeds
+
+
 def _describe(
-    outcomes: Any, actions: Any, post_decision: Any, states: Any, options: Options
+    outcomes: Any, actions: Any, post_decision: Any, seeds: Labels, options: Options
 ) -> Description:
     if post_decision is not None and not callable(post_decision):
         raise ModelError(
@@ -104,14 +137,6 @@ def _describe(
         raise ModelError(
             f"`outcomes` must be a function of state and action, not {type(outcomes).__name__}."
         )
-    if states is not None:
-        seeds = distinct_labels("state", states)
-    elif options.get("start") is not None:
-        seeds = distinct_labels("state", start_probabilities(options["start"]))
-    else:
-        raise ModelError("Give start=, from which the states are found, or list them in states=.")
-    if not len(seeds):
-        raise ModelError("The model has no states.")
     if isinstance(actions, Mapping) and isinstance(actions.get(seeds[0]), Iterable):
         raise ModelError(
             "actions= is a mapping. If it gives each state's actions, pass its lookup, "
@@ -145,10 +170,13 @@ def _shape(label: Label) -> object:
     return Number if isinstance(label, Number) else type(label)
 
 
-def _explorer(description: Description) -> Explorer:
+def _is_compiled(*functions: Any) -> bool:
+    return any(type(function).__module__.startswith("numba") for function in functions)
+
+
+def _explorer(description: Description) -> CallingExplorer:
     is_flat = description.post_decision is None
-    functions = description.outcomes, description.post_decision
-    if any(type(function).__module__.startswith("numba") for function in functions):
+    if _is_compiled(description.outcomes, description.post_decision):
         from bellmark.models.reachability.compiled import CompiledExplorer
         from bellmark.models.reachability.compiled_decisions import CompiledPostDecisionExplorer
         from bellmark.models.reachability.label_layout import NotCompilableError

@@ -11,11 +11,12 @@ from numpy.typing import NDArray
 
 from bellmark.core.arrays import Bools, Floats, Indices, Integers
 from bellmark.core.errors import BellmarkError, suggestion
+from bellmark.core.grid_actions import action_kinds, nearest_legal
 from bellmark.core.labels import Label, Labels
 from bellmark.core.mdp import MDP
 from bellmark.core.policy import Policy
 from bellmark.core.sparse_policy import SparsePolicy
-from bellmark.core.table_policy import NO_ACTION, TablePolicy
+from bellmark.core.table_policy import NO_ACTION, GridPolicy, TablePolicy
 from bellmark.jit.decorators import compiled
 from bellmark.models.options import SUM_TOLERANCE
 from bellmark.models.policies.adapters import MappingPolicy, as_policy, explain_type_error, is_array
@@ -104,7 +105,8 @@ def _read(mdp: MDP, policy: Any, consulted: Bools, time: int | None) -> _Entries
     if is_array(policy):
         return _from_array(mdp, policy, consulted)
     policy = as_policy(policy)
-    if isinstance(policy, TablePolicy):
+    is_other_grid = isinstance(policy, GridPolicy) and not _same_labels(policy.states, mdp.states)
+    if isinstance(policy, TablePolicy) and not (is_other_grid and mdp.grid):
         return _from_table(mdp, policy, consulted)
     if isinstance(policy, MappingPolicy) and not policy.has_default:
         return _from_answers(mdp, _answers_in(mdp, policy.mapping, consulted))
@@ -235,6 +237,16 @@ def _mask(mdp: MDP, index: int) -> Bools:
     return mask
 
 
+def _between_actions(mdp: MDP, answers: Iterable[tuple[int, Any]]) -> Iterable[tuple[int, Any]]:
+    """On a grid, share a real action between the node's legal actions on either side of it."""
+    numbers = action_kinds(mdp).numbers
+    for index, answer in answers:
+        if numbers is not None:
+            legal = numbers[mdp.pair_action[slice(*mdp.first_pair[index : index + 2])]]
+            answer = nearest_legal(legal, answer) or answer
+        yield index, answer
+
+
 def _from_answers(mdp: MDP, answers: Iterable[tuple[int, Any]]) -> _Entries:
     states: list[int] = []
     actions: list[int] = []
@@ -255,7 +267,7 @@ def _from_answers(mdp: MDP, answers: Iterable[tuple[int, Any]]) -> _Entries:
         actions.append(position)
         weights.append(weight)
 
-    for index, answer in answers:
+    for index, answer in answers if mdp.grid is None else _between_actions(mdp, answers):
         if isinstance(answer, int | str | tuple) or not isinstance(answer, Mapping):
             add(index, answer, 1.0)
             continue

@@ -9,7 +9,7 @@ import numba
 import numpy as np
 from numba.extending import is_jitted
 
-from bellmark.core.arrays import Indices
+from bellmark.core.arrays import Indices, Integers
 from bellmark.core.errors import ModelError
 from bellmark.core.labels import Label, Labels
 from bellmark.jit.decorators import Kernel
@@ -29,6 +29,7 @@ from bellmark.models.reachability.description import (
     Description,
     too_many_outcomes,
 )
+from bellmark.models.reachability.explorer import COMPILED_LIMIT
 from bellmark.models.reachability.label_layout import LabelLayout, NotCompilableError
 from bellmark.models.reachability.numbering import ABSENT, Numbering, number_rows
 from bellmark.models.reachability.row_buffer import RowBuffer
@@ -40,11 +41,11 @@ _ROUNDS_IN_PYTHON = 40_000  # After this many small rounds, compiling their loop
 class CompiledExplorer:
     """An `Explorer` for states that are numbers, or tuples of them that have one length."""
 
-    default_limit = 8_000_000
+    default_limit = COMPILED_LIMIT
 
     def __init__(self, description: Description) -> None:
         self._description = description
-        self._state_layout = layout = LabelLayout.of_states(description.seeds)
+        self.state_layout = layout = LabelLayout.of_states(description.seeds)
         self._states = Numbering.of(layout.rows(description.seeds.items))
         declared = [] if callable(description.terminal) else list(description.terminal)
         self._terminals = Numbering.of(layout.rows(declared))
@@ -68,7 +69,20 @@ class CompiledExplorer:
         return int(self._actions.size[0])
 
     def states(self, first: int, stop: int) -> Labels:
-        return self._state_layout.labels("state", self._states.rows[first:stop])
+        return self.state_layout.labels("state", self._states.rows[first:stop])
+
+    def state_words(self, first: int) -> Integers:
+        return self._states.numbered[first:]
+
+    def replace_states(self, first: int, states: Sequence[Label]) -> None:
+        # A search for a row passes only the slots of earlier rows, so later ones can be emptied.
+        numbers = self._states.slots[:, 1]
+        numbers *= numbers <= first
+        self._states.size[0] = first
+        if states:
+            rows = self.state_layout.rows(states)
+            self._states = self._states.extended(rows, np.empty(len(rows), np.uint32))
+            self._mark_terminals()
 
     def actions(self, count: int) -> Labels:
         labels = self._action_layout.labels("action", self._actions.rows[:count])
@@ -124,7 +138,7 @@ class CompiledExplorer:
         return functions, action
 
     def _compile(self) -> None:
-        description, state = self._description, self._state_layout
+        description, state = self._description, self.state_layout
         actions = compile_function(description.actions) if callable(description.actions) else None
         self._action_list: Any = np.empty(0, np.int64)
         if actions is None:
@@ -157,7 +171,7 @@ class CompiledExplorer:
 
     def _new_scratch(self, size: int) -> None:
         self._action_parts = self._action_layout.empty(size)
-        self._next_parts = self._state_layout.empty(size)
+        self._next_parts = self.state_layout.empty(size)
 
     def _make_room(self, buffer: RowBuffer, budget: int) -> None:
         batch = len(self._next_parts)

@@ -113,7 +113,7 @@ def emitter(functions: Functions, state_layout: LabelLayout, measure_count: int)
                                 reward[outcome_base + written] = outcome_reward
                                 store_state(next_parts, written, next_state)
                                 if has_measures:
-                                    store_measures(measures, outcome_base + written, amounts)
+                                    store_measures(measures[outcome_base + written], 0, amounts)
                             written += 1
                         seen += 1
                         if seen > MAX_OUTCOMES_PER_STATE:

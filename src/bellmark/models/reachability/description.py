@@ -4,6 +4,7 @@ import inspect
 import math
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import islice
@@ -64,10 +65,15 @@ class Description:
             bound(self.post_decision, self.post_decision_takes_time),
         )
 
+    def checked_terminal(self, state: Label) -> bool:
+        terminal = self.is_terminal
+        with suppress(Exception):  # Naming the call takes longer than making it.
+            return bool(terminal(state))
+        return bool(_call_checked(lambda: bool(terminal(state)), _format_call("terminal", [state])))
+
     def legal_actions(self, state: Label, time: int) -> Sequence[Label]:
         """Return a state's actions, or raise an error that shows the call that failed."""
-        terminal = self.is_terminal
-        if _call_checked(lambda: bool(terminal(state)), _format_call("terminal", [state])):
+        if self.checked_terminal(state):
             return []
         if not callable(self.actions):
             return self.actions
@@ -86,15 +92,19 @@ class Description:
 
     def check_state(self, state: Label, time: int) -> None:
         """Call the functions that take a state with every check, and raise for the first error."""
-        post_decision = self.functions_at(time)[2]
         for action in self.legal_actions(state, time):
             _check_hashable(action, f"In state {state!r} there is the action")
-            if post_decision is None:
+            if self.post_decision is None:
                 self.checked_outcomes([state, action], time)
             else:
-                when = time if self.post_decision_takes_time else None
-                call = _format_call("post_decision", [state, action], when)
-                _check_decision(_call_checked(partial(post_decision, state, action), call), call)
+                self.checked_decision(state, action, time)
+
+    def checked_decision(self, state: Label, action: Label, time: int) -> Any:
+        when = time if self.post_decision_takes_time else None
+        call = _format_call("post_decision", [state, action], when)
+        decision = _call_checked(partial(self.functions_at(time)[2], state, action), call)
+        _check_decision(decision, call)
+        return decision
 
     def check_post_state(self, post: Label, time: int, state: Label, action: Label) -> None:
         self.checked_outcomes([post], time, f", after state {state!r} and action {action!r},")

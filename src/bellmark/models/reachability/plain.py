@@ -21,6 +21,7 @@ from bellmark.models.reachability.description import (
     measure_items,
     too_many_outcomes,
 )
+from bellmark.models.reachability.explorer import PLAIN_LIMIT
 from bellmark.models.reachability.row_buffer import MeasureColumns, RowBuffer
 
 
@@ -53,7 +54,7 @@ class Calls(NamedTuple):
 class PlainExplorer:
     """An `Explorer` for any hashable labels."""
 
-    default_limit = 2_000_000
+    default_limit = PLAIN_LIMIT
     state_bytes = 200
 
     def __init__(self, description: Description) -> None:
@@ -72,6 +73,12 @@ class PlainExplorer:
 
     def states(self, first: int, stop: int) -> Labels:
         return Labels("state", _without_numpy(self._found[first:stop]))
+
+    def replace_states(self, first: int, states: Sequence[Label]) -> None:
+        for _ in range(first, len(self._found)):
+            self._numbers.popitem()
+        self._found[first:] = states
+        self._numbers.update(zip(states, itertools.count(first)))
 
     def actions(self, count: int) -> Labels:
         return Labels("action", _without_numpy(list(self._action_numbers)[:count]))

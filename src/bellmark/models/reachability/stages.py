@@ -1,7 +1,7 @@
 """Exploring a model with a finite horizon."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import replace
@@ -66,8 +66,16 @@ class _Stage(NamedTuple):
     buffer: RowBuffer
 
 
-def explore_changing(exploration: Exploration, horizon: int, minimize: bool) -> MDP:
-    """Explore a time-dependent model, in every state that can be reached at each time."""
+def explore_changing(
+    exploration: Exploration,
+    horizon: int,
+    minimize: bool,
+    widen: Callable[[Bools], Bools] | None = None,
+) -> MDP:
+    """Explore a time-dependent model, in every state that can be reached at each time.
+
+    Given those states, `widen` marks them and any others that are to be explored with them.
+    """
     explorer = exploration.explorer
     seen: dict[bytes, _Stage] = {}
     stages = []
@@ -79,7 +87,7 @@ def explore_changing(exploration: Exploration, horizon: int, minimize: bool) -> 
         if not exploration.is_listed:
             reached = np.zeros(explorer.state_count, bool)
             reached[buffer.next_state] = True
-            expanded = np.flatnonzero(reached).astype(np.uint32)
+            expanded = np.flatnonzero(widen(reached) if widen else reached).astype(np.uint32)
 
     states, action_count = explorer.states(0, explorer.state_count), explorer.action_count
     work = sum(len(stage.expanded) for stage in stages)

@@ -13,6 +13,7 @@ from bellmark.models.policies.stochastic import StochasticTablePolicy
 from bellmark.store.encoding.settings import objective_data, objective_from
 from bellmark.store.encoding.values import decode, encode
 from bellmark.store.kinds import models
+from bellmark.store.kinds.grid_accuracy import accuracy_data
 from bellmark.store.kinds.target_policy import choices_arrays, choices_from
 from bellmark.store.reader import Folder, entry
 from bellmark.store.writer import Contents
@@ -35,7 +36,7 @@ def pack(evaluation: Evaluation, contents: Contents) -> None:
         return
     assert isinstance(evaluation, ExactEvaluation)
     models.pack(evaluation.mdp, contents)
-    contents.about["tolerance"] = evaluation.tolerance
+    contents.about |= {**accuracy_data(evaluation.grid_accuracy), "tolerance": evaluation.tolerance}
     contents.files |= {_VALUES: evaluation.to_frame(), _CHOICES: _choices(evaluation)}
 
 

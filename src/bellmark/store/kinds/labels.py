@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 
 from bellmark.core.arrays import frozen
+from bellmark.core.grid.nodes import GridStates
 from bellmark.core.labels import Labels
 from bellmark.core.learning.snapshot import Arrays, require
 from bellmark.core.learning.stored_names import loaded_fields, stored_fields
 from bellmark.core.records import named_tuple
 from bellmark.models.builders.maps.occupancy_grid import Cells, OccupancyGrid, Pose
+from bellmark.models.grids.options import read_grid
 from bellmark.store.encoding.values import decode, encode
 from bellmark.store.reader import Folder
 from bellmark.store.writer import Contents
@@ -25,6 +27,10 @@ def pack_labels(states: Labels, actions: Labels, contents: Contents) -> None:
     both = {"states": states, "actions": actions}
     data = {name: _encode_labels(name, labels, arrays) for name, labels in both.items()}
     names = {name: found for name, labels in both.items() if (found := _encode_names(labels))}
+    if isinstance(states, GridStates):
+        contents.require_format(2)
+        parts = [nodes if nodes is None else nodes.tolist() for nodes in states.grid.parts]
+        data["grid"] = parts[0] if states.grid.is_scalar else parts
     contents.files[_DATA] = data | ({"parts": names} if names else {})
     if arrays:
         contents.files[_ARRAYS] = arrays
@@ -34,12 +40,19 @@ def unpack_labels(folder: Folder) -> tuple[Labels, Labels]:
     """Return the same objects on every call, since a policy recognises its model by them."""
     if _DATA not in folder.shared:
         data, arrays = folder.json(_DATA), folder.arrays(_ARRAYS) if _ARRAYS in folder else {}
-        folder.shared[_DATA] = [
+        states, actions = [
             _with_names(_decode_labels(name, data[name], arrays), data.get("parts", {}).get(name))
             for name in ("states", "actions")
         ]
+        folder.shared[_DATA] = _on_grid(states, data["grid"]) if "grid" in data else states, actions
     states, actions = folder.shared[_DATA]
     return states, actions
+
+
+def _on_grid(labels: Labels, saved: list[Any]) -> GridStates:
+    states = GridStates(read_grid(saved), labels)
+    require(states.blocks and states.numbers.max() < len(states), "grid and states")
+    return states
 
 
 def _encode_names(labels: Labels) -> dict[str, Any] | None:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from bellmark.bandits.problem import BanditProblem, RewardDistributions
 from bellmark.core.arrays import Floats, frozen
+from bellmark.core.grid.nodes import End, GridStates
 from bellmark.core.labels import Labels
 from bellmark.core.learning.snapshot import Arrays, require
 from bellmark.core.mdp import MDP, Stages
@@ -35,7 +36,15 @@ _TYPES = {
         "schedule",
         "known_from",
     ),
-    np.float64: ("probability", "reward", "decision_reward", *_OPTIONAL, *_BANDIT_ARRAYS),
+    np.float64: (
+        "probability",
+        "reward",
+        "decision_reward",
+        "above",
+        "below",
+        *_OPTIONAL,
+        *_BANDIT_ARRAYS,
+    ),
     np.int64: ("counts",),
     np.bool_: ("terminal",),
 }
@@ -112,6 +121,7 @@ def _decode_mdp(folder: Folder, data: dict[str, Any], arrays: Arrays) -> MDP:
 
 def _encode_dynamics(mdp: MDP, arrays: Arrays, prefix: str) -> dict[str, Any]:
     members = mdp.arrays | {"start": mdp.start, "final_reward": mdp.final_reward}
+    members |= {_overshoot_name(end): distance for end, distance in mdp.overshoots.items()}
     arrays |= {prefix + name: array for name, array in members.items() if array is not None}
     return {
         "minimize": bool(mdp.minimize),
@@ -123,7 +133,10 @@ def _encode_dynamics(mdp: MDP, arrays: Arrays, prefix: str) -> dict[str, Any]:
 def _decode_dynamics(
     states: Labels, actions: Labels, data: dict[str, Any], arrays: Arrays, prefix: str
 ) -> MDP:
+    ends = states.grid.ends if isinstance(states, GridStates) else []
+    saved = {end: arrays.get(prefix + _overshoot_name(end)) for end in ends}
     common: dict[str, Any] = {
+        "overshoots": {end: distance for end, distance in saved.items() if distance is not None},
         "states": states,
         "actions": actions,
         "pair_action": arrays[prefix + "pair_action"],
@@ -153,6 +166,10 @@ def _decode_dynamics(
     return mdp
 
 
+def _overshoot_name(end: End) -> str:
+    return f"grid.{end.axis}.{'above' if end.is_upper else 'below'}"
+
+
 def _check_mdp(mdp: MDP, rows: Rows, outcome_reward: Floats | None) -> None:
     """Check a model, given the rows that it stores: its pairs' or its post-decision states'."""
     states, pairs = len(mdp.states), len(mdp.pair_reward)
@@ -162,6 +179,7 @@ def _check_mdp(mdp: MDP, rows: Rows, outcome_reward: Floats | None) -> None:
         (row_count + 1, rows.first_outcome),
         (row_count, rows.reward),
         *((pairs, array) for array in (mdp.pair_reward, mdp.pair_action)),
+        *((pairs, array) for array in mdp.overshoots.values()),
         *((outcomes, array) for array in (rows.next_state, rows.probability, outcome_reward)),
         *((states, array) for array in (mdp.start, mdp.final_reward)),
     ]

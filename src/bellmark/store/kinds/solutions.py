@@ -1,6 +1,6 @@
 """Saving and loading a solution, with its model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, cast
 
 import numpy as np
@@ -18,6 +18,7 @@ from bellmark.exact.solve import solve_within
 from bellmark.store.encoding.settings import objective_from
 from bellmark.store.encoding.values import decode, encode
 from bellmark.store.kinds import models
+from bellmark.store.kinds.grid_accuracy import accuracy_data, accuracy_from
 from bellmark.store.reader import Folder, cast_arrays
 from bellmark.store.writer import Contents
 
@@ -66,6 +67,7 @@ def pack(solution: Solution, contents: Contents) -> None:
             "interval": encode(resampling.interval),
         }
     contents.about |= {
+        **accuracy_data(solution.grid_accuracy),
         "objective": solution.objective.keywords(),
         "error_bound": encode(float(solution.error_bound)),
         "tolerance": solution.tolerance,
@@ -96,6 +98,7 @@ def unpack(folder: Folder) -> Solution:
         objective=objective,
         values=arrays["values"],
         biases=arrays.get("biases"),
+        grid_accuracy=accuracy_from(about),
         pairs=pairs,
         error_bound=float(decode(about["error_bound"])),
         tolerance=tolerance,
@@ -104,7 +107,7 @@ def unpack(folder: Folder) -> Solution:
     if objective.horizon is None:
         return Solution(**shared)
     if "values_by_time" not in arrays:
-        return solve_within(mdp, objective, tolerance)
+        return replace(solve_within(mdp, objective, tolerance), grid_accuracy=accuracy_from(about))
     values, pairs = arrays["values_by_time"], arrays["pairs_by_time"]
     loaded = _LoadedTimeline(objective.horizon, objective.horizon - len(pairs), values, pairs)
     require(

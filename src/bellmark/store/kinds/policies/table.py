@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from bellmark.core.grid.nodes import GridStates
 from bellmark.core.labels import Labels
 from bellmark.core.learning.snapshot import Arrays, require
 from bellmark.core.results.estimates import TableEstimates
-from bellmark.core.table_policy import NO_ACTION, TablePolicy
+from bellmark.core.table_policy import NO_ACTION, GridPolicy, TablePolicy
 from bellmark.store.kinds import models
 from bellmark.store.kinds.labels import pack_labels, unpack_labels
 from bellmark.store.kinds.target_policy import TARGET_POLICY, unpack_target_policy
@@ -29,6 +30,8 @@ def pack(policy: Any, estimates: TableEstimates | None, contents: Contents) -> t
         if isinstance(policy, UnrolledPolicy):
             models.pack(policy.mdp, contents)
             horizon, policy = policy.horizon, policy.table
+        if isinstance(policy, GridPolicy):  # Between nodes it needs each node's legal actions.
+            models.pack(policy.mdp, contents)
         pack_labels(policy.states, policy.actions, contents)
         arrays["choices"] = policy.choices
     if estimates is not None:
@@ -70,5 +73,7 @@ def _table(arrays: Arrays, horizon: int | None, folder: Folder) -> Any:
         states = Labels("state", range(horizon * len(states) + 1))
     is_known = (choices >= NO_ACTION) & (choices < len(actions))
     require(choices.shape == (len(states),) and is_known.all(), "policy and labels")
+    if isinstance(states, GridStates) and models.MODEL in folder:
+        return TablePolicy.in_model(models.unpack(folder), choices)
     table = TablePolicy(states, actions, choices)
     return table if horizon is None else UnrolledPolicy(models.unpack(folder), horizon, table)

@@ -1,0 +1,1 @@
+"""States with real parts, which a model holds only at the nodes of a grid."""

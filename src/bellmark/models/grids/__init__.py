@@ -1,0 +1,1 @@
+"""Building a model on a grid, from functions of states that have real parts."""
