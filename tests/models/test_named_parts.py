@@ -117,6 +117,7 @@ def test_a_logs_state_spans_columns(log, read, tmp_path):
     best = bm.solve(model)
     # A round earns 4 - 1, and there are two rounds on average.
     assert best.value((0, "low")) == pytest.approx(6)
+    assert best.policy((1.0, "high")) == best.policy("price=high, Stock level=1") == "sell"
     assert model.states[1].price == "high"
     assert best.to_frame()["price"].to_list() == ["low", "high", None]
     bm.export(best, tmp_path / "policy.csv")

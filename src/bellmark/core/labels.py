@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from contextlib import suppress
+from decimal import Decimal, InvalidOperation
 from functools import cached_property
 from itertools import islice
 from typing import Any
@@ -99,7 +100,9 @@ class Labels(Sequence[Label]):
         except TypeError:  # It cannot be hashed.
             found = None
         if found is None and self.names and (parts := self._part_texts(label)):
-            found = self._positions_by_parts.get(parts)
+            found = self._positions.get(parts)
+            if found is None:
+                found = self._positions_by_parts.get(tuple(map(_number_or_text, parts)))
         return self._positions_by_text.get(str(label)) if found is None else found
 
     def _part_texts(self, label: Label) -> tuple[str, ...] | None:
@@ -137,13 +140,21 @@ class Labels(Sequence[Label]):
         return {label: position for position, label in enumerate(self._plain())}
 
     @cached_property
-    def _positions_by_parts(self) -> dict[tuple[str, ...], int]:
+    def _positions_by_parts(self) -> dict[tuple[Decimal | str, ...], int]:
         rows = enumerate(map(parts_of, self._plain()))
-        return {tuple(map(str, parts)): position for position, parts in rows if parts}
+        return {tuple(map(_number_or_text, parts)): at for at, parts in rows if parts}
 
     @cached_property
     def _positions_by_text(self) -> dict[str, int]:
         return {str(label): position for position, label in enumerate(self)}
+
+
+def _number_or_text(part: object) -> Decimal | str:
+    """Return a key by which 1.5 finds the "1.50" of a file."""
+    with suppress(InvalidOperation):
+        if (number := Decimal(str(part))).is_finite():
+            return number
+    return str(part)
 
 
 def list_labels(given: Iterable[Label], what: str, limit: int) -> list[Label]:
