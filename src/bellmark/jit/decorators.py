@@ -39,7 +39,7 @@ class Kernel:
 
     @property
     def _numba_type_(self) -> Any:
-        callee = self._bare if self._options.get("forceinline") else self.dispatcher
+        callee = self._bare if "forceinline" in self._options else self.dispatcher
         return callee._numba_type_
 
     @cached_property
@@ -64,6 +64,11 @@ def lean(function: _Function) -> _Function:
     In return it counts no references, which for records of arrays costs more than the arithmetic.
     """
     return cast(_Function, Kernel(function, fastmath=False, _nrt=False))
+
+
+def subroutine(function: _Function) -> _Function:
+    """Like `lean`, for a large function that other kernels call. It compiles faster."""
+    return cast(_Function, Kernel(function, fastmath=False, _nrt=False, forceinline=False))
 
 
 def inlined(function: _Function) -> _Function:

@@ -1,0 +1,1 @@
+"""Solving partially observable models, with proved lower and upper bounds."""
