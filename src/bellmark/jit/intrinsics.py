@@ -54,3 +54,15 @@ def call_address(address: int, argument: int) -> int:
     import ctypes
 
     return int(ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)(address)(argument))
+
+
+def _define_variable(typing: Any, number: Any) -> Any:
+    from numba import int64
+
+    return int64(int64), lambda context, builder, signature, arguments: arguments[0]
+
+
+@lazy_intrinsic(_define_variable)
+def variable(number: int) -> int:
+    """Hide that a number is a constant. Numba compiles a function again for each constant given."""
+    return number

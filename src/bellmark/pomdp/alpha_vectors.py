@@ -20,7 +20,7 @@ class AlphaVectors(NamedTuple):
     """
 
     first_column: Integers  # [blocks + 1]
-    count: Integers  # [blocks]: the columns in use
+    in_use: Integers  # [blocks]: a number of columns
     first_cell: Integers  # [blocks + 1]
     node: Integers  # [columns]
     first_value: Integers  # [columns]: in `values`
@@ -38,7 +38,7 @@ def alpha_vectors(controller: Controller, nodes: Integers, widths: Integers) -> 
     first_column, first_cell = offsets(widths), offsets(widths * sizes)
     vectors = AlphaVectors(
         first_column=first_column,
-        count=count,
+        in_use=count,
         first_cell=first_cell,
         node=np.zeros(first_column[-1], np.int64),
         first_value=np.zeros(first_column[-1], np.int64),
@@ -52,12 +52,12 @@ def alpha_vectors(controller: Controller, nodes: Integers, widths: Integers) -> 
 
 
 def columns_in_use(vectors: AlphaVectors) -> Integers:
-    return spans(vectors.first_column[:-1], vectors.count)
+    return spans(vectors.first_column[:-1], vectors.in_use)
 
 
 def best_vectors(vectors: AlphaVectors, beliefs: Beliefs) -> tuple[Integers, Floats]:
     """Return the best column for each belief, and its value there."""
-    columns, values = np.empty(beliefs.count[0], np.int64), np.empty(beliefs.count[0])
+    columns, values = np.empty(beliefs.size[0], np.int64), np.empty(beliefs.size[0])
     _best_vectors(vectors, beliefs, columns, values)
     return columns, values
 
@@ -91,7 +91,7 @@ def put(vectors: AlphaVectors, block: int, column: int, node: int, first_value: 
 def best_vector(vectors: AlphaVectors, belief: Belief) -> tuple[int, float]:
     """Return the column of the best vector for a belief, and its value there."""
     first = vectors.first_column[belief.block]
-    width, count = vectors.first_column[belief.block + 1] - first, vectors.count[belief.block]
+    width, count = vectors.first_column[belief.block + 1] - first, vectors.in_use[belief.block]
     scores = vectors.scores[:count]
     _score(belief, vectors.matrix[vectors.first_cell[belief.block] :], width, scores)
     best, most = 0, scores[0]

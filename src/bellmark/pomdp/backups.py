@@ -6,6 +6,7 @@ import numpy as np
 
 from bellmark.core.arrays import Integers
 from bellmark.jit.decorators import lean, subroutine
+from bellmark.jit.intrinsics import variable
 from bellmark.pomdp.alpha_vectors import AlphaVectors, Singles, best_vector, put
 from bellmark.pomdp.beliefs import (
     Belief,
@@ -41,14 +42,14 @@ def back_up(
     work: Successors,
 ) -> None:
     """For each belief, last first, add the best node that leads to those in use, if it gains."""
-    for index in range(beliefs.count[0] - 1, -1, -1):
+    for index in range(beliefs.size[0] - 1, -1, -1):
         belief, node = belief_at(beliefs, index), usage.counts[0]
         block, edges = belief.block, nodes.edges[nodes.first_edge[node] :]
         usage.counts[1] += 1
-        best, best_action = -np.inf, np.int64(0)
+        best, best_action = -np.inf, variable(0)
         for action in range(model.offered.shape[1]):
             if model.offered[block, action]:
-                value = _look_ahead(model, vectors, belief, action, work, edges, np.int64(1))
+                value = _look_ahead(model, vectors, belief, action, work, edges, variable(1))
                 if value > best:
                     best, best_action = value, action
         column, present = best_vector(vectors, belief)
@@ -58,7 +59,7 @@ def back_up(
             nodes.block[node], nodes.action[node] = block, best_action
             nodes.first_value[node + 1] = nodes.first_value[node] + block_size(model, block)
             nodes.first_edge[node + 1] = nodes.first_edge[node] + count
-            _look_ahead(model, vectors, belief, best_action, work, edges, np.int64(2))
+            _look_ahead(model, vectors, belief, best_action, work, edges, variable(2))
             for branch in range(count):
                 usage.last_used[edges[branch]] = usage.counts[1]
                 edges[branch] = vectors.node[edges[branch]]
@@ -75,7 +76,7 @@ def best_edges(
     for node in range(len(nodes.block)):
         edges = nodes.edges[nodes.first_edge[node] :]
         _look_ahead(
-            model, vectors, belief_at(beliefs, node), nodes.action[node], work, edges, np.int64(2)
+            model, vectors, belief_at(beliefs, node), nodes.action[node], work, edges, variable(2)
         )
 
 
@@ -131,9 +132,9 @@ def _use(
     for position in range(size):
         change = vectors.values[first_value + position] - vectors.values[old + position]
         gain += usage.witness[cell + position] * change
-    if gain < 0 and first + vectors.count[block] < stop:
-        column = first + vectors.count[block]
-        vectors.count[block] += 1
+    if gain < 0 and first + vectors.in_use[block] < stop:
+        column = first + vectors.in_use[block]
+        vectors.in_use[block] += 1
     elif gain < 0:
         for other in range(first, stop):
             if usage.last_used[other] <= usage.last_used[column]:

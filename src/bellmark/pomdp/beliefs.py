@@ -49,7 +49,7 @@ class Belief(NamedTuple):
 class Beliefs(NamedTuple):
     """A list of beliefs with room to grow. Each sums to 1."""
 
-    count: Integers  # [1]
+    size: Integers  # [1]: how many there are
     block: Integers
     first: Integers
     position: Indices
@@ -61,7 +61,7 @@ class Successors(NamedTuple):
 
     predicted: Floats  # [states]: zero between calls
     reached: Indices  # [states]
-    branch_of: Integers  # [observations]
+    branch_of: Indices  # [observations]
     first: Integers  # [branches of one action]
     stop: Integers
     position: Indices
@@ -124,7 +124,7 @@ def _check_size(transitions: float) -> None:
 
 def offsets(lengths: np.ndarray) -> Integers:
     """Return where each of consecutive rows starts, and where the last ends."""
-    return np.r_[0, np.cumsum(lengths, dtype=np.int64)]
+    return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
 
 
 def largest_block(model: BlockModel) -> int:
@@ -145,7 +145,7 @@ def new_successors(model: BlockModel) -> Successors:
     return Successors(
         predicted=np.zeros(states),
         reached=np.empty(states, np.uint32),
-        branch_of=np.zeros(int(model.seen.observation.max(initial=0)) + 1, np.int64),
+        branch_of=np.zeros(int(model.seen.observation.max(initial=0)) + 1, np.uint32),
         first=np.empty(branches, np.int64),
         stop=np.empty(branches, np.int64),
         position=np.empty(room, np.uint32),
@@ -157,7 +157,7 @@ def new_successors(model: BlockModel) -> Successors:
 
 def new_beliefs(beliefs: int, entries: int) -> Beliefs:
     return Beliefs(
-        count=np.zeros(1, np.int64),
+        size=np.zeros(1, np.int64),
         block=np.zeros(beliefs, np.int64),
         first=np.zeros(beliefs + 1, np.int64),
         position=np.empty(entries, np.uint32),
@@ -173,13 +173,13 @@ def belief_at(beliefs: Beliefs, index: int) -> Belief:
 
 @subroutine
 def append(beliefs: Beliefs, belief: Belief) -> None:
-    index, total = beliefs.count[0], mass(belief)
+    index, total = beliefs.size[0], mass(belief)
     first = beliefs.first[index]
     for entry in range(len(belief.weight)):
         beliefs.position[first + entry] = belief.position[entry]
         beliefs.weight[first + entry] = belief.weight[entry] / total
     beliefs.block[index], beliefs.first[index + 1] = belief.block, first + len(belief.weight)
-    beliefs.count[0] += 1
+    beliefs.size[0] += 1
 
 
 @inlined
@@ -251,9 +251,9 @@ def find_successors(model: BlockModel, belief: Belief, action: int, found: Succe
         if first_entry[state] == first_entry[state + 1]:
             ending += share
         for entry in range(first_entry[state], first_entry[state + 1]):
-            branch = np.uint64(found.branch_of[seen.observation[entry]])
+            branch = found.branch_of[seen.observation[entry]]
             place = np.uint64(found.stop[branch])
-            offset = model.offset[model.branch_block[first_branch + np.int64(branch)]]
+            offset = model.offset[model.branch_block[first_branch + branch]]
             found.position[place] = model.position[offset + state]
             found.weight[place] = share * seen.probability[entry]
             found.stop[branch] += found.weight[place] > 0

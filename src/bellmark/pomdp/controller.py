@@ -188,7 +188,7 @@ def _value_on_arrival(
 ) -> float:
     seen, row, total = model.seen, action * len(model.pair) + state, 0.0
     for entry in range(seen.first[row], seen.first[row + 1]):
-        branch = np.uint64(work.branch_of[seen.observation[entry]])
+        branch = work.branch_of[seen.observation[entry]]
         position = model.position[np.uint64(work.stop[branch] + state)]
         total += seen.probability[entry] * values[np.uint64(work.first[branch] + position)]
     return total

@@ -10,6 +10,7 @@ import numpy as np
 
 from bellmark.core.arrays import Floats, Integers
 from bellmark.jit.decorators import inlined, subroutine, vectorised
+from bellmark.jit.intrinsics import variable
 from bellmark.pomdp.beliefs import (
     Belief,
     Beliefs,
@@ -56,7 +57,7 @@ def first_points(model: BlockModel, start: Floats, more: int) -> Points:
     sizes, slots, order = np.diff(model.first_slot), model.first_slot[-1], np.argsort(-start)
     room = slots + 2 + more
     beliefs = new_beliefs(room, slots + (more + 1) * largest_block(model))
-    beliefs.count[0] = slots + 2
+    beliefs.size[0] = slots + 2
     beliefs.block[:slots] = np.repeat(np.arange(len(sizes)), sizes)
     beliefs.first[: slots + 3] = np.r_[: slots + 1, slots, slots + len(start)]
     within = np.arange(slots) - model.first_slot[beliefs.block[:slots]]
@@ -84,7 +85,7 @@ def new_mixture(size: int) -> Mixture:
 def interpolate(points: Points, belief: Belief, mixture: Mixture, margin: float) -> int:
     """Find a mixture equal to a belief, and return how many points it lists.
 
-    The points fit under the belief with this relative margin, so rounding leaves no corner negative.
+    The points fit under the belief by this relative margin, so that no corner is left negative.
     """
     rest, rows = mixture.rest, len(belief.weight)
     for row in range(rows):
@@ -153,7 +154,7 @@ def _maximise_gain(points: Points, mixture: Mixture, rows: int, count: int) -> N
 
     negligible = 1e-9 * profit[0]
     for _ in range(2 * count):
-        entering, leaving, step = np.int64(0), np.int64(-1), np.inf
+        entering, leaving, step = variable(0), variable(-1), np.inf
         for column in range(count):
             if profit[column] > profit[entering]:
                 entering = column

@@ -36,11 +36,11 @@ _MOST_VALUES = 30_000_000
 
 
 class Incumbent(NamedTuple):
-    """The best node for the start. Later work only adds nodes after the first `count`."""
+    """The best node for the start. Later work only adds nodes after the first `size`."""
 
     value: float
     nodes: Controller
-    count: int
+    size: int
     node: int
 
 
@@ -64,7 +64,7 @@ class LowerBound:
         """Return the vectors as they are now, for another thread to read."""
         vectors = self._vectors
         return vectors._replace(
-            count=vectors.count.copy(),
+            in_use=vectors.in_use.copy(),
             first_value=vectors.first_value.copy(),
             matrix=vectors.matrix.copy(),
             scores=vectors.scores.copy(),
@@ -79,7 +79,7 @@ class LowerBound:
             weight=self._weight,
             rng=self._rng,
         )
-        count = int(beliefs.count[0])
+        count = int(beliefs.size[0])
         self._make_room(count, int(self._sizes[beliefs.block[:count]].sum()))
         is_full = self._nodes.first_value[self._counts[0]] > 2 * _MOST_VALUES
         least_gain = np.inf if is_full else _LEAST_GAIN * gap / self._weight
@@ -96,26 +96,43 @@ class LowerBound:
             self._improve_controller(gap)
             self._evaluation_due = began + (time.perf_counter() - began) / _EVALUATION_SHARE
 
+    def smallest(self, enough: float, error: float) -> Incumbent:
+        """Return a controller of only the nodes in use if it is worth enough, or else the best."""
+        self._prune()
+        linked = self._linked(error)
+        starts = linked.first_value[: self._vectors.in_use[0]]
+        values = self._start_values(linked.values, starts)
+        small = Incumbent(float(values.max()), linked, len(linked.block), int(values.argmax()))
+        return small if small.value >= enough else self.best
+
     def _prune(self) -> None:
         best, _ = best_vectors(self._vectors, self._witnesses(columns_in_use(self._vectors)))
         self._keep(np.unique(best))
 
     def _improve_controller(self, gap: float) -> None:
-        """Link copies of the nodes in use only to each other, and add them (Ji and others, 2007).
+        """Add a controller of only the nodes in use (Ji and others, 2007).
 
         The loops that this closes give at once what backups would take many steps to reach.
         """
-        model, columns = self._model, columns_in_use(self._vectors)
-        linked = copy_nodes(model, self._nodes, self._vectors.node[columns])
-        best_edges(model, linked, self._vectors, self._witnesses(columns), self._work)
-        linked.edges[:] = np.searchsorted(columns, linked.edges)
-        evaluate(model, linked, self._work, self._weight, _EVALUATION_ERROR * gap)
-        self._make_room(len(columns), len(linked.values))
-        columns, added = columns_in_use(self._vectors), self._counts[0] + np.arange(len(columns))
+        linked = self._linked(_EVALUATION_ERROR * gap)
+        self._make_room(len(linked.block), len(linked.values))
+        columns, added = (
+            columns_in_use(self._vectors),
+            self._counts[0] + np.arange(len(linked.block)),
+        )
         self._counts[0] = write_nodes(self._nodes, int(self._counts[0]), linked)
         order = np.argsort(np.tile(linked.block, 2), kind="stable")
         self._keep(np.tile(columns, 2)[order], np.r_[added, self._vectors.node[columns]][order])
         self._prune()
+
+    def _linked(self, error: float) -> Controller:
+        """Return copies of the nodes in use, linked only to each other, and evaluated."""
+        model, columns = self._model, columns_in_use(self._vectors)
+        linked = copy_nodes(model, self._nodes, self._vectors.node[columns])
+        best_edges(model, linked, self._vectors, self._witnesses(columns), self._work)
+        linked.edges[:] = np.searchsorted(columns, linked.edges)
+        evaluate(model, linked, self._work, self._weight, error)
+        return linked
 
     def _witness_cells(self, columns: Integers) -> tuple[Integers, Integers]:
         """Return the columns' blocks, and the cells of their witnesses."""
@@ -154,7 +171,7 @@ class LowerBound:
         self._note_best()
 
     def _make_room(self, more_nodes: int, more_values: int) -> None:
-        """If the controller is nearly full, copy the nodes that are still needed to a larger one."""
+        """If the controller is nearly full, copy the nodes still needed to a larger one."""
         nodes, count = self._nodes, int(self._counts[0])
         more_edges = more_nodes * len(self._work.first)
         if (
@@ -172,10 +189,13 @@ class LowerBound:
         )
         self._keep(columns, np.searchsorted(needed, self._vectors.node[columns]))
 
+    def _start_values(self, values: Floats, starts: Integers) -> Floats:
+        expected: Floats = values[starts[:, None] + np.arange(len(self._start))] @ self._start
+        return expected
+
     def _note_best(self) -> None:
         vectors = self._vectors
-        cells = vectors.first_value[: vectors.count[0], None] + np.arange(len(self._start))
-        values = (vectors.values[cells] * self._start).sum(axis=1)
+        values = self._start_values(vectors.values, vectors.first_value[: vectors.in_use[0]])
         if values.max() > self.best.value:
             node = int(vectors.node[values.argmax()])
             self.best = Incumbent(float(values.max()), self._nodes, int(self._counts[0]), node)

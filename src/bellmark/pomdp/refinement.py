@@ -6,6 +6,7 @@ import numpy as np
 
 from bellmark.core.arrays import Bools, Floats, Indices, Integers
 from bellmark.jit.decorators import inlined, lean, subroutine
+from bellmark.jit.intrinsics import variable
 from bellmark.pomdp.alpha_vectors import AlphaVectors, best_vector
 from bellmark.pomdp.beliefs import (
     Belief,
@@ -66,53 +67,27 @@ def refine(
     Then its branches that lose most become points. An action with no row first gets one over the
     corners alone. Return how many points were done before the rows were full.
     """
-    actions = len(values)
     for index, point in enumerate(chosen):
         if rows.size[0] > limits.most_outcomes:
             return index
-        belief = belief_at(points.beliefs, point)
-        for action in range(actions):
+        for action in range(len(values)):
             is_fresh[action], values[action] = False, -np.inf
-            if model.offered[belief.block, action]:
+            if model.offered[points.beliefs.block[point], action]:
                 values[action] = _row_value(rows, points.upper, point, action, model.discount)
 
-        least_loss = np.inf
+        least_loss, best = np.inf, variable(0)
         while least_loss == np.inf:
-            best = np.int64(0)
-            for action in range(actions):
+            for action in range(len(values)):
                 best = action if values[action] > values[best] else best
             if is_fresh[best]:
                 if not points.visits[point] * rows.loss[point, best] > limits.least_score:
                     break
                 least_loss = limits.least_score / points.visits[point]
-            is_fresh[best] = uses_points = values[best] < np.inf
-
+            is_fresh[best] = values[best] < np.inf
             start, old = rows.size[0], (rows.first[point, best], rows.stop[point, best])
-            _add(rows, model.first_slot[-1], find_successors(model, belief, best, work))
-            first_branch, count = branches(model, belief.block, best)
-            worst = 0.0 if uses_points else np.nan
-            for branch in range(count):
-                following = successor(model, work, first_branch, branch)
-                first_slot, listed = model.first_slot[following.block], 0
-                for attempt in range(2 if uses_points and len(following.weight) > 1 else 0):
-                    listed = interpolate(points, following, mixture, limits.rounding)
-                    if attempt:
-                        break
-                    _, lower = best_vector(vectors, following)
-                    upper, loss = _loss(points, mixture, following, first_slot, listed, lower)
-                    if loss <= least_loss or points.beliefs.count[0] == limits.most_points:
-                        worst = max(worst, loss)
-                        break
-                    points.visits[points.beliefs.count[0]] = points.visits[point] * model.discount
-                    _add_point(points, following, first_slot, upper, lower, limits.least_weight)
-                    values[best] = np.inf
-                _add_mixture(rows, mixture, following, first_slot, listed)
-
-            rewards = model.reward[best, model.first_slot[belief.block] :]
-            _finish_row(rows, point, best, start, belief, rewards, limits.rounding)
-            rows.loss[point, best] = worst
+            _write_row(model, points, rows, vectors, point, best, least_loss, limits, work, mixture)
             value = _row_value(rows, points.upper, point, best, model.discount)
-            if value > values[best]:  # The old row is tighter.
+            if value > values[best] and least_loss == np.inf:  # The old row is tighter.
                 rows.size[0], (rows.first[point, best], rows.stop[point, best]) = start, old
             values[best] = min(value, values[best])
 
@@ -120,6 +95,43 @@ def refine(
             points.gain[point] += points.upper[point] - values[best]
             points.upper[point] = values[best]
     return len(chosen)
+
+
+@subroutine
+def _write_row(
+    model: BlockModel,
+    points: Points,
+    rows: Transitions,
+    vectors: AlphaVectors,
+    point: int,
+    action: int,
+    least_loss: float,
+    limits: Limits,
+    work: Successors,
+    mixture: Mixture,
+) -> None:
+    """Write a pair's row. A branch that loses more than `least_loss` becomes a point."""
+    belief, start = belief_at(points.beliefs, point), rows.size[0]
+    is_first = rows.stop[point, action] == 0
+    _add(rows, model.first_slot[-1], find_successors(model, belief, action, work))
+    first_branch, count = branches(model, belief.block, action)
+    rows.loss[point, action] = np.nan if is_first else 0.0
+    for branch in range(count):
+        following = successor(model, work, first_branch, branch)
+        first_slot, listed = model.first_slot[following.block], variable(0)
+        if len(following.weight) > 1 and not is_first:
+            listed = interpolate(points, following, mixture, limits.rounding)
+            _, lower = best_vector(vectors, following)
+            upper, loss = _loss(points, mixture, following, first_slot, listed, lower)
+            if loss > least_loss and points.beliefs.size[0] < limits.most_points:
+                points.visits[points.beliefs.size[0]] = points.visits[point] * model.discount
+                _add_point(points, following, first_slot, upper, lower, limits.least_weight)
+                listed = interpolate(points, following, mixture, limits.rounding)
+            else:
+                rows.loss[point, action] = max(rows.loss[point, action], loss)
+        _add_mixture(rows, mixture, following, first_slot, listed)
+    rewards = model.reward[action, model.first_slot[belief.block] :]
+    _finish_row(rows, point, action, start, belief, rewards, limits.rounding)
 
 
 @subroutine
@@ -202,7 +214,7 @@ def _add_point(
     points: Points, belief: Belief, first_slot: int, upper: float, lower: float, least_weight: float
 ) -> None:
     """Add a belief as a point, without its small weights. This reorders the belief's entries."""
-    point, total, size = points.beliefs.count[0], mass(belief), len(belief.weight)
+    point, total, size = points.beliefs.size[0], mass(belief), len(belief.weight)
     _sort(belief)
     while size > 2 and belief.weight[size - 1] < least_weight * total:
         size -= 1
@@ -232,7 +244,7 @@ def _sort(belief: Belief) -> None:
 @lean
 def list_gains(points: Points, first_slot: Integers) -> None:
     """Recompute the points' gains, and list in each block those that have one."""
-    for point in range(first_slot[-1] + 1, points.beliefs.count[0]):
+    for point in range(first_slot[-1] + 1, points.beliefs.size[0]):
         belief = belief_at(points.beliefs, point)
         points.gain[point] = (
             dot(belief, points.upper, first_slot[belief.block]) - points.upper[point]

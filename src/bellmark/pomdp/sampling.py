@@ -87,12 +87,12 @@ def _run(
     seen, uniforms, actions = model.seen, episodes.uniforms, model.offered.shape[1]
     for episode in range(len(episodes.start)):
         belief, unchanged = belief_at(beliefs, episodes.start[episode]), 0
-        entry = _draw(belief.weight, 0, len(belief.weight), uniforms[sampled.count[0], 0])
+        entry = _draw(belief.weight, 0, len(belief.weight), uniforms[sampled.size[0], 0])
         slot = model.first_slot[belief.block] + belief.position[entry]
         for step in range(episodes.length[episode] + 1):
             if len(belief.weight) == 0 or unchanged == _ACTIONS_TRIED:
                 break
-            draws = sampled.count[0]
+            draws = sampled.size[0]
             append(sampled, belief)
             if step == episodes.length[episode]:
                 break

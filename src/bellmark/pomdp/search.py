@@ -65,7 +65,10 @@ def search(pomdp: POMDP, objective: Objective, tolerance: float, seconds: float)
                 length = min(_ROUND_SHARE * elapsed(), _LONGEST_ROUND, seconds - elapsed())
                 _run_round(lower, upper, length, lambda: elapsed() > seconds)
 
-        controller, node = _prove(model, lower.best, weight)
+        best, enough = lower.best, upper.value - _aim(tolerance, upper)
+        if best.value >= enough:
+            best = lower.smallest(enough, tolerance / 1000)
+        controller, node = _prove(model, best, weight)
         error = _reward_error(pomdp, model, weight)
         low = float(controller.values[controller.first_value[node] :][: len(start)] @ start)
         history.append(Bounds(elapsed(), low - error, going_on * upper.value + error))
@@ -73,7 +76,7 @@ def search(pomdp: POMDP, objective: Objective, tolerance: float, seconds: float)
 
 
 def _aim(tolerance: float, upper: UpperBound) -> float:
-    """Return the gap at which to stop. It leaves room for rounding, and rounding may prevent more."""
+    """Return the gap at which to stop: a little under the tolerance, if rounding allows."""
     return max(0.9 * tolerance, 4 * upper.rounding)
 
 
@@ -107,7 +110,7 @@ def _prove(model: BlockModel, best: Incumbent, weight: float) -> tuple[Controlle
 
     If no value exceeds its backup by more than e, none exceeds the truth by more than e * weight.
     """
-    needed = reachable(best.nodes, best.count, np.array([best.node]))
+    needed = reachable(best.nodes, best.size, np.array([best.node]))
     controller = subset(model, best.nodes, needed)
     excess = largest_excess(model, controller, new_successors(model))
     rounding = 2 * relative_rounding(model) * abs(controller.values).max()

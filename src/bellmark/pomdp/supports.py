@@ -37,7 +37,7 @@ def find_supports(pomdp: POMDP, pair: Integers) -> Supports:
     assert mdp.start is not None
     start = np.flatnonzero((mdp.start > 0) & ~mdp.is_terminal)
     steps = _Steps(pomdp, pair)
-    parts = _partition(pomdp, pair, start, legal[start].all(axis=0))
+    parts = _partition(pomdp, pair, start, np.asarray(legal[start].all(axis=0)))
     reached = np.flatnonzero(parts >= 0)
     if (legal[reached] != legal[parts[reached]]).any():
         return _list_supports(steps, start)
@@ -184,7 +184,7 @@ def _join_until_closed(
                 if taken < 0:
                     continue
                 for outcome in range(rows.first_outcome[taken], rows.first_outcome[taken + 1]):
-                    state = np.int64(rows.next_state[outcome])
+                    state = int(rows.next_state[outcome])
                     if visited[state] == step:
                         continue
                     visited[state] = step

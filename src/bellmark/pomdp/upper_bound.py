@@ -96,8 +96,8 @@ class UpperBound:
             most_points=int(min(most_points, len(points.upper))),
         )
         self._refine(vectors, chosen, is_late)
-        while count < points.beliefs.count[0]:
-            added, count = np.arange(count, points.beliefs.count[0]), int(points.beliefs.count[0])
+        while count < points.beliefs.size[0]:
+            added, count = np.arange(count, points.beliefs.size[0]), int(points.beliefs.size[0])
             if not self._refine(vectors, added, is_late):
                 return  # Some points have no rows, so this is the last round.
         refined = time.perf_counter()
@@ -125,7 +125,7 @@ class UpperBound:
         actions, work, mixture = self._rows.stop.shape[1], self._work, self._mixture
         longest_row = len(work.weight) + len(work.first) * len(mixture.point) + 1
         spare = (2 * actions + 1) * longest_row
-        self._refined_at[chosen] = self._points.beliefs.count[0]
+        self._refined_at[chosen] = self._points.beliefs.size[0]
         while len(chosen) and not is_late():
             rows, size = self._rows, self._rows.size[0]
             if size + spare > len(rows.target):
@@ -143,7 +143,7 @@ class UpperBound:
 
     def _solve(self, tolerance: float) -> None:
         """Solve the MDP over the points, and find how often its best policy visits each."""
-        model, rows, count = self._model, self._rows, int(self._points.beliefs.count[0])
+        model, rows, count = self._model, self._rows, int(self._points.beliefs.size[0])
         has_row = rows.stop[:count] > 0
         first, stop = rows.first[:count][has_row], rows.stop[:count][has_row]
         first_outcome = offsets(stop - first)
