@@ -151,7 +151,8 @@ class UndiscountedIteration(ABC):
             since_best += 1
             is_leaking = leaked > remaining / 3 and self.leak > 1e-15
             if is_leaking:
-                self.leak, self._linear = self.leak / 30, None
+                self.leak /= 30
+                self._linear = self._linear and self._linear.with_discount(self._discount)
             if not switched and self.residual <= self.rounding / 8:
                 return
             if self.residual < 0.7 * best_residual:
@@ -173,10 +174,14 @@ class UndiscountedIteration(ABC):
                 return 0.0
         if not target:
             return 0.0
-        self._linear = self._linear or LinearSolver(self.rows, 1 - max(self.leak, 1e-15))
+        self._linear = self._linear or LinearSolver(self.rows, self._discount)
         change = self._linear.solve(self.pairs, self.bellman_errors(advantages), target)
         self.shift(change)
         return self.leak * max_norm(self.bellman_errors(change))
+
+    @property
+    def _discount(self) -> float:
+        return 1 - max(self.leak, 1e-15)
 
     def _improve(self, advantages: Floats) -> tuple[Floats, bool, bool]:
         """Improve the policy. Return its advantages, whether it changed, and whether it stalled."""

@@ -1,7 +1,6 @@
 """The limiting behaviour of a Markov chain: absorption and stationary distributions."""
 
 import math
-from contextlib import suppress
 from functools import cached_property
 
 import numpy as np
@@ -9,11 +8,10 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from bellmark.core.arrays import Bools, Floats, Integers
-from bellmark.core.errors import BellmarkError
 from bellmark.core.rows import Rows
 from bellmark.exact.chains.visits import expected_visits
 
-_SHORT_WALK, _LONG_WALK = 30, 1e6  # steps
+_LONG_WALK = 1e6  # moves
 
 
 class LongRun:
@@ -94,23 +92,14 @@ def _stationary(moves: sparse.csr_array, classes: Integers) -> Floats:
 
     It is proportional to the expected visits between returns to a reference state. With a rarely
     visited reference the system is singular in float64, so the reference is the most visited state
-    of a short random walk or, if that fails, of a long one.
+    of a long random walk.
     """
     leaving = moves.sum(axis=1)
-    stay = 1 / np.where(leaving > 0, leaving, 1.0)
-
-    def from_most_visited(visits: Floats) -> Floats:
-        by_visits = np.argsort(-visits, kind="stable")
-        references = by_visits[np.unique(classes[by_visits], return_index=True)[1]]
-        steps = np.zeros(len(classes))
-        steps[references] = stay[references]
-        steps += _visits_within(moves, steps == 0, steps @ moves)
-        return np.asarray(steps / np.bincount(classes, steps)[classes])
-
-    visits = np.ones(len(classes))
-    for _ in range(_SHORT_WALK):
-        visits += (visits * stay) @ moves
-    with suppress(BellmarkError):
-        return from_most_visited(visits)
-    steps = expected_visits(moves, 1 / (stay * _LONG_WALK), np.ones(len(classes)))
-    return from_most_visited(steps / stay)
+    leaving[leaving == 0] = 1.0
+    walked = expected_visits(moves, leaving / _LONG_WALK, np.ones(len(classes)), accuracy=0.5)
+    by_visits = np.argsort(-walked * leaving, kind="stable")
+    references = by_visits[np.unique(classes[by_visits], return_index=True)[1]]
+    steps = np.zeros(len(classes))
+    steps[references] = 1 / leaving[references]
+    steps += _visits_within(moves, steps == 0, steps @ moves)
+    return np.asarray(steps / np.bincount(classes, steps)[classes])

@@ -5,18 +5,16 @@ is subtracted, so the result is accurate even if a policy takes 10^100 steps to 
 depends on the bandwidth of the transition matrix.
 """
 
-import math
-
 import numpy as np
 
-from bellmark.core.arrays import EPSILON, Floats, Indices, Integers
+from bellmark.core.arrays import Floats, Indices, Integers
 from bellmark.core.rows import NO_PAIR, Rows
 from bellmark.jit.decorators import lean, vectorised
 
 _MIN_LEAK = 1e-280  # Keeps every pivot above zero.
-_MAX_STEPS = 1e200  # Over no more steps than this, that leak and underflow change nothing.
 _MAX_WORK = 3e9
 _MAX_ENTRIES = 4e7
+_WORK_PER_CALL = 200_000_000  # Between calls, Python can see Ctrl-C.
 
 
 class Elimination:
@@ -39,20 +37,10 @@ class Elimination:
     def solve(self, rhs: Floats, leak: float = 0.0) -> Floats:
         solution = np.where(self.pairs == NO_PAIR, 0.0, rhs)
         upper, leaks = np.empty(self._first[-1]), np.full(len(rhs), max(leak, _MIN_LEAK))
-        _eliminate(self.rows, self.pairs, self._first, upper, leaks, np.zeros(len(rhs)), solution)
+        row, done = np.zeros(len(rhs)), 0
+        while done < len(rhs):
+            done = _eliminate(self.rows, self.pairs, self._first, upper, leaks, row, solution, done)
         return solution
-
-    def error_bound(self, rewards: Floats, errors: Floats) -> float:
-        """Bound the error of `solve(rewards)`, where each reward is known to within its error.
-
-        Expected visits are ratios of sums of products that take one probability from each row. So a
-        small relative change in a row changes them by at most twice as much, and each operation
-        changes one row by about one rounding error.
-        """
-        if not self.solve(np.ones(len(rewards))).max() <= _MAX_STEPS:
-            return math.inf
-        fraction = 4 * EPSILON * (self._work + self._outcomes)
-        return 2 * float(self.solve(fraction * np.abs(rewards) + errors + _MIN_LEAK).max())
 
 
 @lean
@@ -87,10 +75,17 @@ def _eliminate(
     leaks: Floats,
     row: Floats,
     solution: Floats,
-) -> None:
-    """Rewrite each state's row to lead only to later states or the end, then substitute back."""
-    for state, pair in enumerate(pairs):
-        nearest = state
+    start: int,
+) -> int:
+    """Rewrite rows to lead only to later states or the end, and after the last substitute back.
+
+    Return the next row to do.
+    """
+    work = 0
+    for state in range(start, len(pairs)):
+        if work > _WORK_PER_CALL:
+            return state
+        pair, nearest = pairs[state], state
         if pair != NO_PAIR:
             for outcome in range(rows.first_outcome[pair], rows.first_outcome[pair + 1]):
                 target = int(rows.next_state[outcome])
@@ -108,6 +103,7 @@ def _eliminate(
                     row[earlier + 1 :], probability, upper[first[earlier] : first[earlier + 1]]
                 )
         row[state] = 0.0
+        work += first[state + 1] - first[nearest] + state - nearest
         width, pivot = first[state + 1] - first[state], leaks[state]
         for offset in range(width):
             pivot += row[state + 1 + offset]
@@ -119,3 +115,4 @@ def _eliminate(
     for state in range(len(pairs) - 1, -1, -1):
         for offset in range(first[state + 1] - first[state]):
             solution[state] += upper[first[state] + offset] * solution[state + 1 + offset]
+    return len(pairs)

@@ -10,12 +10,16 @@ from bellmark.core.arrays import Floats, Indices
 from bellmark.core.rows import NO_PAIR, Rows
 from bellmark.exact.graphs.ordering import downstream_order
 from bellmark.exact.linalg.krylov import Krylov
+from bellmark.exact.linalg.sparse_elimination import without_diagonal
 from bellmark.jit.decorators import is_interpreting, lean
 
 if TYPE_CHECKING:
     from scipy import sparse
 
+    from bellmark.exact.linalg.chain_system import ChainSystem
+
 _TRIAL_ITERATIONS = 8
+_MIN_PATIENCE, _MAX_PATIENCE = 100, 400  # iterations in which BiCGSTAB must gain a digit
 _MAX_REDUCTION = 1e-14
 
 
@@ -23,7 +27,7 @@ class LinearSolver:
     """Solves the systems of successive policies of one model, and remembers which method worked.
 
     It tries BiCGSTAB with the states as numbered, then in the policy's approximate topological
-    order, and only if both fail a sparse LU factorisation, whose fill-in can be very large.
+    order, and only if both fail a `ChainSystem`, which takes longer to set up.
 
     A terminal state counts as a self-loop. Without a discount that would be singular, so its
     solution is then its right-hand side, and the policy must be proper.
@@ -34,7 +38,14 @@ class LinearSolver:
         self.discount = discount
         self.iterations = 0  # of the last solve
         self._reorders: bool | None = None  # None until the numbering has proved slow
-        self._direct = False
+        self._bicgstab_failed = False
+        self._chain: tuple[Indices, ChainSystem] | None = None  # the last policy's, after that
+
+    def with_discount(self, discount: float) -> "LinearSolver":
+        """Return a solver for a higher discount, which skips a method that has failed."""
+        solver = LinearSolver(self.rows, discount)
+        solver._bicgstab_failed = self._bicgstab_failed
+        return solver
 
     @cached_property
     def _krylov(self) -> Krylov:
@@ -45,11 +56,11 @@ class LinearSolver:
         try:
             if is_dense_size(self.rows):
                 return self._solve_densely(pairs, rhs)
-            if not self._direct and self._iterate(pairs, rhs, target):
+            if not self._bicgstab_failed and self._iterate(pairs, rhs, target):
                 return self._krylov.solution()
-            self._direct = True
-            return self._solve_directly(pairs, rhs)
-        except (np.linalg.LinAlgError, RuntimeError):
+            self._bicgstab_failed = True
+            return self._solve_slow_chain(pairs, rhs, target)
+        except np.linalg.LinAlgError:
             return np.zeros(len(pairs))
 
     def _iterate(self, pairs: Indices, rhs: Floats, target: float) -> bool:
@@ -66,7 +77,10 @@ class LinearSolver:
             if self._reorders:
                 self._krylov = reordered
         # A random walk on a grid takes iterations in proportion to the grid's side.
-        done = self._krylov.run(reduction, 200 + 4 * math.isqrt(len(pairs)))
+        patience = min(max(math.isqrt(len(pairs)), _MIN_PATIENCE), _MAX_PATIENCE)
+        before, limit = 1.0, patience
+        while not (done := self._krylov.run(reduction, limit)) and self._krylov.error < before / 10:
+            before, limit = self._krylov.error, limit + patience
         self.iterations = self._krylov.iterations
         return done or self._krylov.error < 0.01
 
@@ -75,14 +89,17 @@ class LinearSolver:
         fill_dense(self.rows, pairs, self.discount, matrix)
         return np.linalg.solve(matrix, rhs).astype(np.float64, copy=False)
 
-    def _solve_directly(self, pairs: Indices, rhs: Floats) -> Floats:
-        from scipy import sparse
-        from scipy.sparse.linalg import splu
+    def _solve_slow_chain(self, pairs: Indices, rhs: Floats, target: float) -> Floats:
+        from bellmark.exact.linalg.chain_system import ChainSystem
 
-        diagonal = np.where(pairs == NO_PAIR, (1 - self.discount) or 1.0, 1.0)
-        matrix = sparse.diags_array(diagonal) - self.discount * policy_matrix(self.rows, pairs)
-        solution: Floats = splu(matrix.tocsc()).solve(rhs)
-        return solution
+        with np.errstate(all="ignore"):
+            if self._chain is None or not np.array_equal(pairs, self._chain[0]):
+                leak = np.where(pairs == NO_PAIR, (1 - self.discount) or 1.0, 1 - self.discount)
+                moves = self.discount * policy_moves(self.rows, pairs)
+                self._chain = pairs.copy(), ChainSystem(moves, leak)
+            reduction = min(max(target / (abs(rhs).max() or 1.0), _MAX_REDUCTION), 0.01)
+            solution = self._chain[1].totals(rhs, reduction)
+        return solution if np.isfinite(solution).all() else np.zeros(len(pairs))
 
 
 def is_dense_size(rows: Rows) -> bool:
@@ -106,6 +123,11 @@ def policy_matrix(rows: Rows, pairs: Indices) -> "sparse.csr_array":
     shape = (len(pairs), len(rows.reward))
     chosen = sparse.csr_array((np.ones(len(acting)), (acting, pairs[acting])), shape)
     return chosen @ pair_matrix(rows)
+
+
+def policy_moves(rows: Rows, pairs: Indices) -> "sparse.csr_array":
+    """Return a policy's transition matrix without its diagonal."""
+    return without_diagonal(policy_matrix(rows, pairs))
 
 
 @lean

@@ -154,15 +154,5 @@ def _ranking_function(rows: Rows, pairs: Indices, low: Floats, high: Floats) -> 
     return iteration.values
 
 
-def certify_by_elimination(iteration: ShortestPathIteration, errors: Floats) -> list[Certificate]:
-    """Certify a Markov chain by state elimination, if it ends too slowly for a ranking function."""
-    system = Elimination(iteration.rows, iteration.pairs)
-    if not system.is_affordable:
-        return []
-    rewards = _rewards_of(iteration.rows.reward, iteration.pairs)
-    bound = system.error_bound(rewards, _rewards_of(errors, iteration.pairs))
-    return [Certificate(system.solve(rewards), iteration.graph.every_pair(), bound, 0.0)]
-
-
 def _rewards_of(rewards: Floats, pairs: Indices) -> Floats:
     return np.where(pairs == NO_PAIR, 0.0, rewards.take(pairs, mode="clip"))

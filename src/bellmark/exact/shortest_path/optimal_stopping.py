@@ -21,10 +21,10 @@ from bellmark.exact.shortest_path.certificate import Certificate
 from bellmark.exact.shortest_path.iteration import (
     IterationCallback,
     ShortestPathIteration,
-    certify_by_elimination,
     converge,
     ignore,
 )
+from bellmark.exact.shortest_path.rare_events import certify_rare_events
 
 _LARGEST_TO_REFINE = 1e290  # Exact products overflow beyond this.
 # As fractions of the largest reward: well above rounding error, far below the usual tolerance.
@@ -54,6 +54,7 @@ class StoppingSolution(NamedTuple):
     near_optimal: Bools  # [pairs], including all those inside components
     stops: Bools  # [components]
     error_bound: float
+    is_refined: bool = False  # whether it has more than float64's working precision already
 
 
 def solve_stopping(
@@ -64,7 +65,8 @@ def solve_stopping(
 ) -> StoppingSolution:
     """Solve to within the tolerance, or return the best result that was proved."""
     found = _solve_quotient(problem, tolerance, method, record)
-    if found.error_bound > tolerance and np.abs(found.values).max() < _LARGEST_TO_REFINE:
+    needs_refining = found.error_bound > tolerance and not found.is_refined
+    if needs_refining and np.abs(found.values).max() < _LARGEST_TO_REFINE:
         return min(found, _refine(problem, found, tolerance), key=lambda each: each.error_bound)
     return found
 
@@ -114,20 +116,25 @@ def _solve_quotient(
         record(name, bound, values[node])
 
     certificate = converge(iteration, errors, method, tolerance, record_lifted)
-    is_beyond_refining = certificate.error_bound > max(
-        tolerance, 1e-4 * np.abs(certificate.values).max()
-    )
-    if is_beyond_refining and not (iteration.has_choices and problem.is_relaxation):
-        others = (
-            _bound_by_relaxation(rows, errors, first, tolerance)
-            if iteration.has_choices
-            else certify_by_elimination(iteration, errors)
-        )
-        certificate = min([certificate, *others], key=lambda each: each.error_bound)
+    refined = None
+    if not (iteration.has_choices and problem.is_relaxation):
+        if iteration.has_choices and _is_beyond_refining(certificate, tolerance):
+            others = _bound_by_relaxation(rows, errors, first, tolerance)
+            certificate = min([certificate, *others], key=lambda each: each.error_bound)
+        if _is_beyond_refining(certificate, tolerance):
+            refined = certify_rare_events(rows, errors, iteration.pairs)
+    if refined is not None and refined.error_bound < certificate.error_bound:
+        certificate = refined
 
     near_optimal[source[certificate.near_optimal & (source != NO_PAIR)]] = True
     stops = (component_nodes == END) | certificate.near_optimal[rows.first_pair[component_nodes]]
-    return StoppingSolution(certificate.values[node], near_optimal, stops, certificate.error_bound)
+    values, bound = certificate.values[node], certificate.error_bound
+    return StoppingSolution(values, near_optimal, stops, bound, certificate is refined)
+
+
+def _is_beyond_refining(certificate: Certificate, tolerance: float) -> bool:
+    largest = np.abs(certificate.values).max(where=np.isfinite(certificate.values), initial=0.0)
+    return bool(certificate.error_bound > max(tolerance, 1e-4 * largest))
 
 
 def _refine(

@@ -1,0 +1,144 @@
+"""Stochastic shortest path problems whose policies end too rarely for float64 values.
+
+This is policy iteration on fixed-point values. Each policy is evaluated with its rewards raised by
+a few times the rounding error of its advantages. When no pair has a positive advantage, those
+values bound the optimum from above. With the rewards lowered instead, they bound it from below.
+The rounding errors scale with the differences between values, so the bounds are relatively tight.
+"""
+
+import math
+
+import numpy as np
+
+from bellmark.core.arrays import EPSILON, Floats, Indices
+from bellmark.core.rows import NO_PAIR, Rows
+from bellmark.exact.bellman.advantages import best_by_state
+from bellmark.exact.graphs.transition_graph import Graph
+from bellmark.exact.linalg.fixed_point import FixedPoint, difference
+from bellmark.exact.linalg.policy_system import policy_moves
+from bellmark.exact.linalg.sparse_elimination import Factors, factorise
+from bellmark.exact.shortest_path.certificate import Certificate
+from bellmark.jit.decorators import lean
+
+_MAX_WORK = 3e10  # for each policy
+_MIN_LEAK = 1e-290  # Keeps every pivot above zero, and the values of poor policies finite.
+_MIN_SLACK = 1e-300  # Covers underflow.
+_MAX_REFINEMENTS = 30  # Each gains about 15 digits.
+
+
+def certify_rare_events(rows: Rows, errors: Floats, pairs: Indices) -> Certificate | None:
+    """Solve from a proper policy. Return None if the model is too large or nothing is proved."""
+    if not (rows.reward.any() or errors.any()):
+        return None
+    with np.errstate(all="ignore"):  # An overflow fails the proof.
+        return _RareEventIteration(rows, errors, pairs).run()
+
+
+class _RareEventIteration:
+    def __init__(self, rows: Rows, errors: Floats, pairs: Indices) -> None:
+        self.rows, self.errors, self.pairs = rows, errors, pairs
+        self.graph = Graph(rows)
+        self.acting = pairs != NO_PAIR
+        self.every_pair = np.arange(len(errors), dtype=np.uint32)
+        # The least slack of an advantage. It is too small to matter under any policy tried so far.
+        self.floor = math.inf
+
+    def run(self) -> Certificate | None:
+        tried = set()
+        while (key := (hash(self.pairs.tobytes()), self.floor)) not in tried:
+            tried.add(key)
+            factors = self._factorise()
+            zeros = None if factors is None else self._zeros(factors)
+            if factors is None or zeros is None:
+                return None
+            upper = self._evaluate(factors, zeros, 1)
+            advantages, slack = self._advantages(upper, self.every_pair)
+            high = advantages + (slack + self.errors)
+            if (high <= 0).all():
+                return self._certificate(self._evaluate(factors, upper, -1), upper)
+            self._improve(high)
+        return None
+
+    def _factorise(self) -> Factors | None:
+        moves = policy_moves(self.rows, self.pairs)
+        leak = np.where(self.acting, moves @ (1.0 - self.acting), 1.0)
+        moves.data *= self.acting[moves.indices]
+        moves.eliminate_zeros()
+        return factorise(moves, np.maximum(leak, _MIN_LEAK), _MAX_WORK)
+
+    def _zeros(self, factors: Factors) -> FixedPoint | None:
+        """Return values with the range and precision that the policy needs, if float64 has them."""
+        magnitudes = abs(self.rows.reward) + self.errors
+        sizes = factors.solve(self._by_state(magnitudes[self.pairs[self.acting]]))
+        steps = factors.solve(np.ones(len(sizes))).max()
+        smallest = sizes.min(where=sizes > 0, initial=magnitudes.max())
+        if not math.isfinite(sizes.max() + steps):
+            return None
+        self.floor = min(self.floor, max(EPSILON**2 * smallest / steps, _MIN_SLACK))
+        return FixedPoint.zeros(len(sizes), max(sizes.max(), smallest), self.floor / 2**20)
+
+    def _evaluate(self, factors: Factors, values: FixedPoint, side: int) -> FixedPoint:
+        """Refine the values until they bound the policy's from above (side 1) or below (-1)."""
+        own = self.pairs[self.acting]
+        for _ in range(_MAX_REFINEMENTS):
+            advantages, slack = self._advantages(values, own)
+            residuals = advantages + side * (3 * slack + self.errors[own])
+            # Correcting what is only rounding error would keep disturbing the smaller differences.
+            residuals[abs(residuals) < 1.5 * slack] = 0.0
+            if not residuals.any():
+                break
+            values = values.plus_totals(factors, self._by_state(residuals))
+        return values
+
+    def _improve(self, high: Floats) -> None:
+        best = best_by_state(self.rows, high)
+        greedy = self.graph.first_pairs((high > 0) & (high == best[self.graph.owner]))
+        pairs = np.where(greedy == NO_PAIR, self.pairs, greedy)
+        self.pairs = np.where(self.graph.trapped_states(pairs, ~self.acting), self.pairs, pairs)
+
+    def _certificate(self, lower: FixedPoint, upper: FixedPoint) -> Certificate | None:
+        """Check the lower bound.
+
+        A policy of pairs with positive advantages under `lower` is proper: otherwise it would have
+        a positive average reward, which the advantages under `upper` rule out.
+        """
+        advantages, slack = self._advantages(lower, self.every_pair)
+        near_optimal = advantages > slack + self.errors
+        if not self.graph.states_with(near_optimal)[self.acting].all():
+            return None
+        low, high = lower.rounded(), upper.rounded()
+        half_width = float((high - low + 8 * EPSILON * np.maximum(-low, high)).max()) / 2
+        return Certificate(low / 2 + high / 2, near_optimal, half_width, half_width)
+
+    def _advantages(self, values: FixedPoint, pairs: Indices) -> tuple[Floats, Floats]:
+        """Return the advantages of these pairs, and a bound on their rounding errors."""
+        advantages, slack = np.empty((2, len(pairs)))
+        _fill_advantages(self.rows, self.errors, self.graph.owner, values, pairs, advantages, slack)
+        return advantages, slack + self.floor
+
+    def _by_state(self, numbers: Floats) -> Floats:
+        spread = np.zeros(len(self.pairs))
+        spread[self.acting] = numbers
+        return spread
+
+
+@lean
+def _fill_advantages(
+    rows: Rows,
+    errors: Floats,
+    owner: Indices,
+    values: FixedPoint,
+    pairs: Indices,
+    advantages: Floats,
+    slack: Floats,
+) -> None:
+    for index, pair in enumerate(pairs):
+        total = rows.reward[pair]
+        size = abs(total) + errors[pair]
+        for outcome in range(rows.first_outcome[pair], rows.first_outcome[pair + 1]):
+            change = difference(values, int(rows.next_state[outcome]), int(owner[pair]))
+            total += rows.probability[outcome] * change
+            size += rows.probability[outcome] * abs(change)
+        # As in `advantages`, with two more ulps for the differences and one for the comparison.
+        terms = int(rows.first_outcome[pair + 1] - rows.first_outcome[pair])
+        advantages[index], slack[index] = total, (2 * terms + 7) * EPSILON * size
