@@ -117,20 +117,18 @@ class CompiledPostDecisionExplorer(CompiledExplorer):
         decisions, posts = buffer.decisions, buffer.post_states
         states, edges = batch = self._counted(waiting[:_BATCH_STATES], time, decisions.count)
         decisions.extend(states, edges[1:] - edges[:-1])
-        if edges[-1] - edges[0] < _THREADED_PAIRS:
-            self._actions, posts.numbering = self._fill(
-                batch, time, decisions, self._actions, posts.numbering
-            )
-            return len(states)
+        chunks = [batch] if edges[-1] - edges[0] < _THREADED_PAIRS else _chunks(states, edges)
 
-        # Each chunk numbers its labels from 0. Merging them in order gives the numbers that one
-        # thread would have given.
+        # Each chunk after the first numbers its labels from 0. Merging them in order gives the
+        # numbers that one thread would have given.
         def fill(chunk: _Chunk) -> tuple[Numbering, Numbering]:
+            if chunk is chunks[0]:
+                return self._fill(chunk, time, decisions, self._actions, posts.numbering)
             return self._fill(chunk, time, decisions, *self._new_numberings(_CHUNK_LABELS))
 
-        chunks = _chunks(states, edges)
+        (self._actions, posts.numbering), *others = in_parallel(fill, chunks)
         changes: list[tuple[Indices, Indices]] = []
-        for chunk, (own_actions, own_posts) in zip(chunks, in_parallel(fill, chunks), strict=True):
+        for chunk, (own_actions, own_posts) in zip(chunks[1:], others, strict=True):
             pairs = slice(chunk.edges[0], chunk.edges[-1])
             self._actions, actions = self._actions.merged(own_actions)
             posts.numbering, post_states = posts.numbering.merged(own_posts)
