@@ -129,27 +129,27 @@ def three_items(most: int, wrap, *, flat: bool = False):
         return shelf, 30.0 if order[0] + order[1] + order[2] else 0.0
 
     @wrap
+    def outcome(shelf, first, second, third, paid):
+        a, b, c = shelf[0] - first, shelf[1] - second, shelf[2] - third
+        left = max(a, 0), max(b, 0), max(c, 0)
+        held = left[0] + left[1] + left[2]
+        cost = paid + held + 9.0 * (held - a - b - c)
+        return DEMAND[first] * DEMAND[second] * DEMAND[third], left, cost
+
+    @wrap
     def sales(shelf):
         for first in range(10):
             for second in range(10):
                 for third in range(10):
-                    a, b, c = shelf[0] - first, shelf[1] - second, shelf[2] - third
-                    left = max(a, 0), max(b, 0), max(c, 0)
-                    held = left[0] + left[1] + left[2]
-                    cost = held + 9.0 * (held - a - b - c)
-                    yield DEMAND[first] * DEMAND[second] * DEMAND[third], left, cost
+                    yield outcome(shelf, first, second, third, 0.0)
 
     @wrap
     def whole_step(stock, order):
-        shelf, fixed = ordered(stock, order)
+        shelf, paid = ordered(stock, order)
         for first in range(10):
             for second in range(10):
                 for third in range(10):
-                    a, b, c = shelf[0] - first, shelf[1] - second, shelf[2] - third
-                    left = max(a, 0), max(b, 0), max(c, 0)
-                    held = left[0] + left[1] + left[2]
-                    cost = fixed + held + 9.0 * (held - a - b - c)
-                    yield DEMAND[first] * DEMAND[second] * DEMAND[third], left, cost
+                    yield outcome(shelf, first, second, third, paid)
 
     form = {"outcomes": whole_step} if flat else {"outcomes": sales, "post_decision": ordered}
     options = {"actions": orders, "start": (0, 0, 0), "minimize": True, "discount": 0.95}

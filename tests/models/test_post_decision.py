@@ -205,6 +205,7 @@ def test_compiled_errors_name_the_call():
         ),
         ({"outcomes": lambda post: []}, "no outcomes for post-decision state 3"),
         ({"actions": lambda state: ["go", "go"]}, "action 'go' is listed twice"),
+        ({"actions": lambda state: [*range(99), 98]}, "action 98 is listed twice"),
         ({"actions": lambda state: None}, r"actions\('home'\) returned None"),
         ({"states": ["work"], "start": None}, "State 'work', action 'go' leads to 'home'"),
         (

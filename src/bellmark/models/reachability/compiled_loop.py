@@ -1,15 +1,13 @@
-"""The loops that Numba compiles around a user's own compiled functions.
+"""The loop that Numba compiles around a user's own compiled functions.
 
-They are compiled again for each model, since a cache could not see what the user's code depends on.
-So they do as little as they can, and leave the numbering of labels to kernels that are cached.
+It is compiled again for each model, since a cache could not see what the user's code depends on.
+So it does as little as it can, and leaves the numbering of states to a kernel that is cached.
 """
 
-from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numba
-import numpy as np
 from numba import types
 
 from bellmark.models.reachability.description import MAX_OUTCOMES_PER_STATE
@@ -19,9 +17,6 @@ from bellmark.models.reachability.numbering import ABSENT
 # What `cursor` holds: how many of the waiting states are done, the pairs and outcomes written,
 # and how many pairs or outcomes the next state needs room for, if it has overflowed.
 DONE, PAIRS, OUTCOMES, WANTED = range(4)
-
-_Loop = Callable[..., None]
-_compile: Callable[[Any], _Loop] = partial(numba.njit, nogil=True, no_cfunc_wrapper=True)
 
 
 class Functions(NamedTuple):
@@ -58,15 +53,26 @@ def measure_names(result: Any, position: int) -> tuple[str, ...]:
     return tuple(result[position].fields)
 
 
+def legal_actions(functions: Functions) -> Any:
+    """Return `legal(source, time, listed)`, which gives the actions to loop over."""
+    actions, inline = functions.actions, numba.njit(inline="always")
+    if functions.action is None:
+        return inline(lambda source, time, listed: range(1))
+    if actions is None:
+        return inline(lambda source, time, listed: listed)
+    if functions.actions_take_time:
+        return inline(lambda source, time, listed: actions(source, time=time))
+    return inline(lambda source, time, listed: actions(source))
+
+
 @lru_cache(maxsize=16)
-def emitter(functions: Functions, state_layout: LabelLayout, measure_count: int) -> _Loop:
+def emitter(functions: Functions, state_layout: LabelLayout, measure_count: int) -> Any:
     """Return the loop that writes out the rows of waiting sources until one does not fit."""
-    source, outcomes, outcomes_take_time, actions, actions_take_time, layout, is_terminal = (
-        functions
-    )
+    source, outcomes, outcomes_take_time, actions, _, layout, is_terminal = functions
+    legal = legal_actions(functions)
     load_source, store_state = source.accessors()[0], state_layout.accessors()[1]
     store_action: Any = layout and layout.accessors()[1]
-    store_measures = _measure_store(measure_count)
+    store_measures = measure_store(measure_count)
     is_listed, has_test, has_measures = actions is None, is_terminal is not None, measure_count > 0
     takes_action = layout is not None
 
@@ -83,16 +89,8 @@ def emitter(functions: Functions, state_layout: LabelLayout, measure_count: int)
             if has_test:
                 is_live = is_live and not is_terminal(state)
             if is_live:
-                if not takes_action:
-                    legal: Any = range(1)
-                elif is_listed:
-                    legal = listed
-                elif actions_take_time:
-                    legal = actions(state, time=time)
-                else:
-                    legal = actions(state)
                 seen = 0
-                for position, action in enumerate(legal):
+                for position, action in enumerate(legal(state, time, listed)):
                     if not takes_action:
                         results = (
                             outcomes(state, time=time) if outcomes_take_time else outcomes(state)
@@ -136,76 +134,9 @@ def emitter(functions: Functions, state_layout: LabelLayout, measure_count: int)
                 cursor[PAIRS], cursor[OUTCOMES] = pair_base + pairs, outcome_base + written
             cursor[DONE] += 1
 
-    return _compile(emit)
+    return numba.njit(emit, nogil=True, no_cfunc_wrapper=True)
 
 
-@lru_cache(maxsize=16)
-def decision_loops(
-    functions: Functions, post_layout: LabelLayout, measure_count: int
-) -> tuple[_Loop, _Loop]:
-    """Return the loop that counts waiting states' actions, and the one that writes their pairs."""
-    source, decide, decide_takes_time, actions, actions_take_time, layout, is_terminal = functions
-    assert layout is not None
-    load_state, store_post = source.accessors()[0], post_layout.accessors()[1]
-    store_action, store_measures = layout.accessors()[1], _measure_store(measure_count)
-    is_listed, has_test, has_measures = actions is None, is_terminal is not None, measure_count > 0
-
-    def count(waiting, cursor, time, listed, found, as_terminal, counts, budget):  # type: ignore[no-untyped-def]
-        while cursor[DONE] < len(waiting) and budget > 0:
-            number = waiting[cursor[DONE]]
-            state = load_state(found, number)
-            is_live, size = as_terminal[number] == ABSENT, 0
-            if has_test:
-                is_live = is_live and not is_terminal(state)
-            if is_live:
-                if is_listed:
-                    legal = listed
-                elif actions_take_time:
-                    legal = actions(state, time=time)
-                else:
-                    legal = actions(state)
-                for _ in legal:
-                    size += 1
-                    if size > MAX_OUTCOMES_PER_STATE:
-                        break
-            counts[cursor[DONE]] = size
-            budget -= size
-            cursor[DONE] += 1
-
-    def emit(waiting, cursor, time, listed, found, edges, reward, measures, action_parts, posts):  # type: ignore[no-untyped-def]
-        base = edges[cursor[DONE]]
-        while cursor[DONE] < len(waiting) and edges[cursor[DONE] + 1] - base <= len(posts):
-            first, stop = edges[cursor[DONE]], edges[cursor[DONE] + 1]
-            pair = first
-            if first < stop:
-                state = load_state(found, waiting[cursor[DONE]])
-                if is_listed:
-                    legal = listed
-                elif actions_take_time:
-                    legal = actions(state, time=time)
-                else:
-                    legal = actions(state)
-                for action in legal:
-                    if pair < stop:
-                        if decide_takes_time:
-                            decision = decide(state, action, time=time)
-                        else:
-                            decision = decide(state, action)
-                        store_post(posts, pair - base, decision[0])
-                        reward[np.uint64(pair)] = decision[1]
-                        if has_measures:
-                            store_measures(measures, pair, decision[2])
-                        if is_listed:
-                            store_action(action_parts, pair - base, pair - first)
-                        else:
-                            store_action(action_parts, pair - base, action)
-                    pair += 1
-            if pair != stop:
-                raise ValueError("`actions` must give the same actions on every call")
-            cursor[DONE] += 1
-
-    return _compile(count), _compile(emit)
-
-
-def _measure_store(count: int) -> Any:
+def measure_store(count: int) -> Any:
+    """Return the compiled function that stores this many amounts in a row of words."""
     return LabelLayout.of_type(types.UniTuple(types.float64, max(count, 1))).accessors()[1]

@@ -6,7 +6,7 @@ from typing import Any
 import numba
 import numpy as np
 
-from bellmark.models.reachability.compiled_loop import Functions, _measure_store
+from bellmark.models.reachability.compiled_loop import Functions, legal_actions, measure_store
 from bellmark.models.reachability.description import MAX_OUTCOMES_PER_STATE
 from bellmark.models.reachability.label_layout import LabelLayout
 from bellmark.models.reachability.numbering import ABSENT, number_spare_row
@@ -15,9 +15,8 @@ from bellmark.models.reachability.numbering import ABSENT, number_spare_row
 @lru_cache(maxsize=16)
 def action_counter(functions: Functions, has_length: bool) -> Any:
     """Return the loop that finds where waiting states' pairs end, until one passes `enough`."""
-    source, _, _, actions, actions_take_time, _, is_terminal = functions
-    load_state = source.accessors()[0]
-    is_listed, has_test = actions is None, is_terminal is not None
+    load_state, legal = functions.source.accessors()[0], legal_actions(functions)
+    is_terminal, has_test = functions.is_terminal, functions.is_terminal is not None
 
     def count(waiting, edges, done, time, listed, found, as_terminal, enough):  # type: ignore[no-untyped-def]
         while done[0] < len(waiting) and edges[done[0]] < enough:
@@ -27,16 +26,10 @@ def action_counter(functions: Functions, has_length: bool) -> Any:
             if has_test:
                 is_live = is_live and not is_terminal(state)
             if is_live:
-                if is_listed:
-                    legal = listed
-                elif actions_take_time:
-                    legal = actions(state, time=time)
-                else:
-                    legal = actions(state)
                 if has_length:
-                    size = len(legal)
+                    size = len(legal(state, time, listed))
                 else:
-                    for _ in legal:
+                    for _ in legal(state, time, listed):
                         size += 1
                         if size > MAX_OUTCOMES_PER_STATE:
                             break
@@ -49,9 +42,10 @@ def action_counter(functions: Functions, has_length: bool) -> Any:
 @lru_cache(maxsize=16)
 def pair_emitter(functions: Functions, post_layout: LabelLayout, measure_count: int) -> Any:
     """Return the loop that writes waiting states' pairs, until a numbering might overflow."""
-    source, decide, decide_takes_time, actions, actions_take_time, action_layout, _ = functions
+    source, decide, decide_takes_time, actions, _, action_layout, _ = functions
+    legal = legal_actions(functions)
     assert action_layout is not None
-    load_state, store_measures = source.accessors()[0], _measure_store(measure_count)
+    load_state, store_measures = source.accessors()[0], measure_store(measure_count)
     load_action, store_action = action_layout.accessors()
     load_post, store_post = post_layout.accessors()
     is_listed, has_measures = actions is None, measure_count > 0
@@ -70,15 +64,9 @@ def pair_emitter(functions: Functions, post_layout: LabelLayout, measure_count: 
             pair = first
             if first < stop:
                 state = load_state(found, waiting[done[0]])
-                if is_listed:
-                    legal = listed
-                elif actions_take_time:
-                    legal = actions(state, time=time)
-                else:
-                    legal = actions(state)
                 # Labels mostly come in the same order from one state to the next. So one is hashed
                 # only if it is not the one that followed the previous label last time.
-                for action in legal:
+                for action in legal(state, time, listed):
                     if pair < stop:
                         if decide_takes_time:
                             decision = decide(state, action, time=time)
