@@ -94,9 +94,14 @@ class PostDecisionMDP(MDP):
         }
 
     @cached_property
+    def flat_transition_count(self) -> int:
+        lengths = np.diff(self.shared.after.first_outcome)
+        return int(lengths[self.shared.post_state].sum(dtype=np.int64))
+
+    @cached_property
     def flat(self) -> MDP:
         first_pair, post_state, reward, after = self.shared
-        count = int(np.diff(after.first_outcome)[post_state].sum(dtype=np.int64))
+        count = self.flat_transition_count
         if count > min(MAX_OUTCOMES, available_memory() // _FLATTENING_BYTES):
             raise BellmarkError(
                 f"This needs a copy of the outcomes for each state-action pair: {count:,} "

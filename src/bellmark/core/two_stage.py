@@ -18,11 +18,17 @@ from bellmark.core.rows import Rows
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class TwoStageMDP(MDP):
+class DerivedMDP(MDP):
+    """A flat model whose rewards were computed from those of another model."""
+
+    pair_errors: Floats  # [pairs]: how far rounding may have moved each reward
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class TwoStageMDP(DerivedMDP):
     """The model's own states and pairs keep their positions."""
 
     own_states: int
-    pair_errors: Floats  # [pairs]: how far rounding may have moved each reward
 
     @property
     def decisions(self) -> Rows:

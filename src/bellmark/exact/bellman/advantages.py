@@ -10,7 +10,7 @@ from bellmark.core.mdp import MDP
 from bellmark.core.post_decision import PostDecisionMDP
 from bellmark.core.rows import NO_PAIR, Rows
 from bellmark.core.system.threads import in_parallel
-from bellmark.core.two_stage import TwoStageMDP
+from bellmark.core.two_stage import DerivedMDP
 from bellmark.exact.linalg.compensated import two_product, two_sum
 from bellmark.exact.partition import partition_states
 from bellmark.jit.decorators import inlined, lean
@@ -60,7 +60,7 @@ def reward_errors(mdp: MDP) -> Floats:
     Without a discount, errors accumulate over unboundedly many steps, so the model's single bound
     is too coarse where a pair's own outcomes give a tighter one.
     """
-    if isinstance(mdp, TwoStageMDP):
+    if isinstance(mdp, DerivedMDP):
         assert len(mdp.pair_errors) == len(mdp.pair_reward)
         return mdp.pair_errors.copy()
     if not mdp.reward_error:

@@ -22,6 +22,7 @@ from bellmark.jit.decorators import compiled, lean
 
 _MAX_LOCAL_STEPS = 40
 _PAIRS_PER_OUTCOME = 8  # With more, a backup takes longer than evaluating a policy.
+_MANY_POLICIES = 12
 _SLOW_RATE = 0.965
 
 _SolveChain = Callable[[Rows, Indices, Floats], Floats]
@@ -44,11 +45,8 @@ def modified_policy_iteration(bounds: ValueBounds, tolerance: float) -> Iteratio
 
 
 def gauss_seidel(bounds: ValueBounds, tolerance: float) -> Iterations:
-    rows = bounds.shared
     for iteration in count():
-        values, ahead = bounds.relative.copy(), np.full(len(rows.after.reward), np.nan)
-        _sweep(rows, bounds.discount, bounds.offset, values, ahead, iteration % 2 == 1)
-        bounds.correct(values - bounds.relative)
+        _sweep_states(bounds, [iteration % 2 == 1])
         yield "gauss-seidel"
         bounds.shift_to_bounds()
 
@@ -73,6 +71,9 @@ def auto(bounds: ValueBounds, tolerance: float) -> Iterations:
                 bounds.residual = bounds.backup.approximate(bounds.relative)
                 if not bounds.span > sufficient or bounds.overflows():
                     break
+        if iteration > _MANY_POLICIES and bounds.residual.switches:
+            # Policy iteration alone propagates an improvement by only one step at a time.
+            _sweep_states(bounds, [False, True])
         yield "policy-iteration"
 
 
@@ -88,6 +89,14 @@ SHARED_METHODS: dict[str, Callable[[ValueBounds, float], Iterations]] = {
 
 def has_costly_pairs(rows: SharedRows) -> bool:
     return len(rows.reward) > _PAIRS_PER_OUTCOME * len(rows.after.next_state)
+
+
+def _sweep_states(bounds: ValueBounds, backward: list[bool]) -> None:
+    rows, values = bounds.shared, bounds.relative.copy()
+    for direction in backward:
+        ahead = np.full(len(rows.after.reward), np.nan)
+        _sweep(rows, bounds.discount, bounds.offset, values, ahead, direction)
+    bounds.correct(values - bounds.relative)
 
 
 def _evaluate(bounds: ValueBounds, reduction: float) -> None:
