@@ -18,6 +18,7 @@ from bellmark.exact.linalg.elimination import Elimination
 from bellmark.exact.linalg.partial_evaluation import PartialEvaluation
 
 _REFINEMENTS = 4
+_MAX_SWEEP_GROWTH = 1000  # A sweep that multiplies the residual by more is undone, and is the last.
 # The aperiodicity transformation: a partial step damps periodic oscillation.
 _DAMPING = 0.75
 _SLOW_RATE = 0.93  # With slower convergence per product, solving each policy's system is faster.
@@ -33,6 +34,7 @@ class GainIteration(UndiscountedIteration):
         super().__init__(rows, pairs, values)
         self.starts = starts
         self._sizes = np.diff(starts, append=len(values))
+        self._sweeps_diverge = False
 
     def bounds(self, error: float) -> tuple[Floats, Floats]:
         """Return a lower bound on the greedy policy's gain, and an upper bound on any policy's."""
@@ -87,12 +89,20 @@ class GainIteration(UndiscountedIteration):
         return self.graph.redirect(pairs, targets, self.graph.every_pair())
 
     def sweep(self, backward: Sequence[bool]) -> None:
+        if self._sweeps_diverge:
+            return
         own = policy_advantages(self.rows, self.pairs, self.values)
         gains = np.add.reduceat(own, self.starts) / self._sizes
         pair_counts = np.diff(self.rows.first_pair[self.starts], append=len(self.rows.reward))
         centred = with_rewards(self.rows, self.rows.reward - np.repeat(gains, pair_counts))
+        before = self.values.copy()
         for direction in backward:
             sweep(centred, 1.0, 0.0, self.values, direction)
+        # The gain is a guess, and a state that is rarely left multiplies its error.
+        swept = policy_advantages(self.rows, self.pairs, self.values)
+        usual = max(max_norm(self.rows.reward), self.residual if self.residual < math.inf else 0)
+        if not max_norm(self.bellman_errors(swept)) <= _MAX_SWEEP_GROWTH * usual:
+            self.values, self._sweeps_diverge = before, True
 
     def step(self, advantages: Floats) -> None:
         self.values += _DAMPING * self.bellman_errors(advantages)
