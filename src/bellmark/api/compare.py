@@ -8,7 +8,7 @@ from bellmark.api.inputs.problem import resolve_problem
 from bellmark.core.errors import BellmarkError
 from bellmark.core.keywords import explains_keywords
 from bellmark.core.learning.settings import checked_count
-from bellmark.core.mdp import MDP
+from bellmark.core.mdp import MDP, stated_for
 from bellmark.core.results.comparison import Comparison
 from bellmark.core.results.comparison_state import ComparisonState
 from bellmark.core.seeds import checked_seed
@@ -63,7 +63,7 @@ def compare(
         seeds=tuple(chosen),
         steps=eval_steps,
         grid=tuple(varied),
-        objective=setup.options.objective or problem.objective,
+        objective=stated_for(mdp, setup.options.objective or problem.objective),
         spec=run_spec(problem, options, 0, int(eval_steps[-1])),
         problem=problem.data,
         origin="" if mdp is None else mdp.origin,

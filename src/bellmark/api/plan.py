@@ -19,6 +19,7 @@ from bellmark.core.results.plan import Plan
 from bellmark.core.results.run import DEFAULT_DISCOUNT
 from bellmark.core.seeds import checked_seed
 from bellmark.core.simulator import Simulator
+from bellmark.models.uniformisation import uniformised
 from bellmark.search.adapters.checks import locate_error
 from bellmark.search.alpha_beta.config import AlphaBeta
 from bellmark.search.mcts.config import MCTS
@@ -65,7 +66,11 @@ def plan(
         raise problem.unsuitable("a game, an MDP or a simulator")
     mdp, config = problem.to_mdp(), _mcts(searcher)
     objective = mdp.objective_for(discount, horizon)
-    result = _search(mdp, state, config, objective, time, seed)
+    if mdp.rates is None:
+        result = _search(mdp, state, config, objective, time, seed)
+    else:
+        ticking = uniformised(mdp, objective)
+        result = _search(ticking, state, config, ticking.objective_for(), time, seed)
     return _with_exact_values(result, mdp, state, objective, time)
 
 

@@ -1,7 +1,7 @@
 """A finite Markov decision process."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from bellmark.core.grid.nodes import End, Grid, GridStates
 from bellmark.core.labels import Label, Labels
 from bellmark.core.measure import Measure
 from bellmark.core.objective import Objective
+from bellmark.core.rates import Rates
 from bellmark.core.rows import Rows
 
 NEVER = 2**32 - 1
@@ -46,6 +47,8 @@ class MDP:
     # How far rounding may have moved any of `rows.reward` from the true mean of its outcomes.
     reward_error: float = 0.0
     measures: Mapping[str, Measure] = field(default_factory=dict)  # The same names at every time.
+    # None in discrete time. Otherwise `rows` is the jump chain, and measures are per unit of time.
+    rates: Rates | None = None
     start: Floats | None = None  # [states]: the initial distribution
     # [states], signed like `rows.reward`: each state's reward at the end of a horizon.
     final_reward: Floats | None = None
@@ -77,7 +80,7 @@ class MDP:
     def arrays(self) -> dict[str, NDArray[Any] | None]:
         """The arrays that define the pairs and their outcomes, by their names in a folder."""
         others = {"pair_action": self.pair_action, "outcome_reward": self.outcome_reward}
-        return self.rows._asdict() | others
+        return self.rows._asdict() | others | (self.rates._asdict() if self.rates else {})
 
     @property
     def flat(self) -> "MDP":
@@ -157,6 +160,8 @@ class MDP:
 
     def checked_objective(self, objective: Objective) -> Objective:
         """Return the objective, or raise an error if it looks beyond what the model covers."""
+        if self.rates is not None:
+            return objective.in_continuous_time()
         if self.stages is not None:
             built = len(self.stages.schedule)
             if objective.horizon is None or objective.horizon > built:
@@ -165,13 +170,20 @@ class MDP:
                     "since its functions take `time` or still found new states by then. Give a "
                     f"horizon of at most {built:,}, or pass the new objective to from_function."
                 )
-        return objective
+        return replace(objective, is_continuous=False) if objective.is_continuous else objective
 
     def __repr__(self) -> str:
         file = "".join(f", {name} {used}" for name, used in self.file_notes.items())
         where = f" on a grid of {self.grid.size:,} nodes" if self.grid else ""
+        where += " in continuous time" * (self.rates is not None)
         return (
             f"<MDP{where}{self.origin and ' '}{self.origin}: {len(self.states):,} states, "
             f"{len(self.pair_action):,} state-action pairs, "
             f"{self.transition_count:,} transitions{file}>"
         )
+
+
+def stated_for(problem: object, objective: Objective | None) -> Objective | None:
+    """Return the objective, marked as per unit of time if the problem is in continuous time."""
+    is_continuous = isinstance(problem, MDP) and problem.rates is not None
+    return objective.in_continuous_time() if objective and is_continuous else objective

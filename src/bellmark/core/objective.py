@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Integral, Real
 from typing import Any, ClassVar
 
@@ -16,13 +16,15 @@ MAX_HORIZON = 100_000_000
 class Objective(ABC):
     """How a sequence of rewards is reduced to the one number that is optimised.
 
-    Every objective has these three fields, and each type takes only those that apply to it. Code
+    Every objective has these fields, and each type takes only those that apply to it. Code
     outside the solvers reads them and calls the methods below, and so works for any type.
     """
 
     discount: float = field(default=1.0, init=False)
     horizon: int | None = field(default=None, init=False)  # If set, results depend on the time.
     average: bool = field(default=False, init=False)
+    # Whether a discount or an average is per unit of time. The model decides that.
+    is_continuous: bool = field(default=False, kw_only=True, compare=False, repr=False)
 
     # Whether truncating an episode biases its return.
     needs_whole_episodes: ClassVar[bool] = True
@@ -55,6 +57,27 @@ class Objective(ABC):
         """Return the keywords from which `given` makes this objective. Folders store the same."""
         return {"discount": self.discount, "horizon": self.horizon, "average": self.average}
 
+    def summary(self) -> dict[str, Any]:
+        """Return the fields that the command prints as JSON."""
+        fields = {"discount": self.discount, "horizon": self.horizon, "average": self.average}
+        return fields | ({"continuous_time": True} if self.is_continuous else {})
+
+    def in_continuous_time(self) -> "Objective":
+        """Return the objective for a continuous-time model, or raise an error if there is none."""
+        if self.horizon is not None:
+            raise BellmarkError(
+                "A model in continuous time takes no horizon, since the best action could change "
+                "at any instant. For an end at a random time with mean T, give "
+                "discount=math.exp(-1 / T). For a fixed one, cut time into short steps and use "
+                "from_function."
+            )
+        if self.discount == 0:
+            raise BellmarkError(
+                "In continuous time a discount of 0 makes every value 0. Give one above 0: a "
+                "reward at time t counts discount ** t."
+            )
+        return replace(self, is_continuous=True)
+
     def without_horizon(self) -> "Objective":
         """Return the equivalent objective for a model whose states include the time."""
         return self
@@ -82,7 +105,7 @@ class Discounted(Objective):
     discount: float = field()
 
     def __str__(self) -> str:
-        return f"discounted by {self.discount}"
+        return f"discounted by {self.discount}" + " per unit of time" * self.is_continuous
 
 
 @dataclass(frozen=True)
@@ -111,7 +134,7 @@ class Average(Objective):
         return sums / lengths
 
     def __str__(self) -> str:
-        return "average per step"
+        return "average per unit of time" if self.is_continuous else "average per step"
 
 
 @dataclass(frozen=True, kw_only=True)

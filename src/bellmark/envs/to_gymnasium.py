@@ -18,6 +18,7 @@ from bellmark.core.simulator import Simulator
 from bellmark.envs.grid_env import GridEnvironment
 from bellmark.envs.opening import Environment
 from bellmark.envs.simulator_env import SimulatorEnvironment
+from bellmark.models.uniformisation import tick_rate, uniformised
 
 
 def to_gymnasium(
@@ -29,6 +30,8 @@ def to_gymnasium(
         mdp: The model. Observations are positions in `mdp.states`, actions are positions in
             `mdp.actions`, and costs become negative rewards. A model on a grid steps its own
             functions, off the grid, and an observation is then an array of the state's parts.
+            In continuous time a step is one tick of a uniform clock, and `info["duration"]` is
+            its mean length.
         max_steps: Truncate an episode after this many steps. By default that is the model's
             horizon, or the time limit of the environment that it came from, or never.
         render_mode: "ansi" for `render()` to return the state's label.
@@ -63,11 +66,12 @@ class ModelEnvironment(gymnasium.Env[int, int]):
     metadata = {"render_modes": ["ansi"], "render_fps": 4}  # noqa: RUF012
 
     def __init__(self, mdp: MDP, max_steps: int | None, render_mode: str | None = None) -> None:
-        self.mdp = mdp
+        self.spec = EnvSpec("bellmark/Model-v0", partial(ModelEnvironment, mdp, max_steps))
+        self._timing = {} if mdp.rates is None else {"duration": 1 / tick_rate(mdp)}
+        self.mdp = mdp = mdp if mdp.rates is None else uniformised(mdp)
         self.render_mode = render_mode
         self.observation_space: Discrete[Any] = Discrete(len(mdp.states))
         self.action_space: Discrete[Any] = Discrete(len(mdp.actions))
-        self.spec = EnvSpec("bellmark/Model-v0", partial(ModelEnvironment, mdp, max_steps))
         self._terminal = mdp.is_terminal if mdp.stages is None else mdp.stages.terminal
         live = ~mdp.is_terminal
         self.initial_state_distrib: Floats = live / live.sum() if mdp.start is None else mdp.start
@@ -159,4 +163,5 @@ class ModelEnvironment(gymnasium.Env[int, int]):
 
     def _info(self, illegal: bool) -> dict[str, Any]:
         # As int8, the mask suits `action_space.sample(mask)`.
-        return {"action_mask": self.action_masks().view(np.int8), "illegal_action": illegal}
+        mask = self.action_masks().view(np.int8)
+        return {"action_mask": mask, "illegal_action": illegal, **self._timing}

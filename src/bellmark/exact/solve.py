@@ -16,6 +16,7 @@ from bellmark.exact.bellman.advantages import reward_errors
 from bellmark.exact.monitor import SolverMonitor
 from bellmark.exact.tolerance import attainable_tolerance, default_tolerance, warn_if_above
 from bellmark.exact.two_stage import solve_in_two_stages
+from bellmark.models.uniformisation import discrete_equivalent
 
 
 class Solver(NamedTuple):
@@ -81,6 +82,8 @@ def solve_within(
     record_values: bool = False,
 ) -> Solution:
     """Solve to within the tolerance, or as closely as can be proved, without a warning."""
+    if mdp.rates is not None:
+        return _solve_in_continuous_time(mdp, objective, tolerance, method, record_values)
     if isinstance(mdp, PostDecisionMDP) and SOLVERS[type(objective)].evaluate_shared is None:
         return solve_in_two_stages(
             mdp,
@@ -92,6 +95,30 @@ def solve_within(
         solver = load_function(SOLVERS[type(objective)].solve)
         solution: Solution = solver(mdp, objective, _checked_method(method), monitor)
     return solution
+
+
+def _solve_in_continuous_time(
+    mdp: MDP, objective: Objective, tolerance: float, method: str, record_values: bool
+) -> Solution:
+    objective = mdp.checked_objective(objective)
+    if _checked_method(method) == "linear-program":
+        raise BellmarkError("There is no linear program in continuous time. Leave out the method.")
+    same = discrete_equivalent(mdp, objective)
+    found = solve_within(same.mdp, same.objective, same.target(tolerance), method, record_values)
+    return replace(
+        found,
+        mdp=mdp,
+        objective=objective,
+        values=same.values(found.values),
+        biases=same.biases(found.biases),
+        pairs=found.pairs[: same.state_count],
+        error_bound=same.error_bound(found.error_bound, found.values),
+        tolerance=tolerance,
+        history=tuple(
+            step if step.values is None else step._replace(values=same.values(step.values))
+            for step in found.history
+        ),
+    )
 
 
 @cache

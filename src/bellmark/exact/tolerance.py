@@ -1,6 +1,7 @@
 """The default tolerance, which adapts to the scale of a model's rewards."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from bellmark.core.errors import ConvergenceWarning, warn
 from bellmark.core.mdp import MDP
 from bellmark.core.outcomes import Outcomes
 from bellmark.core.results.rounding import rounded_up
+from bellmark.core.rows import Rows
 from bellmark.jit.decorators import compiled, lean
 
 _DEFAULT_TOLERANCE = 1e-6
@@ -21,6 +23,12 @@ def default_tolerance(mdp: MDP) -> float:
     The scale is taken from each state's best reward, using the median as well as the maximum, so
     that a few large penalties do not hide how small the other rewards are.
     """
+    if mdp.rates is not None:  # A total adds rewards by event, and an average by unit of time.
+        per_time, totals = mdp.rates.rewards_per_time(mdp.rows), mdp.rates.totals(mdp.rows)
+        return min(
+            default_tolerance(replace(mdp, rows=Rows.of(*mdp.rows[:4], rewards), rates=None))
+            for rewards in (per_time, per_time / np.where(totals > 0, totals, 1))
+        )
     # The first states usually show that the rewards are not small, without a full pass.
     if len(mdp.pair_reward) > 10 * _SAMPLE_SIZE:
         first_pair = mdp.first_pair[: len(mdp.states) // 50 + 2]

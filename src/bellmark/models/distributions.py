@@ -249,7 +249,7 @@ def _with_mean(name: str, probabilities: Floats, values: Floats, mean: float) ->
     offsets -= probabilities @ offsets
     shortfall, variance = probabilities @ (mean - values), probabilities @ offsets**2
     if variance == 0 or abs(shortfall) <= 4 * np.spacing(abs(mean)):
-        return probabilities
+        return np.asarray(probabilities)
     tilted: Floats = probabilities * (1 + shortfall / variance * offsets)
     if tilted.min() < 0:
         raise _tails_too_heavy(name)

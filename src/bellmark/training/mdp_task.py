@@ -24,6 +24,7 @@ from bellmark.exact.evaluation.regret import mean_over_start, regret_of_pairs
 from bellmark.exact.graphs.end_components import end_components
 from bellmark.exact.graphs.transition_graph import Graph
 from bellmark.exact.solve import solve_mdp
+from bellmark.models.uniformisation import uniformised
 from bellmark.tabular.reductions import UnrolledPolicy, unrolled
 from bellmark.training.options import default_objective
 
@@ -41,13 +42,16 @@ class MDPTask:
             )
         if objective.horizon is not None:
             mdp = unrolled(mdp, objective.horizon, objective.discount)
-        self.sampled = replace(mdp, objective=objective.without_horizon())
+        if mdp.rates is None:
+            self.sampled = replace(mdp, objective=objective.without_horizon())
+        else:
+            self.sampled = uniformised(mdp, objective)
 
     @cached_property
     def discount(self) -> float:
         """The discount to learn with."""
         if self.objective != Total() or not _has_zero_reward_loop(self.sampled):
-            return self.objective.discount
+            return self.sampled.objective_for().discount
         logging.getLogger("bellmark").warning(
             "This problem has a zero-reward cycle, so staying in it for ever would look as good "
             "as leaving it. Learning uses a discount of %s; regret is still for the total.",

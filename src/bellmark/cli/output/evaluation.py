@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout
-from dataclasses import asdict
 from heapq import nlargest
 from typing import Any, TypeVar
 
@@ -57,6 +56,10 @@ def print_evaluation(
         _print_summary(exact_summary(name, result, seconds, policy_notes), result, figures)
 
 
+def _unit(result: ExactEvaluation | SimulatedEvaluation) -> str:
+    return "units of time" if result.objective.is_continuous else "steps"
+
+
 def _figures(result: ExactEvaluation) -> dict[str, Any]:
     """Return the figures that apply. One that cannot be computed is None, with a warning."""
     figures = {"mean": result.mean, "interval": result.interval}
@@ -104,7 +107,7 @@ def _print_summary(
         regret, worst = (format_value(figures[key], result) for key in ("regret", "worst_regret"))
         fields["Regret"] = f"{regret}, and {worst} in the worst state"
     if figures.get("expected_length") is not None:
-        fields["Expected length"] = f"{number(figures['expected_length'], 6)} steps"
+        fields["Expected length"] = f"{number(figures['expected_length'], 6)} {_unit(result)}"
     print_fields(fields)
     print_line()
     _print_states(result, with_regret=figures["regret"] is not None)
@@ -151,7 +154,7 @@ def _print_states(result: ExactEvaluation, with_regret: bool) -> None:
 
 def _simulated_fields(result: SimulatedEvaluation) -> dict[str, Any]:
     return {
-        "objective": asdict(result.objective),
+        "objective": result.objective.summary(),
         "mean": result.mean,
         "interval": result.interval,
         "episodes": len(result.returns),
@@ -169,7 +172,7 @@ def _simulated_summary(result: SimulatedEvaluation) -> dict[str, str]:
         "Objective": str(result.objective),
         "Simulated": f"{len(result.returns):,} episodes from seed {result.seed}",
         "Mean": f"{mean}, with a 95% interval of {low} to {high}{within}",
-        "Mean length": f"{number(float(result.lengths.mean()), 5)} steps",
+        "Mean length": f"{number(float(result.lengths.mean()), 5)} {_unit(result)}",
     }
     if result.capped:
         fields["Capped"] = f"{result.capped:,} episodes, at {result.max_steps:,} steps"

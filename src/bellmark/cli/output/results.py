@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from bellmark.cli.output.printing import number
@@ -54,7 +53,7 @@ def exact_fields(result: Exact, seconds: float) -> dict[str, Any]:
         "states": len(mdp.states),
         "pairs": len(mdp.pair_action),
         "transitions": mdp.transition_count,
-        "objective": asdict(result.objective) | {"minimize": mdp.minimize},
+        "objective": result.objective.summary() | {"minimize": mdp.minimize},
         "error_bound": result.error_bound,
         "tolerance": result.tolerance,
         "converged": result.converged,

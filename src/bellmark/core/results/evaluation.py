@@ -33,7 +33,7 @@ class SimulatedEvaluation(Evaluation):
     """A Monte Carlo estimate of a policy's return, from simulated episodes."""
 
     returns: Floats  # [episodes]
-    lengths: Integers  # [episodes]
+    lengths: Integers | Floats  # [episodes]: in steps, or in continuous time
     max_steps: int
     capped: int  # the number of episodes truncated at `max_steps`
     seed: int
@@ -44,7 +44,7 @@ class SimulatedEvaluation(Evaluation):
         cls,
         objective: Objective,
         returns: Floats,
-        lengths: Integers,
+        lengths: Integers | Floats,
         *,
         max_steps: int,
         capped: int,
@@ -109,7 +109,7 @@ def _confidence_interval(returns: Floats) -> tuple[float, float]:
         low = betaincinv(successes, count - successes + 1, 0.025) if successes else 0.0
         high = betaincinv(successes + 1, count - successes, 0.975) if successes < count else 1.0
         return float(low), float(high)
-    if count == 1:
+    if count == 1 or not math.isfinite(mean):
         return -math.inf, math.inf
     margin = float(stdtrit(count - 1, 0.975) * returns.std(ddof=1)) / math.sqrt(count)
     return mean - margin, mean + margin

@@ -1,5 +1,6 @@
 """The state values and action values of a policy."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +12,10 @@ from bellmark.core.labels import Label
 from bellmark.core.mdp import MDP
 from bellmark.core.objective import Objective
 from bellmark.core.outcomes import expectations
+from bellmark.core.rates import accrued
 from bellmark.core.results.grid_accuracy import GridAccuracy, GridEnd
+
+_GAIN_ACCURACY = 1e-6
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -44,7 +48,10 @@ class Valuation:
         return self.mdp.states.interpolate(self.biases, state)
 
     def q(self, state: Label) -> dict[Label, float]:
-        """Return the value of taking each legal action once and then following the policy."""
+        """Return the value of taking each legal action once and then following the policy.
+
+        In continuous time, an action is kept until the next event.
+        """
         (index, _), *others = self.mdp.states.shares(state)
         if others:
             actions, q = interpolate_scores(
@@ -62,8 +69,26 @@ class Valuation:
         pairs = self.mdp.first_pair[first : stop + 1]
         span = slice(pairs[0], pairs[-1])
         next_values = self.values if self.biases is None else self.biases
+        if self.mdp.rates is not None:
+            gains = np.repeat(self.values[first:stop], np.diff(pairs))
+            return self._until_next_event(span, next_values, gains)
         values: Floats = self.mdp.sign * self.mdp.pair_reward[span]
         values += self.objective.discount * expectations(self.mdp, next_values, span)
         if self.biases is not None:
             values -= np.repeat(self.values[first:stop], np.diff(pairs))
         return values
+
+    def _until_next_event(self, pairs: slice, next_values: Floats, gains: Floats) -> Floats:
+        """Return `pair_values` in continuous time."""
+        mdp, rates = self.mdp, self.mdp.rates
+        assert rates is not None
+        totals = rates.totals(mdp.rows, pairs)
+        earning = mdp.sign * rates.rewards_per_time(mdp.rows, pairs)
+        if self.biases is not None:
+            earning -= gains
+            # A gain is inexact, and with no event any difference from it adds up for ever.
+            noise = _GAIN_ACCURACY * np.abs(rates.reward_rate).max(initial=0.0)
+            earning[(totals == 0) & (np.abs(earning) <= noise)] = 0.0
+        earning += accrued(totals, expectations(mdp, next_values, pairs))
+        leaving = totals - math.log(self.objective.discount)
+        return np.divide(earning, leaving, out=accrued(earning, np.inf), where=leaving > 0)

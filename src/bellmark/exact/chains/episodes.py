@@ -10,8 +10,10 @@ from bellmark.core.errors import BellmarkError
 from bellmark.core.outcomes import Outcomes, draw_from_pair
 from bellmark.core.seeds import Stream, new_stream, uniform
 from bellmark.core.sparse_policy import SparsePolicy, draw_pair
+from bellmark.core.system.forks import fork_safe
 from bellmark.core.system.progress import Progress
 from bellmark.exact.chains.bound_policy import BoundPolicy
+from bellmark.exact.chains.event_times import EventTimes
 from bellmark.jit.decorators import lean
 
 if TYPE_CHECKING:
@@ -27,18 +29,22 @@ class Steps(NamedTuple):
     """A batch of steps, with states and actions as positions, in the user's rewards or costs."""
 
     episode: Integers
-    time: Integers
+    time: Integers  # the steps before this one
     state: Integers
     action: Integers
     reward: Floats
     next_state: Integers
     done: Bools
+    duration: Floats  # 1 in discrete time
 
 
 def sample_steps(
     policy: BoundPolicy, start: Floats, episodes: int, max_steps: int, seed: int
 ) -> Iterator[Steps]:
     """Run all the episodes in parallel, each until it ends or has taken `max_steps` steps."""
+    if policy.mdp.rates is not None:
+        yield from _sample_events(policy, start, episodes, max_steps, seed)
+        return
     stream = new_stream(seed)
     current_states = (
         np.random.default_rng(seed).choice(len(start), episodes, p=start).astype(np.uint32)
@@ -62,9 +68,25 @@ def sample_steps(
             ends = policy.ends_at(time + span)
             action = mdp.pair_action[pair].astype(np.int64)
             reward = mdp.sign * reward + 0.0  # Adding zero turns -0.0 into 0.0.
-            yield Steps(episode, time + offset, state, action, reward, next_state, ends[next_state])
+            done, duration = ends[next_state], np.broadcast_to(1.0, count)
+            yield Steps(episode, time + offset, state, action, reward, next_state, done, duration)
             live, time = live[~ends[current_states[live]]], time + span
             progress.update(max(1 - len(live) / episodes, time / max_steps))
+
+
+def _sample_events(
+    policy: BoundPolicy, start: Floats, episodes: int, max_steps: int, seed: int
+) -> Iterator[Steps]:
+    times = EventTimes(policy, seed)
+    for steps in sample_steps(times.jumps, np.append(start, 0.0), episodes, max_steps, seed):
+        duration, earned = times.draw(steps.state)
+        stays = steps.next_state == len(start)
+        yield steps._replace(
+            reward=steps.reward + earned,
+            next_state=np.where(stays, steps.state, steps.next_state),
+            done=steps.done & ~stays,
+            duration=duration,
+        )
 
 
 def episode_frame(policy: BoundPolicy, batches: Iterator[Steps]) -> "pl.DataFrame":
@@ -74,7 +96,7 @@ def episode_frame(policy: BoundPolicy, batches: Iterator[Steps]) -> "pl.DataFram
     from bellmark.core.results.dataframes import label_column, part_columns
 
     none = np.empty(0, np.int64)
-    kept = [Steps(none, none, none, none, np.empty(0), none, np.empty(0, bool))]
+    kept = [Steps(none, none, none, none, np.empty(0), none, np.empty(0, bool), np.empty(0))]
     size = 0
     for batch in batches:
         kept.append(batch)
@@ -98,12 +120,22 @@ def episode_frame(policy: BoundPolicy, batches: Iterator[Steps]) -> "pl.DataFram
             "done": steps.done,
         }
     )
+    if mdp.rates is not None:
+        frame = _with_times(frame, steps.duration)
     taken = {*frame.columns, "reward", "cost"}
     for prefix, states in ("", steps.state), ("next_", steps.next_state):
         for part in part_columns(mdp.states, states):
             name = f"state_{part.name}" if part.name in taken else part.name
             frame = pl.DataFrame([*frame, part.alias(prefix + name)])
     return frame
+
+
+@fork_safe
+def _with_times(frame: "pl.DataFrame", durations: Floats) -> "pl.DataFrame":
+    import polars as pl
+
+    begins = pl.col("duration").shift(1, fill_value=0).cum_sum().over("episode")
+    return frame.insert_column(2, pl.Series("duration", durations)).with_columns(time=begins)
 
 
 @lean

@@ -14,6 +14,7 @@ from bellmark.exact.bellman.advantages import reward_errors
 from bellmark.exact.linalg.compensated import two_product, two_sum
 from bellmark.jit.decorators import compiled, lean
 from bellmark.models.assemble.normalise import gather_rows
+from bellmark.models.uniformisation import uniformised
 
 _MIN_PROBABILITY = float(np.finfo(np.float64).tiny)
 
@@ -47,7 +48,12 @@ def flat_part(mdp: MDP, choices: SparsePolicy) -> tuple[MDP, SparsePolicy]:
 
 
 def chain_of(mdp: MDP, choices: SparsePolicy) -> MDP:
-    """Return the induced chain, as a model with one action in each state."""
+    """Return the induced chain, as a model with one action in each state.
+
+    For a continuous-time model, a step is one tick of `uniformised`.
+    """
+    if mdp.rates is not None:
+        mdp = uniformised(mdp)
     mdp, choices = flat_part(mdp, choices)
     rows = mdp.rows
     first_pair = np.zeros(rows.state_count + 1, np.uint32)

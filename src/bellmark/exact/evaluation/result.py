@@ -12,7 +12,7 @@ import numpy as np
 from bellmark.core.arrays import Floats
 from bellmark.core.errors import BellmarkError
 from bellmark.core.labels import Label
-from bellmark.core.learning.settings import checked_count
+from bellmark.core.learning.settings import checked_count, checked_number
 from bellmark.core.mdp import MDP
 from bellmark.core.objective import MAX_HORIZON, Objective
 from bellmark.core.results.evaluation import Evaluation
@@ -40,6 +40,7 @@ from bellmark.exact.evaluation.values import evaluate_within
 from bellmark.exact.horizon.results import HorizonValuation
 from bellmark.exact.solve import solve_mdp
 from bellmark.exact.tolerance import attainable_tolerance, default_tolerance, warn_if_above
+from bellmark.models.uniformisation import tick_rate
 
 if TYPE_CHECKING:
     import polars as pl
@@ -131,9 +132,9 @@ class ExactEvaluation(Evaluation, Valuation):
         return StateDistribution(self.mdp.states, deque(by_time, maxlen=1)[0][1])
 
     def expected_length(self, start: Start = None) -> float:
-        """Return the expected episode length: infinite if an episode may never end."""
+        """Return the expected steps, or time, in an episode: infinite if it may never end."""
         if (horizon := self.objective.horizon) is None:
-            return self._long_run(start).expected_length()
+            return self._long_run(start).expected_length() / tick_rate(self.mdp)
         by_time = self._bound_policy.distributions(start_of(self.mdp, start), horizon - 1)
         return math.fsum(live.sum() for live, _ in by_time)
 
@@ -146,8 +147,14 @@ class ExactEvaluation(Evaluation, Valuation):
             )
         return StateDistribution(self.mdp.states, self._long_run(start).shares())
 
-    def distribution(self, time: int, start: Start = None) -> StateDistribution:
-        """Return the state distribution after `time` steps."""
+    def distribution(self, time: float, start: Start = None) -> StateDistribution:
+        """Return the state distribution after `time` steps, or units of continuous time."""
+        if self.mdp.rates is not None:
+            from bellmark.exact.chains.transient import distribution_at
+
+            time, begin = checked_number("time", time, at_least=0), start_of(self.mdp, start)
+            found = distribution_at(self.mdp, self.choices, begin, time)
+            return StateDistribution(self.mdp.states, found)
         time = checked_count("time", time, at_least=0, at_most=self._last_time)
         by_time = self._bound_policy.distributions(start_of(self.mdp, start), time)
         live, ended = deque(by_time, maxlen=1)[0]
@@ -165,6 +172,7 @@ class ExactEvaluation(Evaluation, Valuation):
 
         An episode that has not ended stops after `max_steps`: by default the horizon, or 10,000.
         A model on a grid is sampled from its own functions, off the grid, unless it was loaded.
+        In continuous time a step is the stay until an event, and also has a `duration`.
         """
         episodes = checked_count("episodes", episodes, at_least=1, at_most=MAX_EPISODES)
         if max_steps is None:
@@ -246,6 +254,7 @@ def evaluate_exactly(
     mdp: MDP, objective: Objective, policy: Any, tolerance: float | None = None
 ) -> ExactEvaluation:
     """Evaluate a policy with a proved error bound, and resample if the model is estimated."""
+    objective = mdp.checked_objective(objective)
     bound_policy = BoundPolicy(mdp, policy, objective.horizon)
     target = tolerance or default_tolerance(mdp)
     valuation, error_bound = evaluate_within(bound_policy, objective, target)

@@ -14,6 +14,7 @@ from bellmark.exact.chains.two_stage import two_stage_chain
 from bellmark.exact.solve import SOLVERS, load_function, solve_within
 from bellmark.exact.tolerance import attainable_tolerance, warn_if_above
 from bellmark.exact.two_stage import solve_in_two_stages
+from bellmark.models.uniformisation import discrete_equivalent
 
 
 def evaluate_policy(
@@ -33,10 +34,23 @@ def evaluate_within(
     policy: BoundPolicy, objective: Objective, tolerance: float
 ) -> tuple[Valuation, float]:
     """Evaluate to within the tolerance, or as closely as can be proved, without a warning."""
+    if policy.mdp.rates is not None:
+        return _evaluate_in_continuous_time(policy, objective, tolerance)
     solver = SOLVERS[type(objective)]
     path = solver.evaluate_shared if isinstance(policy.mdp, PostDecisionMDP) else solver.evaluate
     evaluate = _solve_induced_chain if path is None else load_function(path)
     return evaluate(policy, objective, tolerance)
+
+
+def _evaluate_in_continuous_time(
+    policy: BoundPolicy, objective: Objective, tolerance: float
+) -> tuple[Valuation, float]:
+    same = discrete_equivalent(policy.mdp, objective)
+    discrete = BoundPolicy(same.mdp, same.choices(policy.choices()))
+    found, error_bound = evaluate_within(discrete, same.objective, same.target(tolerance))
+    values, biases = same.values(found.values), same.biases(found.biases)
+    valuation = Valuation(mdp=policy.mdp, objective=objective, values=values, biases=biases)
+    return valuation, same.error_bound(error_bound, values)
 
 
 def _solve_induced_chain(

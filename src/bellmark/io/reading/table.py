@@ -153,7 +153,7 @@ class InputTable:
     def numbers(self, name: str, *, finite: bool = True) -> Floats:
         """Return a column of numbers. Without `finite`, an empty cell is NaN and inf may occur."""
         numbers = self._parse_numbers(name)
-        in_percent = name == "probability" and "%" in self._heading(name)
+        in_percent = name == "probability" and "%" in self.heading(name)
         if in_percent and (numbers > 1).any():
             numbers /= 100
         if finite:
@@ -195,7 +195,7 @@ class InputTable:
 
     def cell_error(self, name: str, row: int, problem: str) -> ModelError:
         """Return the error for a cell that cannot be parsed. `problem` follows its value."""
-        if (cell := self.cell(name, row)) == self._heading(name).strip():
+        if (cell := self.cell(name, row)) == self.heading(name).strip():
             return ModelError(f"{self.where(row)}: this row repeats the header. Remove it.")
         return ModelError(f"{self.where(row)}: the {name} is {cell!r}{problem}")
 
@@ -243,7 +243,7 @@ class InputTable:
         cells, (codes,) = self._column(name).take(rows).factorize([])
         return cells, codes
 
-    def _heading(self, name: str) -> str:
+    def heading(self, name: str) -> str:
         return self._grid.header[self._positions[name]]
 
     def _parse_numbers(self, name: str) -> Floats:
@@ -262,7 +262,7 @@ class InputTable:
             return np.array(booleans)[codes]
         if signs := mixed_currencies(texts := _texts(cells)):
             raise ModelError(
-                f"{self.name}: the column {self._heading(name)!r} has amounts in "
+                f"{self.name}: the column {self.heading(name)!r} has amounts in "
                 f"{' and in '.join(signs)}. Convert them to one currency."
             )
         mark = self._decimal_mark(name, [*sample, *texts], has_integers)
@@ -294,7 +294,7 @@ class InputTable:
             *(decimal_marks(self._sample(other), other) for other in self._numeric)
         )
         is_point_usual = self.is_typed or self._grid.separator == ","
-        return implied_mark(texts, self._heading(name), marks, is_point_usual, has_integers)
+        return implied_mark(texts, self.heading(name), marks, is_point_usual, has_integers)
 
 
 def _unparsed(column: Column, numbers: Floats) -> tuple[Integers, list[Any], Indices]:

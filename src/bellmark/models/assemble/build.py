@@ -226,13 +226,14 @@ def assemble_outcomes(
     locate: Callable[[int], str] | None = None,
     notes: Mapping[str, Any] | None = None,
     borrowed: bool = True,
+    finish: Callable[[Draft, Options, Mapping[str, Any] | None], MDP] = assemble,
 ) -> MDP:
     """Build a model from columns with one row per outcome, in any order.
 
     `state`, `action` and `next_state` are positions among the labels. `rounding` is given the
     probabilities grouped by pair and where each pair begins, and says how much further from 1 each
     may sum. `locate` turns a row into a place: "a.csv:12". Unless `borrowed`, the model may take
-    over the columns and edit them.
+    over the columns and edit them. `finish` turns the grouped rows into the model.
     """
     state, action = (np.require(column, np.uint32, ["C", "W"]) for column in (state, action))
     order, first_outcome = _group_outcomes(state, action, len(states), len(actions))
@@ -255,7 +256,7 @@ def assemble_outcomes(
         borrowed=borrowed and order is None,
         locate=locate if order is None or locate is None else lambda row: locate(int(order[row])),
     )
-    return assemble(draft, options, notes)
+    return finish(draft, options, notes)
 
 
 def unused_terminal_label(states: Labels) -> str:

@@ -85,6 +85,20 @@ class Draft:
             first, f"the probabilities for {name} sum to {total:.12g}, not 1. {advice}"
         )
 
+    def rate_error(self, pair: int, outcome: int, caller: str) -> ModelError:
+        """Explain a bad rate, in a draft whose `probability` holds rates."""
+        rate = self.probability[outcome]
+        found = "empty or NaN" if math.isnan(rate) else f"{rate:.12g}"
+        state, action = self.states[self.state[pair]], self.actions[self.action[pair]]
+        return self._error(
+            outcome,
+            f"in {caller}({state!r}, {action!r}), "
+            * bool(caller)
+            + f"the rate at which {self._name(pair)} leads to {self._next(outcome)} is {found}. "
+            "Give a number of events per unit of time, from 0 to 1e100. For an event that "
+            "happens at once, lead straight to the state that follows it.",
+        )
+
     def repeat_error(self, pair: int) -> ModelError:
         state = self.pair_state
         same = (state == state[pair]) & (self.action == self.action[pair])

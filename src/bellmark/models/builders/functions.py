@@ -16,6 +16,7 @@ from bellmark.core.labels import Label, Labels
 from bellmark.core.mdp import MDP
 from bellmark.core.system.progress import Progress
 from bellmark.models.assemble.build import assemble
+from bellmark.models.assemble.draft import Draft
 from bellmark.models.grids.explorer import GridExplorer
 from bellmark.models.grids.options import first_states
 from bellmark.models.options import (
@@ -70,17 +71,22 @@ def from_function(
         options: What every builder takes. With a horizon, the functions may have a last
             parameter `time`, the steps elapsed, and the state space may be infinite.
     """
+    description = describe(outcomes, actions, states, max_states, options, post_decision, grid)
+    return build_model(description, states is not None and grid is None, max_states, options)
+
+
+def build_model(
+    description: Description,
+    is_listed: bool,
+    max_states: int | None,
+    options: Options,
+    finish: Callable[[Draft, Options], MDP] = assemble,
+) -> MDP:
+    """Explore a description. Without a horizon, `finish` turns its rows into the model."""
     objective = check_options(options)
     horizon = None if objective is None else objective.horizon
     minimize = bool(options.get("minimize"))
-    if max_states is not None and not (isinstance(max_states, Integral) and max_states >= 1):
-        raise BellmarkError(f"max_states is {max_states!r}. Give a whole number from 1 up.")
-    start = None if options.get("start") is None else start_probabilities(options["start"])
-    seeds = _seeds(states, start, is_needed=grid is None)
-    if grid is not None:
-        limit = COMPILED_LIMIT if _is_compiled(outcomes, post_decision) else PLAIN_LIMIT
-        seeds = first_states(grid, seeds, max_states or limit)
-    description = _describe(outcomes, actions, post_decision, seeds, options)
+    seeds, start = description.seeds, _start(options)
     first = start_distribution(seeds, start)
     if description.takes_time and horizon is None:
         raise BellmarkError(
@@ -91,7 +97,6 @@ def from_function(
     calling = _explorer(description)
     on_grid = GridExplorer(seeds, description, calling) if isinstance(seeds, GridStates) else None
     explorer: Explorer = on_grid or calling
-    is_listed = states is not None and on_grid is None
     with Progress("Building") as progress:
         search = Exploration(description, explorer, progress, max_states, is_listed=is_listed)
         if horizon is not None and description.takes_time:
@@ -105,7 +110,7 @@ def from_function(
             search.expand(range(_MOST_STATES), buffer)
             found = explorer.states(0, explorer.state_count)
             draft = buffer.draft(found, explorer.actions(explorer.action_count))
-            mdp = assemble(draft, {"minimize": minimize})
+            mdp = finish(draft, {"minimize": minimize})
     _check_terminal(description, mdp)
     if on_grid is not None:
         mdp = on_grid.finished(mdp, start)
@@ -113,6 +118,10 @@ def from_function(
         first = frozen(np.concatenate([first, np.zeros(len(mdp.states) - len(first))]))
     mdp = replace(mdp, start=first, objective=objective)
     return with_final_reward(mdp, options.get("final_reward"), objective)
+
+
+def _start(options: Options) -> Mapping[Label, float] | None:
+    return None if options.get("start") is None else start_probabilities(options["start"])
 
 
 def _seeds(states: Any, start: Iterable[Label] | None, *, is_needed: bool) -> Labels:
@@ -125,9 +134,23 @@ def _seeds(states: Any, start: Iterable[Label] | None, *, is_needed: bool) -> La
     return seeds
 
 
-def _describe(
-    outcomes: Any, actions: Any, post_decision: Any, seeds: Labels, options: Options
+def describe(
+    outcomes: Any,
+    actions: Any,
+    states: Any,
+    max_states: int | None,
+    options: Options,
+    post_decision: Any = None,
+    grid: Any = None,
 ) -> Description:
+    """Check the arguments of `from_function`, and return them in the form that is explored."""
+    check_options(options)
+    if max_states is not None and not (isinstance(max_states, Integral) and max_states >= 1):
+        raise BellmarkError(f"max_states is {max_states!r}. Give a whole number from 1 up.")
+    seeds = _seeds(states, _start(options), is_needed=grid is None)
+    if grid is not None:
+        limit = COMPILED_LIMIT if is_compiled(outcomes, post_decision) else PLAIN_LIMIT
+        seeds = first_states(grid, seeds, max_states or limit)
     if post_decision is not None and not callable(post_decision):
         raise ModelError(
             "post_decision= must be a function of state and action that returns the post-decision "
@@ -170,13 +193,14 @@ def _shape(label: Label) -> object:
     return Number if isinstance(label, Number) else type(label)
 
 
-def _is_compiled(*functions: Any) -> bool:
+def is_compiled(*functions: Any) -> bool:
+    """Tell whether Numba compiles any of the functions, without importing Numba."""
     return any(type(function).__module__.startswith("numba") for function in functions)
 
 
 def _explorer(description: Description) -> CallingExplorer:
     is_flat = description.post_decision is None
-    if _is_compiled(description.outcomes, description.post_decision):
+    if is_compiled(description.outcomes, description.post_decision):
         from bellmark.models.reachability.compiled import CompiledExplorer
         from bellmark.models.reachability.compiled_decisions import CompiledPostDecisionExplorer
         from bellmark.models.reachability.label_layout import NotCompilableError

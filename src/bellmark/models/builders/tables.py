@@ -1,7 +1,7 @@
 """Building a model from a table with one row per outcome."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from operator import call
 from typing import Any, Unpack
@@ -13,11 +13,14 @@ from bellmark.core.errors import ModelError
 from bellmark.core.labels import Labels
 from bellmark.core.mdp import MDP
 from bellmark.core.system.threads import in_parallel
+from bellmark.io.reading.header import MissingColumnError
 from bellmark.io.reading.spellings import spelling_key
 from bellmark.io.reading.table import InputTable, Source
 from bellmark.jit.small_jobs import interpreted_if
-from bellmark.models.assemble.build import assemble_outcomes
+from bellmark.models.assemble.build import assemble, assemble_outcomes
+from bellmark.models.assemble.rates import assemble_rates
 from bellmark.models.builders.label_columns import Columns, LabelColumns
+from bellmark.models.builders.rate_columns import PER_TIME, RateColumns
 from bellmark.models.options import Options, check_options
 
 PAYOFFS = ("reward", "cost")
@@ -36,7 +39,10 @@ def from_table(
 ) -> MDP:
     """Build a model from a CSV, TSV, Excel or Parquet file, or a Polars or pandas DataFrame.
 
-    The columns are `state`, `action`, `next_state`, `probability`, and `reward` or `cost`.
+    The columns are `state`, `action`, `next_state`, `probability`, and `reward` or `cost`. With
+    `rate` in place of `probability` the model is in continuous time, as for `from_rates`, and may
+    have a column `reward_rate` or `cost_rate`.
+
     `columns` gives other headings, as in `{"state": "from"}`, or several for a state or an action
     that has parts: `{"state": ["stock", "price"]}`, with `next_stock` and `next_price` for the next
     state. Labels in text files and workbooks stay text; those in DataFrames and Parquet keep their
@@ -44,26 +50,22 @@ def from_table(
     the ones that were used.
     """
     check_options(options)
-    found = LabelColumns.read(
-        source,
-        ["state", "action", "next_state", "probability"],
-        PAYOFFS,
-        numeric=["probability", *PAYOFFS],
-        aliases=ALIASES,
-        columns=columns,
-        sheet=sheet,
-        encoding=encoding,
-    )
+    found, weight = _read(source, columns, sheet=sheet, encoding=encoding, aliases=ALIASES)
     if not found.has("next_state"):
         raise ModelError(found.missing_next_state())
     table = found.table
-    payoff, options["minimize"] = payoff_column(table, options.get("minimize"))
+    if weight == "rate":
+        rates = RateColumns(table, options.get("minimize"))
+        rewards, options["minimize"] = rates.lump_sums, rates.minimize
+    else:
+        payoff, options["minimize"] = payoff_column(table, options.get("minimize"))
+        rates, rewards = None, partial(table.numbers, payoff)
     is_small = len(table) <= FEW_ROWS
     jobs: list[Callable[[], Any]] = [
         partial(found.labels, "state", "next_state"),
         partial(found.labels, "action"),
-        partial(table.numbers, "probability", finite=False),
-        partial(table.numbers, payoff),
+        partial(table.numbers, weight, finite=False),
+        rewards,
     ]
     read = list(map(call, jobs)) if is_small else in_parallel(call, jobs)
     (states, (state, next_state)), (actions, (action,)), probability, reward = read
@@ -72,7 +74,7 @@ def from_table(
         _refuse_misspelt(table, "state", states, state, never_reached)
         _refuse_misspelt(table, "action", actions, action, np.flatnonzero(np.bincount(action) == 1))
     with interpreted_if(is_small):
-        return assemble_outcomes(
+        mdp = assemble_outcomes(
             states,
             actions,
             state,
@@ -85,7 +87,37 @@ def from_table(
             locate=table.where,
             borrowed=False,
             notes=table.notes,
+            finish=assemble if rates is None else assemble_rates,
         )
+    return mdp if rates is None else rates.with_reward_rates(mdp, state, action)
+
+
+def _read(source: Source, columns: Columns | None, **keywords: Any) -> tuple[LabelColumns, str]:
+    """Return the table, and whether its rows have a "probability" or, failing that, a "rate"."""
+
+    def read(weight: str, payoffs: Sequence[str]) -> tuple[LabelColumns, str]:
+        required, numeric = ["state", "action", "next_state", weight], [weight, *payoffs]
+        return LabelColumns.read(
+            source, required, payoffs, columns, numeric=numeric, **keywords
+        ), weight
+
+    chosen = columns if isinstance(columns, Mapping) else {}
+    # A heading may come first, as in `DataFrame.rename`: {"rate": "reward"}.
+    usual = ["state", "action", "next_state", "probability", *PAYOFFS]
+    if any(name in chosen and chosen[name] not in usual for name in ("rate", *PER_TIME)):
+        return read("rate", [*PAYOFFS, *PER_TIME])
+    try:
+        return read("probability", PAYOFFS)
+    except MissingColumnError as missing:
+        if missing.column != "probability" or "probability" in {
+            *chosen,
+            *map(str, chosen.values()),
+        }:
+            raise
+        try:
+            return read("rate", [*PAYOFFS, *PER_TIME])
+        except MissingColumnError:
+            raise ModelError(f"{missing} In continuous time, the column is 'rate'.") from None
 
 
 def _refuse_misspelt(

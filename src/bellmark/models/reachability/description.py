@@ -17,7 +17,7 @@ from bellmark.core.records import field_names
 
 MAX_OUTCOMES_PER_STATE = 10_000_000  # More is taken as a sign of an endless loop.
 
-_TRIPLES = "It must yield (probability, next state, reward) triples, or return a list of them."
+_TRIPLES = "It must yield ({}, next state, reward) triples, or return a list of them."
 _DECISION = "It must return a tuple of the post-decision state and the reward, which may be 0."
 _TOO_FEW_ARGUMENTS = "required positional argument|not enough arguments"  # in Python and Numba
 _TIME_HINT = " To be given the steps elapsed, name the last parameter `time`."
@@ -32,6 +32,8 @@ class Description:
     seeds: Labels  # The states to explore from.
     terminal: frozenset[Label] | Callable[[Label], bool]
     post_decision: Callable[..., Any] | None = None
+    name: str = "outcomes"  # What messages call that function, and the first item of an outcome.
+    weight: str = "probability"
 
     @cached_property
     def outcomes_take_time(self) -> bool:
@@ -83,11 +85,12 @@ class Description:
 
     def checked_outcomes(self, source: Sequence[Label], time: int, origin: str = "") -> list[Any]:
         """Call `outcomes` for a state and an action, or a post-decision state, with every check."""
-        call = _format_call("outcomes", source, time if self.outcomes_take_time else None) + origin
+        call = _format_call(self.name, source, time if self.outcomes_take_time else None) + origin
         hint = _TIME_HINT if self.post_decision is None else _POST_DECISION_HINT + _TIME_HINT
-        outcomes = _list_checked(partial(self.functions_at(time)[0], *source), call, _TRIPLES, hint)
+        remedy = _TRIPLES.format(self.weight)
+        outcomes = _list_checked(partial(self.functions_at(time)[0], *source), call, remedy, hint)
         for outcome in outcomes:
-            _check_outcome(outcome, call)
+            _check_outcome(outcome, call, self.weight)
         return outcomes
 
     def check_state(self, state: Label, time: int) -> None:
@@ -160,15 +163,16 @@ def _list_checked(
     return items
 
 
-def _check_outcome(outcome: Any, call: str) -> None:
+def _check_outcome(outcome: Any, call: str, weight: str) -> None:
     try:
         probability, next_state, reward, *measures = outcome
     except (TypeError, ValueError):
-        raise ModelError(f"{call} gave {outcome!r}. {_TRIPLES}") from None
-    for name, number in (("probability", probability), ("reward", reward)):
+        raise ModelError(f"{call} gave {outcome!r}. {_TRIPLES.format(weight)}") from None
+    for name, number in ((weight, probability), ("reward", reward)):
         if not (_is_amount if name == "reward" else _is_number)(number):
             raise ModelError(
-                f"{call} gave {outcome!r}, whose {name} {number!r} is not a number. {_TRIPLES}"
+                f"{call} gave {outcome!r}, whose {name} {number!r} is not a number. "
+                + _TRIPLES.format(weight)
             )
     _check_hashable(next_state, f"{call} gave the next state")
     if measures:

@@ -10,6 +10,7 @@ import polars as pl
 from bellmark.core.arrays import Integers
 from bellmark.core.errors import BellmarkError
 from bellmark.core.learning.snapshot import require
+from bellmark.core.mdp import stated_for
 from bellmark.core.results.comparison import Comparison
 from bellmark.core.results.comparison_state import ComparisonState, Part
 from bellmark.core.results.run import RunSpec
@@ -66,7 +67,7 @@ def unpack_so_far(folder: Folder) -> ComparisonState:
         seeds=tuple(about["seeds"]),
         steps=np.array(about["curve_steps"]).astype(np.int64, casting="safe"),
         grid=tuple(map(str, about["grid"])),
-        objective=objective_from(about["objective"]),
+        objective=stated_for(problem, objective_from(about["objective"])),
         spec=spec,
         problem=problem,
         origin=str(about.get("origin", getattr(problem, "origin", ""))),

@@ -32,6 +32,8 @@ def pack(evaluation: Evaluation, contents: Contents) -> None:
         contents.about |= {name: int(getattr(evaluation, name)) for name in _COUNTS}
         if evaluation.origin:
             contents.about["origin"] = evaluation.origin
+        if evaluation.objective.is_continuous:
+            contents.require_format(2)  # Its lengths are not whole numbers.
         contents.files[_EPISODES] = evaluation.to_frame()
         return
     assert isinstance(evaluation, ExactEvaluation)
@@ -46,12 +48,13 @@ def unpack(folder: Folder) -> Evaluation:
     if _EPISODES not in folder:
         return _exact(folder, objective)
     episodes, (low, high) = folder.table(_EPISODES), map(float, decode(about["interval"]))
+    is_timed = episodes["length"].dtype.is_float()
     return SimulatedEvaluation(
-        objective=objective,
+        objective=objective.in_continuous_time() if is_timed else objective,
         mean=float(decode(about["mean"])),
         interval=(low, high),
         returns=episodes["return"].to_numpy().astype(float),
-        lengths=episodes["length"].to_numpy().astype(np.int64),
+        lengths=episodes["length"].to_numpy().astype(float if is_timed else np.int64),
         origin=str(about.get("origin", "")),
         **{name: entry(about, name, int) for name in _COUNTS},
     )
@@ -70,7 +73,6 @@ def _choices(evaluation: ExactEvaluation) -> Arrays:
 
 def _exact(folder: Folder, objective: Objective) -> ExactEvaluation:
     mdp, by_time = models.unpack(folder), dict[int, Arrays]()
-    mdp.checked_objective(objective)
     for path, array in folder.arrays(_CHOICES).items():
         time, name = path.split(".")
         by_time.setdefault(int(time), {})[name] = array

@@ -14,6 +14,7 @@ from bellmark.core.labels import Labels
 from bellmark.core.learning.snapshot import Arrays, require
 from bellmark.core.mdp import MDP, Stages
 from bellmark.core.post_decision import PostDecisionMDP, SharedRows, after_rows, step_rewards
+from bellmark.core.rates import Rates
 from bellmark.core.rows import Rows
 from bellmark.store.encoding.settings import objective_data, objective_from
 from bellmark.store.encoding.values import decode, decode_fields, encode, encode_fields
@@ -42,6 +43,7 @@ _TYPES = {
         "decision_reward",
         "above",
         "below",
+        *Rates._fields,
         *_OPTIONAL,
         *_BANDIT_ARRAYS,
     ),
@@ -61,7 +63,7 @@ def pack(model: MDP | BanditProblem, contents: Contents) -> None:
         pack_labels(model.states, model.actions, contents)
         arrays = {}
         data = {"form": "mdp", **_encode_dynamics(model, arrays, "")}
-        if isinstance(model, PostDecisionMDP):
+        if isinstance(model, PostDecisionMDP) or model.rates is not None:
             contents.require_format(2)
         data["notes"] = _encode_notes(model.notes, arrays)
         if (stages := model.stages) is not None:
@@ -163,7 +165,12 @@ def _decode_dynamics(
         rows = Rows.of(first_pair, *columns)
         mdp = MDP(rows=rows, outcome_reward=outcome_reward, **common)
     _check_mdp(mdp, rows, outcome_reward)
-    return mdp
+    if prefix + "event_rate" not in arrays:
+        return mdp
+    rates = Rates(*(arrays[prefix + name] for name in Rates._fields))
+    require([it.shape for it in rates] == [rows.probability.shape, rows.reward.shape], "rates")
+    require(all(np.isfinite(it).all() for it in rates) and (rates.event_rate >= 0).all(), "rates")
+    return replace(mdp, rates=rates, objective=mdp.objective and mdp.objective.in_continuous_time())
 
 
 def _overshoot_name(end: End) -> str:

@@ -5,6 +5,7 @@ from functools import partial
 
 from bellmark.core.errors import BellmarkError
 from bellmark.core.learning.snapshot import require
+from bellmark.core.mdp import stated_for
 from bellmark.core.results.run import Columns, Run
 from bellmark.store.encoding.settings import (
     algorithm_data,
@@ -61,7 +62,7 @@ def unpack_partial(folder: Folder) -> Run:
     curve = replace(folder, data={_CURVE: folder.data.get(_CURVE, b"")}, shared={})
     return Run(
         algorithm=algorithm_from(about),
-        objective=objective_from(about["objective"]),
+        objective=stated_for(problem, objective_from(about["objective"])),
         seed=entry(about, "seed", int),
         steps=entry(about, "steps", int),
         policy=policy,

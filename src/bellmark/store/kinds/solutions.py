@@ -84,7 +84,7 @@ def unpack(folder: Folder) -> Solution:
     objective = objective_from(about["objective"])
     if objective is None:
         raise ValueError("it has no objective")
-    mdp.checked_objective(objective)
+    objective = mdp.checked_objective(objective)
     pairs, tolerance = _checked_pairs(arrays["pairs"], mdp), float(about["tolerance"])
     by_state = (array for name, array in arrays.items() if not name.endswith("_by_time"))
     require(all(array.shape == pairs.shape for array in by_state), "values and model")

@@ -108,7 +108,10 @@ class DeepMDPFactory(DeepFactory):
         self._task = DeepTask(
             encoder=Encoder(simulator.observation_space),
             actions=make_actions(simulator.action_space),
-            discount=min(model.discount, learning_discount(model.objective)),
+            discount=min(
+                model.discount,
+                learning_discount(model.sampled.objective_for() if mdp.rates else model.objective),
+            ),
             masked=True,
             compiled=True,
         )

@@ -85,6 +85,11 @@ class TabularMDPFactory(TrainerFactory):
         if options.policy is not None:
             from bellmark.store.policy_sources import policy_for
 
+            if mdp.rates is not None:
+                raise BellmarkError(
+                    "A given policy's values are not learnt in continuous time. Use evaluate, "
+                    "which is exact."
+                )
             _check_predictable(options.objective or mdp.objective or Total())
             self._given_policy = policy_for(options.policy, mdp)
             mdp, choices = flat_part(mdp, StochasticTablePolicy.of(mdp, self._given_policy).choices)
