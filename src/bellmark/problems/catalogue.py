@@ -41,6 +41,7 @@ PROBLEMS = {
     "casino-b": Entry("casino", "Slot machines where the longer odds pay more."),
     "robot": Entry("robot", "Eight moves on a map, with slip and a cost for bumps."),
     "inventory": Entry("inventory", "Order stock, with a lead time and lost sales."),
+    "joint-replenishment": Entry("joint_replenishment", "Order three items, at one fixed cost."),
     "replacement": Entry("replacement", "Keep or replace a wearing bus engine."),
     "queue": Entry("queue", "Admit jobs and set service rates for queues in series."),
     "savings": Entry("savings", "Consume or save, with real wealth and a risky income."),
