@@ -11,12 +11,13 @@ from bellmark.exact.linalg.policy_system import pair_matrix
 def optimal_values(rows: Rows, discount: float) -> Floats | None:
     """Minimise the sum of v subject to v >= r + discount * P v. Return None if HiGHS fails."""
     from scipy import sparse
-    from scipy.optimize import linprog
+
+    from bellmark.exact.linalg.highs import linear_program
 
     graph = Graph(rows)
     owners = sparse.eye_array(rows.state_count, format="csr")[graph.owner]
     scale = np.abs(rows.reward).max()  # HiGHS's tolerances are absolute.
-    result = linprog(
+    result = linear_program(
         np.ones(rows.state_count),
         A_ub=discount * pair_matrix(rows) - owners,
         b_ub=-rows.reward / scale,

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, fields
 from functools import cached_property
+from itertools import chain
 from numbers import Integral
 from typing import TYPE_CHECKING
 
@@ -124,10 +125,10 @@ class HorizonSolution(HorizonValuation, Solution):
         from bellmark.core.results.dataframes import label_column, label_columns
 
         mdp, timeline = self.mdp, self.timeline
-        last = timeline.horizon if mdp.stages or self.policy.varies.any() else 0
+        changes = timeline.changes() if self.policy.varies.any() else ()
         current = np.full(len(mdp.states), UNSEEN)
         found = []
-        for time in (0, *range(timeline.constant_until + 1 if mdp.stages is None else 1, last)):
+        for time in chain([0], changes) if mdp.stages is None else range(timeline.horizon):
             choices = self.policy.at(time).choices
             states = np.flatnonzero((choices != current) & mdp.covers(time))
             if len(states):

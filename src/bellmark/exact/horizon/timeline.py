@@ -106,6 +106,17 @@ class Timeline:
         pairs: Indices = buffer.pairs[step % len(buffer.offsets)]
         return pairs
 
+    def changes(self) -> Iterator[int]:
+        """Yield in order the times at which some state's pair differs from the time before."""
+        time = self.constant_until
+        previous = self.pairs(time).copy()
+        while time + 1 < self.horizon:
+            buffer = self._buffer_with(self.horizon - time - 1)
+            steps = np.arange(self.horizon - time - 1, max(self._buffered[0].start, 1) - 1, -1)
+            pairs = np.vstack([previous, buffer.pairs[steps % len(buffer.offsets)]])
+            yield from (self.horizon - steps[(pairs[1:] != pairs[:-1]).any(axis=1)]).tolist()
+            time, previous = time + len(steps), pairs[-1]
+
     def _buffer_with(self, step: int) -> StepBuffer:
         steps, buffer = self._buffered
         if step not in steps:
