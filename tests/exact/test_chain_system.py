@@ -3,8 +3,10 @@
 import numpy as np
 import pytest
 from scipy import sparse
+from scipy.sparse import csgraph
 
 import bellmark as bm
+from bellmark.exact.graphs.dijkstra import distances_from
 from bellmark.exact.linalg.multilevel import Multilevel
 from bellmark.exact.linalg.sparse_elimination import factorise, without_diagonal
 
@@ -72,3 +74,11 @@ def test_three_independent_queues_have_a_product_of_geometric_shares():
     first, second, third = (load ** np.arange(side) for load in loads)
     expected = np.kron(third, np.kron(second, first))
     assert abs(bm.evaluate(mdp).long_run_shares().array - expected / expected.sum()).sum() < 1e-9
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_distances_agree_with_scipy(seed):
+    rng = np.random.default_rng(seed)
+    matrix = sparse.random_array((300, 300), density=0.004 * (1 + seed), rng=rng).tocsr()
+    expected = csgraph.dijkstra(matrix, indices=[0, 1, 2], min_only=True)
+    assert distances_from(matrix, np.arange(300) < 3).tolist() == expected.tolist()

@@ -319,3 +319,23 @@ def test_a_series_of_final_rewards_is_read_by_its_index():
         lambda state, _: [(1, state, 0)], ["stay"], states="ab", horizon=1, final_reward=final
     )
     assert mdp.final_reward.tolist() == [1, 5]
+
+
+@pytest.mark.parametrize("most_stored", [0, 10**6])
+def test_the_table_has_every_change_of_the_policy(most_stored, monkeypatch):
+    monkeypatch.setattr("bellmark.exact.horizon.timeline._MAX_STORED", most_stored)
+
+    def outcomes(place, action):  # A lap of 7 steps pays 8 at its end, and waiting pays 1.
+        return [(1, 0, 1)] if action == "wait" else [(1, (place + 1) % 7, 8 * (place == 6))]
+
+    mdp = bm.from_function(outcomes, lambda place: ["go", "wait"], start=0)
+    solution = bm.solve(mdp, horizon=200)
+    tables = [[solution.policy(place, time) for place in range(7)] for time in range(200)]
+    expected = [
+        (time, place, action)
+        for time, table in enumerate(tables)
+        for place, action in enumerate(table)
+        if time == 0 or action != tables[time - 1][place]
+    ]
+    assert len(expected) > 7
+    assert solution.to_frame().select("time", "state", "action").rows() == expected

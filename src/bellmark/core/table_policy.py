@@ -1,7 +1,7 @@
 """Deterministic policies that are stored as tables."""
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -86,6 +86,10 @@ class TimeIndexedPolicy(ModelPolicy):
     @abstractmethod
     def at(self, time: int) -> TablePolicy:
         """Return the table for one time step."""
+
+    def change_times(self) -> Iterable[int]:
+        """Return in order time 0, and every time whose table may differ from the one before."""
+        return range(self.horizon)
 
     @property
     def is_stationary(self) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ from bellmark.core.mdp import MDP
 from bellmark.core.objective import Average, Discounted, FiniteHorizon, Objective, Total
 from bellmark.core.post_decision import PostDecisionMDP
 from bellmark.core.results.solution import Solution
+from bellmark.core.system.interrupts import interruptibly
 from bellmark.core.two_stage import two_stage
 from bellmark.exact.bellman.advantages import reward_errors
 from bellmark.exact.monitor import SolverMonitor
@@ -93,7 +94,9 @@ def solve_within(
         )
     with SolverMonitor(tolerance, record_values=record_values) as monitor:
         solver = load_function(SOLVERS[type(objective)].solve)
-        solution: Solution = solver(mdp, objective, _checked_method(method), monitor)
+        solution: Solution = interruptibly(
+            partial(solver, mdp, objective, _checked_method(method), monitor), mdp.transition_count
+        )
     return solution
 
 

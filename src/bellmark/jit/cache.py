@@ -17,7 +17,10 @@ import numba
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.runtime import rtsys
 
+from bellmark.jit.signals import protect_interrupts
 from bellmark.jit.source import PACKAGE, changed_since_import, source_digest
+
+protect_interrupts()
 
 
 def cached_dispatcher(function: Callable[..., Any], **options: Any) -> Any:

@@ -78,7 +78,7 @@ class _TableBuilder(NamedTuple):
     def by_time(self, policy: TimeIndexedPolicy) -> pl.DataFrame:
         """Return a row for each state's first decision and for each change in it."""
         current, found = np.full(len(self.states), NO_ACTION), []
-        for time in range(policy.horizon):
+        for time in policy.change_times():
             choices = policy.at(time).choices
             rows = np.flatnonzero((choices != current) & (choices != NO_ACTION))
             current[rows] = choices[rows]

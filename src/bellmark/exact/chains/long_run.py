@@ -1,15 +1,17 @@
 """The limiting behaviour of a Markov chain: absorption and stationary distributions."""
 
 import math
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse import csgraph
 
-from bellmark.core.arrays import Bools, Floats, Integers
+from bellmark.core.arrays import Bools, Floats, Indices
 from bellmark.core.rows import Rows
+from bellmark.core.system.interrupts import interruptibly
 from bellmark.exact.chains.visits import expected_visits
+from bellmark.exact.graphs.components import strong_components
+from bellmark.exact.graphs.dijkstra import distances_from
 
 _LONG_WALK = 1e6  # moves
 
@@ -21,15 +23,13 @@ class LongRun:
         self._start = start
         self._moves = _off_diagonal(chain)
         self._terminal: Bools = np.diff(chain.first_pair) == 0
-        steps = csgraph.dijkstra(
-            self._moves, indices=np.flatnonzero(start), unweighted=True, min_only=True
-        )
-        count, self._component = csgraph.connected_components(self._moves, connection="strong")
+        reached = interruptibly(partial(distances_from, self._moves, start > 0), self._moves.nnz)
+        self._component = strong_components(chain).labels
         origin, target = (self._component[states] for states in self._moves.tocoo().coords)
-        closed = np.ones(count, bool)
+        closed = np.ones(len(start), bool)
         closed[origin[origin != target]] = False
-        self._recurrent: Bools = closed[self._component] & (steps < math.inf)
-        self._transient: Bools = ~closed[self._component] & (steps < math.inf)
+        self._recurrent: Bools = closed[self._component] & (reached < math.inf)
+        self._transient: Bools = ~closed[self._component] & (reached < math.inf)
 
     def endings(self) -> Floats:
         """Return the probability of absorption in each terminal state."""
@@ -87,7 +87,7 @@ def _visits_within(moves: sparse.csr_array, inside: Bools, source: Floats) -> Fl
     return visits
 
 
-def _stationary(moves: sparse.csr_array, classes: Integers) -> Floats:
+def _stationary(moves: sparse.csr_array, classes: Indices) -> Floats:
     """Return the stationary distribution of each recurrent class, periodic or not.
 
     It is proportional to the expected visits between returns to a reference state. With a rarely

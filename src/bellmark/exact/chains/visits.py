@@ -5,6 +5,7 @@ from scipy import sparse
 
 from bellmark.core.arrays import Floats
 from bellmark.core.errors import BellmarkError
+from bellmark.core.system.interrupts import interruptibly
 from bellmark.exact.linalg.chain_system import ChainSystem
 
 
@@ -13,7 +14,7 @@ def expected_visits(
 ) -> Floats:
     """Return the mean number of steps spent in each state. The arguments are `ChainSystem`'s."""
     with np.errstate(all="ignore"):
-        visits = ChainSystem(moves, leak).visits(source, accuracy)
+        visits = interruptibly(lambda: ChainSystem(moves, leak).visits(source, accuracy), moves.nnz)
     if not np.isfinite(visits).all():
         raise BellmarkError(
             "Under this policy some states are left so rarely that their exit probabilities and "

@@ -1,6 +1,7 @@
 """A policy's exact values, by the method that `SOLVERS` gives for the objective."""
 
 from dataclasses import replace
+from functools import partial
 
 from bellmark.core.errors import BellmarkError
 from bellmark.core.mdp import MDP
@@ -8,6 +9,7 @@ from bellmark.core.objective import Objective
 from bellmark.core.post_decision import PostDecisionMDP
 from bellmark.core.results.solution import Solution
 from bellmark.core.results.valuation import Valuation
+from bellmark.core.system.interrupts import interruptibly
 from bellmark.exact.chains.bound_policy import BoundPolicy
 from bellmark.exact.chains.induced_chain import exact_chain_of
 from bellmark.exact.chains.two_stage import two_stage_chain
@@ -39,7 +41,9 @@ def evaluate_within(
     solver = SOLVERS[type(objective)]
     path = solver.evaluate_shared if isinstance(policy.mdp, PostDecisionMDP) else solver.evaluate
     evaluate = _solve_induced_chain if path is None else load_function(path)
-    return evaluate(policy, objective, tolerance)
+    return interruptibly(
+        partial(evaluate, policy, objective, tolerance), policy.mdp.transition_count
+    )
 
 
 def _evaluate_in_continuous_time(

@@ -7,6 +7,8 @@ import numpy as np
 
 from bellmark.core.arrays import Bools, Floats, Indices
 from bellmark.core.rows import NO_PAIR, Rows
+from bellmark.exact.graphs.components import strong_components
+from bellmark.exact.graphs.dijkstra import distances_from
 from bellmark.jit.decorators import lean
 
 UNREACHED = np.inf
@@ -78,7 +80,7 @@ class Graph:
         return states
 
     def matrix(self, allowed: Bools, costs: Floats | None = None) -> Any:
-        """Return the graph as a SciPy matrix. Duplicate edges are merged, as csgraph hangs on them.
+        """Return the graph as a SciPy matrix. Duplicate edges are merged.
 
         An edge's length is its pair's cost (1 by default) divided by its probability.
         """
@@ -146,21 +148,19 @@ class Graph:
 
 
 def label_sccs(matrix: Any) -> Indices:
-    """Label the strongly connected components of a `Graph.matrix`."""
-    from scipy.sparse.csgraph import connected_components
-
-    labels: Indices = connected_components(matrix, connection="strong")[1].astype(np.uint32)
-    return labels
+    """Label the strongly connected components of a CSR matrix, downstream first."""
+    count = matrix.shape[0]
+    rows = Rows.of(
+        np.arange(count + 1), matrix.indptr, matrix.indices, matrix.data, np.empty(count)
+    )
+    return strong_components(rows).labels
 
 
 def distances_to(matrix: Any, targets: Bools) -> Floats:
     """Return the length of the shortest path in a `Graph.matrix` from each state to a target."""
-    from scipy.sparse.csgraph import dijkstra
-
     if not targets.any():
         return np.full(len(targets), UNREACHED)
-    distances: Floats = dijkstra(matrix.T.tocsr(), indices=np.flatnonzero(targets), min_only=True)
-    return distances
+    return distances_from(matrix.T.tocsr(), targets)
 
 
 def policy_rows(rows: Rows, pairs: Indices) -> Rows:

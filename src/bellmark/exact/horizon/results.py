@@ -1,5 +1,6 @@
 """The results for a finite horizon: values and policies that depend on the time."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from functools import cached_property
 from itertools import chain
@@ -124,11 +125,10 @@ class HorizonSolution(HorizonValuation, Solution):
 
         from bellmark.core.results.dataframes import label_column, label_columns
 
-        mdp, timeline = self.mdp, self.timeline
-        changes = timeline.changes() if self.policy.varies.any() else ()
+        mdp = self.mdp
         current = np.full(len(mdp.states), UNSEEN)
         found = []
-        for time in chain([0], changes) if mdp.stages is None else range(timeline.horizon):
+        for time in self.policy.change_times():
             choices = self.policy.at(time).choices
             states = np.flatnonzero((choices != current) & mdp.covers(time))
             if len(states):
@@ -180,6 +180,11 @@ class HorizonPolicy(TimeIndexedPolicy):
     def choices(self) -> Integers:
         """The first decision in each state, as in `TablePolicy`."""
         return self.at(0).choices
+
+    def change_times(self) -> Iterable[int]:
+        if self._mdp.stages is not None:
+            return super().change_times()
+        return [0] if self.is_stationary else chain([0], self._timeline.changes())
 
     def at(self, time: int) -> TablePolicy:
         """Return the table for one time. It gives None in states that are unreachable then."""

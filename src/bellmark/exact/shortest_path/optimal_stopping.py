@@ -214,7 +214,7 @@ def _number_nodes(problem: StoppingProblem, exits: Bools) -> tuple[Indices, Indi
     distances = distances_to(matrix, ~alone)
     states = np.flatnonzero(alone)
     states = states[np.argsort(distances[states], kind="stable")]
-    # SciPy numbers strongly connected components in reverse topological order.
+    # Strongly connected components are numbered in reverse topological order.
     states = states[members_by_node(label_sccs(matrix)[states], len(alone))[1]]
 
     first_alone = 1 + int(is_kept.sum())
