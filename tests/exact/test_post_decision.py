@@ -14,6 +14,7 @@ import bellmark as bm
 from bellmark.core.mdp import Stages
 from bellmark.core.post_decision import PostDecisionMDP
 from bellmark.exact.solve import METHODS
+from bellmark.jit.decorators import interpreted
 from tests.exact import test_against_every_policy as oracle
 from tests.exact.enumeration import Chain, chosen_pairs, policies
 from tests.exact.post_decision_models import random_split_model, split_model
@@ -170,3 +171,26 @@ def test_a_model_that_changes_with_time_matches_the_flat_form():
         assert found.q(4, time=3) == pytest.approx(expected.q(4, time=3))
     found, expected = (bm.learn(mdp, horizon=5, steps=3000, seed=0) for mdp in (split, flat))
     assert found.q(4, time=3) == pytest.approx(expected.q(4, time=3))
+
+
+def test_a_long_queue_with_a_trap_when_full_has_the_same_gain_in_both_forms():
+    # Serving nobody looks good in a full queue, whose arrivals are turned away for free.
+    size, rates = 5000, range(6)
+    service = {
+        (waiting, rate): (waiting - rate, -0.01 * waiting - rate**2)
+        for waiting in range(size + 1)
+        for rate in rates[: waiting + 1]
+    }
+    arrivals = [[(1 / 9, min(left + n, size), 0) for n in range(9)] for left in range(size + 1)]
+    queue = split_model(service, arrivals, size + 1)
+    found, expected = in_both_forms(queue, lambda mdp: bm.solve(mdp, average=True))
+    assert found.converged
+    assert_close(found.values, expected.values)
+
+
+def test_kernels_give_the_same_as_plain_python():
+    mdp = dense_model(1, states=6, actions=9, posts=2, width=2)
+    for keywords in {"discount": 0.9}, {"discount": 0.5, "method": "gauss-seidel"}, {"horizon": 3}:
+        with interpreted():
+            found = bm.solve(mdp, **keywords)
+        assert_close(found.values, bm.solve(mdp, **keywords).values)

@@ -110,12 +110,15 @@ class GainIteration(UndiscountedIteration):
     def eliminate(self, system: Elimination) -> None:
         """Use the largest leak whose effect is negligible: a smaller one only adds rounding."""
         self.values, leak = np.zeros(len(self.values)), 1e-9
+        # A poor policy may have a trap that takes 10^100 steps to leave. Its true values would
+        # swamp all others, so the leak stays until the policy has stopped improving.
+        least_leak = leak if self.has_choices and not self._must_eliminate else 1e-40
         residuals = self.bellman_errors(self.rows.reward[self.pairs])
         for _ in range(_REFINEMENTS):
             change = system.solve(residuals, leak)
             while (
                 leak * max_norm(self.bellman_errors(change)) > 1e-5 * max_norm(residuals)
-                and leak > 1e-40
+                and leak > least_leak
             ):
                 leak /= 1000
                 change = system.solve(residuals, leak)
