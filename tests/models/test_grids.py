@@ -375,6 +375,10 @@ def test_a_loaded_solution_gives_the_same_answers(tanks, objective, tmp_path):
             assert copy.policy(state, **when) == best.policy(state, **when)
             assert (copy.value(state), copy.q(state)) == (best.value(state), best.q(state))
         assert bm.solve(copy.mdp, **objective).grid_ends == best.grid_ends
+    table = best.policy.at(2) if when else best.policy
+    bm.save(table, tmp_path / "policy")
+    states = [(level, 1) for level in np.linspace(0, 2, 50)]
+    assert bm.load(tmp_path / "policy").batch(states) == table.batch(states)
     with pytest.raises(bm.BellmarkError, match="a saved model holds no code"):
         bm.evaluate(bm.load(tmp_path / "best").mdp, best, episodes=1)
 
@@ -433,3 +437,19 @@ def test_a_report_leads_with_the_grid_error(tmp_path):
     page = (tmp_path / "page.html").read_text(encoding="utf-8")
     assert page.index("Grid error") < page.index("own model only")
     assert "proved" not in page
+
+
+def test_a_household_with_a_safe_income_and_fair_interest_keeps_its_wealth():
+    # It keeps w / 1.25, so it consumes 1 + 0.2 w for ever.
+    options = {"interest": 0.25, "discount": 0.8, "risk_aversion": 1, "incomes": 1, "nodes": 100}
+    best = bm.solve(bm.problem("savings", start=(2.5, 1), **options))
+    assert best.value((3.37, 1)) == pytest.approx(math.log(1 + 0.2 * 3.37) / 0.2, abs=0.005)
+    assert best.policy((3.37, 1)) == pytest.approx(3.37 / 1.25, abs=0.15)
+
+
+def test_a_battery_buys_at_the_lowest_price_and_sells_at_the_highest():
+    # Once a day it buys 1 / 0.8 at 30, and sells 1 at 70.
+    options = {"capacity": 1, "power": 2, "efficiency": 0.8, "premiums": 1, "nodes": 4}
+    best = bm.solve(bm.problem("battery", **options))
+    assert best.value((0.5, 0, 0)) == pytest.approx((70 - 30 / 0.8) / 24)
+    assert [best.policy((0.5, hour, 0)) for hour in (6, 18)] == pytest.approx([0.625, -0.5])

@@ -178,17 +178,17 @@ def _summary_row(result: _SettingResult) -> pl.DataFrame:
     ]
     if len(switched) > len(named):
         named.append(f"and {len(switched) - len(named):,} more")
-    log_columns = {}
+    doubts = {} if mdp.grid is None else {"grid_error": result.best.grid_error}
     if mdp.is_estimated:
         low, high = resample_solution(result.best, over_log=False).interval
-        log_columns = {
+        doubts = {
             "count": int(mdp.notes["counts"].sum()),
             "value_low": low,
             "value_high": high,
         }
     return pl.DataFrame(
         {
-            **log_columns,
+            **doubts,
             "value": mean_over_start(mdp, result.best.values),
             "switched": len(switched),
             "switches": "; ".join(named),

@@ -59,6 +59,6 @@ def battery(
 
     start = Battery(0.0, 0, list(premium_after)[len(premium_after) // 2])
     options = with_defaults(options, start=start, average=True)
-    grid = np.linspace(0, capacity, nodes), None, None
+    grid = Battery._make([np.linspace(0, capacity, nodes), None, None])
     model = from_function(outcomes, trades, grid=grid, **options)
     return replace(model, notes={"action_parts": ["buy"]})

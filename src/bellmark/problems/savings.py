@@ -59,5 +59,6 @@ def savings(
 
     start = Household(0.0, list(income_after)[len(income_after) // 2])
     options = with_defaults(options, start=start, discount=0.96)
-    model = from_function(next_period, amounts, post_decision=keep, grid=(wealth, None), **options)
+    grid = Household._make([wealth, None])
+    model = from_function(next_period, amounts, post_decision=keep, grid=grid, **options)
     return replace(model, notes={"action_parts": ["keep"]})

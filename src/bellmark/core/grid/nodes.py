@@ -131,7 +131,7 @@ class GridStates(Labels):
     def part_name(self, axis: Axis) -> str:
         if self.names:
             return self.names[axis.part]
-        return "the state" if self.grid.is_scalar else f"part {axis.part} of the state"
+        return "the state" if self.grid.is_scalar else f"state[{axis.part}]"
 
     def find(self, label: Label) -> int | None:
         if isinstance(label, str):

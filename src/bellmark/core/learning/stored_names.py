@@ -244,6 +244,7 @@ STORED: dict[str, Stored] = {
 # The form of each class of policy, which selects the module of `store.kinds.policies` to save it.
 POLICY_FORMS = {
     "core.table_policy.TablePolicy": "table",
+    "core.table_policy.GridPolicy": "table",
     "core.results.estimates.TableEstimates": "table",
     "tabular.reductions.UnrolledPolicy": "table",
     "tabular.policy.GreedyPolicy": "discovered",

@@ -11,7 +11,7 @@ import numpy as np
 
 from bellmark.core.errors import ModelError
 from bellmark.core.grid.dynamics import Dynamics
-from bellmark.core.grid.nodes import GridStates
+from bellmark.core.grid.nodes import GridStates, Point
 from bellmark.core.labels import Label
 from bellmark.core.learning.rewards import reward_or_nan
 from bellmark.models.grids.options import block
@@ -63,7 +63,12 @@ class FunctionDynamics(Dynamics):
                 f"State {state!r}, action {action!r} leads to {next_state!r} and pays {reward}. "
                 "The numbers must be finite, between nodes as well."
             )
-        return next_state, reward
+        return next_state if point is None else self._state_at(point), reward
+
+    def _state_at(self, point: Point) -> Label:
+        """Return a state of the class that the functions are given at the nodes."""
+        numbers = [[number] for number in point.numbers]
+        return block(self.states.grid, point.labels, self.states[0], numbers)[0]
 
     def __deepcopy__(self, memo: object) -> "FunctionDynamics":
         return self

@@ -38,7 +38,7 @@ def first_states(given: Any, seeds: Iterable[Label], limit: int) -> GridStates:
     for seed in seeds:
         if (point := grid.point(seed)) is None:
             raise ModelError(f"The first state {seed!r} does not fit grid=. {grid.shape_rule}")
-        examples.setdefault(point.labels, seed)
+        examples.setdefault(point.labels, given if field_names(given) else seed)
     if not examples:
         if len(grid.axes) < len(grid.parts):
             raise ModelError(

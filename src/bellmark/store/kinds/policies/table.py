@@ -1,9 +1,11 @@
 """A policy over an MDP's states, with the learnt values if there are any."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from bellmark.core.arrays import Floats, Indices
 from bellmark.core.grid.nodes import GridStates
 from bellmark.core.labels import Labels
 from bellmark.core.learning.snapshot import Arrays, require
@@ -19,7 +21,7 @@ from bellmark.tabular.reductions import UnrolledPolicy
 _TYPES = {
     np.int64: ("choices",),
     np.uint32: ("first_pair", "pair_action"),
-    np.float64: ("values", "action_values"),
+    np.float64: ("values", "action_values", "losses"),
 }
 
 
@@ -32,6 +34,8 @@ def pack(policy: Any, estimates: TableEstimates | None, contents: Contents) -> t
             horizon, policy = policy.horizon, policy.table
         if isinstance(policy, GridPolicy):  # Between nodes it needs each node's legal actions.
             models.pack(policy.mdp, contents)
+            if policy.losses is not None:
+                arrays["losses"] = policy.losses(0, len(policy.states))
         pack_labels(policy.states, policy.actions, contents)
         arrays["choices"] = policy.choices
     if estimates is not None:
@@ -74,6 +78,13 @@ def _table(arrays: Arrays, horizon: int | None, folder: Folder) -> Any:
     is_known = (choices >= NO_ACTION) & (choices < len(actions))
     require(choices.shape == (len(states),) and is_known.all(), "policy and labels")
     if isinstance(states, GridStates) and models.MODEL in folder:
-        return TablePolicy.in_model(models.unpack(folder), choices)
+        mdp, losses = models.unpack(folder), arrays.get("losses")
+        require(losses is None or losses.shape == mdp.pair_action.shape, "policy and model")
+        look_up = None if losses is None else partial(_pairs_between, mdp.first_pair, losses)
+        return GridPolicy(states, actions, choices, mdp, look_up)
     table = TablePolicy(states, actions, choices)
     return table if horizon is None else UnrolledPolicy(models.unpack(folder), horizon, table)
+
+
+def _pairs_between(first_pair: Indices, by_pair: Floats, first: int, stop: int) -> Floats:
+    return by_pair[first_pair[first] : first_pair[stop]]
