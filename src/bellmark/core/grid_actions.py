@@ -199,7 +199,8 @@ def _float_parts(actions: Sequence[Label]) -> Iterator[int]:
 
 def _find_kinds(mdp: MDP) -> ActionKinds:
     types = set(map(type, mdp.actions))
-    if float not in types or not types <= {int, float}:
+    has_floats = any(issubclass(kind, float) for kind in types)
+    if not (has_floats and all(issubclass(kind, int | float) for kind in types)):
         real_parts = frozenset(_float_parts(mdp.actions))
         is_same = np.isin(np.diff(mdp.first_pair), (0, len(mdp.actions))).all()
         return ActionKinds(real_parts, bool(is_same) or not real_parts, None)

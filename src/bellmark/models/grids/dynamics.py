@@ -32,9 +32,7 @@ class FunctionDynamics(Dynamics):
         state = list(given)[_draw(list(given.values()), rng)]
         if (point := self.states.grid.point(state)) is None:
             raise ModelError(f"The start {state!r} is not a state. {self.states.grid.shape_rule}")
-        return block(
-            self.states.grid, point.labels, self.states[0], [[it] for it in point.numbers]
-        )[0]
+        return self._state_at(point)
 
     def actions(self, state: Label, time: int) -> Sequence[Label]:
         return self.description.legal_actions(state, time)

@@ -11,6 +11,7 @@ from bellmark.core.errors import ModelError
 from bellmark.core.grid.nodes import Grid, GridStates
 from bellmark.core.labels import Label, Labels
 from bellmark.core.records import field_names, is_record, names_of
+from bellmark.models.options import MOST_LABELS
 
 _FORMS = (
     "Give an array of nodes if the state is one number. Otherwise give a tuple with an entry for "
@@ -19,10 +20,10 @@ _FORMS = (
 
 
 def read_grid(given: Any) -> Grid:
-    if not isinstance(given, tuple | list) and np.ndim(given):
+    if not isinstance(given, tuple | list | range):
+        if not np.ndim(given):
+            raise ModelError(f"grid= is {given!r:.80}. {_FORMS}")
         given = np.asarray(given)
-    elif not isinstance(given, tuple | list):
-        raise ModelError(f"grid= is {given!r:.80}. {_FORMS}")
     if not len(given) or isinstance(given[0], Real):
         return Grid((_checked_nodes(given, "grid="),), is_scalar=True)
     parts = [it if it is None else _checked_nodes(it, f"grid[{at}]") for at, it in enumerate(given)]
@@ -67,6 +68,8 @@ def block(
 
 
 def _checked_nodes(given: Any, name: str) -> Floats:
+    if isinstance(given, range) and len(given) > MOST_LABELS:
+        raise ModelError(f"{name} has {len(given):,} nodes, which is too many. Use fewer.")
     try:
         nodes = np.array(given, np.float64) + 0.0
     except (TypeError, ValueError):
