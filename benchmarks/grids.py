@@ -4,7 +4,7 @@
 
 levels    1,000 nodes of wealth and 7 incomes, where the household picks its next wealth from 1,000
           levels, against building the arrays in compiled code and solving them in QuantEcon.
-shares    The same, where it consumes one of 100 shares of its cash, so next states are off the nodes.
+shares    The same, but it consumes one of 100 shares of its cash, so next states are off the nodes.
 accuracy  `grid_error` over the true error, for smooth, kinked and two-dimensional problems.
 
 Compiling is left out.

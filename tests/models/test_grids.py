@@ -355,6 +355,8 @@ def test_an_environment_steps_the_users_functions(tanks):
     assert level == pytest.approx(0.67 + (0.45, 0.1, 0)[int(price)])
     assert (reward, terminated) == (pytest.approx(math.sqrt(0.43) - 0.1 * level), price == 2)
     best = bm.solve(tanks[1], discount=1)
+    steps = bm.evaluate(tanks[1], best, discount=1).sample(5, seed=0, start=(0.123, 1))
+    assert steps.filter(time=0)["level"].to_list() == [0.123] * 5
     exact = bm.evaluate(tanks[1], best, discount=1).mean
     for problem in (env, tanks[1]):
         assert bm.evaluate(problem, best, episodes=300, seed=0).mean == pytest.approx(

@@ -1,5 +1,6 @@
 """What a grid costs a result in accuracy. These are estimates, not proved bounds."""
 
+import math
 from abc import ABC
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -27,7 +28,7 @@ class GridAccuracy(ABC):
 
     @property
     def error_text(self) -> str:
-        return f"about {self.error:.2g}" if self.error < float("inf") else "unknown"
+        return f"about {self.error:.2g}" if self.error < math.inf else "unknown"
 
     @property
     def ends_text(self) -> str:

@@ -7,6 +7,7 @@ import numpy as np
 
 from bellmark.core.arrays import Bools, Floats, Indices, Integers
 from bellmark.core.errors import BellmarkError
+from bellmark.core.mdp import MDP
 from bellmark.core.outcomes import Outcomes, draw_from_pair
 from bellmark.core.seeds import Stream, new_stream, uniform
 from bellmark.core.sparse_policy import SparsePolicy, draw_pair
@@ -89,7 +90,7 @@ def _sample_events(
         )
 
 
-def episode_frame(policy: BoundPolicy, batches: Iterator[Steps]) -> "pl.DataFrame":
+def episode_frame(mdp: MDP, batches: Iterator[Steps]) -> "pl.DataFrame":
     """Return a row for each step, in the user's labels, in the columns that `from_logs` reads."""
     import polars as pl
 
@@ -108,7 +109,6 @@ def episode_frame(policy: BoundPolicy, batches: Iterator[Steps]) -> "pl.DataFram
             )
     order = np.argsort(np.concatenate([batch.episode for batch in kept]), kind="stable")
     steps = Steps(*(np.concatenate(column)[order] for column in zip(*kept, strict=True)))
-    mdp = policy.mdp
     frame = pl.DataFrame(
         {
             "episode": steps.episode,

@@ -185,7 +185,7 @@ class ExactEvaluation(Evaluation, Valuation):
             run = self.objective.horizon, episodes, max_steps, seed, start
             return step_frame(self.mdp, sample_off_grid(self.mdp, self._bound_policy.given, *run))
         batches = sample_steps(self._bound_policy, begin, episodes, max_steps, seed)
-        return episode_frame(self._bound_policy, batches)
+        return episode_frame(self.mdp, batches)
 
     @property
     def policy(self) -> TablePolicy:

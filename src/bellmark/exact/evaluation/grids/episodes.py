@@ -1,6 +1,9 @@
 """Sampling a policy's episodes from the user's own functions, off the grid."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import count
 from numbers import Real
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -17,7 +20,7 @@ from bellmark.core.results.evaluation import SimulatedEvaluation
 from bellmark.core.system.progress import Progress
 from bellmark.core.table_policy import GridPolicy, TimeIndexedPolicy
 from bellmark.exact.chains.bound_policy import BoundPolicy
-from bellmark.exact.chains.episodes import DEFAULT_MAX_STEPS
+from bellmark.exact.chains.episodes import DEFAULT_MAX_STEPS, Steps, episode_frame
 from bellmark.models.policies.adapters import as_policy, explain_type_error
 from bellmark.models.policies.forms import checked_probabilities
 
@@ -67,15 +70,14 @@ def simulate_off_grid(
 
 def step_frame(mdp: MDP, steps: Iterator[Step]) -> "pl.DataFrame":
     """Return a row for each step, with the same columns as episodes from a model's table."""
-    import polars as pl
-
-    from bellmark.core.results.dataframes import label_column
-
-    names = ["cost" if mdp.minimize and it == "reward" else it for it in Step._fields]
-    columns = list(zip(*steps, strict=True)) or [()] * len(names)
-    return pl.DataFrame(
-        [label_column(name, Labels(name, it)) for name, it in zip(names, columns, strict=True)]
-    )
+    states, actions = (defaultdict[Label, int](count().__next__) for _ in range(2))
+    rows = [
+        (episode, time, states[state], actions[action], reward, states[next_state], done, 1.0)
+        for episode, time, state, action, reward, next_state, done in steps
+    ]
+    batches = [Steps(*map(np.array, zip(*rows, strict=True)))] if rows else []
+    visited = replace(mdp, states=Labels("state", [*states]), actions=Labels("action", [*actions]))
+    return episode_frame(visited, iter(batches))
 
 
 def sample_off_grid(
@@ -146,9 +148,11 @@ def _at_random_node(policy: BoundPolicy, rng: np.random.Generator) -> _Act:
             for node, share in states.shares(states.nearest_within(state))
             for entry in range(first[node], first[node + 1])
         ]
-        chances = np.array([weight for _, weight in offered])
+        probabilities = np.array([weight for _, weight in offered])
         drawn = (
-            offered[rng.multinomial(1, chances / chances.sum()).argmax()][0] if offered else None
+            offered[rng.multinomial(1, probabilities / probabilities.sum()).argmax()][0]
+            if offered
+            else None
         )
         return _made_legal(legal, drawn, state)
 
