@@ -18,7 +18,7 @@ from bellmark.exact.linalg.elimination import Elimination
 from bellmark.exact.linalg.partial_evaluation import PartialEvaluation
 
 _REFINEMENTS = 4
-_MAX_SWEEP_GROWTH = 1000  # A sweep that multiplies the residual by more is undone, and is the last.
+_MAX_SWEEP_GROWTH = 1000  # A sweep that multiplies the best residual by more is the last.
 # The aperiodicity transformation: a partial step damps periodic oscillation.
 _DAMPING = 0.75
 _SLOW_RATE = 0.93  # With slower convergence per product, solving each policy's system is faster.
@@ -34,7 +34,7 @@ class GainIteration(UndiscountedIteration):
         super().__init__(rows, pairs, values)
         self.starts = starts
         self._sizes = np.diff(starts, append=len(values))
-        self._sweeps_diverge = False
+        self._sweeps_diverge, self._least_residual = False, math.inf
 
     def bounds(self, error: float) -> tuple[Floats, Floats]:
         """Return a lower bound on the greedy policy's gain, and an upper bound on any policy's."""
@@ -100,7 +100,8 @@ class GainIteration(UndiscountedIteration):
             sweep(centred, 1.0, 0.0, self.values, direction)
         # The gain is a guess, and a state that is rarely left multiplies its error.
         swept = policy_advantages(self.rows, self.pairs, self.values)
-        usual = max(max_norm(self.rows.reward), self.residual if self.residual < math.inf else 0)
+        self._least_residual = least = min(self._least_residual, self.residual)
+        usual = max(max_norm(self.rows.reward[self.pairs]), least if least < math.inf else 0)
         if not max_norm(self.bellman_errors(swept)) <= _MAX_SWEEP_GROWTH * usual:
             self.values, self._sweeps_diverge = before, True
 
