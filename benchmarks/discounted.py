@@ -1,7 +1,8 @@
 """`solve` on its defaults beside the fastest method of QuantEcon and mdpsolver.
 
-    python -m benchmarks.discounted [suite | shuffled | varied | scale | MODEL ...]
+    python -m benchmarks.discounted [GROUP or MODEL ...]
 
+The groups are suite, shuffled, varied, held-out, scale and river.
 A time is the solve call alone, after a warm-up, best of three, at tolerance 1e-6.
 Needs `quantecon` and `mdpsolver`, whose newest versions need Python 3.12.
 """
@@ -14,7 +15,7 @@ import numpy as np
 from scipy import sparse
 
 import bellmark as bm
-from benchmarks.models import SUITE, VARIED, Pairs, garnet
+from benchmarks.models import HELD_OUT, SUITE, VARIED, Pairs, garnet, river_swim
 from benchmarks.peers import DISCOUNTED, TOLERANCE, fastest_peer
 from benchmarks.timing import best_seconds, print_table
 
@@ -22,6 +23,7 @@ GROUPS = {
     "suite": SUITE,
     "shuffled": {name: lambda make=make: make().shuffled() for name, make in SUITE.items()},
     "varied": VARIED,
+    "held-out": HELD_OUT,
 }
 
 
@@ -66,12 +68,32 @@ def scale():
         del model, mdp
 
 
+def river():
+    orders = {
+        "natural": lambda model: model,
+        "mirrored": Pairs.mirrored,
+        "shuffled": Pairs.shuffled,
+    }
+    for name, reorder in orders.items():
+        before = None
+        for states in (10_000, 100_000, 1_000_000):
+            mdp = reorder(river_swim(states, 0.9999)).build()
+            solution = bm.solve(mdp)
+            assert solution.error_bound <= TOLERANCE
+            seconds = best_seconds(lambda mdp=mdp: bm.solve(mdp))
+            growth = seconds / before if before else ""
+            yield name, f"{states:,}", len(solution.history), seconds, growth
+            before = seconds
+
+
 if __name__ == "__main__":
     # The peak memory is the process's, so `scale` goes first.
-    for name in sys.argv[1:] or ["scale", *GROUPS]:
+    for name in sys.argv[1:] or ["scale", "river", *GROUPS]:
         print(f"{name}\n")
         if name == "scale":
             print_table(["States", "Solve, s", "Growth", "Peak memory, GB"], scale())
+        elif name == "river":
+            print_table(["Numbering", "States", "Iterations", "Solve, s", "Growth"], river())
         else:
             header = ["Model", "States", "Fastest peer", "Peer, s", "bellmark, s", "Ratio"]
-            print_table(header, race(GROUPS.get(name) or {name: (SUITE | VARIED)[name]}))
+            print_table(header, race(GROUPS.get(name) or {name: (SUITE | VARIED | HELD_OUT)[name]}))

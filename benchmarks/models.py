@@ -23,7 +23,12 @@ class Pairs(NamedTuple):
 
     def shuffled(self, seed: int = 0) -> "Pairs":
         """Return the same model with its states numbered at random."""
-        number = np.random.default_rng(seed).permutation(self.transition.shape[1])
+        return self.renumbered(np.random.default_rng(seed).permutation(self.transition.shape[1]))
+
+    def mirrored(self) -> "Pairs":
+        return self.renumbered(np.arange(self.transition.shape[1])[::-1])
+
+    def renumbered(self, number: np.ndarray) -> "Pairs":
         order = np.argsort(number[self.state], kind="stable")
         transition = self.transition[order][:, np.argsort(number)].sorted_indices()
         state = number[self.state][order]
@@ -178,6 +183,104 @@ def mountain_car(side, discount):
     return _all_legal(targets, chances, arrived - 1.0, discount)
 
 
+def river_swim(length, discount, upstream=(0.05, 0.6, 0.35)):
+    """Drift down to a small reward, or swim against the current to a large one at the far end."""
+    targets = (np.arange(length)[:, None] + [-1, 0, 1]).clip(0, length - 1)
+    reward = np.zeros((length, 2))
+    reward[0, 0], reward[-1, 1] = 0.005, 1.0
+    return _all_legal(np.stack([targets] * 2, axis=1), [(1, 0, 0), upstream], reward, discount)
+
+
+def car_rental(cars, discount, moves=5):
+    """Two sites with Poisson hires and returns, and cars moved between them overnight."""
+    count = np.arange(cars + 1)
+
+    def site(hires, returns):
+        kept = stats.poisson.pmf(count[:, None] - count, hires)
+        kept[:, 0] += 1 - kept.sum(axis=1)
+        back = stats.poisson.pmf(count - count[:, None], returns)
+        back[:, -1] += 1 - back.sum(axis=1)
+        day = kept.clip(0) @ back.clip(0)
+        day[day < 1e-4] = 0
+        return sparse.csr_matrix(day / day.sum(axis=1, keepdims=True)), count - kept @ count
+
+    (left, left_hired), (right, right_hired) = site(3, 3), site(4, 2)
+    moved = np.arange(-moves, moves + 1)
+    here, there, action = np.nonzero((moved <= count[:, None, None]) & (-moved <= count[:, None]))
+    a, b = (here - moved[action]).clip(max=cars), (there + moved[action]).clip(max=cars)
+    reward = left_hired[a] + right_hired[b] - 0.2 * abs(moved[action])
+    transition = sparse.kron(left, right, "csr")[a * (cars + 1) + b]
+    return Pairs(here * (cars + 1) + there, action, transition, reward, discount)
+
+
+def job_search(wages, discount):
+    """Accept a wage until the job is lost, or wait for an offer near the last one."""
+    level, steps = np.arange(wages), np.arange(-20, 21)
+    offers = (level[:, None] + steps * (wages // 200)).clip(0, wages - 1)
+    search = _matrix(offers, stats.binom.pmf(steps + 20, 40, 0.5), 2 * wages)
+    work = _matrix(np.c_[wages + level, level], [0.97, 0.03], 2 * wages)
+    pay = np.log(1 + 4 * level / wages)
+    state, action = np.r_[level, level, wages + level], np.repeat([0, 1, 1], wages)
+    order = np.argsort(state, kind="stable")
+    transition, reward = sparse.vstack([search, work, work], "csr"), np.r_[0 * pay + 0.6, pay, pay]
+    return Pairs(state[order], action[order], transition[order], reward[order], discount)
+
+
+def fishery(levels, discount, quotas=20):
+    """Harvest a share of a stock that then grows logistically, with noise."""
+    stock, share = np.linspace(0.01, 1, levels)[:, None], np.linspace(0, 0.8, quotas)
+    left = stock * (1 - share)
+    grown = (left + 0.6 * left * (1 - left))[..., None] * np.linspace(0.8, 1.2, 9)
+    targets = np.rint((grown.clip(0.01, 1) - 0.01) / 0.99 * (levels - 1)).astype(int)
+    chances = stats.binom.pmf(np.arange(9), 8, 0.5)
+    return _all_legal(targets, chances, np.sqrt(stock * share), discount)
+
+
+def scheduling(capacity, discount):
+    """One server chooses among three queues with their own rates and holding costs."""
+    shape, unit = (capacity + 1,) * 3, np.eye(3, dtype=int)[..., None]
+    queues = np.indices(shape).reshape(3, -1)
+    joined, served = (
+        [np.ravel_multi_index(queues + sign * one, shape, mode="clip") for one in unit]
+        for sign in (1, -1)
+    )
+    targets = np.array([[*joined, after, np.arange(len(after))] for after in served])
+    chances = [[0.1, 0.12, 0.14, rate, 0.64 - rate] for rate in (0.6, 0.45, 0.35)]
+    cost = 0.01 * (np.array([1, 1.5, 2.5]) @ queues)[:, None]
+    return _all_legal(targets.transpose(2, 0, 1), chances, -cost, discount)
+
+
+def maintenance(levels, discount):
+    """Four parts wear at random, and any of them can be renewed with one shared set-up cost."""
+    shape, subsets = (levels,) * 4, np.indices((2,) * 4).reshape(4, -1)
+    wear = np.indices(shape).reshape(4, -1, 1) * (1 - subsets[:, None])
+    worn = wear[..., None] + np.eye(4, 5, dtype=int)[:, None, None]
+    cost = ((wear / levels) ** 3).sum(axis=0) + subsets.sum(axis=0) + 2 * subsets.any(axis=0)
+    targets = np.ravel_multi_index(worn, shape, mode="clip")
+    return _all_legal(targets, [0.1, 0.15, 0.2, 0.25, 0.3], -cost, discount)
+
+
+def ticket_pricing(seats, days, discount):
+    """Set a price each day for the seats that are left. No state recurs, except the last."""
+    day, left = np.indices((days, seats + 1)).reshape(2, -1, 1, 1)
+    price, sold = np.linspace(0.5, 2, 6)[:, None], np.arange(4)
+    chances = stats.binom.pmf(sold, 3, np.exp(-price))
+    targets = np.where(day > 0, (day - 1) * (seats + 1) + (left - sold).clip(0), 0 * price)
+    reward = (price * np.minimum(sold, left) * (day > 0) * chances).sum(axis=-1)
+    return _all_legal(targets.astype(int), chances, reward, discount)
+
+
+def battery(levels, prices, discount):
+    """Charge or discharge a store, at a price that reverts to its mean."""
+    charge, price = np.indices((levels, prices)).reshape(2, -1, 1)
+    after = (charge + np.arange(-3, 4)).clip(0, levels - 1)
+    targets = (after * prices)[..., None] + (price[..., None] + [-1, 0, 1]).clip(0, prices - 1)
+    down = 0.2 + 0.3 * price / prices
+    chances = np.stack([down, 0 * down + 0.3, 0.7 - down], axis=-1)
+    reward = (charge - after) * (1 + price / prices) - 0.02 * abs(charge - after)
+    return _all_legal(targets, chances, reward, discount)
+
+
 SUITE: dict[str, Callable[[], Pairs]] = {
     "garnet-small": lambda: garnet(200, 5, 5, 0.95),
     "garnet": lambda: garnet(100_000, 10, 10, 0.99),
@@ -206,4 +309,15 @@ VARIED: dict[str, Callable[[], Pairs]] = {
     "forest": lambda: forest(100_000, 0.99),
     "inventory-small": lambda: inventory(40, 6.0, 0.999),
     "savings-patient": lambda: savings(300, 0.995, incomes=3),
+}
+
+# Families that played no part in choosing the solver's methods or thresholds.
+HELD_OUT: dict[str, Callable[[], Pairs]] = {
+    "car-rental": lambda: car_rental(40, 0.95),
+    "job-search": lambda: job_search(20_000, 0.99),
+    "fishery": lambda: fishery(20_000, 0.97),
+    "scheduling": lambda: scheduling(35, 0.995),
+    "maintenance": lambda: maintenance(14, 0.99),
+    "ticket-pricing": lambda: ticket_pricing(200, 365, 0.999),
+    "battery": lambda: battery(300, 150, 0.999),
 }

@@ -1,5 +1,6 @@
 """Every method's values, policy and bound, against an independent solution."""
 
+from fractions import Fraction
 from itertools import pairwise
 
 import numpy as np
@@ -8,8 +9,10 @@ from scipy import sparse
 from scipy.sparse.linalg import splu
 
 import bellmark as bm
+from bellmark.exact.linalg.incomplete_lu import factorise_with_fill
 from bellmark.exact.solve import METHODS
 from benchmarks import models
+from tests.exact.enumeration import Chain, chosen_pairs, exact_row
 
 
 class Reference:
@@ -80,6 +83,7 @@ def random_model(seed):
 
 def treat_as_large(monkeypatch):
     monkeypatch.setattr("bellmark.exact.discounted.small_models._MAX_OUTCOMES", 0)
+    monkeypatch.setattr("bellmark.exact.discounted.methods._MIN_OUTCOMES_TO_DECOMPOSE", 0)
 
 
 @pytest.mark.parametrize("seed", range(60))
@@ -112,6 +116,7 @@ STRUCTURED = {
     "tandem": lambda: models.tandem(30, 0.9999),
     "admission": lambda: models.admission(500, 0.99999),
     "replacement": lambda: models.replacement(2000, 0.9999),
+    "river": lambda: models.river_swim(200, 0.999),
     "forest": lambda: models.forest(500, 0.99),
     "inventory": lambda: models.inventory(25, 4.0, 0.999),
     "savings": lambda: models.savings(200, 0.99, incomes=3),
@@ -143,3 +148,77 @@ def test_the_number_of_threads_changes_nothing(make, monkeypatch):
         solutions.append(bm.solve(mdp))
     assert np.array_equal(solutions[0].values, solutions[1].values)
     assert np.array_equal(solutions[0].pairs, solutions[1].pairs)
+
+
+@pytest.mark.parametrize("upstream", [(0.05, 0.6, 0.35), (0.3, 0.35, 0.35)])
+@pytest.mark.parametrize("order", [lambda it: it, models.Pairs.mirrored, models.Pairs.shuffled])
+def test_an_improvement_crosses_a_long_model_in_a_few_iterations(upstream, order):
+    solution = bm.solve(order(models.river_swim(3000, 0.9999, upstream)).build())
+    assert solution.converged
+    assert len(solution.history) < 20
+
+
+def test_an_improvement_crosses_a_river_of_several_lanes_with_resets():
+    river, lanes = models.river_swim(1500, 0.9999), sparse.csr_matrix(np.full((3, 3), 1 / 3))
+    reset = sparse.csr_matrix((np.ones(3000), (np.arange(3000), np.zeros(3000))), (3000, 1500))
+    transition = sparse.kron(0.9999 * river.transition + 0.0001 * reset, lanes, "csr")
+    state = (3 * river.state[:, None] + np.arange(3)).ravel()
+    mdp = bm.from_pairs(state, river.action.repeat(3), transition, river.reward.repeat(3))
+    solution = bm.solve(mdp, discount=0.9999)
+    assert solution.converged
+    assert len(solution.history) < 30
+
+
+def test_an_acyclic_model_takes_one_pass():
+    reference = Reference(models.ticket_pricing(20, 40, 0.999).shuffled())
+    solution = reference.solve()
+    reference.check(solution)
+    assert [step.method for step in solution.history[1:]] == ["gauss-seidel"]
+
+
+def test_a_random_policy_on_a_grid_is_evaluated_with_fill_in(monkeypatch):
+    factors = []
+
+    def factorise(*arguments):
+        factors.append(factorise_with_fill(*arguments))
+        return factors[-1]
+
+    monkeypatch.setattr("bellmark.exact.linalg.krylov.factorise_with_fill", factorise)
+    grid = models.grid(150, 0.9999)
+    pairs = 4 * np.arange(150**2) + np.random.default_rng(0).integers(4, size=150**2)
+    chain = models.Pairs(*(part[pairs] for part in grid[:4]), grid.discount)
+    reference = Reference(chain)
+    reference.check(reference.solve())
+    assert factors[0] is not None
+
+
+def exact_error(mdp, solution, discount):
+    """Return the most that the solution's values or policy can be wrong by, in exact fractions."""
+    own = Chain(mdp, chosen_pairs(solution)).discounted(discount)
+    gain = 0
+    for state, value in enumerate(own):
+        for pair in mdp.pairs_of(state):
+            row, reward = exact_row(mdp, pair)
+            later = sum(probability * own[target] for target, probability in row.items())
+            gain = max(gain, reward + Fraction(discount) * later - value)
+    error = max(
+        abs(Fraction(found) - value) for found, value in zip(solution.values, own, strict=True)
+    )
+    return error + gain / (1 - Fraction(discount))
+
+
+@pytest.mark.parametrize(
+    ("model", "method"),
+    [
+        (lambda: models.ticket_pricing(4, 9, 0.99), "gauss-seidel"),
+        (lambda: models.grid(7, 0.999), "gauss-seidel"),
+        (lambda: models.river_swim(66, 0.999).shuffled(), "policy-iteration"),
+    ],
+    ids=["components", "ordered sweeps", "propagation"],
+)
+def test_the_methods_for_large_models_against_exact_fractions(model, method, monkeypatch):
+    treat_as_large(monkeypatch)
+    mdp = model().build()
+    solution = bm.solve(mdp)
+    assert method in {step.method for step in solution.history}
+    assert exact_error(mdp, solution, mdp.objective.discount) <= solution.error_bound <= 1e-6

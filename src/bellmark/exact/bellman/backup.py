@@ -10,7 +10,12 @@ from bellmark.core.arrays import EPSILON, Floats, Indices
 from bellmark.core.rows import NO_PAIR, Rows, widest_gap
 from bellmark.core.system.threads import in_parallel
 from bellmark.exact.bellman.approximate_backup import approximate_backup
-from bellmark.exact.bellman.pair_values import PairList, evaluate_pairs, evaluate_pairs_compensated
+from bellmark.exact.bellman.pair_values import (
+    PairList,
+    evaluate_pairs,
+    evaluate_pairs_compensated,
+    pair_value,
+)
 from bellmark.exact.partition import partition_states
 from bellmark.jit.decorators import compiled, inlined, lean
 
@@ -102,9 +107,11 @@ class Backup:
             most_pairs=self._most_pairs,
             block_states=max(_BLOCK_PAIRS // self._most_pairs, 1),
         )
-        low, high, switches = self._in_parallel(_back_up, values, parameters, self._upper_bounds)
+        kernel = _back_up_listed if self._skipping or parameters.compensated else _back_up_all
+        low, high, switches = self._in_parallel(kernel, values, parameters, self._upper_bounds)
         self._increase += 4 * errors.plain
-        self._skipping = len(self._upper_bounds) > 0
+        # After many switches the values move so far that few pairs could be skipped.
+        self._skipping = len(self._upper_bounds) > 0 and switches <= 0.75 * len(values)
         return Residual(low, high, errors.rounding(low, high), switches)
 
     def approximate(self, values: Floats) -> Residual:
@@ -145,8 +152,44 @@ def _compare_and_keep(values: Floats, previous: Floats) -> tuple[float, float]:
     return increase, size
 
 
+@lean
+def _back_up_all(
+    rows: Rows,
+    values: Floats,
+    parameters: _Parameters,
+    upper_bounds: Floats,
+    backed_up: Floats,
+    pairs: Indices,
+    first: int,
+    stop: int,
+) -> tuple[float, float, int]:
+    """Back up a range of states by reading all their rows in sequence."""
+    low, high, switches = math.inf, -math.inf, 0
+    for state in range(np.uint32(first), np.uint32(stop)):
+        best, best_pair = -math.inf, NO_PAIR
+        for pair in range(rows.first_pair[state], rows.first_pair[state + 1]):
+            value = rows.reward[pair]
+            if not parameters.all_zero:
+                value = pair_value(rows, parameters.discount, values, pair)
+            if len(upper_bounds):
+                upper_bounds[pair] = _upper_bound(value, parameters)
+            if value > best + parameters.tie_margin:
+                best, best_pair = value, np.uint32(pair)
+        if best_pair == NO_PAIR:
+            best = parameters.discount * values[state]
+        switches += int(best_pair != pairs[state])
+        backed_up[state], pairs[state] = best, best_pair
+        low, high = min(low, best - values[state]), max(high, best - values[state])
+    return low, high, switches
+
+
+@inlined
+def _upper_bound(value: float, parameters: _Parameters) -> float:
+    return value - parameters.increase + 2 * EPSILON * abs(value)
+
+
 @compiled
-def _back_up(
+def _back_up_listed(
     rows: Rows,
     values: Floats,
     parameters: _Parameters,
@@ -172,10 +215,7 @@ def _back_up(
         _evaluate(rows, values, parameters, listed, count)
         if len(upper_bounds):
             for place in range(count):
-                value = listed.values[place]
-                upper_bounds[listed.pairs[place]] = (
-                    value - parameters.increase + 2 * EPSILON * abs(value)
-                )
+                upper_bounds[listed.pairs[place]] = _upper_bound(listed.values[place], parameters)
         found = _maximise(listed, ends, parameters, values[block], backed_up[block], pairs[block])
         low, high, switches = min(low, found[0]), max(high, found[1]), switches + found[2]
     return low, high, switches
@@ -185,10 +225,7 @@ def _back_up(
 def _evaluate(
     rows: Rows, values: Floats, parameters: _Parameters, listed: PairList, count: int
 ) -> None:
-    if parameters.all_zero:
-        for place in range(count):
-            listed.values[place] = rows.reward[listed.pairs[place]]
-    elif parameters.compensated:
+    if parameters.compensated:
         evaluate_pairs_compensated(rows, parameters.discount, values, listed, count)
     else:
         evaluate_pairs(rows, parameters.discount, values, listed, count)

@@ -3,9 +3,11 @@
 from typing import NamedTuple
 
 from bellmark.core.arrays import Floats, Indices
-from bellmark.core.rows import Rows, expected_next
+from bellmark.core.rows import Rows
 from bellmark.exact.linalg.compensated import two_sum
-from bellmark.jit.decorators import lean
+from bellmark.exact.linalg.short_rows import short_product
+from bellmark.exact.prefetching import prefetch_row
+from bellmark.jit.decorators import inlined, lean
 from bellmark.jit.prefetch import prefetch
 
 _PREFETCH_DISTANCE = 8
@@ -14,6 +16,13 @@ _PREFETCH_DISTANCE = 8
 class PairList(NamedTuple):
     pairs: Indices
     values: Floats
+
+
+@inlined
+def pair_value(rows: Rows, discount: float, values: Floats, pair: int) -> float:
+    first, stop = rows.first_outcome[pair], rows.first_outcome[pair + 1]
+    mean = short_product(rows.probability, rows.next_state, first, stop, values, 0.0)
+    return float(rows.reward[pair] + discount * mean)
 
 
 @lean
@@ -27,15 +36,8 @@ def evaluate_pairs(
             far = listed.pairs[min(place + 2 * _PREFETCH_DISTANCE, count - 1)]
             prefetch(rows.first_outcome, far)
             prefetch(rows.reward, far)
-            near = listed.pairs[min(place + _PREFETCH_DISTANCE, count - 1)]
-            first, last = rows.first_outcome[near], rows.first_outcome[near + 1] - 1
-            prefetch(rows.next_state, first)
-            prefetch(rows.next_state, last)
-            prefetch(rows.probability, first)
-            prefetch(rows.probability, (first + last) // 2)
-            prefetch(rows.probability, last)
-        pair = listed.pairs[place]
-        listed.values[place] = rows.reward[pair] + discount * expected_next(rows, pair, values)
+            prefetch_row(rows, listed.pairs[min(place + _PREFETCH_DISTANCE, count - 1)])
+        listed.values[place] = pair_value(rows, discount, values, listed.pairs[place])
 
 
 @lean

@@ -20,6 +20,7 @@ from bellmark.exact.chains.bound_policy import BoundPolicy
 from bellmark.exact.chains.induced_chain import chain_of
 from bellmark.exact.discounted.small_models import is_small, iterate_policies
 from bellmark.exact.discounted.solver import iterate
+from bellmark.exact.graphs.components import strong_components
 from bellmark.exact.graphs.ordering import renumber
 from bellmark.exact.monitor import SolverMonitor
 from bellmark.jit.decorators import compiled, inlined, is_interpreting, lean
@@ -30,7 +31,6 @@ _WORK_ALLOWANCE = 2000
 _NEGLIGIBLE = 1e-100  # Smaller probabilities are dropped, to avoid slow subnormal numbers.
 _MAX_ITERATED_FRACTION = 0.6  # as a fraction of the states. Above it, the whole chain is iterated.
 _UNDERFLOW = sys.float_info.min
-_FINISHED = 2**32 - 1
 
 
 def evaluate_discounted(
@@ -66,7 +66,7 @@ def _chain_values(
     rows, values = chain.rows, np.empty(chain.rows.state_count)
     if is_interpreting():
         return solve_iteratively(rows, tolerance)
-    order, starts = _strongly_connected_components(rows)
+    order, starts = strong_components(rows)
     iterated_count, bound = 0, 0.0
     if not _eliminate(rows, discount, order, starts, values):
         starts = starts[np.flatnonzero(starts[1:] - starts[:-1] > _SMALL_COMPONENT)[-1] + 1 :]
@@ -106,64 +106,22 @@ def _first_states(rows: Rows, count: int) -> Rows:
 
 
 @compiled
-def _strongly_connected_components(rows: Rows) -> tuple[Indices, Integers]:
-    """Return the states by component, downstream first, and where each component starts.
-
-    This is Pearce's variant of Tarjan's algorithm. Within a component, states are in post-order.
-    """
-    states = len(rows.first_pair) - 1
-    order, starts = np.empty(states, np.uint32), np.zeros(states + 1, np.int64)
-    stack, lowlink = np.empty(states, np.uint32), np.zeros(states, np.uint32)
-    # For each state on the path: itself, its number, its next outcome and the height of `stack`.
-    path = np.empty((states, 4), np.uint32)
-    numbered = height = placed = count = 0
-    for root in range(states):
-        depth, state = 0, root
-        while depth or not lowlink[state]:
-            if not lowlink[state]:
-                numbered += 1
-                lowlink[state] = numbered
-                path[depth, 0], path[depth, 1], path[depth, 3] = state, numbered, height
-                path[depth, 2] = rows.first_outcome[rows.first_pair[state]]
-                depth += 1
-            here, outcome = path[depth - 1, 0], int(path[depth - 1, 2])
-            stop, low = rows.first_outcome[rows.first_pair[here + 1]], lowlink[here]
-            while outcome < stop and lowlink[rows.next_state[np.uint32(outcome)]]:
-                low = min(low, lowlink[rows.next_state[np.uint32(outcome)]])
-                outcome += 1
-            lowlink[here], path[depth - 1, 2] = low, outcome
-            if outcome < stop:
-                state = int(rows.next_state[outcome])
-                continue
-            depth -= 1
-            stack[height] = here
-            height += 1
-            if low == path[depth, 1]:
-                for place in range(path[depth, 3], height):
-                    order[placed], lowlink[stack[place]] = stack[place], _FINISHED
-                    placed += 1
-                height, count = int(path[depth, 3]), count + 1
-                starts[count] = placed
-    return order, starts[: count + 1]
-
-
-@compiled
 def _eliminate(
-    rows: Rows, discount: float, order: Indices, starts: Integers, values: Floats
+    rows: Rows, discount: float, order: Indices, starts: Indices, values: Floats
 ) -> bool:
     """Solve these components by subtraction-free elimination. Return False on excessive fill-in."""
     position, widest = np.empty(len(order), np.uint32), 0
     for place in range(len(order)):
         position[order[place]] = place
     for component in range(len(starts) - 1):
-        widest = max(widest, starts[component + 1] - starts[component])
+        widest = max(widest, np.int64(starts[component + 1]) - starts[component])
     # Each state's row is rewritten to lead only to later ones of its component, or out of it.
     room = _SMALL_COMPONENT**2 + 8 * widest
     first, column, weight = np.zeros(widest + 1, np.int64), np.empty(room, np.int64), np.empty(room)
     row, leaks = np.zeros(widest), np.empty(widest)
     for component in range(len(starts) - 1):
-        begin, size = starts[component], starts[component + 1] - starts[component]
-        budget = _WORK_ALLOWANCE
+        begin = np.int64(starts[component])
+        size, budget = starts[component + 1] - begin, _WORK_ALLOWANCE
         for own in range(size):
             state, top, nearest = order[begin + own], first[own], own
             if size > _SMALL_COMPONENT and (budget < 0 or top + size > room):

@@ -11,8 +11,11 @@ from itertools import count
 
 from bellmark.core.arrays import Bools, Indices
 from bellmark.core.rows import Rows
-from bellmark.exact.bellman.gauss_seidel import OrderedSweeps, has_absorbing_state, sweep
+from bellmark.exact.bellman.gauss_seidel import has_absorbing_state, sweep
+from bellmark.exact.discounted.by_components import solve_by_components
 from bellmark.exact.discounted.linear_program import optimal_values
+from bellmark.exact.discounted.ordered_sweeps import OrderedSweeps
+from bellmark.exact.discounted.propagation import propagate
 from bellmark.exact.discounted.small_models import is_small, iterate_policies
 from bellmark.exact.discounted.value_bounds import ValueBounds
 from bellmark.exact.graphs.ordering import downstream_order, upstream_probability
@@ -24,10 +27,13 @@ Iterations = Iterator[str]
 
 # Where each matrix-vector product leaves more than this fraction of the span, BiCGSTAB is faster.
 _SLOW_RATE = 0.965
-_SLOW_RATE_OF_LONG_ROWS = 0.9
+_SLOW_RATE_WITH_GOALS = 0.85  # Ordered sweeps are faster above this.
 _MANY_ACTIONS = 80  # per state, on average. Above this, approximate backups save time.
 _FEW_OUTCOMES = 40  # per state, on average. Below this, sweeps and renumbering are cheap.
 _MANY_POLICIES = 12
+_MIN_OUTCOMES_TO_DECOMPOSE = 10_000
+_BATCHES_PER_BACKUP = 8
+_OUTCOMES_PER_ITERATION = 12  # An iteration costs as much as propagating through this many a state.
 
 
 def value_iteration(bounds: ValueBounds, tolerance: float) -> Iterations:
@@ -68,22 +74,34 @@ def linear_program(bounds: ValueBounds, tolerance: float) -> Iterations:
 def auto(bounds: ValueBounds, tolerance: float) -> Iterations:
     """Start with the cheapest method, and switch to a costlier one when convergence is slow."""
     best_rewards = bounds.backup.backed_up.copy()  # The first backup is of zeros.
+    if len(bounds.rows.next_state) >= _MIN_OUTCOMES_TO_DECOMPOSE:
+        yield from _by_components(bounds, tolerance)
     if is_small(bounds.rows):
         yield from _compiled_policy_iteration(bounds, tolerance)
     if is_dense_size(bounds.rows):
         yield from policy_iteration(bounds, tolerance)
-    yield from _modified_while_fast(bounds, tolerance)
 
     is_sparse = _has_few_outcomes(bounds.rows)
     is_absorbing = is_sparse and has_absorbing_state(bounds.rows)
+    slowest = _SLOW_RATE_WITH_GOALS if is_absorbing else _SLOW_RATE
+    yield from _modified_while_fast(bounds, tolerance, slowest)
     if is_sparse:
         bounds.renumber(_sweeping_order(bounds, best_rewards == best_rewards.max(), is_absorbing))
     if is_absorbing:
-        bounds.restart(best_rewards.min())
-        yield from _ordered_sweeps(bounds, tolerance)
+        yield from _ordered_sweeps(bounds, tolerance, best_rewards.min())
     elif is_sparse:
         bounds.back_up()
     yield from _inexact_policy_iteration(bounds, tolerance, sweeping=is_absorbing)
+
+
+def _by_components(bounds: ValueBounds, tolerance: float) -> Iterations:
+    values = solve_by_components(bounds.rows, bounds.discount, _target_span(bounds, tolerance) / 2)
+    if values is not None and math.isfinite(values.sum()):
+        bounds.correct(values)
+        bounds.approximate_backups_left = 0
+        yield "gauss-seidel"
+        # Only rounding is left to correct.
+        yield from policy_iteration(bounds, tolerance)
 
 
 def _compiled_policy_iteration(bounds: ValueBounds, tolerance: float) -> Iterations:
@@ -103,32 +121,48 @@ def _sweeping_order(bounds: ValueBounds, goals: Bools, is_absorbing: bool) -> In
     return Graph(bounds.rows).backward_order(goals)
 
 
-def _modified_while_fast(bounds: ValueBounds, tolerance: float) -> Iterations:
+def _modified_while_fast(bounds: ValueBounds, tolerance: float, slowest: float) -> Iterations:
     partial = PartialEvaluation(bounds.rows, bounds.discount)
-    slowest = _SLOW_RATE if _has_few_outcomes(bounds.rows) else _SLOW_RATE_OF_LONG_ROWS
     while partial.rate <= slowest:
         _evaluate_partially(bounds, partial, _reduction(bounds, tolerance), slowest)
         yield "modified-policy-iteration"
 
 
-def _ordered_sweeps(bounds: ValueBounds, tolerance: float) -> Iterations:
+def _ordered_sweeps(bounds: ValueBounds, tolerance: float, least_reward: float) -> Iterations:
     """Run Gauss-Seidel sweeps outward from the goals, while they are predicted to converge soon."""
-    sweeps = OrderedSweeps(bounds.rows, bounds.discount, _target_span(bounds, tolerance))
-    while sweeps.is_promising:
-        values = sweeps.run(bounds.relative, bounds.offset)
-        bounds.correct(values - bounds.relative)
-        yield "gauss-seidel"
+    threshold = _target_span(bounds, tolerance)
+    sweeps = OrderedSweeps(bounds.rows, bounds.discount, least_reward, threshold)
+    for batch in count(1):
+        sweeps.run()
+        if sweeps.has_converged or not sweeps.is_promising or batch % _BATCHES_PER_BACKUP == 0:
+            bounds.restart(least_reward)
+            bounds.correct(sweeps.values)
+            yield "gauss-seidel"
+        if not sweeps.is_promising:
+            return
 
 
 def _inexact_policy_iteration(bounds: ValueBounds, tolerance: float, sweeping: bool) -> Iterations:
-    linear = LinearSolver(bounds.rows, bounds.discount)
+    rows = bounds.rows
+    linear, graph = LinearSolver(rows, bounds.discount), Graph(rows)
+    patience = 1 + len(rows.next_state) / rows.state_count / _OUTCOMES_PER_ITERATION
+    pairs, switches, stalled = bounds.backup.pairs.copy(), math.inf, 0
     for iteration in count(1):
         # The evaluations become exact in the limit, so inexact ones cannot cause cycling.
-        _evaluate(bounds, linear, min(_reduction(bounds, tolerance), 2 / iteration))
-        sweeping |= iteration == _MANY_POLICIES and _has_few_outcomes(bounds.rows)
+        reduction = min(_reduction(bounds, tolerance), 2 / iteration)
+        # While an improvement travels by one state per iteration, the same few switch each time.
+        stalled += 0 < 0.75 * switches <= bounds.residual.switches <= rows.state_count / 32
+        if stalled >= patience and (improved := pairs != bounds.backup.pairs).any():
+            bounds.shift_to_bounds()
+            better = propagate(graph, bounds.discount, bounds.offset, bounds.relative, improved)
+            bounds.correct(linear.solve(*better, reduction * bounds.span / 2))
+            stalled, patience = 0, 1.5 * patience
+        else:
+            _evaluate(bounds, linear, reduction)
+        sweeping |= iteration == _MANY_POLICIES and _has_few_outcomes(rows)
         if sweeping and bounds.residual.switches and linear.iterations > 1:
-            # Policy iteration alone propagates an improvement by only one state per iteration.
             _sweep(bounds, [False, True, False, False])
+        pairs[:], switches = bounds.backup.pairs, bounds.residual.switches
         yield "policy-iteration"
 
 

@@ -6,10 +6,11 @@ import numpy as np
 
 from bellmark.core.arrays import Floats, Indices
 from bellmark.core.rows import NO_PAIR, Rows, expected_next
+from bellmark.exact.bellman.gauss_seidel import greedy_pair
 from bellmark.exact.linalg.policy_system import fill_dense
 from bellmark.jit.decorators import compiled, is_interpreting, lean
 
-_MAX_OUTCOMES = 200_000
+_MAX_OUTCOMES = 40_000
 _MAX_STATES_TO_ELIMINATE = 150
 _MAX_POLICIES = 200
 _MAX_SLOW_POLICIES = 3  # The first few often mix more slowly than the best.
@@ -57,11 +58,7 @@ def _improve(rows: Rows, discount: float, values: Floats, pairs: Indices, residu
     """Make `pairs` greedy, fill in Tv - v, and return how many states changed their pair."""
     switches = 0
     for state in range(len(values)):
-        best, best_pair = -math.inf, NO_PAIR
-        for pair in range(rows.first_pair[state], rows.first_pair[state + 1]):
-            value = rows.reward[pair] + discount * expected_next(rows, pair, values)
-            if value > best:
-                best, best_pair = value, np.uint32(pair)
+        best, best_pair = greedy_pair(rows, discount, values, state)
         if best_pair == NO_PAIR:
             best = discount * values[state]
         switches += int(best_pair != pairs[state])

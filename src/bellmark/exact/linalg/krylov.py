@@ -2,7 +2,7 @@
 
 The matrix is A = D - L - U. The preconditioner (P - L) P^-1 (P - U) keeps L and U and chooses the
 pivots P to match A's diagonal. By Eisenstat's trick, a preconditioned product then costs just the
-two triangular solves.
+two triangular solves. If convergence is slow, a factorisation with fill-in takes its place.
 """
 
 import math
@@ -12,28 +12,21 @@ import numpy as np
 
 from bellmark.core.arrays import Floats, Indices
 from bellmark.core.rows import NO_PAIR, Rows
+from bellmark.exact.linalg.incomplete_lu import (
+    Factor,
+    Triangle,
+    count_outcomes,
+    factorise_with_fill,
+)
 from bellmark.jit.decorators import compiled, inlined, lean, vectorised
 
 _LONGEST_SEARCH = 16  # The fill-in from a longer row is ignored, since its entries are small.
 # The fraction of the dropped fill-in that is added to the diagonal (relaxed ILU). On queues this
 # saves a third of the iterations, while a fraction of 1 is worse than 0.
-_RELAXATION = 0.7
-
-
-class Triangle(NamedTuple):
-    """Sparse rows, each divided by its pivot."""
-
-    first: Indices
-    column: Indices
-    weight: Floats
-
-
-class Factor(NamedTuple):
-    order: Indices  # the state of each row
-    lower: Triangle
-    upper: Triangle
-    pivot: Floats
-    excess: Floats  # D / P - 2
+_RELAXATION = 0.85
+_TRIAL_ITERATIONS = 12
+_ITERATIONS_WORTH_FILL = 120
+_REDUCTION_WORTH_FILL = 1e-4
 
 
 class _Vectors(NamedTuple):
@@ -56,24 +49,43 @@ class Krylov:
         self._discount = discount
         self._vectors = _Vectors(*np.empty((len(_Vectors._fields), rows.state_count)))
         self._factor: Factor | None = None
+        self._may_fill = True
         self.scale = 0.0  # the largest entry of `rhs`
         self.error = math.inf  # the largest residual, relative to `scale`
         self.iterations = 0
 
     def start(self, pairs: Indices, order: Indices, rhs: Floats) -> None:
         """Begin on a policy's system from zero, eliminating the states in this order."""
-        size = _count_outcomes(self._rows, pairs)
-        if self._factor is None or len(self._factor.lower.column) < size:
-            self._factor = _empty_factor(len(pairs), size + size // 4)
-        self._factor.order[:] = order
-        _factorise(self._rows, pairs, self._discount, self._factor)
-        # Scaled to 1, so that no square overflows or vanishes.
-        self.scale, self._rho = _initialise(self._factor, rhs, self._vectors)
-        self._norm_at_check = self._rho
-        self.error, self.iterations = float(self.scale > 0), 0
+        size = count_outcomes(self._rows, pairs)
+        factor = self._factor
+        if factor is None or not len(factor.excess) or len(factor.lower.column) < size:
+            factor = _empty_factor(len(pairs), size + size // 4)
+        factor.order[:] = order
+        _factorise(self._rows, pairs, self._discount, factor)
+        self._pairs, self._rhs, self.iterations = pairs, rhs, 0
+        self._start_with(factor)
 
     def run(self, reduction: float, limit: int) -> bool:
         """Iterate until `error` is down to `reduction`, or for `limit` iterations in all."""
+        assert self._factor is not None
+        if self._may_fill and self.iterations < _TRIAL_ITERATIONS < limit:
+            self._run(reduction, _TRIAL_ITERATIONS)
+            is_slow = self.error > reduction ** (_TRIAL_ITERATIONS / _ITERATIONS_WORTH_FILL)
+            if is_slow and reduction < _REDUCTION_WORTH_FILL:
+                order = self._factor.order
+                factor = factorise_with_fill(self._rows, self._pairs, self._discount, order)
+                self._may_fill = factor is not None
+                if factor is not None:
+                    self._start_with(factor)
+        return self._run(reduction, limit)
+
+    def _start_with(self, factor: Factor) -> None:
+        self._factor = factor
+        # Scaled to 1, so that no square overflows or vanishes.
+        self.scale, self._rho = _initialise(factor, self._rhs, self._vectors)
+        self._norm_at_check, self.error = self._rho, float(self.scale > 0)
+
+    def _run(self, reduction: float, limit: int) -> bool:
         assert self._factor is not None
         while reduction < self.error < math.inf and self.iterations < limit:
             self.iterations += 1
@@ -95,20 +107,9 @@ class Krylov:
 
 
 def _empty_factor(states: int, size: int) -> Factor:
-    lower, upper = (
-        Triangle(np.zeros(states + 1, np.uint32), np.empty(size, np.uint32), np.empty(size))
-        for _ in range(2)
-    )
-    return Factor(np.empty(states, np.uint32), lower, upper, np.empty(states), np.empty(states))
-
-
-@lean
-def _count_outcomes(rows: Rows, pairs: Indices) -> int:
-    count = 0
-    for pair in pairs:
-        if pair != NO_PAIR:
-            count += int(rows.first_outcome[pair + 1]) - int(rows.first_outcome[pair])
-    return count
+    lower, upper = Triangle.empty(states, size), Triangle.empty(states, size)
+    order, (pivot, excess) = np.empty(states, np.uint32), np.empty((2, states))
+    return Factor(order, lower, upper, pivot, excess, matrix=Triangle.empty(0, 0))
 
 
 @compiled
@@ -180,6 +181,11 @@ def _solve_upper(factor: Factor, vector: Floats, out: Floats) -> None:
 def _apply(factor: Factor, vector: Floats, out: Floats, half: Floats) -> None:
     """Multiply by the preconditioned matrix; `half` is scratch."""
     _solve_upper(factor, vector, half)
+    if not len(factor.excess):
+        for row in range(np.uint32(len(out))):
+            start = _row_product(factor.matrix, row, 0.0, half)
+            out[row] = _row_product(factor.lower, row, start, out)
+        return
     for row in range(np.uint32(len(out))):
         start = vector[row] + factor.excess[row] * half[row]
         out[row] = _row_product(factor.lower, row, start, out)

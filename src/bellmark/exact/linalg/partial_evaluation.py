@@ -6,30 +6,31 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bellmark.core.arrays import Floats, Indices, Integers
-from bellmark.core.rows import NO_PAIR, Rows, widest_gap
+from bellmark.core.arrays import Floats, Indices
+from bellmark.core.rows import NO_PAIR, Rows
 from bellmark.core.system.threads import in_parallel
+from bellmark.exact.linalg.short_rows import row_slots, short_product
 from bellmark.exact.partition import partition_states
-from bellmark.jit.decorators import compiled, lean, vectorised
+from bellmark.exact.prefetching import prefetch_row
+from bellmark.jit.decorators import lean
+from bellmark.jit.prefetch import prefetch
 
 Singles = NDArray[np.float32]
 
 _MAX_REDUCTION = 1e-5  # Single precision allows no more in one call.
 _FIRST_BATCH = 4
-_TALLEST_SLICE = 256
+_PREFETCH_DISTANCE = 8
 
 
 class _Chain(NamedTuple):
-    """A policy's rows in sliced ELLPACK format, for vector instructions.
+    """A copy of a policy's rows, in which each state has room for the longest row of its pairs.
 
-    The states are cut into slices. A slice holds the first outcome of each of its states, then the
-    second of each, and so on, padded with zero weights to have room for any of their pairs. Single
-    precision halves the memory traffic. It is enough, since the sums only correct values whose
-    residual is then recomputed in double precision.
+    Single precision halves the memory traffic. It is enough, since the sums only correct values
+    whose residual is then recomputed in double precision.
     """
 
-    first_state: Integers  # [slices + 1]
-    first_entry: Integers  # [slices + 1]
+    first: Indices  # [states + 1]
+    stop: Indices  # [states]: the end of the row that is loaded
     next_state: Indices
     weight: Singles  # discounted
     pair: Indices  # [states]: the pair whose row is loaded
@@ -44,18 +45,18 @@ class PartialEvaluation:
         self._rows = rows
         self._discount = discount
         states = rows.state_count
-        first_state, first_entry = _cut_slices(rows)
-        size = int(first_entry[-1])
+        first = row_slots(rows)
+        size = int(first[-1])
         self._chain = _Chain(
-            first_state,
-            first_entry,
+            first,
+            stop=np.empty(states, np.uint32),
             next_state=np.empty(size, np.uint32),
             weight=np.empty(size, np.float32),
             pair=np.full(states, NO_PAIR - 1),
             terms=np.empty((2, states), np.float32),
             total=np.empty(states),
         )
-        self._parts = partition_states(first_entry, size)
+        self._parts = partition_states(first, size)
         self.rate = 0.0  # the recent contraction of the span, per product
 
     def correction(
@@ -94,25 +95,6 @@ class PartialEvaluation:
         return max(high for _, high in found) - min(low for low, _ in found)
 
 
-@compiled
-def _cut_slices(rows: Rows) -> tuple[Integers, Integers]:
-    """Return each slice's first state and first entry. A slice ends early to limit padding."""
-    states = len(rows.first_pair) - 1
-    first_state, first_entry = np.zeros(states + 1, np.int64), np.zeros(states + 1, np.int64)
-    slices = width = needed = 0
-    for state in range(states):
-        edges = rows.first_outcome[rows.first_pair[state] : rows.first_pair[state + 1] + 1]
-        longest = max(widest_gap(edges), 1)
-        height = state + 1 - first_state[slices]
-        padded = height * max(width, longest)
-        if height > _TALLEST_SLICE or padded > 1.5 * (needed + longest) + _TALLEST_SLICE:
-            slices, height, width, needed = slices + 1, 1, 0, 0
-        width, needed = max(width, longest), needed + longest
-        first_state[slices + 1] = state + 1
-        first_entry[slices + 1] = first_entry[slices] + height * width
-    return first_state[: slices + 2], first_entry[: slices + 2]
-
-
 @lean
 def _load(
     rows: Rows,
@@ -125,53 +107,38 @@ def _load(
     stop: int,
 ) -> None:
     """Start the sum, and copy in the rows of the states whose pair has changed."""
-    for index in range(first, stop):
-        begin, end = chain.first_state[index], chain.first_state[index + 1]
-        for state in range(np.uint32(begin), np.uint32(end)):
-            chain.terms[0, state] = chain.total[state] = scale * rhs[state]
-            pair = pairs[state]
-            if pair == chain.pair[state]:
-                continue
-            chain.pair[state] = pair
-            entry = chain.first_entry[index] + state - begin
-            if pair == NO_PAIR:
-                chain.next_state[entry], chain.weight[entry] = state, discount
-                entry += end - begin
-            else:
-                for outcome in range(rows.first_outcome[pair], rows.first_outcome[pair + 1]):
-                    chain.next_state[entry] = rows.next_state[outcome]
-                    chain.weight[entry] = discount * rows.probability[outcome]
-                    entry += end - begin
-            while entry < chain.first_entry[index + 1]:
-                chain.next_state[entry], chain.weight[entry] = state, 0.0
-                entry += end - begin
+    for state in range(np.uint32(first), np.uint32(stop)):
+        far = np.uint32(min(state + 2 * _PREFETCH_DISTANCE, stop - 1))
+        near = np.uint32(min(state + _PREFETCH_DISTANCE, stop - 1))
+        if pairs[far] != chain.pair[far]:
+            prefetch(rows.first_outcome, pairs[far])
+        if pairs[near] != chain.pair[near] and pairs[near] != NO_PAIR:
+            prefetch_row(rows, pairs[near])
+        chain.terms[0, state] = chain.total[state] = scale * rhs[state]
+        pair, entry = pairs[state], chain.first[state]
+        if pair == chain.pair[state]:
+            continue
+        if pair == NO_PAIR:
+            chain.next_state[entry], chain.weight[entry] = state, discount
+            entry = np.uint32(entry + 1)
+        else:
+            for outcome in range(rows.first_outcome[pair], rows.first_outcome[pair + 1]):
+                chain.next_state[entry] = rows.next_state[outcome]
+                chain.weight[entry] = discount * rows.probability[outcome]
+                entry = np.uint32(entry + 1)
+        chain.pair[state], chain.stop[state] = pair, entry
 
 
-@compiled
+@lean
 def _add_terms(chain: _Chain, done: int, count: int, first: int, stop: int) -> tuple[float, float]:
-    """Add terms for a range of slices, and return the least and greatest of the last."""
-    sums = np.empty(_TALLEST_SLICE, np.float32)
+    """Add terms for a range of states, and return the least and greatest of the last."""
     for term in range(done, done + count):
-        for index in range(first, stop):
-            _add_slice(chain, term % 2, index, sums)
-    last = chain.terms[(done + count) % 2]
+        last, following = chain.terms[term % 2], chain.terms[1 - term % 2]
+        for state in range(np.uint32(first), np.uint32(stop)):
+            row = chain.weight, chain.next_state, chain.first[state], chain.stop[state]
+            following[state] = product = short_product(*row, last, np.float32(0))
+            chain.total[state] += product
     low, high = math.inf, -math.inf
-    for value in last[chain.first_state[first] : chain.first_state[stop]]:
+    for value in chain.terms[(done + count) % 2, first:stop]:
         low, high = min(low, value), max(high, value)
     return low, high
-
-
-@vectorised
-def _add_slice(chain: _Chain, last: int, index: int, sums: Singles) -> None:
-    begin, end = chain.first_state[index], chain.first_state[index + 1]
-    height, values = end - begin, chain.terms[last]
-    for place in range(height):
-        sums[place] = 0.0
-    for entry in range(chain.first_entry[index], chain.first_entry[index + 1], height):
-        next_state, weight = chain.next_state[entry:], chain.weight[entry:]
-        for place in range(height):
-            sums[place] += weight[place] * values[next_state[place]]
-    next_term, total = chain.terms[1 - last][begin:], chain.total[begin:]
-    for place in range(height):
-        next_term[place] = sums[place]
-        total[place] += sums[place]
