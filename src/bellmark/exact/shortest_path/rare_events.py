@@ -23,6 +23,7 @@ from bellmark.jit.decorators import lean
 _MAX_WORK = 3e10  # for each policy
 _MIN_LEAK = 1e-290  # Keeps every pivot above zero, and the values of poor policies finite.
 _MIN_SLACK = 1e-300  # Covers underflow.
+_MAX_TOO_SLOW = 10  # policies that only the leak ends. They can be improved, but prove nothing.
 _MAX_REFINEMENTS = 30  # Each gains about 15 digits.
 
 
@@ -42,6 +43,7 @@ class _RareEventIteration:
         self.every_pair = np.arange(len(errors), dtype=np.uint32)
         # The least slack of an advantage. It is too small to matter under any policy tried so far.
         self.floor = math.inf
+        self.too_slow = 0
 
     def run(self) -> Certificate | None:
         tried = set()
@@ -72,7 +74,8 @@ class _RareEventIteration:
         sizes = factors.solve(self._by_state(magnitudes[self.pairs[self.acting]]))
         steps = factors.solve(np.ones(len(sizes))).max()
         smallest = sizes.min(where=sizes > 0, initial=magnitudes.max())
-        if not math.isfinite(sizes.max() + steps):
+        self.too_slow += steps * _MIN_LEAK > 0.1
+        if not math.isfinite(sizes.max() + steps) or self.too_slow > _MAX_TOO_SLOW:
             return None
         self.floor = min(self.floor, max(EPSILON**2 * smallest / steps, _MIN_SLACK))
         return FixedPoint.zeros(len(sizes), max(sizes.max(), smallest), self.floor / 2**20)
