@@ -173,7 +173,7 @@ def test_a_model_that_changes_with_time_matches_the_flat_form():
     assert found.q(4, time=3) == pytest.approx(expected.q(4, time=3))
 
 
-def test_a_long_queue_with_a_trap_when_full_has_the_same_gain_in_both_forms():
+def test_a_long_queue_with_a_trap_when_full_has_the_same_gain_in_both_forms(monkeypatch):
     # Serving nobody looks good in a full queue, whose arrivals are turned away for free.
     size, rates = 5000, range(6)
     service = {
@@ -183,8 +183,12 @@ def test_a_long_queue_with_a_trap_when_full_has_the_same_gain_in_both_forms():
     }
     arrivals = [[(1 / 9, min(left + n, size), 0) for n in range(9)] for left in range(size + 1)]
     queue = split_model(service, arrivals, size + 1)
-    found, expected = in_both_forms(queue, lambda mdp: bm.solve(mdp, average=True))
+    expected = bm.solve(queue, average=True)  # It shares little, so it is flattened.
+    assert expected.mdp is queue
+    monkeypatch.setattr("bellmark.exact.two_stage._FLAT_GROWTH", 0)
+    found = bm.solve(queue, average=True)
     assert found.converged
+    assert expected.converged
     assert_close(found.values, expected.values)
 
 
@@ -194,3 +198,17 @@ def test_kernels_give_the_same_as_plain_python():
         with interpreted():
             found = bm.solve(mdp, **keywords)
         assert_close(found.values, bm.solve(mdp, **keywords).values)
+
+
+@each_objective
+def test_one_long_row_that_every_state_leads_to_is_never_copied(objective):
+    # The flat form, and even the chain of a policy, would have 900 million transitions.
+    count = 30_000
+    decisions = {(state, 0): (0, float(state % 2)) for state in range(count)}
+    ends = "average" not in objective
+    outcomes = [(1 / (count + ends), state, 0.0) for state in range(count + ends)]
+    mdp = split_model(decisions, [outcomes], count + ends)
+    ratio = objective.get("discount", 1) * count / (count + 1)
+    later = ratio * (1 - ratio ** (objective.get("horizon", np.inf) - 1)) / (1 - ratio)
+    for result in bm.solve(mdp, **objective), bm.evaluate(mdp, **objective):
+        assert result.value(0) == pytest.approx(later / 2 if ends else 0.5, rel=1e-7)

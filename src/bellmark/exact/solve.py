@@ -16,7 +16,7 @@ from bellmark.core.two_stage import two_stage
 from bellmark.exact.bellman.advantages import reward_errors
 from bellmark.exact.monitor import SolverMonitor
 from bellmark.exact.tolerance import attainable_tolerance, default_tolerance, warn_if_above
-from bellmark.exact.two_stage import solve_in_two_stages
+from bellmark.exact.two_stage import flat_copy, shares_little, solve_in_two_stages
 from bellmark.models.uniformisation import discrete_equivalent
 
 
@@ -85,17 +85,20 @@ def solve_within(
     """Solve to within the tolerance, or as closely as can be proved, without a warning."""
     if mdp.rates is not None:
         return _solve_in_continuous_time(mdp, objective, tolerance, method, record_values)
-    if isinstance(mdp, PostDecisionMDP) and SOLVERS[type(objective)].evaluate_shared is None:
-        return solve_in_two_stages(
-            mdp,
-            two_stage(mdp, reward_errors(mdp)),
-            objective,
-            lambda model: solve_within(model, objective, tolerance, method, record_values),
-        )
+    if isinstance(mdp, PostDecisionMDP):
+
+        def solve(model: MDP) -> Solution:
+            return solve_within(model, objective, tolerance, method, record_values)
+
+        if objective.horizon is None and shares_little(mdp):
+            return replace(solve(flat_copy(mdp)), mdp=mdp)
+        if SOLVERS[type(objective)].evaluate_shared is None:
+            return solve_in_two_stages(mdp, two_stage(mdp, reward_errors(mdp)), objective, solve)
     with SolverMonitor(tolerance, record_values=record_values) as monitor:
         solver = load_function(SOLVERS[type(objective)].solve)
         solution: Solution = interruptibly(
-            partial(solver, mdp, objective, _checked_method(method), monitor), mdp.transition_count
+            partial(solver, mdp, objective, _checked_method(method), monitor),
+            max(mdp.transition_count, len(mdp.pair_action)),
         )
     return solution
 

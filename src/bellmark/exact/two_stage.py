@@ -1,4 +1,4 @@
-"""Totals and averages of a model with post-decision states, by the flat solvers."""
+"""Solving a model with post-decision states by the flat solvers, in two stages or flattened."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -6,9 +6,29 @@ from dataclasses import replace
 from bellmark.core.arrays import Floats
 from bellmark.core.mdp import MDP
 from bellmark.core.objective import Average, Objective
+from bellmark.core.post_decision import PostDecisionMDP, common_fields
 from bellmark.core.results.solution import Solution
-from bellmark.core.two_stage import TwoStageMDP
-from bellmark.exact.bellman.advantages import with_rewards
+from bellmark.core.two_stage import DerivedMDP, TwoStageMDP
+from bellmark.exact.bellman.advantages import reward_errors, with_rewards
+
+_FEW_STATES = 1000  # Any form of such a model is solved quickly.
+_FEW_ACTIONS = 8  # per state, on average
+_FLAT_GROWTH = 4
+
+
+def shares_little(mdp: PostDecisionMDP) -> bool:
+    """Return whether the flat form is not much larger. Its solvers are then the quicker."""
+    states, pairs = len(mdp.states), len(mdp.pair_action)
+    return (
+        states > _FEW_STATES
+        and pairs <= _FEW_ACTIONS * states
+        and mdp.flat_transition_count <= _FLAT_GROWTH * (pairs + mdp.transition_count)
+    )
+
+
+def flat_copy(mdp: PostDecisionMDP) -> MDP:
+    """Return the flat form with the model's own rounding errors. The model does not keep it."""
+    return DerivedMDP(rows=replace(mdp).rows, pair_errors=reward_errors(mdp), **common_fields(mdp))
 
 
 def solve_in_two_stages(
