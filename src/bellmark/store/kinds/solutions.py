@@ -46,6 +46,10 @@ class _LoadedTimeline:
     def pairs(self, time: int) -> Indices:
         return np.asarray(self.pairs_by_time[max(time - self.constant_until, 0)])
 
+    def changes(self) -> list[int]:
+        differs = (self.pairs_by_time[1:] != self.pairs_by_time[:-1]).any(axis=1)
+        return [self.constant_until + 1 + int(row) for row in np.flatnonzero(differs)]
+
 
 def pack(solution: Solution, contents: Contents) -> None:
     if solution.objective.horizon is not None and not isinstance(solution, HorizonSolution):
