@@ -3,6 +3,8 @@
 from typing import Any
 
 from bellmark.api.inputs.problem import resolve_problem
+from bellmark.core.constraint import Limits, constraints_for
+from bellmark.core.errors import BellmarkError
 from bellmark.core.keywords import explains_keywords
 from bellmark.core.learning.settings import checked_number
 from bellmark.core.mdp import MDP
@@ -19,6 +21,9 @@ def solve(
     horizon: int | None = None,
     average: bool = False,
     final_reward: FinalReward | None = None,
+    at_most: Limits = None,
+    at_least: Limits = None,
+    deterministic: bool = False,
     tolerance: float | None = None,
     method: str = "auto",
     record_values: bool = False,
@@ -35,6 +40,9 @@ def solve(
         average: Optimise the long-run average reward per step.
         final_reward: The terminal reward of each state at the horizon, in place of the model's
             own: a function of the state, a mapping or an array.
+        at_most, at_least: Limits on the model's measures, such as `{"lost": 0.25}`. Each measure is
+            added up from the start as the objective adds rewards.
+        deterministic: Under limits, take one action in every state, even if mixing is better.
         tolerance: The largest error allowed in any value, and the most the policy may lose. The
             default is 1e-6: less if the rewards are small, and more if the values are too large
             for float64 to prove it.
@@ -44,7 +52,8 @@ def solve(
 
     Returns:
         A `Solution`. If float64 cannot prove the tolerance, it has the best bound that was proved,
-        `converged` is false, and a `ConvergenceWarning` is issued.
+        `converged` is false, and a `ConvergenceWarning` is issued. Under limits it is a
+        `ConstrainedSolution`, which also has `measures` and `prices`.
     """
     # Resolving a problem would add a tenth to the time of the smallest solves.
     model = mdp if isinstance(mdp, MDP) else resolve_problem(mdp).to_mdp()
@@ -52,6 +61,12 @@ def solve(
     model = with_final_reward(model, final_reward, objective)
     if tolerance is not None:
         tolerance = checked_number("tolerance", tolerance, above=0)
+    if (at_most, at_least) != (None, None) and (limits := constraints_for(model, at_most, at_least)):
+        from bellmark.exact.constrained.solver import solve_constrained
+
+        if record_values:
+            raise BellmarkError("Under limits there are no values to record. Leave out record_values.")
+        return solve_constrained(model, objective, limits, tolerance, method, bool(deterministic))
     solution = solve_mdp(model, objective, tolerance, method, record_values)
     if model.grid is not None:
         from bellmark.exact.evaluation.grids.accuracy import with_grid_accuracy

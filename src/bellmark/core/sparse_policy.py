@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bellmark.core.arrays import Floats, Indices, frozen
+from bellmark.core.arrays import Floats, Indices, Integers, frozen
 from bellmark.core.rows import NO_PAIR
 from bellmark.jit.decorators import inlined
 
@@ -40,6 +40,16 @@ class SparsePolicy(NamedTuple):
             and np.array_equal(self.first, other.first)
             and np.array_equal(self.weights, other.weights)
         )
+
+    def part(self, first: int, stop: int) -> "SparsePolicy":
+        """Return the policy of the states from `first` up to `stop`, numbered from 0."""
+        edges = self.first[first : stop + 1]
+        entries = slice(edges[0], edges[-1])
+        return SparsePolicy(frozen(edges - edges[0]), self.pairs[entries], self.weights[entries])
+
+    def mixed(self) -> Integers:
+        """Return the states that have more than one pair."""
+        return np.flatnonzero(np.diff(self.first) > 1)
 
     def likeliest(self) -> Indices:
         """Return each state's most probable pair, or NO_PAIR."""

@@ -11,6 +11,7 @@ from bellmark.core.results.resampling import Resampling
 from bellmark.core.results.rounding import rounded_up
 from bellmark.core.results.runners_up import RunnersUp, pair_losses, runners_up
 from bellmark.core.results.valuation import Valuation
+from bellmark.core.sparse_policy import SparsePolicy
 from bellmark.core.table_policy import GridPolicy, TablePolicy
 
 if TYPE_CHECKING:
@@ -50,6 +51,11 @@ class Solution(Valuation):
     @property
     def converged(self) -> bool:
         return self.error_bound <= self.tolerance
+
+    @property
+    def choices(self) -> SparsePolicy:
+        """The state-action pairs that the policy takes, at time 0 if it depends on the time."""
+        return SparsePolicy.from_pairs(self.pairs)
 
     @cached_property
     def policy(self) -> TablePolicy:

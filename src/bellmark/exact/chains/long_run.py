@@ -21,49 +21,49 @@ class LongRun:
 
     def __init__(self, chain: Rows, start: Floats) -> None:
         self._start = start
-        self._moves = _off_diagonal(chain)
+        self._moves = off_diagonal(chain)
         self._terminal: Bools = np.diff(chain.first_pair) == 0
         reached = interruptibly(partial(distances_from, self._moves, start > 0), self._moves.nnz)
         self._component = strong_components(chain).labels
         origin, target = (self._component[states] for states in self._moves.tocoo().coords)
         closed = np.ones(len(start), bool)
         closed[origin[origin != target]] = False
-        self._recurrent: Bools = closed[self._component] & (reached < math.inf)
-        self._transient: Bools = ~closed[self._component] & (reached < math.inf)
+        self.recurrent: Bools = closed[self._component] & (reached < math.inf)
+        self.transient: Bools = ~closed[self._component] & (reached < math.inf)
 
     def endings(self) -> Floats:
         """Return the probability of absorption in each terminal state."""
         return np.where(self._terminal, self._class_probabilities[self._component], 0.0)
 
     def expected_length(self) -> float:
-        may_never_end = (self._recurrent & ~self._terminal).any()
-        return math.inf if may_never_end else float(self._transient_visits.sum())
+        may_never_end = (self.recurrent & ~self._terminal).any()
+        return math.inf if may_never_end else float(self.transient_visits.sum())
 
     def shares(self) -> Floats:
         """Return the long-run fraction of time in each state. Terminal states are absorbing."""
-        states = np.flatnonzero(self._recurrent)
+        states = np.flatnonzero(self.recurrent)
         shares = np.zeros(len(self._start))
         within = _stationary(self._moves[states][:, states], self._component[states])
         shares[states] = self._class_probabilities[self._component[states]] * within
         return shares
 
     @cached_property
-    def _transient_visits(self) -> Floats:
-        return _visits_within(self._moves, self._transient, self._start)
+    def transient_visits(self) -> Floats:
+        return _visits_within(self._moves, self.transient, self._start)
 
     @cached_property
     def _class_probabilities(self) -> Floats:
         """The probability of absorption in each strongly connected component."""
-        classes = self._component[self._recurrent]
+        classes = self._component[self.recurrent]
         if classes.min() == classes.max():
             arrivals = np.ones(len(classes))
         else:
-            arrivals = (self._start + self._transient_visits @ self._moves)[self._recurrent]
+            arrivals = (self._start + self.transient_visits @ self._moves)[self.recurrent]
         probabilities = np.bincount(classes, arrivals, len(self._start))
         return np.asarray(probabilities / probabilities.sum())
 
 
-def _off_diagonal(chain: Rows) -> sparse.csr_array:
+def off_diagonal(chain: Rows) -> sparse.csr_array:
     """Return the transition matrix without its diagonal, and without duplicate entries."""
     first = chain.first_outcome[chain.first_pair]
     staying = chain.next_state == np.repeat(np.arange(chain.state_count), np.diff(first))

@@ -67,22 +67,22 @@ class HorizonValuation(_StepValuation):
 
     def values_at(self, time: int) -> Floats:
         """Return `values` for a time up to the horizon, at which they are the final rewards."""
-        _check_time(time, self.timeline.horizon)
+        check_time(time, self.timeline.horizon)
         return values_at(self.mdp, self.timeline, time)
 
     def value(self, state: Label, time: int = 0) -> float:
         values = self.values if time == 0 else self.values_at(time)
-        _known_nodes(self.mdp, state, time)
+        known_nodes(self.mdp, state, time)
         return self.mdp.states.interpolate(values, state)
 
     def q(self, state: Label, time: int = 0) -> dict[Label, float]:
         step = self.at(time)
-        _known_nodes(self.mdp, state, time)
+        known_nodes(self.mdp, state, time)
         return step.q(state)
 
     def at(self, time: int) -> Valuation:
         """Return the valuation of one time, whose methods take no `time`."""
-        _check_time(time, self.timeline.horizon - 1)
+        check_time(time, self.timeline.horizon - 1)
         values, next_values = (
             (self.values, self.next_values) if time == 0 else self._this_and_next_values(time)
         )
@@ -188,7 +188,7 @@ class HorizonPolicy(TimeIndexedPolicy):
 
     def at(self, time: int) -> TablePolicy:
         """Return the table for one time. It gives None in states that are unreachable then."""
-        _check_time(time, self._timeline.horizon - 1)
+        check_time(time, self._timeline.horizon - 1)
         if self._solution is not None:
             return self._solution.at(time).policy
         return TablePolicy.from_pairs(self._mdp.at(time), pairs_at(self._mdp, self._timeline, time))
@@ -197,8 +197,8 @@ class HorizonPolicy(TimeIndexedPolicy):
         if time is None:
             nodes = [node for node, _ in self.states.shares(state)]
         else:
-            _check_time(time, self._timeline.horizon - 1)
-            nodes = _known_nodes(self._mdp, state, time)
+            check_time(time, self._timeline.horizon - 1)
+            nodes = known_nodes(self._mdp, state, time)
         index, choice = nodes[0], self._stationary[nodes[0]]
         if len(nodes) > 1:
             if time is not None or VARIES not in self._stationary[nodes]:
@@ -221,7 +221,7 @@ class HorizonPolicy(TimeIndexedPolicy):
         return self._recent[time]
 
 
-def _check_time(time: object, last: int) -> None:
+def check_time(time: object, last: int) -> None:
     if not (isinstance(time, int | Integral) and 0 <= int(time) <= last):
         raise BellmarkError(
             f"The time is {time!r}. It counts the steps elapsed: give a whole number from 0 to "
@@ -229,7 +229,7 @@ def _check_time(time: object, last: int) -> None:
         )
 
 
-def _known_nodes(mdp: MDP, state: Label, time: int) -> list[int]:
+def known_nodes(mdp: MDP, state: Label, time: int) -> list[int]:
     """Return the position of a state, or on a grid those of the nodes around it."""
     nodes = [node for node, _ in mdp.states.shares(state)]
     if mdp.stages is not None and not mdp.covers(time)[nodes].all():

@@ -1,0 +1,1 @@
+"""Optimising under limits on measures, by Lagrangian relaxation and column generation."""
