@@ -2,6 +2,7 @@ from .api.compare import compare as compare
 from .api.distribution_after import distribution_after as distribution_after
 from .api.evaluate import evaluate as evaluate
 from .api.export import export as export
+from .api.frontier import frontier as frontier
 from .api.learn import learn as learn
 from .api.match import match as match
 from .api.plan import plan as plan
@@ -61,6 +62,7 @@ from .deep.networks.architectures import Network as Network
 from .deep.networks.observations import Features as Features
 from .envs.from_gymnasium import from_gymnasium as from_gymnasium
 from .envs.to_gymnasium import to_gymnasium as to_gymnasium
+from .exact.constrained.results import ConstrainedSolution as ConstrainedSolution
 from .exact.evaluation.result import ExactEvaluation as ExactEvaluation
 from .models.builders.arrays import from_arrays as from_arrays
 from .models.builders.arrays import from_pairs as from_pairs

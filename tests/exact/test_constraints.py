@@ -24,7 +24,9 @@ class RandomModel:
     def __init__(self, seed, objective, states=6, actions=3, ties=False):
         rng = np.random.default_rng(seed)
         self.objective, self.keywords = objective, OBJECTIVES[objective]
-        moves = rng.random((states, actions, states)) * (rng.random((states, actions, states)) < 0.4)
+        moves = rng.random((states, actions, states)) * (
+            rng.random((states, actions, states)) < 0.4
+        )
         moves[..., 0] += 0.1  # Every policy has one recurrent class.
         self.ending = 0.2 * (objective == "total")
         self.moves = moves / moves.sum(axis=2, keepdims=True) * (1 - self.ending)
@@ -110,7 +112,9 @@ def test_agrees_with_a_linear_program(objective, seed):
     assert measures[0] <= a
     assert measures[1] >= b
     assert [best.measures["a"], best.measures["b"]] == pytest.approx(measures, abs=1e-8)
-    assert mdp.sign * bm.evaluate(mdp, best, **model.keywords).mean == pytest.approx(value, abs=1e-6)
+    assert mdp.sign * bm.evaluate(mdp, best, **model.keywords).mean == pytest.approx(
+        value, abs=1e-6
+    )
     assert len(mixed_rows(best)) <= 4
     if seed % 3 != 2:
         prices = [mdp.sign * best.prices[name] for name in "ab"]
@@ -153,7 +157,9 @@ def table_model(table, start="start", **options):
     def outcomes(state, action):
         return [(*outcome[:3], {"risk": outcome[3]}) for outcome in table[state][action]]
 
-    return bm.from_function(outcomes, lambda state: list(table.get(state, ())), start=start, **options)
+    return bm.from_function(
+        outcomes, lambda state: list(table.get(state, ())), start=start, **options
+    )
 
 
 def crossing():
@@ -183,7 +189,11 @@ def test_a_mixture_and_its_price_by_hand():
 
 def test_a_limit_that_does_not_bind_is_free():
     best = bm.solve(crossing(), at_most={"risk": 0.5})
-    assert (best.policy("start"), best.prices, best.measures) == ("fast", {"risk": 0}, {"risk": 0.4})
+    assert (best.policy("start"), best.prices, best.measures) == (
+        "fast",
+        {"risk": 0},
+        {"risk": 0.4},
+    )
 
 
 def test_the_nearest_limit_is_named_and_can_be_met():
@@ -199,7 +209,9 @@ def test_limits_that_conflict_are_refused_with_the_nearest(objective):
     mdp = model.build()
     with pytest.raises(bm.BellmarkError, match="No policy keeps a at most -50 and") as refusal:
         bm.solve(mdp, **model.keywords, at_most={"a": -50}, at_least={"b": 50})
-    a, b = map(float, re.search(r"is a at most (\S+) and b at least (\S+)\.$", str(refusal.value)).groups())
+    a, b = map(
+        float, re.search(r"is a at most (\S+) and b at least (\S+)\.$", str(refusal.value)).groups()
+    )
     assert model.optimum(a, b).success
     assert not model.optimum(a - 1e-3, b + 1e-3).success
     assert bm.solve(mdp, **model.keywords, at_most={"a": a}, at_least={"b": b}).measures["a"] <= a
@@ -237,6 +249,31 @@ def test_a_total_that_can_grow_for_ever_is_refused():
     mdp = table_model({"start": {"dig": [(1, "start", 1, 1)], "stop": [(1, "end", 0, 0)]}})
     with pytest.raises(bm.BellmarkError, match="loop for ever"):
         bm.solve(mdp, discount=1, at_most={"risk": 3})
+
+
+@pytest.mark.parametrize("objective", [{"average": True}, {"discount": math.exp(-1)}])
+def test_in_continuous_time_a_mixture_shares_time(objective):
+    # The discount rate is 1, so both objectives give a constant rate the weight 1.
+    def events(state, action):
+        yield 3, 1 - state, 2 * action, {"fuel": action}
+
+    mdp = bm.from_rates(events, lambda state: [0, 1], start=0)
+    best = bm.solve(mdp, **objective, at_most={"fuel": 1})
+    assert bm.evaluate(mdp, best, **objective).mean == pytest.approx(2)
+    assert (best.measures["fuel"], best.prices["fuel"]) == pytest.approx((1, 2))
+
+
+def test_on_a_grid_the_policy_answers_between_nodes():
+    def outcomes(level, push):
+        yield 1, 0.5 * level + 0.4 * push, level, {"fuel": push}
+
+    mdp = bm.from_function(outcomes, lambda _: [0, 1], grid=np.linspace(0, 1, 11), start=0.0)
+    best = bm.solve(mdp, discount=0.9, at_most={"fuel": 3})
+    # The dynamics are linear: each push is worth 0.4 * 0.9 / (1 - 0.5 * 0.9).
+    assert best.value(0.0) == pytest.approx(3 * 0.36 / 0.55)
+    assert repr(best).startswith("<Solution: grid error")
+    ((node, _),) = mixed_rows(best).group_by("state").len().rows()
+    assert best.policy(abs(node - 0.01)) == best.policy(node)
 
 
 def test_ties_at_every_time_still_leave_one_mixed_decision():

@@ -43,7 +43,9 @@ def frontier(
         line to the next row). `plot` draws it.
     """
     if not isinstance(at_least, bool):
-        raise BellmarkError(f"at_least is {at_least!r}. A frontier covers every limit, so give True or False.")
+        raise BellmarkError(
+            f"at_least is {at_least!r}. A frontier covers every limit, so give True or False."
+        )
     model = resolve_problem(mdp).to_mdp()
     objective = model.objective_for(discount, horizon, average)
     model = with_final_reward(model, final_reward, objective)

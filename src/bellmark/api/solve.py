@@ -61,11 +61,15 @@ def solve(
     model = with_final_reward(model, final_reward, objective)
     if tolerance is not None:
         tolerance = checked_number("tolerance", tolerance, above=0)
-    if (at_most, at_least) != (None, None) and (limits := constraints_for(model, at_most, at_least)):
+    if (at_most, at_least) != (None, None) and (
+        limits := constraints_for(model, at_most, at_least)
+    ):
         from bellmark.exact.constrained.solver import solve_constrained
 
         if record_values:
-            raise BellmarkError("Under limits there are no values to record. Leave out record_values.")
+            raise BellmarkError(
+                "Under limits there are no values to record. Leave out record_values."
+            )
         return solve_constrained(model, objective, limits, tolerance, method, bool(deterministic))
     solution = solve_mdp(model, objective, tolerance, method, record_values)
     if model.grid is not None:

@@ -66,12 +66,14 @@ class DeterministicSearch:
             self.pairs, self.value = pairs, float(totals[0])
 
     def _round(self, blend: Blend, mixture: Mixture, floors: Floats) -> Floats:
-        """Try ways to settle the points that mix. Return the least that one misses the floors by."""
+        """Try ways to settle the points that mix. Return how much higher to aim."""
         blend.narrow(floors, mixture.value - self._tolerance)
         points, shortfalls = blend.differing, []
         options = [np.unique(blend.pairs[:, point]) for point in points]
         is_few = math.prod(map(len, options)) <= _MAX_ROUNDINGS
-        for chosen in islice(product(*options) if is_few else blend.pairs[:, points], _MAX_ROUNDINGS):
+        for chosen in islice(
+            product(*options) if is_few else blend.pairs[:, points], _MAX_ROUNDINGS
+        ):
             pairs = blend.pairs[0].copy()
             pairs[points] = chosen
             totals = self._problem.occupancy(SparsePolicy.from_pairs(pairs)).totals

@@ -25,12 +25,16 @@ def frontier_frame(
     """Return the corners of the frontier, from the tightest limit to the loosest that binds."""
     import polars as pl
 
-    corners, gaps = _corners(ColumnGeneration(ConstrainedProblem(mdp, objective, [side])), points, tolerance)
+    corners, gaps = _corners(
+        ColumnGeneration(ConstrainedProblem(mdp, objective, [side])), points, tolerance
+    )
     prices = [*(_price(*ends) for ends in pairwise(corners)), 0.0]
     value, measure = np.transpose([corner.totals for corner in corners])
     name = side.measure if side.measure not in FRONTIER_COLUMNS else f"measure_{side.measure}"
     columns = side.sign * measure, mdp.sign * value, mdp.sign * np.array(prices), np.array(gaps)
-    return pl.DataFrame(dict(zip([name, *FRONTIER_COLUMNS], (it + 0.0 for it in columns), strict=True)))
+    return pl.DataFrame(
+        dict(zip([name, *FRONTIER_COLUMNS], (it + 0.0 for it in columns), strict=True))
+    )
 
 
 def _corners(
@@ -55,7 +59,9 @@ def _corners(
     with Progress("Solving") as progress:
         while segments:
             gap, _, tight, middle, loose = heapq.heappop(segments)
-            is_between = (np.diff([it.totals for it in (tight, middle, loose)], axis=0)[:, 1] < 0).all()
+            is_between = (
+                np.diff([it.totals for it in (tight, middle, loose)], axis=0)[:, 1] < 0
+            ).all()
             if -gap > tolerance and is_between and len(corners) < points:
                 corners.append(middle)
                 add_segment(tight, middle)

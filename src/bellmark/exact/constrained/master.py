@@ -10,7 +10,7 @@ from scipy.optimize import linprog
 
 from bellmark.core.arrays import Floats
 
-# HiGHS has absolute tolerances, and ignores coefficients below 1e-9. So a typical one is made large.
+# HiGHS has absolute tolerances, and ignores coefficients below 1e-9. So the rows are scaled up.
 _TYPICAL, _LARGEST = 1e3, 1e12
 _OPTIONS = {
     "presolve": False,

@@ -54,7 +54,7 @@ def _by_power_iteration(chain: Rows, start: Floats, discount: float) -> Floats |
         # No later step changes the distribution by more than this one did.
         error = weight * float(abs(now - before).sum()) / (1 - discount)
         if error <= _ACCURACY:
-            return visits + weight / (1 - discount) * now
+            return np.asarray(visits + weight / (1 - discount) * now)
         if step % _TRIAL_STEPS == 0:
             if error * (error / earlier) ** ((_MAX_STEPS - step) / _TRIAL_STEPS) > _ACCURACY:
                 break

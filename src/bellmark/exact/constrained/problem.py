@@ -31,6 +31,7 @@ from bellmark.exact.evaluation.regret import mean_over_start, start_of
 from bellmark.exact.evaluation.values import evaluate_within
 from bellmark.exact.horizon.results import HorizonSolution
 from bellmark.exact.solve import solve_within
+from bellmark.models.uniformisation import discrete_equivalent
 
 Bans = frozenset[tuple[int, int]]  # (point, pair): choices that a policy may not make
 NO_BANS: Bans = frozenset()
@@ -59,7 +60,10 @@ class _Rewards(NamedTuple):
 
 
 class ConstrainedProblem:
-    """A discrete-time model with a start, an objective and constraints."""
+    """A model with a start, an objective and constraints.
+
+    In continuous time, `mdp` and `objective` are the discrete equivalent, with the same pairs.
+    """
 
     def __init__(
         self,
@@ -68,6 +72,9 @@ class ConstrainedProblem:
         constraints: Sequence[Constraint],
         method: str = "auto",
     ) -> None:
+        self._same = None if mdp.rates is None else discrete_equivalent(mdp, objective)
+        if self._same is not None:
+            mdp, objective = self._same.mdp, self._same.objective
         self.mdp, self.objective, self.constraints = mdp, objective, constraints
         self.floors = np.array([it.sign * it.limit for it in constraints])
         self.periods = objective.horizon or 1
@@ -93,7 +100,9 @@ class ConstrainedProblem:
         found = solve_within(model, self.objective, tolerance, self._method)
         pairs = np.empty((self.periods, len(self._start)), np.uint32)
         for time, row in enumerate(pairs):
-            row[:] = found.timeline.pairs(time) if isinstance(found, HorizonSolution) else found.pairs
+            row[:] = (
+                found.timeline.pairs(time) if isinstance(found, HorizonSolution) else found.pairs
+            )
             if time in kept:
                 row[row != NO_PAIR] = kept[time][row[row != NO_PAIR]]
         return Priced(pairs.ravel(), *self._from_start(found.values, found.error_bound))
@@ -134,11 +143,14 @@ class ConstrainedProblem:
         signed = (it.sign * of.amount for it, of in zip(self.constraints, measures, strict=True))
         mean = np.array([model.pair_reward, *signed])
         high = mean + (len(mean) + 2) * EPSILON * abs(mean)
-        for row, error in zip(high, [reward_errors(model), *(it.error for it in measures)], strict=True):
-            row += _padding(row, error)
+        high[0] += _padding(high[0], reward_errors(model))
+        for row, measure in zip(high[1:], measures, strict=True):
+            row += _padding(row, measure.error)
         return _Rewards(mean, high)
 
     def _from_start(self, values: Floats, error_bound: float) -> tuple[float, float]:
+        if self._same is not None:
+            error_bound = self._same.error_bound(error_bound, values)
         size = mean_over_start(self.mdp, abs(values))
         # NumPy sums pairwise, and the start's own probabilities are rounded too.
         rounding = 16 * math.log2(np.count_nonzero(self._start)) * EPSILON * size
@@ -186,7 +198,7 @@ class ConstrainedProblem:
                 models=tuple(models), schedule=schedule, known_from=tuple(known), terminal=terminal
             )
         final = None if final is None else final_weight * final
-        return replace(models[schedule[0]], stages=stages, final_reward=final, start=mdp.start)
+        return replace(models[int(schedule[0])], stages=stages, final_reward=final, start=mdp.start)
 
 
 def bind_by_time(mdp: MDP, objective: Objective, choices: SparsePolicy) -> BoundPolicy:

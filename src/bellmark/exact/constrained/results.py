@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bellmark.core.arrays import Bools, Floats, Integers
+from bellmark.core.arrays import Bools, Integers
 from bellmark.core.constraint import Constraint
 from bellmark.core.errors import BellmarkError
 from bellmark.core.labels import Label
@@ -66,7 +66,7 @@ class ConstrainedSolution(Solution):
         return bind_by_time(self.mdp, self.objective, self.table)
 
     @cached_property
-    def policy(self) -> Any:  # type: ignore[override]
+    def policy(self) -> Any:
         """Call it with a state to get the action, or `{action: probability}` where it mixes."""
         if len(self.table.mixed()):
             return MixedPolicy(self.mdp, self.table)
@@ -127,7 +127,7 @@ class ConstrainedStep(ConstrainedSolution, StepSolution):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class ConstrainedHorizonSolution(ConstrainedSolution, HorizonSolution):  # type: ignore[misc]
+class ConstrainedHorizonSolution(ConstrainedSolution, HorizonSolution):
     """A constrained solution whose policy and values depend on the time."""
 
     @cached_property
@@ -201,7 +201,9 @@ class MixedPolicy(ModelPolicy):
         positions = self._mdp.at(time).pair_action[self._table.pairs[entries]].tolist()
         mixed: dict[Label, float] = {}
         for position, weight in zip(positions, self._table.weights[entries].tolist(), strict=True):
-            action = self._between(state, node, position, time) if others else self.actions[position]
+            action = (
+                self._between(state, node, position, time) if others else self.actions[position]
+            )
             mixed[action] = mixed.get(action, 0.0) + weight
         return mixed if len(mixed) > 1 else next(iter(mixed), None)
 
@@ -235,7 +237,9 @@ class MixedPolicy(ModelPolicy):
         return self._latest[1]
 
 
-def constrained_solution(valuation: Valuation, table: SparsePolicy, **rest: Any) -> ConstrainedSolution:
+def constrained_solution(
+    valuation: Valuation, table: SparsePolicy, **rest: Any
+) -> ConstrainedSolution:
     """Return the solution that has a policy's valuation. `rest` are its other fields."""
     mdp = valuation.mdp
     pairs = np.where(mdp.covers(0), table.part(0, len(mdp.states)).likeliest(), NO_PAIR)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from decimal import ROUND_FLOOR, Context
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -29,6 +30,7 @@ METHOD = "column-generation"
 
 _MARGIN = 2e-10  # relative: how far inside its limits a policy aims, if that costs little
 _MAX_ATTEMPTS = 4
+_SMALL_COST = 20_000  # transitions
 
 
 class _Found(NamedTuple):
@@ -49,11 +51,11 @@ def solve_constrained(
     target = tolerance or default_tolerance(mdp)
     problem = ConstrainedProblem(mdp, objective, constraints, method)
     search = ColumnGeneration(problem)
+    # The prices converge more slowly than the gap, so where it is cheap the search goes further.
+    aim = target / (2 if problem.cost > _SMALL_COST else 1000)
     with SolverMonitor(target) as monitor:
         try:
-            mixture = search.optimise(
-                problem.floors, target / 2, lambda gap: monitor.record(METHOD, gap)
-            )
+            mixture = search.optimise(problem.floors, aim, partial(monitor.record, METHOD))
         except InfeasibleError:
             raise BellmarkError(_nearest_feasible(search)) from None
         found = (_best_deterministic if deterministic else _best_mixed)(search, mixture, target)
@@ -66,11 +68,11 @@ def solve_constrained(
         target = tolerance or attainable_tolerance(target, error_bound, mdp, valuation.values)
         warn_if_above(target, error_bound)
     prices = dict.fromkeys(found.measures, 0.0)
-    for constraint, price in zip(constraints, mixture.prices.tolist(), strict=True):
+    for constraint, price in zip(constraints, search.guide.weights[1:].tolist(), strict=True):
         prices[constraint.measure] += mdp.sign * price
     solution = constrained_solution(
         valuation,
-        found.table,
+        found.table.part(0, problem.periods * len(mdp.states)),
         error_bound=error_bound,
         tolerance=target,
         history=tuple(monitor.history),
@@ -173,7 +175,10 @@ def _prove(
     """Return the constrained measures, how far inside each limit they are, and the errors."""
     constraints = problem.constraints
     totals, errors = np.transpose(
-        [problem.proved_measure(table, *it) for it in zip(constraints, accuracy.tolist(), strict=True)]
+        [
+            problem.proved_measure(table, *it)
+            for it in zip(constraints, accuracy.tolist(), strict=True)
+        ]
     )
     measures = dict(zip((it.measure for it in constraints), totals.tolist(), strict=True))
     return measures, totals * [it.sign for it in constraints] - problem.floors, errors
@@ -199,7 +204,10 @@ def _nearest_feasible(search: ColumnGeneration) -> str:
             reached = nearest.totals + ROUNDING / 4 * abs(nearest.totals)
             rounded = [float(Context(6, ROUND_FLOOR).create_decimal(it)) for it in reached.tolist()]
             floors = np.where(nearest.binding, np.minimum(floors, rounded), floors)
-    limits = (it._replace(limit=it.sign * floor + 0.0) for it, floor in zip(constraints, floors, strict=True))
+    limits = (
+        it._replace(limit=it.sign * floor + 0.0)
+        for it, floor in zip(constraints, floors, strict=True)
+    )
     return (
         f"No policy keeps {_listed(constraints)}. "
         f"The nearest that can be met is {_listed(list(limits))}."

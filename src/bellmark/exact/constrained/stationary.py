@@ -31,7 +31,7 @@ class Blend:
         """At the points that no policy reaches, all take the action of `guide`."""
         self.problem = problem
         used = np.flatnonzero(weights)
-        self._set(np.array([pairs[at] for at in used]), weights[used], None, guide)
+        self._set(np.array([pairs[at] for at in used.tolist()]), weights[used], None, guide)
 
     @property
     def differing(self) -> Integers:
@@ -70,7 +70,7 @@ class Blend:
         plain, points = SparsePolicy.from_pairs(self.pairs[0]), self.differing
         flows = self.weights[:, None] * self.visits[:, points]
         keys, entry = np.unique(points << 32 | self.pairs[:, points], return_inverse=True)
-        flows = np.bincount(entry.ravel(), flows.ravel(), len(keys))
+        flows = np.bincount(entry.ravel(), flows.ravel(), len(keys)).astype(np.float64)
         return _replaced(plain, keys >> 32, keys & 0xFFFFFFFF, flows)
 
     def _set(
