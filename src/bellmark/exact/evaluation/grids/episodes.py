@@ -148,12 +148,8 @@ def _at_random_node(policy: BoundPolicy, rng: np.random.Generator) -> _Act:
             for node, share in states.shares(states.nearest_within(state))
             for entry in range(first[node], first[node + 1])
         ]
-        probabilities = np.array([weight for _, weight in offered])
-        drawn = (
-            offered[rng.multinomial(1, probabilities / probabilities.sum()).argmax()][0]
-            if offered
-            else None
-        )
+        masses = np.array([weight for _, weight in offered])
+        drawn = offered[rng.multinomial(1, masses / masses.sum()).argmax()][0] if offered else None
         return _made_legal(legal, drawn, state)
 
     return act
