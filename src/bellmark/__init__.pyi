@@ -39,6 +39,7 @@ from .core.game.record import GameRecord as GameRecord
 from .core.learning.schedule import Schedule as Schedule
 from .core.learning.settings import setting as setting
 from .core.mdp import MDP as MDP
+from .core.pomdp import POMDP as POMDP
 from .core.results.comparison import Comparison as Comparison
 from .core.results.evaluation import Evaluation as Evaluation
 from .core.results.evaluation import SimulatedEvaluation as SimulatedEvaluation
@@ -69,6 +70,7 @@ from .models.builders.arrays import from_pairs as from_pairs
 from .models.builders.functions import from_function as from_function
 from .models.builders.logs.builder import from_logs as from_logs
 from .models.builders.maps.builder import from_map as from_map
+from .models.builders.observations import partially_observed as partially_observed
 from .models.builders.rates import from_rates as from_rates
 from .models.builders.tables import from_table as from_table
 from .models.distributions import ar1 as ar1

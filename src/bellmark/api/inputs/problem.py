@@ -18,6 +18,7 @@ from bellmark.problems import catalogue
 # not match, so resolving an MDP never loads Gymnasium.
 KINDS = {
     "mdp": "MDPProblem",
+    "pomdp": "POMDPProblem",
     "game": "GameProblem",
     "simulator": "SimulatorProblem",
     "bandit": "ArmsProblem",
