@@ -6,7 +6,8 @@ import bellmark as bm
 def outcomes(stock, order):
     for demand, chance in enumerate([0.2, 0.5, 0.3]):
         sold = min(stock + order, demand)
-        yield chance, stock + order - sold, 5 * sold - 2 * order - 0.1 * stock
+        profit = 5 * sold - 2 * order - 0.1 * stock
+        yield chance, stock + order - sold, profit, {"lost": demand - sold, "held": stock}
 
 
 def model(shelf=10):

@@ -19,6 +19,7 @@ from bellmark.io.input_files import watching_reads
 COMMANDS = (
     "solve",
     "evaluate",
+    "frontier",
     "learn",
     "resume",
     "compare",

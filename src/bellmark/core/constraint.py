@@ -9,6 +9,8 @@ from bellmark.core.mdp import MDP
 
 Limits = Mapping[str, float] | None
 
+FRONTIER_COLUMNS = ["value", "price", "gap"]  # of a frontier, after the measure's own
+
 
 class Constraint(NamedTuple):
     """The measure is added up as the objective adds rewards, from the model's start."""
@@ -22,8 +24,12 @@ class Constraint(NamedTuple):
         """The factor that turns the measure into a quantity of which more is better."""
         return 1.0 if self.at_least else -1.0
 
+    @property
+    def bound_text(self) -> str:
+        return f"at {'least' if self.at_least else 'most'} {self.limit:.12g}"
+
     def __str__(self) -> str:
-        return f"{self.measure} at {'least' if self.at_least else 'most'} {self.limit:.12g}"
+        return f"{self.measure} {self.bound_text}"
 
 
 def constraints_for(mdp: MDP, at_most: Limits, at_least: Limits) -> tuple[Constraint, ...]:

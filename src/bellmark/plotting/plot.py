@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, Protocol, runtime_checkable
 
 from matplotlib.figure import Figure
+from polars import DataFrame
 
 from bellmark.core.errors import BellmarkError, suggestion
 from bellmark.core.results.comparison import Comparison
@@ -19,6 +20,7 @@ from bellmark.io.writing.files import atomic_write, check_output
 from bellmark.plotting.charts.backtest import draw_backtest
 from bellmark.plotting.charts.convergence import draw_convergence, draw_sweeps
 from bellmark.plotting.charts.curves import draw_comparison, draw_run
+from bellmark.plotting.charts.frontier import draw_frontier
 from bellmark.plotting.charts.returns import Simulated, draw_returns
 from bellmark.plotting.mdp.diagram import MAX_ACTIONS, draw_diagram
 from bellmark.plotting.mdp.grid import draw_grid
@@ -39,6 +41,7 @@ _RESULT_PLOTS: dict[type, tuple[str, Callable[[Any], Figure]]] = {
     Comparison: ("curve", draw_comparison),
     Backtest: ("curve", draw_backtest),
     Simulated: ("returns", draw_returns),
+    DataFrame: ("frontier", draw_frontier),
 }
 _STATE_PLOTS = {
     "grid": draw_grid,
@@ -47,7 +50,7 @@ _STATE_PLOTS = {
     "values": draw_values,
     "transitions": draw_transitions,
 }
-KINDS = (*_STATE_PLOTS, "timeline", "convergence", "sweeps", "curve", "returns")
+KINDS = (*_STATE_PLOTS, "timeline", "convergence", "sweeps", "curve", "returns", "frontier")
 _SLICED_KINDS = ("policy", "timeline")
 _FEW_STATES, _FEW_NUMBERS = 10, 5
 
@@ -70,7 +73,7 @@ def plot(
     """Draw a model or a result on a new figure, which is not registered with pyplot.
 
     Args:
-        result: An `MDP`, or a solution, evaluation, run, comparison or backtest.
+        result: An `MDP`, or a solution, evaluation, run, comparison, backtest or frontier.
         kind: Such as "grid", "policy" or "convergence". By default, the one that suits the result.
         time: For a finite-horizon solution, the time step to draw.
         at: Draw only the states whose parts have these values, as in `{"hour": 18}`. A list of

@@ -1,11 +1,13 @@
 """The report on a solution."""
 
 import numpy as np
+import polars as pl
 
 from bellmark.api.reporting.parts import add_log_summary, add_policy, value_card
 from bellmark.core.results.grid_accuracy import GridAccuracy
 from bellmark.core.results.rounding import rounded_up
 from bellmark.core.results.solution import Solution
+from bellmark.exact.constrained.results import ConstrainedSolution
 from bellmark.exact.evaluation.regret import mean_over_start
 from bellmark.plotting.mdp.slices import At
 from bellmark.plotting.page import Card, Page, format_value
@@ -13,6 +15,8 @@ from bellmark.plotting.plot import plot, plot_states
 
 
 def default_title(solution: Solution) -> str:
+    if isinstance(solution, ConstrainedSolution):
+        return "The best policy within the limits"
     return "The estimated policy" if solution.mdp.is_estimated else "The optimal policy"
 
 
@@ -24,6 +28,17 @@ def _add_grid_summary(page: Page, accuracy: GridAccuracy) -> None:
             Card("Grid error", accuracy.error_text, meaning),
             Card("Most time at one end of the grid", f"{share:.1%}", accuracy.ends_text),
         ]
+    )
+
+
+def _add_limits(page: Page, solution: ConstrainedSolution) -> None:
+    page.heading("Limits")
+    columns = ["measure", "total", "limit", "price"]
+    page.table(pl.DataFrame(solution.measure_rows(), columns, orient="row"))
+    rivals = "deterministic policies" if solution.deterministic else "all policies"
+    page.note(
+        "A price is the change in value for each unit of slack. The optimum is the best of "
+        f"{rivals} within the limits, from the start. This policy mixes {solution.mixing_text}."
     )
 
 
@@ -48,6 +63,8 @@ def solution_page(solution: Solution, title: str | None, at: At | None) -> Page:
                 Card("States", f"{len(mdp.states):,}", f"and {len(mdp.actions):,} actions"),
             ]
         )
+    if isinstance(solution, ConstrainedSolution):
+        _add_limits(page, solution)
     add_policy(page, solution, plot_states(solution, at))
     if sum(0 < entry.error_bound < np.inf for entry in history) > 1:
         page.heading("Convergence")

@@ -2,21 +2,28 @@
 
 import math
 import time
+from importlib import import_module
 from pathlib import Path
 from typing import Annotated
 
 from typer import Exit, Option
 
+from bellmark.cli.options.limits import AtLeast, AtMost, Deterministic, read_limits
 from bellmark.cli.options.plots import AtOption, read_at
 from bellmark.cli.options.problem import Json, ProblemOptions, takes_problem
 from bellmark.cli.output.files import check_files, write_files
 from bellmark.cli.startup import fast_imports
 from bellmark.io.writing.files import check_output
 
+_SOLVES_UNDER_LIMITS = 20
+
 
 @takes_problem
 def command(
     problem: ProblemOptions,
+    at_most: AtMost = None,
+    at_least: AtLeast = None,
+    deterministic: Deterministic = False,
     out: Annotated[
         Path | None, Option(metavar="FILE", help="Write the policy as .csv, .xlsx or .parquet.")
     ] = None,
@@ -41,10 +48,14 @@ def command(
     ] = "auto",
 ) -> None:
     """Find the optimal policy and its values, with a proved error bound."""
+    most, least = read_limits("--at-most", at_most), read_limits("--at-least", at_least)
+    is_limited = bool(most or least)
     with fast_imports():
         from bellmark.api.solve import solve
         from bellmark.cli.contexts import model_context
-        from bellmark.cli.output.solution import print_as_json, print_summary
+
+        # A solution under limits has a summary of its own.
+        output = import_module(f"bellmark.cli.output.{'constraints' if is_limited else 'solution'}")
 
     check_files(problem.files, out, plot=plot)
     if page is not None:
@@ -61,13 +72,22 @@ def command(
     objective = mdp.objective_for(**problem.objective)
     # A named method may need many more iterations as the discount nears 1.
     effort = 1 if method == "auto" else 2 / max(1 - objective.discount, 1e-9)
+    effort *= _SOLVES_UNDER_LIMITS if is_limited else 1
     with model_context(mdp, objective, effort=math.inf if mdp.is_estimated else effort):
         began = time.perf_counter()
-        solution = solve(mdp, **problem.objective, tolerance=tolerance, method=method)
+        solution = solve(
+            mdp,
+            **problem.objective,
+            at_most=most,
+            at_least=least,
+            deterministic=deterministic,
+            tolerance=tolerance,
+            method=method,
+        )
         seconds = time.perf_counter() - began
         write_files(solution, solution.to_frame, out, plot, shown)
         if page is not None:
             report(solution, page, title=f"{default_title(solution)} for {problem.name}", at=shown)
-        (print_as_json if as_json else print_summary)(problem.name, solution, seconds)
+        (output.print_as_json if as_json else output.print_summary)(problem.name, solution, seconds)
     if not solution.converged:
         raise Exit(1)

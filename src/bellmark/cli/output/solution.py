@@ -30,6 +30,10 @@ def print_summary(name: str, solution: Solution, seconds: float) -> None:
 
 
 def print_as_json(name: str, solution: Solution, seconds: float) -> None:
+    print_json(json_fields(name, solution, seconds))
+
+
+def json_fields(name: str, solution: Solution, seconds: float) -> dict[str, Any]:
     """With a horizon, the values and the policy are those of the first step."""
     mdp = solution.mdp
     keys = state_keys(mdp)
@@ -41,18 +45,18 @@ def print_as_json(name: str, solution: Solution, seconds: float) -> None:
         "problem": name,
         **log_fields(solution),
         **exact_fields(solution, seconds),
-        "start_value": _start_value(solution),
+        "start_value": start_value(solution),
         "values": by_state(solution.values.tolist()),
         "policy": by_state(action_labels(mdp.actions, solution.policy.choices)),
     }
     if solution.biases is not None:
         result["biases"] = by_state(solution.biases.tolist())
-    print_json(result)
+    return result
 
 
 def _summary(name: str, solution: Solution, seconds: float) -> dict[str, str]:
     fields = exact_summary(name, solution, seconds)
-    if (start := _start_value(solution)) is not None:
+    if (start := start_value(solution)) is not None:
         fields["From the start"] = format_value(start, solution)
     gains = solution.mdp.sign * solution.values
     for name, is_infinite, reason in [
@@ -65,7 +69,7 @@ def _summary(name: str, solution: Solution, seconds: float) -> dict[str, str]:
 
 
 def _print_policy(solution: Solution) -> None:
-    mdp, shown = solution.mdp, _states_to_show(solution)
+    mdp, shown = solution.mdp, states_to_show(solution)
     others = solution.runners_up(shown)
     is_terminal = mdp.is_terminal[shown]
     chosen = action_cells(mdp.actions, solution.policy.choices[shown])
@@ -83,22 +87,28 @@ def _print_policy(solution: Solution) -> None:
         print_line("At the first step:")
     rows = zip(*columns.values(), strict=True)
     print_rows(list(columns), rows, lambda value: format_value(value, solution))
-    if len(mdp.states) > _MAX_ROWS:
-        print_line(f"... and {len(mdp.states) - _MAX_ROWS:,} more. --out FILE writes them all.")
+    print_more(len(mdp.states))
 
 
-def _states_to_show(solution: Solution) -> Integers:
-    """If not all states fit, put the start first, and those with infinite values last."""
+def print_more(count: int) -> None:
+    if count > _MAX_ROWS:
+        print_line(f"... and {count - _MAX_ROWS:,} more. --out FILE writes them all.")
+
+
+def states_to_show(solution: Solution, first: Integers | None = None) -> Integers:
+    """If not all states fit, begin with the start and `first`, and end with infinite values."""
     start = solution.mdp.start
     rank = np.zeros(len(solution.values), np.int8)
     if len(rank) > _MAX_ROWS:
         rank[~np.isfinite(solution.values)] = 1
+        if first is not None:
+            rank[first] = -1
         if start is not None and np.count_nonzero(start) < _MAX_ROWS:
             rank[start > 0] = -1
     return np.argsort(rank, kind="stable")[:_MAX_ROWS]
 
 
-def _start_value(solution: Solution) -> float | None:
+def start_value(solution: Solution) -> float | None:
     start = solution.mdp.start
     if start is None:
         return None

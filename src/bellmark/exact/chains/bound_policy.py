@@ -1,5 +1,6 @@
 """A policy bound to an MDP: its actions at each time, and the Markov chain that they induce."""
 
+from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -8,7 +9,8 @@ import numpy as np
 from bellmark.core.arrays import Bools, Floats
 from bellmark.core.errors import BellmarkError
 from bellmark.core.mdp import MDP
-from bellmark.core.policy import Policy
+from bellmark.core.objective import Objective
+from bellmark.core.policy import ModelPolicy, Policy
 from bellmark.core.post_decision import PostDecisionMDP
 from bellmark.core.sparse_policy import SparsePolicy
 from bellmark.core.table_policy import TablePolicy, TimeIndexedPolicy
@@ -26,6 +28,23 @@ class TablesByTime(NamedTuple):
     at: Callable[[int], TablePolicy | SparsePolicy]
 
 
+class PairPolicy(ModelPolicy):
+    """A policy that holds the pairs of its own model, where it need not be asked state by state."""
+
+    mdp: MDP
+
+    @abstractmethod
+    def pairs_at(self, time: int) -> SparsePolicy: ...
+
+    def fits(self, mdp: MDP) -> bool:
+        own = self.mdp
+        return (
+            mdp.pair_action is own.pair_action
+            and mdp.states is own.states
+            and mdp.stages is own.stages
+        )
+
+
 class BoundPolicy:
     """A checked policy and its model. Either may change with time, if there is a horizon."""
 
@@ -34,6 +53,8 @@ class BoundPolicy:
         if isinstance(policy, TimeIndexedPolicy):
             is_stationary = mdp.stages is None and policy.is_stationary
             policy = policy.at(0) if is_stationary else TablesByTime(policy.at)
+        elif isinstance(policy, PairPolicy) and policy.fits(mdp):
+            policy = TablesByTime(policy.pairs_at) if policy.needs_time else policy.pairs_at(0)
         elif callable(policy):
             policy = as_policy(policy)
         self.mdp = mdp
@@ -117,6 +138,14 @@ class BoundPolicy:
             if time == steps or not live.any():
                 return
             live = step_forward(self.mdp.at(time), self.choices(time), live)
+
+
+def bind_by_time(mdp: MDP, objective: Objective, choices: SparsePolicy) -> BoundPolicy:
+    """Bind a policy that lists the states once or, with a horizon, once for each time."""
+    count = len(mdp.states)
+    by_time = TablesByTime(lambda time: choices.part(time * count, (time + 1) * count))
+    policy = choices.part(0, count) if objective.horizon is None else by_time
+    return BoundPolicy(mdp, policy, objective.horizon)
 
 
 def _compact_chain(mdp: MDP, choices: SparsePolicy) -> MDP:

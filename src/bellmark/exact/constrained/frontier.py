@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bellmark.core.constraint import Constraint
+from bellmark.core.constraint import FRONTIER_COLUMNS, Constraint
 from bellmark.core.mdp import MDP
 from bellmark.core.objective import Objective
 from bellmark.core.system.progress import Progress
@@ -15,8 +15,6 @@ from bellmark.exact.constrained.problem import ConstrainedProblem
 
 if TYPE_CHECKING:
     import polars as pl
-
-FRONTIER_COLUMNS = ["value", "price", "gap"]  # after the measure's own
 
 
 def frontier_frame(

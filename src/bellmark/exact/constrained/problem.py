@@ -24,7 +24,7 @@ from bellmark.core.rows import NO_PAIR, Rows, outcomes_of
 from bellmark.core.sparse_policy import SparsePolicy
 from bellmark.core.system.memory import available_memory
 from bellmark.exact.bellman.advantages import reward_errors, with_rewards
-from bellmark.exact.chains.bound_policy import BoundPolicy, TablesByTime
+from bellmark.exact.chains.bound_policy import bind_by_time
 from bellmark.exact.chains.induced_chain import chain_of, step_forward
 from bellmark.exact.constrained.occupancy import visits_of
 from bellmark.exact.evaluation.regret import mean_over_start, start_of
@@ -199,14 +199,6 @@ class ConstrainedProblem:
             )
         final = None if final is None else final_weight * final
         return replace(models[int(schedule[0])], stages=stages, final_reward=final, start=mdp.start)
-
-
-def bind_by_time(mdp: MDP, objective: Objective, choices: SparsePolicy) -> BoundPolicy:
-    """Bind a policy over the decision points to a model."""
-    count = len(mdp.states)
-    by_time = TablesByTime(lambda time: choices.part(time * count, (time + 1) * count))
-    policy = choices.part(0, count) if objective.horizon is None else by_time
-    return BoundPolicy(mdp, policy, objective.horizon)
 
 
 def _padding(amounts: Floats, errors: Floats | float) -> Floats:

@@ -15,10 +15,11 @@ from bellmark.core.errors import BellmarkError
 from bellmark.core.mdp import MDP
 from bellmark.core.objective import Objective
 from bellmark.core.sparse_policy import SparsePolicy
+from bellmark.exact.chains.bound_policy import bind_by_time
 from bellmark.exact.constrained.columns import ROUNDING, ColumnGeneration, InfeasibleError
 from bellmark.exact.constrained.deterministic import DeterministicSearch
 from bellmark.exact.constrained.master import Mixture, best_mixture
-from bellmark.exact.constrained.problem import ConstrainedProblem, bind_by_time
+from bellmark.exact.constrained.problem import ConstrainedProblem
 from bellmark.exact.constrained.results import ConstrainedSolution, constrained_solution
 from bellmark.exact.constrained.stationary import Blend, to_vertex
 from bellmark.exact.evaluation.regret import mean_over_start

@@ -15,12 +15,13 @@ from bellmark.core.results.solution import Solution
 from bellmark.core.results.valuation import Valuation
 from bellmark.core.rows import NO_PAIR
 from bellmark.core.table_policy import NO_ACTION, TablePolicy
+from bellmark.exact.constrained.results import ConstrainedSolution
 from bellmark.exact.evaluation.result import ExactEvaluation
 from bellmark.exact.horizon.results import HorizonSolution
 from bellmark.models.policies.forms import choices_of
 from bellmark.plotting.mdp.layout import GridLayout, find_grid
 from bellmark.plotting.mdp.slices import At, Slice, slice_states
-from bellmark.plotting.style import short_number
+from bellmark.plotting.style import label_text, short_number
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,8 +76,10 @@ def plot_data(result: Any, time: int | None) -> PlotData | None:
         return _model_data(result)
     if isinstance(result, Solution):
         at_time = result.at(time or 0) if isinstance(result, HorizonSolution) else result
-        weights = weights_of(at_time.mdp, at_time.pairs)
+        weights = solution_weights(at_time)
         subject = "Estimated policy" if result.mdp.is_estimated else "Optimal policy"
+        if isinstance(result, ConstrainedSolution):
+            subject = f"Best with {label_text(' and '.join(map(str, result.constraints)))}"
         return _valuation_data(at_time, subject, weights, time or 0)
     if isinstance(result, ExactEvaluation):
         weights = result.choices.over_pairs(len(result.mdp.pair_action))
@@ -149,6 +152,13 @@ def best_pairs(mdp: MDP, scores: Floats) -> Indices:
     pairs = np.full(len(acting), NO_PAIR)
     pairs[acting] = np.minimum.reduceat(candidates, first)
     return pairs
+
+
+def solution_weights(solution: Solution) -> Floats:
+    """Return the probability of each pair, or 0 in a state that has no decision at this time."""
+    mdp, is_decided = solution.mdp, solution.pairs != NO_PAIR
+    weights = solution.choices.over_pairs(len(mdp.pair_action))
+    return np.where(np.repeat(is_decided, np.diff(mdp.first_pair)), weights, 0.0)
 
 
 def weights_of(mdp: MDP, pairs: Indices) -> Floats:

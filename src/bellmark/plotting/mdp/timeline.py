@@ -10,7 +10,7 @@ from bellmark.exact.horizon.results import HorizonSolution
 from bellmark.plotting.mdp.heat_maps import draw_heat_maps
 from bellmark.plotting.mdp.panels import Panels, panels_of
 from bellmark.plotting.mdp.parts import MAX_NAMES, Part
-from bellmark.plotting.mdp.plot_data import PlotData, weights_of
+from bellmark.plotting.mdp.plot_data import PlotData, solution_weights
 from bellmark.plotting.mdp.policy import with_notes
 from bellmark.plotting.mdp.slices import Slice
 
@@ -36,7 +36,7 @@ def draw_timeline(solution: HorizonSolution, data: PlotData) -> Figure:
     rows = np.argsort(state.positions)[:: len(state.positions) // _MAX_STATES + 1]
     columns = []
     for at_time in map(solution.at, times.tolist()):
-        weights = weights_of(at_time.mdp, at_time.pairs)
+        weights = solution_weights(at_time)
         data_at = replace(data, mdp=at_time.mdp, values=at_time.values, weights=weights)
         panels = panels_of(data_at, shown.states[rows], 0)
         columns.append([*panels.actions, panels.value])

@@ -12,12 +12,14 @@ from bellmark.core.mdp import MDP
 from bellmark.core.results.solution import Iteration, Solution
 from bellmark.core.rows import NO_PAIR
 from bellmark.core.table_policy import TablePolicy
+from bellmark.exact.constrained.results import ConstrainedSolution
 from bellmark.exact.horizon.results import HorizonSolution, values_at
 from bellmark.exact.horizon.timeline import Timeline
 from bellmark.exact.solve import solve_within
 from bellmark.store.encoding.settings import objective_from
 from bellmark.store.encoding.values import decode, encode
 from bellmark.store.kinds import models
+from bellmark.store.kinds.constraints import pack_constraints, unpack_constrained
 from bellmark.store.kinds.grid_accuracy import accuracy_data, accuracy_from
 from bellmark.store.reader import Folder, cast_arrays
 from bellmark.store.writer import Contents
@@ -58,7 +60,9 @@ def pack(solution: Solution, contents: Contents) -> None:
     arrays: Arrays = {"values": solution.values, "pairs": solution.pairs}
     if solution.biases is not None:
         arrays["biases"] = solution.biases
-    if isinstance(solution, HorizonSolution):
+    if isinstance(solution, ConstrainedSolution):
+        pack_constraints(solution, contents)
+    elif isinstance(solution, HorizonSolution):
         arrays |= {"steady_choices": solution.stationary_choices, **_timeline_arrays(solution)}
     history = []
     for position, (method, bound, seconds, values) in enumerate(solution.history):
@@ -108,6 +112,8 @@ def unpack(folder: Folder) -> Solution:
         tolerance=tolerance,
         history=history,
     )
+    if "constraints" in about:
+        return unpack_constrained(folder, shared)
     if objective.horizon is None:
         return Solution(**shared)
     if "values_by_time" not in arrays:
@@ -155,6 +161,8 @@ def _table(solution: Solution) -> Any:
 
     from bellmark.core.results.dataframes import label_column, label_columns
 
+    if isinstance(solution, ConstrainedSolution):
+        return (solution.at(0) if isinstance(solution, HorizonSolution) else solution).to_frame()
     mdp = solution.mdp
     choices = TablePolicy.from_pairs(mdp, solution.pairs).choices
     action = label_column("action", mdp.actions, choices)
