@@ -12,6 +12,7 @@ import numpy as np
 from scipy import sparse
 
 import bellmark as bm
+from benchmarks.models import river_swim
 from benchmarks.timing import best_seconds, print_table
 
 Job = Callable[[], object]
@@ -66,6 +67,20 @@ def overflow(states: int) -> bm.MDP:
     return bm.from_pairs(state, served, transition, np.ones(len(state)), terminal=side**2)
 
 
+def stages(states: int) -> bm.MDP:
+    """Loops of four states, each leading to earlier ones. The first 50 loops are never left."""
+    rng, state = np.random.default_rng(0), np.repeat(np.arange(states), 2)
+    loop, shape = state[:, None] // 4, (len(state), 2)
+    earlier = np.maximum(loop - rng.integers(1, 300, size=shape), rng.integers(50, size=shape))
+    onward = 4 * np.where(loop < 50, loop, earlier) + rng.integers(4, size=shape)
+    target = np.c_[4 * loop[:, 0] + (state + 1) % 4, onward]
+    probability = rng.dirichlet(np.ones(3), len(state))
+    transition = sparse.csr_array(
+        (probability.ravel(), target.ravel(), 3 * np.arange(len(state) + 1)), (len(state), states)
+    )
+    return bm.from_pairs(state, np.arange(len(state)) % 2, transition, rng.random(len(state)))
+
+
 def solving(build: Callable[[int], bm.MDP], **objective: float) -> Callable[[int], Job]:
     def job(mdp: bm.MDP) -> None:
         assert bm.solve(mdp, **objective).converged
@@ -90,11 +105,13 @@ CASES: dict[str, tuple[Callable[[int], Job], int]] = {
     "blocks-average": (solving(blocks, average=True), 4000),
     "many-blocks-average": (solving(partial(blocks, count=400), average=True), 8000),
     "uneven-blocks-average": (solving(partial(blocks, links=(1e-3, 1e-8)), average=True), 4000),
+    "multichain-average": (solving(stages, average=True), 100_000),
     "blocks-discounted": (solving(blocks, discount=0.999999), 4000),
     "blocks-shares": (shares(blocks), 20_000),
     "priority-queue-shares": (shares(priority_queue), 227_000),
     "four-class-queue-shares": (shares(partial(priority_queue, load=1.0, classes=4)), 50_000),
     "overflow-total": (solving(overflow, discount=1), 2500),
+    "river-swim": (solving(lambda states: river_swim(states, 0.9999).build()), 16_000),
     "horizon-table": (policy_table, 3_000_000),
 }
 
