@@ -3,7 +3,8 @@
     python -m benchmarks.discounted [GROUP or MODEL ...]
 
 The groups are suite, shuffled, varied, held-out, scale and river.
-A time is the solve call alone, after a warm-up, best of three, at tolerance 1e-6.
+A time is the solve call alone, after a warm-up, at tolerance 1e-6: the best of three runs, or of
+twenty for both sides if the peer takes under 5 ms.
 Needs `quantecon` and `mdpsolver`, whose newest versions need Python 3.12.
 """
 
@@ -16,7 +17,7 @@ from scipy import sparse
 
 import bellmark as bm
 from benchmarks.models import HELD_OUT, SUITE, VARIED, Pairs, garnet, river_swim
-from benchmarks.peers import DISCOUNTED, TOLERANCE, fastest_peer
+from benchmarks.peers import DISCOUNTED, TOLERANCE, fastest_peer, repeats_for
 from benchmarks.timing import best_seconds, print_table
 
 GROUPS = {
@@ -37,7 +38,7 @@ def race(models):
         assert solution.error_bound <= TOLERANCE
         # A loose check, since the peers' stopping rules prove less than they ask for.
         assert peer.values is None or np.allclose(solution.values, peer.values, atol=1e-3), name
-        seconds = best_seconds(lambda mdp=mdp: bm.solve(mdp))
+        seconds = best_seconds(lambda mdp=mdp: bm.solve(mdp), repeats_for(peer.seconds))
         ratios.append(peer.seconds / seconds)
         yield name, f"{len(mdp.states):,}", peer.method, peer.seconds, seconds, ratios[-1]
     yield "geometric mean", "", "", "", "", geometric_mean(ratios)

@@ -12,6 +12,7 @@ import numpy as np
 from benchmarks.models import Pairs, garnet
 
 TOLERANCE = 1e-6
+QUICK_REPEATS = 20
 # Takes a model, does the building that is not timed, and returns the call that is.
 Peer = Callable[[Any], Callable[[], Any]]
 
@@ -20,6 +21,11 @@ class Timing(NamedTuple):
     seconds: float
     method: str
     values: Any
+
+
+def repeats_for(seconds: float) -> int:
+    """Return how often to time a call. A quick one needs more runs to warm the caches."""
+    return QUICK_REPEATS if seconds < 0.005 else 3
 
 
 def quantecon_problem(model: Pairs):
@@ -65,7 +71,7 @@ DISCOUNTED: dict[str, Peer] = {
 
 
 def fastest_peer(model, peers: Mapping[str, Peer], warm_up=None, limit: float = 20.0) -> Timing:
-    """Return the best of three runs of the quickest peer, or `limit` if none ends within it."""
+    """Return the best run of the quickest peer, or `limit` if none ends within it."""
     context = multiprocessing.get_context("spawn")
     best = Timing(limit, "none finished", None)
     for method, peer in peers.items():
@@ -74,13 +80,15 @@ def fastest_peer(model, peers: Mapping[str, Peer], warm_up=None, limit: float = 
         worker = context.Process(target=_run, args=(peer, small, model, sender))
         worker.start()
         sender.close()
-        for _ in range(3):
+        for run in range(1, QUICK_REPEATS + 1):
             results.recv()
             if not results.poll(1.2 * best.seconds + 0.1):
                 break
             seconds, values = results.recv()
             if seconds < best.seconds:
                 best = Timing(seconds, method, values)
+            if run >= repeats_for(seconds):
+                break
         worker.kill()
         worker.join()
     return best

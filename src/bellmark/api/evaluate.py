@@ -103,7 +103,9 @@ def evaluate(
         bound_policy = BoundPolicy(mdp, policy_for(policy, mdp))
         return simulate_model(bound_policy, episodes, max_steps, checked_seed(seed))
     objective = mdp.objective_for(discount, horizon, average)
-    mdp = replace(with_final_reward(mdp, final_reward, objective), objective=objective)
+    mdp = with_final_reward(mdp, final_reward, objective)
+    if mdp.objective is not objective:
+        mdp = replace(mdp, objective=objective)
     result = evaluate_exactly(mdp, objective, policy_for(policy, mdp), tolerance)
     if result.grid_accuracy is not None:
         result.grid_accuracy.refuse_if_too_narrow(result.error_bound)

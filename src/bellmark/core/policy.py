@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, Protocol, TypeAlias, runtime_checkable
 
+import numpy as np
+
 from bellmark.core.errors import BellmarkError
 from bellmark.core.labels import Labels
 
@@ -121,6 +123,6 @@ class _HasPolicy(Protocol):
 
 def policy_of(result: Any) -> Any:
     """Return the policy of a solution, run, evaluation or agent, and anything else unchanged."""
-    if callable(result) or isinstance(result, dict | list):  # Skips a slow test.
+    if callable(result) or isinstance(result, dict | list | np.ndarray):  # Skips a slow test.
         return result
     return result.policy if isinstance(result, _HasPolicy) else result

@@ -30,6 +30,9 @@ _WORK_PER_OUTCOME = 12  # Elimination of a larger one stops at this cost plus th
 _WORK_ALLOWANCE = 2000
 _NEGLIGIBLE = 1e-100  # Smaller probabilities are dropped, to avoid slow subnormal numbers.
 _MAX_ITERATED_FRACTION = 0.6  # as a fraction of the states. Above it, the whole chain is iterated.
+# A chain with more states than this, and this many outcomes for each, seldom has small components.
+# Up to this many outcomes in all, it is quicker to try iterating than to look for them.
+_FEW_STATES, _MANY_OUTCOMES, _QUICK_OUTCOMES = 100, 4, 5000
 _UNDERFLOW = sys.float_info.min
 
 
@@ -63,11 +66,19 @@ def _chain_values(
         drift = (widest_gap(rows.first_outcome) + 2) * EPSILON * float(np.ptp(result.values))
         return result.values, result.error_bound + drift / (1 - discount)
 
-    rows, values = chain.rows, np.empty(chain.rows.state_count)
+    def error_bound(values: Floats, checked: Indices, bound_elsewhere: float = 0.0) -> float:
+        residual = _largest_residual(rows, discount, checked, values) + chain.reward_error
+        return float((bound_elsewhere + residual / (1 - discount)) * (1 + 4 * EPSILON))
+
+    rows, states = chain.rows, chain.rows.state_count
     if is_interpreting():
         return solve_iteratively(rows, tolerance)
+    if states > _FEW_STATES and _MANY_OUTCOMES * states <= len(rows.next_state) <= _QUICK_OUTCOMES:
+        values = _solve_small(rows, discount, tolerance)
+        if (bound := error_bound(values, np.arange(states, dtype=np.uint32))) <= tolerance:
+            return values, bound
     order, starts = strong_components(rows)
-    iterated_count, bound = 0, 0.0
+    values, iterated_count, bound = np.empty(states), 0, 0.0
     if not _eliminate(rows, discount, order, starts, values):
         starts = starts[np.flatnonzero(starts[1:] - starts[:-1] > _SMALL_COMPONENT)[-1] + 1 :]
         iterated_count = int(starts[0])
@@ -80,10 +91,7 @@ def _chain_values(
             iterated_count, values = 0, _solve_small(rows, discount, tolerance)
         else:
             return solve_iteratively(rows, tolerance)
-    residual = (
-        _largest_residual(rows, discount, order[iterated_count:], values) + chain.reward_error
-    )
-    bound = float((bound + residual / (1 - discount)) * (1 + 4 * EPSILON))
+    bound = error_bound(values, order[iterated_count:], bound)
     if bound <= tolerance:
         return values, bound
     # The iterative solver centres the values, which gives a tighter bound if they are large.

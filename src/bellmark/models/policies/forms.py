@@ -58,7 +58,7 @@ def choices_of(
     if illegal != _ALL_LEGAL:
         _refuse_action(mdp, int(entries.state[illegal]), mdp.actions[entries.action[illegal]])
     weights = np.ones(len(pairs)) if entries.weight is None else entries.weight
-    missing = np.flatnonzero((counts == 0) & (action_counts > 0))
+    missing = ((counts == 0) & (action_counts > 0)).nonzero()[0]
     if len(missing):
         _refuse_missing(mdp, missing[consulted[missing] & (action_counts[missing] > 1)])
         places = np.searchsorted(entries.state, missing)
@@ -124,6 +124,14 @@ def _from_array(mdp: MDP, policy: Any, consulted: Bools) -> _Entries:
         return _from_probabilities(mdp, policy, consulted)
     if isinstance(policy, np.ndarray) and policy.dtype != object:
         low, high = (int(policy.min()), int(policy.max())) if policy.dtype.kind in "iu" else (0, -1)
+        actions = mdp.actions.items
+        if (
+            isinstance(actions, range)
+            and actions == range(len(actions))
+            and 0 <= low <= high < len(actions)
+        ):
+            state = consulted.nonzero()[0]  # The labels are their own indices.
+            return _Entries(state, policy[state].astype(np.int64, copy=False))
         if 0 <= high - low <= len(policy) + len(mdp.actions):  # Avoids a sort.
             labels, codes = Labels("action", range(low, high + 1)), policy.astype(np.int64) - low
         else:
