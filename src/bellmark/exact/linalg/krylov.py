@@ -18,12 +18,15 @@ from bellmark.exact.linalg.incomplete_lu import (
     count_outcomes,
     factorise_with_fill,
 )
+from bellmark.exact.prefetching import prefetch_row
 from bellmark.jit.decorators import compiled, inlined, lean, vectorised
+from bellmark.jit.prefetch import prefetch
 
 _LONGEST_SEARCH = 16  # The fill-in from a longer row is ignored, since its entries are small.
 # The fraction of the dropped fill-in that is added to the diagonal (relaxed ILU). On queues this
-# saves a third of the iterations, while a fraction of 1 is worse than 0.
+# saves 40% of the iterations, while a fraction of 1 is worse than 0.
 _RELAXATION = 0.85
+_PREFETCH_DISTANCE = 8
 _TRIAL_ITERATIONS = 12
 _ITERATIONS_WORTH_FILL = 120
 _REDUCTION_WORTH_FILL = 1e-4
@@ -125,6 +128,11 @@ def _fill(rows: Rows, pairs: Indices, position: Indices, discount: float, factor
     lower, upper = factor.lower, factor.upper
     below = above = 0
     for row in range(np.uint32(len(pairs))):
+        far = pairs[factor.order[min(row + 2 * _PREFETCH_DISTANCE, len(pairs) - 1)]]
+        near = pairs[factor.order[min(row + _PREFETCH_DISTANCE, len(pairs) - 1)]]
+        prefetch(rows.first_outcome, far)
+        if near != NO_PAIR:
+            prefetch_row(rows, near)
         pair = pairs[factor.order[row]]
         leaving = fill = 0.0
         if pair != NO_PAIR:

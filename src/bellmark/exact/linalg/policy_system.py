@@ -73,7 +73,9 @@ class LinearSolver:
             reordered = Krylov(self.rows, self.discount)
             reordered.start(pairs, downstream_order(self.rows, pairs), rhs)
             reordered.run(reduction, _TRIAL_ITERATIONS)
-            self._reorders = reordered.error <= max(reduction, self._krylov.error / 100)
+            # Ordering each policy anew costs several iterations, so it must be clearly better.
+            is_fast = reordered.error <= reduction and reordered.iterations <= _TRIAL_ITERATIONS / 2
+            self._reorders = is_fast or reordered.error <= self._krylov.error / 100
             if self._reorders:
                 self._krylov = reordered
         # A random walk on a grid takes iterations in proportion to the grid's side.
