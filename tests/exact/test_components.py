@@ -29,7 +29,7 @@ def closure(graph, leads, allowed):
     return reach > 0
 
 
-@pytest.mark.parametrize("budget", [1, 10**6])
+@pytest.mark.parametrize("budget", [2, 10**6])
 @pytest.mark.parametrize("seed", range(10))
 def test_strong_components_reach_each_other_and_come_downstream_first(seed, budget, monkeypatch):
     monkeypatch.setattr(components, "_BUDGET", budget)

@@ -9,7 +9,13 @@ import numpy as np
 
 from bellmark.core.arrays import Floats, Indices
 from bellmark.core.rows import Rows
-from bellmark.exact.graphs.components import EVERY_PAIR, continue_search, start_model_search
+from bellmark.exact.graphs.components import (
+    DOWNWARDS,
+    EVERY_PAIR,
+    ComponentSearch,
+    continue_search,
+    start_search,
+)
 from bellmark.jit.decorators import inlined, lean
 
 _SEARCH_PARTS = 64  # A model with one component costs one part of the search.
@@ -23,13 +29,15 @@ def solve_by_components(rows: Rows, discount: float, threshold: float) -> Floats
 
     Return None on meeting a component that is large, or whose values converge slowly.
     """
-    search, roots = start_model_search(rows)
+    states = rows.state_count
+    search = ComponentSearch.empty(states)
+    start_search(rows, EVERY_PAIR, states, DOWNWARDS, search)
     budget = min(len(rows.next_state) // _SEARCH_PARTS + _MIN_SEARCH_BUDGET, _MAX_SEARCH_BUDGET)
-    values, done, credit = np.zeros(len(roots)), 0, len(roots)
-    while search.first[done] < len(roots):
-        found = continue_search(rows, EVERY_PAIR, roots, search, budget)
+    values, done, credit = np.zeros(states), 0, states
+    while search.first[done] < states:
+        found = continue_search(rows.next_state, search, budget)
         first = search.first[done : found + 1]
-        credit = min(credit, len(roots)) + _SWEEPS_PER_STATE * int(first[-1] - first[0])
+        credit = min(credit, states) + _SWEEPS_PER_STATE * int(first[-1] - first[0])
         credit = _sweep_components(rows, discount, threshold, search.order, first, values, credit)
         if found == done or credit < 0:
             return None

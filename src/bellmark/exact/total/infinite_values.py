@@ -12,6 +12,7 @@ from bellmark.core.arrays import EPSILON, Bools, Floats, Indices
 from bellmark.core.errors import BellmarkError
 from bellmark.core.mdp import MDP
 from bellmark.core.rows import NO_PAIR
+from bellmark.core.two_stage import TwoStageMDP
 from bellmark.exact.average.gains import optimal_gains
 from bellmark.exact.average.solver import long_run_gains
 from bellmark.exact.graphs.end_components import EndComponents, almost_sure_reach, end_components
@@ -32,9 +33,12 @@ class InfiniteValues(NamedTuple):
     zero_reward: EndComponents  # the maximal end components of those pairs with zero reward
 
 
-def find_infinite_values(mdp: MDP, graph: Graph, errors: Floats) -> InfiniteValues:
-    """Classify the states by their optimal total, or raise an error if one is undefined."""
-    zero_reward = end_components(graph, mdp.rows.reward == 0)
+def find_infinite_values(mdp: MDP | None, graph: Graph, errors: Floats) -> InfiniteValues:
+    """Classify the states by their optimal total, or raise an error if one is undefined.
+
+    `mdp` gives the states' names. It is None for a part of a model.
+    """
+    zero_reward = end_components(graph, graph.rows.reward == 0)
     pairs, undecided = _positive_gain_policy(graph, errors, zero_reward)
     gaining = pairs != NO_PAIR
     safe = almost_sure_reach(graph, graph.terminal | zero_reward.members | gaining)
@@ -57,7 +61,7 @@ def find_infinite_values(mdp: MDP, graph: Graph, errors: Floats) -> InfiniteValu
         pairs = graph.redirect(np.where(gaining, pairs, graph.first_pairs(onward)), gaining, onward)
         allowed &= graph.pairs_in(~plus_infinite)
         zero_reward = zero_reward.select(graph, zero_reward.containing(graph, allowed))
-    pairs = np.where(safe, pairs, mdp.rows.first_pair[:-1])
+    pairs = np.where(safe, pairs, graph.rows.first_pair[:-1])
     return InfiniteValues(plus_infinite, ~safe, pairs, allowed, zero_reward)
 
 
@@ -140,13 +144,16 @@ def _undefined_states(graph: Graph, errors: Floats, plus_infinite: Bools, unsafe
     return graph.states_with(risky & (after + 2 * bound >= 0))
 
 
-def _refuse(mdp: MDP, states: Bools, reason: str) -> None:
-    found = np.flatnonzero(states)
-    if len(found):
-        names = ", ".join(repr(mdp.states[int(state)]) for state in found[:_NAMES_SHOWN])
-        more = f" and {len(found) - _NAMES_SHOWN:,} more" if len(found) > _NAMES_SHOWN else ""
-        raise BellmarkError(
-            f"{'States' if len(found) > 1 else 'State'} {names}{more} {reason}. "
-            "Use average=True (--average) for the long-run average per step, "
-            "or give a discount below 1 or a horizon."
-        )
+def _refuse(mdp: MDP | None, states: Bools, reason: str) -> None:
+    if not states.any():
+        return
+    if mdp is None:
+        raise BellmarkError(f"Some states {reason}.")
+    found = np.flatnonzero(states[: mdp.own_states] if isinstance(mdp, TwoStageMDP) else states)
+    names = ", ".join(repr(mdp.states[int(state)]) for state in found[:_NAMES_SHOWN])
+    more = f" and {len(found) - _NAMES_SHOWN:,} more" if len(found) > _NAMES_SHOWN else ""
+    raise BellmarkError(
+        f"{'States' if len(found) > 1 else 'State'} {names}{more} {reason}. "
+        "Use average=True (--average) for the long-run average per step, "
+        "or give a discount below 1 or a horizon."
+    )

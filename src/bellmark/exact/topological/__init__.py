@@ -1,0 +1,1 @@
+"""Totals solved one strongly connected component at a time, downstream first."""
