@@ -46,6 +46,9 @@ PROBLEMS = {
     "queue": Entry("queue", "Admit jobs and set service rates for queues in series."),
     "savings": Entry("savings", "Consume or save, with real wealth and a risky income."),
     "battery": Entry("battery", "Buy and sell electricity as its price varies through the day."),
+    "tiger": Entry("hidden", "Listen for a hidden tiger before opening a door."),
+    "inspection": Entry("hidden", "Run, inspect or repair a machine whose wear is hidden."),
+    "rock-sample": Entry("rock_sample", "A rover checks rocks from afar, and samples the good."),
     "trading": Entry("trading.market", "Long, flat or short on daily prices, with trading costs."),
     "tic-tac-toe": GameEntry("tic_tac_toe", "Three in a row, on nine cells."),
     "connect-four": GameEntry("connect_four", "Four in a row, in seven columns of six."),
@@ -62,7 +65,7 @@ GAMES = tuple(name for name, listed in PROBLEMS.items() if isinstance(listed, Ga
 def problem(name: str, **parameters: Any) -> Any:
     """Build a built-in problem. `bellmark problems` lists them.
 
-    Besides its own parameters, a problem that is an `MDP` takes the keywords of every builder.
+    Besides its own parameters, a problem that is a model takes the keywords of every builder.
     An objective given here replaces the problem's own.
     """
     from bellmark.core.mdp import MDP
@@ -73,14 +76,15 @@ def problem(name: str, **parameters: Any) -> Any:
     build = _builder(name)
     declared = signature(build, eval_str=True)
     own = _own_parameters(build)
+    takes_options = declared.return_annotation is MDP or "options" in declared.parameters
     arguments, options = {}, {}
     for key, value in parameters.items():
         if key in own:
             arguments[key] = check_parameter(f"{name}'s {key}", value, own[key].annotation)
-        elif key in Options.__annotations__ and declared.return_annotation is MDP:
+        elif key in Options.__annotations__ and takes_options:
             options[key] = value
         else:
-            shared = Options.__annotations__ if declared.return_annotation is MDP else {}
+            shared = Options.__annotations__ if takes_options else {}
             hint, names = keyword_hint(key, [*own, *shared]), ", ".join(own) or "none"
             raise BellmarkError(f"{name} has no parameter {key!r}.{hint} It has {names}.")
     if not options or "options" in declared.parameters:

@@ -1,4 +1,4 @@
-"""Choosing the builder for a model file: a table of probabilities, a log or a map."""
+"""Choosing the builder for a model file: a table of probabilities, a log, a map or a POMDP."""
 
 import os
 from inspect import Parameter, signature
@@ -7,18 +7,23 @@ from typing import Any
 
 from bellmark.core.errors import BellmarkError
 from bellmark.core.mdp import MDP
+from bellmark.core.pomdp import POMDP
 from bellmark.models.options import Options
 
 _MAP_SUFFIXES = (".map", ".yaml", ".yml", ".maze")
 
 
-def read_model(path: Path, options: dict[str, Any]) -> MDP:
+def read_model(path: Path, options: dict[str, Any]) -> MDP | POMDP:
     options = dict(options)
     build: Any
     if options.pop("logs", False):
         from bellmark.models.builders.logs.builder import from_logs as build
 
         kind = "a log"
+    elif path.suffix.lower() == ".pomdp":
+        from bellmark.models.builders.pomdp_files.builder import from_pomdp as build
+
+        kind = "a partially observable model"
     elif _is_map(path, options):
         from bellmark.models.builders.maps.builder import from_map as build
 
@@ -33,8 +38,8 @@ def read_model(path: Path, options: dict[str, Any]) -> MDP:
     }
     for name in sorted(options.keys() - known):
         raise BellmarkError(f"{path} is read as {kind}, which has no option {name!r}.")
-    mdp: MDP = build(path, **options)
-    return mdp
+    model: MDP | POMDP = build(path, **options)
+    return model
 
 
 def _is_map(path: Path, options: dict[str, Any]) -> bool:

@@ -1,0 +1,1 @@
+"""Reading partially observable models in Cassandra's format."""
