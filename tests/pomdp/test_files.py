@@ -41,9 +41,13 @@ def dense(model):
     """Return the transitions, observation probabilities and rewards, by pair or by arrival."""
     rows, seen = model.mdp.rows, model.observation_rows
     moves = np.zeros((len(rows.reward), len(model.states)))
-    moves[np.arange(len(moves)).repeat(np.diff(rows.first_outcome)), rows.next_state] = rows.probability
+    moves[np.arange(len(moves)).repeat(np.diff(rows.first_outcome)), rows.next_state] = (
+        rows.probability
+    )
     signals = np.zeros((len(seen.first) - 1, len(model.observations)))
-    signals[np.arange(len(signals)).repeat(np.diff(seen.first)), seen.observation] = seen.probability
+    signals[np.arange(len(signals)).repeat(np.diff(seen.first)), seen.observation] = (
+        seen.probability
+    )
     return moves, signals, model.mdp.sign * rows.reward
 
 
@@ -67,7 +71,10 @@ def bounds(model, seconds):
 )
 def test_the_tiger_however_it_is_saved(read, text, encoding):
     model = read(text, encoding)
-    np.testing.assert_allclose(np.hstack([*map(np.ravel, dense(model))]), np.hstack([*map(np.ravel, dense(bm.problem("tiger")))]))
+    np.testing.assert_allclose(
+        np.hstack([*map(np.ravel, dense(model))]),
+        np.hstack([*map(np.ravel, dense(bm.problem("tiger")))]),
+    )
     assert model.start == {"left": 0.5, "right": 0.5}
     assert model.mdp.objective == Objective.given(0.95)
 
@@ -218,4 +225,6 @@ def test_a_rover_on_its_only_rock_checks_it_first():
 def test_a_lost_robot_finds_its_cell_from_the_walls():
     robot = bm.problem("robot", map="#####\n#..G#\n#####", slip=0, sensor_error=0.1)
     assert robot.start == {(1, 1): 0.5, (2, 1): 0.5}
-    assert robot.update(robot.start, "up", "up down left") == pytest.approx({(1, 1): 0.9, (2, 1): 0.1})
+    assert robot.update(robot.start, "up", "up down left") == pytest.approx(
+        {(1, 1): 0.9, (2, 1): 0.1}
+    )

@@ -57,7 +57,9 @@ def robot(
     """
     if sensor_error is not None:
         options = with_defaults(options, discount=0.99)
-    mdp = from_map(map, goal=goal, moves=8, slip=slip, bump_cost=bump_cost, radius=radius, **options)
+    mdp = from_map(
+        map, goal=goal, moves=8, slip=slip, bump_cost=bump_cost, radius=radius, **options
+    )
     if sensor_error is None:
         return mdp
     if options.get("start") is None:
@@ -74,6 +76,6 @@ def _with_wall_sensors(mdp: MDP, error: float) -> POMDP:
     walls = [blocked[rows + down, columns + right] for right, down in STRAIGHT_MOVES.values()]
     likelihood = np.where(np.transpose(walls)[:, None] == readings, 1 - error, error).prod(axis=2)
     names = [" ".join(compress(STRAIGHT_MOVES, reading)) or "none" for reading in readings]
-    places = np.indices((len(mdp.actions), *likelihood.shape)).reshape(3, -1)
+    action, cell, seen = np.indices((len(mdp.actions), *likelihood.shape)).reshape(3, -1)
     likelihood = np.tile(likelihood.ravel(), len(mdp.actions))
-    return assemble_pomdp(mdp, Labels("observation", names), *places, likelihood)
+    return assemble_pomdp(mdp, Labels("observation", names), action, cell, seen, likelihood)

@@ -30,7 +30,7 @@ def rock_sample(
 ) -> POMDP:
     """Sample the good rocks on a square grid, then leave by the east.
 
-    A state is (x, y, good), where bit i of `good` is set if rock i is good. A check is less reliable
+    A state is (x, y, good), with bit i of `good` set if rock i is good. Checks are less reliable
     from further away. The default is the published layout, and `seed` places the rocks of others.
     """
     check_size(3 * (size * size << rocks) * (rocks + 5))
@@ -47,7 +47,10 @@ def rock_sample(
     bits[tuple(places.T)] = 1 << np.arange(rocks)
     bit = bits[x, y]
     arrivals += [np.where(bit, here - (good & bit), end), *[here] * rocks]
-    rewards += [np.where(bit, np.where(good & bit, _PRIZE, -_PRIZE), -_PENALTY), *[0 * here] * rocks]
+    rewards += [
+        np.where(bit, np.where(good & bit, _PRIZE, -_PRIZE), -_PENALTY),
+        *[0 * here] * rocks,
+    ]
 
     states = Labels("state", [*zip(*cells.tolist(), strict=True), "end"]).named(["x", "y", "good"])
     actions = Labels("action", [*_MOVES, "sample", *(f"check-{rock}" for rock in range(rocks))])

@@ -36,7 +36,8 @@ def from_pomdp(path: str | PathLike[str], **options: Unpack[Options]) -> POMDP:
     mdp = assemble_outcomes(*labels, state, action, next_state, probability, rewards, options)
     start = frozen(file.start) if mdp.start is None else mdp.start
     mdp = replace(mdp, start=start, reward_error=mdp.reward_error + error)
-    return assemble_pomdp(mdp, file.labels["observations"], *seen, likelihood, source=str(path))
+    columns = seen[0], seen[1], seen[2], likelihood
+    return assemble_pomdp(mdp, file.labels["observations"], *columns, source=str(path))
 
 
 def _checked_rows(

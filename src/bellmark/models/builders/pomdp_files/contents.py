@@ -77,7 +77,9 @@ class Contents:
         is_count = len(words) == 1 and words[0].isdecimal()
         count = int(words[0][:20]) if is_count else len(words)
         if not 1 <= count <= MAX_LABELS[kind]:
-            raise statement.error(f"give from 1 to {MAX_LABELS[kind]:,} {kind}, which is the limit.")
+            raise statement.error(
+                f"give from 1 to {MAX_LABELS[kind]:,} {kind}, which is the limit."
+            )
         numbers = self._numbers[kind] = {"*": ANY}
         for number, word in enumerate([] if is_count else words):
             if numbers.setdefault(word, number) != number:
@@ -114,7 +116,7 @@ class Contents:
             start = 1.0 * (~start if statement.keyword == "start exclude" else start)
             if not start.any():
                 raise statement.error("this excludes every state. Leave at least one.")
-        return start / float(start.sum())
+        return np.asarray(start / start.sum())
 
     def _index(self, statement: Statement, kind: str, word: str) -> int:
         """Return the position that a name or a number stands for, or ANY for a wildcard."""

@@ -49,11 +49,13 @@ class Entries:
         """Return [axes, cells]: the cells whose final value is not 0, in order."""
         keys, values = [np.empty(0, np.int64)], np.asarray(self._values)
         for is_named, entries in self._patterns:
-            spanned = np.indices(np.where(is_named, 1, self.shape), sparse=True)
+            spanned = np.indices(np.where(is_named, 1, self.shape).tolist(), sparse=True)
             entries = entries[values[entries] != 0]
             if len(entries):
                 offsets = np.ravel_multi_index(spanned, self.shape).ravel()
-                keys.append((self._keys(self._index[:, entries], is_named)[:, None] + offsets).ravel())
+                keys.append(
+                    (self._keys(self._index[:, entries], is_named)[:, None] + offsets).ravel()
+                )
         cells = np.array(np.unravel_index(np.unique(np.concatenate(keys)), self.shape))
         return cells[:, self.at(cells)[0] != 0]
 
@@ -61,7 +63,10 @@ class Entries:
         """Return the value of each cell, and the line that set it, or 0 for none."""
         latest = np.zeros(cells.shape[1], np.int64)
         for is_named, entries in self._patterns:
-            keys, wanted = self._keys(self._index[:, entries], is_named), self._keys(cells, is_named)
+            keys, wanted = (
+                self._keys(self._index[:, entries], is_named),
+                self._keys(cells, is_named),
+            )
             order = np.argsort(keys, kind="stable")
             found = order[np.searchsorted(keys[order], wanted, side="right") - 1]
             np.maximum(latest, entries[found] * (keys[found] == wanted), out=latest)
@@ -76,7 +81,9 @@ class Entries:
         """Group the entries by which of their axes are named, with a 1 for each that is."""
         bits = 1 << np.arange(len(self.shape))
         pattern = bits @ (self._index != ANY)
-        return [(np.sign(each & bits), np.flatnonzero(pattern == each)) for each in np.unique(pattern)]
+        return [
+            (np.sign(each & bits), np.flatnonzero(pattern == each)) for each in np.unique(pattern)
+        ]
 
     def _keys(self, cells: Integers, is_named: Integers) -> Integers:
-        return np.ravel_multi_index(tuple(cells * is_named[:, None]), self.shape)
+        return np.asarray(np.ravel_multi_index(tuple(cells * is_named[:, None]), self.shape))
