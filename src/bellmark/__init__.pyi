@@ -11,6 +11,7 @@ from .api.resample import resample as resample
 from .api.resume import resume as resume
 from .api.saving import load as load
 from .api.saving import save as save
+from .api.simplify import simplify as simplify
 from .api.solve import solve as solve
 from .api.sweep import sweep as sweep
 from .bandits.algorithms.epsilon_greedy import EpsilonGreedyBandit as EpsilonGreedyBandit
@@ -50,6 +51,7 @@ from .core.results.run import Checkpoint as Checkpoint
 from .core.results.run import Run as Run
 from .core.results.solution import Solution as Solution
 from .core.simulator import Simulator as Simulator
+from .core.trees.rule import Rule as Rule
 from .deep.algorithms.a2c import A2C as A2C
 from .deep.algorithms.d4pg import D4PG as D4PG
 from .deep.algorithms.ddpg import DDPG as DDPG

@@ -1,0 +1,173 @@
+"""Policy iteration over trees, with simulated annealing to leave local optima."""
+
+import math
+from hashlib import blake2b
+from random import Random
+from typing import NamedTuple
+
+import numpy as np
+
+from bellmark.core.arrays import Floats, Integers
+from bellmark.core.trees.nodes import Leaf, Tree, leaves_of, walk
+from bellmark.exact.trees.estimates import Estimate, Estimator
+from bellmark.exact.trees.moves import Moves
+from bellmark.exact.trees.points import Points
+
+_ACCURACY = 1e-7  # of an estimate, relative to its size
+_TEMPERATURE = 0.3  # A tree with this much more log regret is accepted once in e times.
+_PATIENCE = 40  # steps without progress, before a restart
+_FINALISTS = 3
+import os
+_TEMPERATURE=float(os.environ.get("T",0.3)); _PATIENCE=int(os.environ.get("P",40))
+
+class Goal(NamedTuple):
+    """The optimum. Everything is signed so that more is better."""
+
+    value: float
+    pairs: Integers  # [points]
+    floors: Floats  # [constraints]
+    prices: Floats  # [constraints]
+
+
+class Score(NamedTuple):
+    """Less is better, and earlier fields come first."""
+
+    illegal: int  # the number of points, if the search is strict
+    violation: float  # of the constraints
+    regret: float
+
+
+class _Trial(NamedTuple):
+    score: Score
+    tree: Tree
+    pairs: Integers
+
+
+class TreeSearch:
+    """Finds a good tree of one leaf, then of two, and so on. Each size starts from the last.
+
+    If it is not strict, an illegal action stands for the nearest legal one.
+    """
+
+    def __init__(
+        self, points: Points, estimator: Estimator, goal: Goal, seed: int, *, is_strict: bool
+    ) -> None:
+        self._points, self._estimator, self._goal = points, estimator, goal
+        self._is_strict = is_strict and points.has_illegal_actions
+        self._rng, self._noise = Random(seed), np.random.default_rng(seed)
+        self._moves = Moves(points, self._rng, self._is_strict)
+        self._weights = np.append(1.0, goal.prices)
+        self._optimal = estimator(goal.pairs)
+        self._optimal_values = self._optimal.action_values(self._weights)
+        self._scales = np.maximum(abs(self._optimal.totals), abs(np.append(0, goal.floors)))
+        self._scales[self._scales == 0] = 1.0
+        self._totals: dict[bytes, Floats] = {}
+        self._latest: tuple[Integers, Estimate] = goal.pairs, self._optimal
+        self._guide: tuple[Integers, Floats, Floats] | None = None
+        self._best: list[_Trial] = []
+
+    def advance(self, leaves: int, steps: int) -> list[Tree]:
+        """Return the best few trees with at most this many leaves. The best comes first."""
+        current = self._trial(self._fresh(leaves, noise=0.0))
+        if self._best:
+            self._aim(self._best[0], noise=0.0)
+            current = min(current, self._trial(self._moves.grow(self._best[0].tree, True)), key=_score)
+        record, stale = current.score, 0
+        for step in range(steps):
+            if not any(self._best[0].score):
+                break
+            trial = self._trial(self._propose(current, leaves))
+            if self._accepts(trial.score, current.score, _TEMPERATURE * (1 - step / steps)):
+                current = trial
+            record, stale = (trial.score, 0) if trial.score < record else (record, stale + 1)
+            if stale > _PATIENCE:
+                is_fresh = self._rng.random() < 0.5 and step < 0.8 * steps
+                current = self._trial(self._fresh(leaves, 1.5)) if is_fresh else self._best[0]
+                record, stale = current.score, 0
+        return [trial.tree for trial in self._best if not trial.score.illegal]
+
+    def _fresh(self, leaves: int, noise: float) -> Tree:
+        """Grow a tree greedily on the optimal action values."""
+        weights = self._blurred(self._optimal.visits, noise)
+        self._moves.aim(self._optimal_values, self._goal.pairs, weights)
+        tree = self._moves.best_leaf(Leaf(0))
+        for _ in range(leaves - 1):
+            tree = self._moves.grow(tree, everywhere=not noise)
+        return tree
+
+    def _propose(self, current: _Trial, leaves: int) -> Tree:
+        moves, tree, draw = self._moves, current.tree, self._rng.random()
+        if draw < 0.15:
+            return moves.nudge(tree, *self._rng.choice(list(walk(tree))))
+        self._aim(current, self._rng.choice((0.0, 0.5, 1.5)))
+        size = len(leaves_of(tree))
+        if draw < 0.45 and size == leaves:
+            return moves.refit(tree, *self._rng.choice(list(walk(tree))))
+        if leaves == 1:
+            return moves.best_leaf(tree)
+        for _ in range(self._rng.choice((1, 1, 2)) * (size == leaves)):
+            tree = self._points.pruned(moves.shrink(tree))
+        for _ in range(leaves - len(leaves_of(tree))):
+            tree = moves.grow(tree)
+        return tree
+
+    def _aim(self, trial: _Trial, noise: float) -> None:
+        """Take the gains from a tree's own action values, or at times from the optimal ones."""
+        if self._guide is None or not np.array_equal(self._guide[0], trial.pairs):
+            estimate, weights = self._estimate(trial.pairs), self._weights
+            # Raise the price of each constraint that is broken, and lower the others.
+            floor = 0.01 * self._scales[0] / self._scales[1:]
+            is_broken = estimate.totals[1:] < self._goal.floors
+            weights[1:] = np.where(is_broken, 1.5 * weights[1:] + floor, 0.8 * weights[1:])
+            weights[1:] = np.minimum(weights[1:], 1e6 * (floor + self._goal.prices))
+            self._guide = trial.pairs, estimate.visits, estimate.action_values(weights)
+        pairs, visits, values = self._guide
+        share = self._rng.choice((0.0, 0.1, 0.5)) if noise else 0.01
+        visits = (1 - share) * _shares(visits) + share * _shares(self._optimal.visits)
+        if noise and self._rng.random() < 0.2:
+            pairs, values = self._goal.pairs, self._optimal_values
+        self._moves.aim(values, pairs, self._blurred(visits, noise))
+
+    def _blurred(self, visits: Floats, noise: float) -> Floats:
+        """Return weights for the points. Those never visited get a little, to break ties well."""
+        weights = _shares(visits) + 1e-3 / len(visits)
+        return weights * self._noise.lognormal(0, noise, len(visits)) if noise else weights
+
+    def _estimate(self, pairs: Integers) -> Estimate:
+        if not np.array_equal(self._latest[0], pairs):
+            self._latest = pairs, self._estimator(pairs)
+        return self._latest[1]
+
+    def _trial(self, tree: Tree) -> _Trial:
+        """Score a tree, and keep it if it is among the best."""
+        tree = self._points.pruned(tree)
+        pairs, is_illegal = self._points.tree_pairs(tree)
+        key = blake2b(pairs.data, digest_size=16).digest()
+        if key not in self._totals:
+            self._totals[key] = self._estimate(pairs).totals
+        gaps = (np.append(self._goal.value, self._goal.floors) - self._totals[key]) / self._scales
+        regret, *violations = (0.0 if gap <= _ACCURACY else gap for gap in gaps.tolist())
+        illegal = int(np.count_nonzero(is_illegal)) if self._is_strict else 0
+        score = Score(illegal, sum(violations), math.inf if math.isnan(regret) else regret)
+        trial = _Trial(score, tree, pairs)
+        if len(self._best) < _FINALISTS or score < self._best[-1].score:
+            rivals = sorted([*self._best, trial], key=lambda it: (it.score, len(leaves_of(it.tree))))
+            distinct = {it.score: it for it in reversed(rivals)}
+            self._best = sorted(distinct.values(), key=_score)[:_FINALISTS]
+        return trial
+
+    def _accepts(self, new: Score, old: Score, temperature: float) -> bool:
+        slack = math.exp(temperature * self._rng.expovariate(1))
+        if new.illegal != old.illegal:
+            return new.illegal < old.illegal
+        # A broken constraint counts as regret, so that the search can pass through such trees.
+        price = 2 * float(self._weights[1:] @ self._scales[1:]) / self._scales[0]
+        return bool(new.regret + price * new.violation <= slack * (old.regret + price * old.violation))
+
+
+def _score(trial: _Trial) -> Score:
+    return trial.score
+
+
+def _shares(visits: Floats) -> Floats:
+    return visits / (visits.sum() or 1.0)
