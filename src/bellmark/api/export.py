@@ -9,27 +9,44 @@ from bellmark.core.errors import BellmarkError
 from bellmark.core.policy import Policy, policy_of
 from bellmark.core.system.extras import from_extra
 from bellmark.core.system.paths import PathLike
+from bellmark.core.trees.rule import Rule
 from bellmark.io.writing.files import atomic_write, check_output
 from bellmark.io.writing.tables import TABLE_SUFFIXES, write_table
 from bellmark.store.kinds.policies import UnsavedPolicy
 from bellmark.store.policy_tables import policy_table
+from bellmark.store.rule_code import WRITERS
+
+RULE_SUFFIXES = (*TABLE_SUFFIXES, *WRITERS)
 
 
 def export(result: Any, path: PathLike) -> None:
     """Write a policy in the format given by the file's extension. The write is atomic.
 
     Args:
-        result: A solution, run, agent or bandit, its policy, or the folder that holds it. For a
-            comparison, the table of results is written.
+        result: A solution, rule, run, agent or bandit, its policy, or the folder that holds it. For
+            a comparison, the table of results is written.
         path: For a table, `.csv`, `.tsv`, `.xlsx` or `.parquet`. For a network, `.onnx`, which is
             written only after a check that onnxruntime chooses the same actions as the policy.
+            For a rule from `simplify`, a table of its leaves, or `.py` or `.sql`.
     """
     result = load(result) if isinstance(result, str | os.PathLike) else result
+    suffix = Path(path).suffix.lower()
+    if isinstance(result, Rule):
+        check_output(path, RULE_SUFFIXES)
+        if suffix in WRITERS:
+            with atomic_write(path) as draft:
+                draft.write_bytes(WRITERS[suffix](result).encode())
+            return None
+    elif suffix in WRITERS:
+        raise BellmarkError(
+            f"Cannot write {path}: only a rule is exported as code. Make one with "
+            "simplify(solution), or with bellmark solve --rule 4."
+        )
     check_output(path, (*TABLE_SUFFIXES, ".onnx"))
     policy = policy_of(result)
     if isinstance(policy, UnsavedPolicy):
         policy.refuse()
-    as_network = Path(path).suffix.lower() == ".onnx"
+    as_network = suffix == ".onnx"
     if is_network(result):
         if not as_network:
             raise BellmarkError(

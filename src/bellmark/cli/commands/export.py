@@ -15,8 +15,8 @@ def command(
         Path | None,
         Option(
             metavar="FILE",
-            help="For a table .csv, .tsv, .xlsx or .parquet, and for a network .onnx. "
-            "Default: DIR-policy.csv or DIR-policy.onnx.",
+            help="For a table .csv, .tsv, .xlsx or .parquet, for a rule also .py or .sql, and for "
+            "a network .onnx. Default: DIR-policy.csv or DIR-policy.onnx.",
         ),
     ] = None,
     algorithm: CustomAlgorithm = None,

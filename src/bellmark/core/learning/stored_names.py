@@ -251,6 +251,7 @@ POLICY_FORMS = {
     "deep.policy.NetworkPolicy": "network",
     "bandits.policy.BanditPolicy": "arms",
     "search.policy.GamePolicy": "game",
+    "core.trees.rule.Rule": "rule",
 }
 
 # For each kind of folder: the module that packs and unpacks it, and the classes that it holds.

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Sequence
-
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -109,7 +108,9 @@ def action_text(features: Features, case: Case) -> str:
             texts.append(f"{slot.name} {_word(term)}")
             continue
         part = f"{features.parts[term.part].name} " * (features.time_part > 1)
-        limits = [f"at least {term.low}"] * bool(term.low) + [f"at most {term.high}"] * term.is_capped
+        limits = [f"at least {term.low}"] * bool(term.low) + [
+            f"at most {term.high}"
+        ] * term.is_capped
         direction = "up" if term.sign > 0 else "down"
         limit = f" ({', '.join(limits)})" * bool(limits)
         texts.append(f"{slot.name} {direction} to {part}{term.level}{limit}")
@@ -119,7 +120,9 @@ def action_text(features: Features, case: Case) -> str:
 def _word(label: Any) -> str:
     """Return a label as it is, or in quotes if it could be taken for a part of the sentence."""
     text = str(label)
-    return text if re.fullmatch(r"[\w.+-]+( [\w.+-]+)*", text) and " and " not in text else repr(text)
+    return (
+        text if re.fullmatch(r"[\w.+-]+( [\w.+-]+)*", text) and " and " not in text else repr(text)
+    )
 
 
 def _branches(tree: Tree, path: Path = (), stated: Path = ()) -> Iterator[_Branch]:

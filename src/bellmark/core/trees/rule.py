@@ -47,7 +47,6 @@ class Rule(ModelPolicy):
     objective: Objective
     tree: Tree
     value: float
-    regret: float  # against the solution that it simplifies
     # For each limit on the leaves, the regret of the rule that `simplify` returns, if there is one.
     regret_by_leaves: Mapping[int, float]
     constraints: tuple[Constraint, ...] = ()
@@ -57,13 +56,19 @@ class Rule(ModelPolicy):
         self.states, self.actions = self.mdp.states, self.mdp.actions
         tests = [node.test for _, node in walk(self.tree) if isinstance(node, Split)]
         self.needs_time = any(test.part == self.features.time_part for test in tests) or (
-            self.mdp.changes_with_time and next(exceptions_of(self.features, self.tree), None) is not None
+            self.mdp.changes_with_time
+            and next(exceptions_of(self.features, self.tree), None) is not None
         )
         self._tables: dict[int | None, TablePolicy] = {}
 
     @property
     def mdp(self) -> MDP:
         return self.features.mdp
+
+    @property
+    def regret(self) -> float:
+        """The gap to the value of the solution that it simplifies."""
+        return min(self.regret_by_leaves.values())
 
     @property
     def origin(self) -> str:
@@ -102,7 +107,9 @@ class Rule(ModelPolicy):
         is_text = len(slots) == 1 and slots[0].categories is not None
         columns = {
             "if": [condition_text(self.features, case.path) or "always" for case in cases],
-            "then": [str(it.terms[0]) if is_text else action_text(self.features, it) for it in cases],
+            "then": [
+                str(it.terms[0]) if is_text else action_text(self.features, it) for it in cases
+            ],
         }
         return led_by_origin(pl.DataFrame(columns), self.origin)
 
@@ -111,7 +118,9 @@ class Rule(ModelPolicy):
         lines = []
         for case in self.cases:
             condition = condition_text(self.features, case.conditions)
-            lead = f"{'else ' * bool(lines)}if {condition}: " if condition else "else: " * bool(lines)
+            lead = (
+                f"{'else ' * bool(lines)}if {condition}: " if condition else "else: " * bool(lines)
+            )
             lines.append((lead or "always: ") + action_text(self.features, case))
         if count := len(self.exceptions):
             has_numbers = any(slot.categories is None for slot in self.features.slots)

@@ -84,7 +84,9 @@ def _effects(features: Features, slot: int, amounts: Floats) -> list[tuple[int, 
             moved = within_states(expectations(mdp, np.nan_to_num(part.column)))
             size = float(np.linalg.norm(moved) * np.linalg.norm(taken))
             correlations[at] = float(moved @ taken) / size if size else 0.0
-    direct = [(at, 1 if it > 0 else -1) for at, it in correlations.items() if abs(it) > _MIN_CORRELATION]
+    direct = [
+        (at, 1 if it > 0 else -1) for at, it in correlations.items() if abs(it) > _MIN_CORRELATION
+    ]
     if (direct and len(features.slots) > 1) or not (direct or len(amounts) >= _MANY_AMOUNTS):
         return direct
     # An order may arrive later, through other parts.

@@ -46,7 +46,9 @@ class Points:
             first.append(np.column_stack(ends).astype(np.int64) + period.pairs.start)
             actions.append(model.pair_action)
         self.pair_range, self.pair_action = np.vstack(first), np.concatenate(actions)
-        self.has_illegal_actions = bool((np.diff(self.pair_range) < len(features.mdp.actions)).any())
+        self.has_illegal_actions = bool(
+            (np.diff(self.pair_range) < len(features.mdp.actions)).any()
+        )
         cached = lru_cache(min(_CACHE_BYTES // (10 * self.count + 1), 10_000))
         self.leaf_pairs, self.passes = cached(self._leaf_pairs), cached(self._passes)
 
@@ -68,7 +70,11 @@ class Points:
         """Return `leaf_pairs` for a whole tree."""
         if isinstance(tree, Leaf):
             return self.leaf_pairs(tree)
-        passes, yes, no = self.passes(tree.test), self.tree_pairs(tree.yes), self.tree_pairs(tree.no)
+        passes, yes, no = (
+            self.passes(tree.test),
+            self.tree_pairs(tree.yes),
+            self.tree_pairs(tree.no),
+        )
         return np.where(passes, yes[0], no[0]), np.where(passes, yes[1], no[1])
 
     def under(self, path: Path) -> Integers:

@@ -18,7 +18,10 @@ _TEMPERATURE = 0.3  # A tree with this much more log regret is accepted once in 
 _PATIENCE = 40  # steps without progress, before a restart
 _FINALISTS = 3
 import os
-_TEMPERATURE=float(os.environ.get("T",0.3)); _PATIENCE=int(os.environ.get("P",40))
+
+_TEMPERATURE = float(os.environ.get("T", 0.3))
+_PATIENCE = int(os.environ.get("P", 40))
+
 
 class Goal(NamedTuple):
     """The optimum. Everything is signed so that more is better."""
@@ -71,7 +74,9 @@ class TreeSearch:
         current = self._trial(self._fresh(leaves, noise=0.0))
         if self._best:
             self._aim(self._best[0], noise=0.0)
-            current = min(current, self._trial(self._moves.grow(self._best[0].tree, True)), key=_score)
+            current = min(
+                current, self._trial(self._moves.grow(self._best[0].tree, True)), key=_score
+            )
         record, stale = current.score, 0
         for step in range(steps):
             if not any(self._best[0].score):
@@ -151,7 +156,9 @@ class TreeSearch:
         score = Score(illegal, sum(violations), math.inf if math.isnan(regret) else regret)
         trial = _Trial(score, tree, pairs)
         if len(self._best) < _FINALISTS or score < self._best[-1].score:
-            rivals = sorted([*self._best, trial], key=lambda it: (it.score, len(leaves_of(it.tree))))
+            rivals = sorted(
+                [*self._best, trial], key=lambda it: (it.score, len(leaves_of(it.tree)))
+            )
             distinct = {it.score: it for it in reversed(rivals)}
             self._best = sorted(distinct.values(), key=_score)[:_FINALISTS]
         return trial
@@ -162,7 +169,9 @@ class TreeSearch:
             return new.illegal < old.illegal
         # A broken constraint counts as regret, so that the search can pass through such trees.
         price = 2 * float(self._weights[1:] @ self._scales[1:]) / self._scales[0]
-        return bool(new.regret + price * new.violation <= slack * (old.regret + price * old.violation))
+        return bool(
+            new.regret + price * new.violation <= slack * (old.regret + price * old.violation)
+        )
 
 
 def _score(trial: _Trial) -> Score:

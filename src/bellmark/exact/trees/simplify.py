@@ -71,7 +71,6 @@ def find_rule(best: Solution, leaves: int, seed: int, effort: float, exceptions:
         objective=best.objective,
         tree=chosen.tree,
         value=chosen.value,
-        regret=chosen.regret,
         regret_by_leaves=regrets,
         constraints=judge.constraints,
         measures=chosen.measures,
@@ -130,7 +129,9 @@ class _Judge:
     def failure(self, leaves: int) -> str:
         lead = f"No rule with at most {leaves} {'leaf' if leaves == 1 else 'leaves'} was found"
         if not self._verdicts:
-            return f"{lead} whose actions are legal in every state. Allow more leaves, or exceptions."
+            return (
+                f"{lead} whose actions are legal in every state. Allow more leaves, or exceptions."
+            )
         if not (verdicts := list(filter(None, self._verdicts.values()))):
             return f"{lead} whose total is defined. Allow more leaves, or give a discount."
         nearest = min(verdicts, key=lambda it: sum(self._shortfalls(it.measures)))

@@ -116,7 +116,9 @@ def build_model(
         mdp = on_grid.finished(mdp, start)
     if first is not None:
         first = frozen(np.concatenate([first, np.zeros(len(mdp.states) - len(first))]))
-    mdp = replace(mdp, start=first, objective=objective)
+    mdp = replace(
+        mdp, start=first, objective=objective, notes={**mdp.notes, **description.part_names}
+    )
     return with_final_reward(mdp, options.get("final_reward"), objective)
 
 

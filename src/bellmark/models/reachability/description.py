@@ -52,6 +52,16 @@ class Description:
         return self.outcomes_take_time or self.actions_take_time or self.post_decision_takes_time
 
     @property
+    def part_names(self) -> dict[str, list[str]]:
+        """The notes that name a state and an action of one part after the user's parameters."""
+        names = _parameters(self.post_decision or self.outcomes)
+        return {
+            f"{kind}_parts": [name]
+            for kind, name in zip(("state", "action"), names, strict=False)
+            if name not in (kind, "time") and not name.startswith("_")
+        }
+
+    @property
     def is_terminal(self) -> Callable[[Label], bool]:
         return self.terminal if callable(self.terminal) else self.terminal.__contains__
 
@@ -226,8 +236,12 @@ def _check_hashable(label: Label, context: str) -> None:
 
 def _takes_time(function: Callable[..., Any], arguments: int = 1) -> bool:
     """Return whether a user's function has a parameter `time` after its usual `arguments`."""
+    return "time" in _parameters(function)[arguments:]
+
+
+def _parameters(function: Callable[..., Any]) -> list[str]:
     try:
-        names = list(inspect.signature(function).parameters)
+        parameters = inspect.signature(function).parameters.values()
     except (TypeError, ValueError):  # Built-in functions may have no signature.
-        return False
-    return "time" in names[arguments:]
+        return []
+    return ["_" if it.kind is it.VAR_POSITIONAL else it.name for it in parameters]
