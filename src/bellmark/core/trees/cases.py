@@ -53,7 +53,8 @@ def threshold(features: Features, test: Test) -> float:
     assert not isinstance(test.bound, frozenset)
     column, below = features.parts[test.part].column, test.bound
     above = float(column[column > below].min(initial=np.inf))
-    if np.isinf(above) or (below % 1 == 0 and above - below == 1 and features.mdp.grid is None):
+    axes = () if features.mdp.grid is None else features.mdp.grid.axes
+    if np.isinf(above) or (below % 1 == 0 and all(axis.part != test.part for axis in axes)):
         return plain(below)
     rounded = (float(f"{(below + above) / 2:.{digits}g}") for digits in range(1, 17))
     return plain(next((it for it in rounded if below <= it < above), below))

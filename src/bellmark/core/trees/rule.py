@@ -98,7 +98,7 @@ class Rule(ModelPolicy):
         return self._between_nodes(state, time or 0, table)
 
     def to_frame(self) -> "pl.DataFrame":
-        """Return a row for each exception and each leaf. The first row that fits a state applies."""
+        """Return a row for each exception and each leaf. The first that fits a state applies."""
         import polars as pl
 
         from bellmark.core.results.resampling import led_by_origin
@@ -115,7 +115,7 @@ class Rule(ModelPolicy):
 
     def sentences(self) -> list[str]:
         """Return a line for each leaf, and one more if there are exceptions."""
-        lines = []
+        lines: list[str] = []
         for case in self.cases:
             condition = condition_text(self.features, case.conditions)
             lead = (

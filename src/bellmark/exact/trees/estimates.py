@@ -143,7 +143,7 @@ def _sparse_system(
     kept = origin != target
     chain = sparse.csr_array((onward.data[kept], (origin[kept], target[kept])), (len(used),) * 2)
     system = ChainSystem(chain, leak)
-    arrivals = system.visits(np.bincount(position, start), _ACCURACY)
+    arrivals = system.visits(np.bincount(position, start).astype(float), _ACCURACY)
 
     def values(rewards: Floats) -> Floats:
         return rewards + system.totals(onward @ rewards, _ACCURACY)[position]

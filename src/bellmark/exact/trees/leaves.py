@@ -1,6 +1,7 @@
 """The leaves that the search tries."""
 
 from random import Random
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from bellmark.core.outcomes import expectations
 from bellmark.core.trees.features import Features
 from bellmark.core.trees.nodes import Leaf, Level
 
-_MIN_CORRELATION = 0.7
+_MIN_CORRELATION, _MIN_CARRIED = 0.7, 0.05
 _MANY_AMOUNTS = 8
 
 
@@ -77,17 +78,27 @@ def _effects(features: Features, slot: int, amounts: Floats) -> list[tuple[int, 
     def within_states(values: Floats) -> Floats:
         return np.asarray(values - (np.bincount(owner, values)[owner] / counts[owner]))
 
-    taken = within_states(features.slots[slot].column[mdp.pair_action])
-    correlations = {}
+    amount = features.slots[slot].column[mdp.pair_action]
+    varied = within_states(amount)
+    effects, direct = [], []
     for at, part in enumerate(features.parts[: features.time_part]):
         if part.categories is None:
-            moved = within_states(expectations(mdp, np.nan_to_num(part.column)))
-            size = float(np.linalg.norm(moved) * np.linalg.norm(taken))
-            correlations[at] = float(moved @ taken) / size if size else 0.0
-    direct = [
-        (at, 1 if it > 0 else -1) for at, it in correlations.items() if abs(it) > _MIN_CORRELATION
-    ]
-    if (direct and len(features.slots) > 1) or not (direct or len(amounts) >= _MANY_AMOUNTS):
-        return direct
-    # An order may arrive later, through other parts.
-    return [(at, -1 if it < -_MIN_CORRELATION / 2 else 1) for at, it in correlations.items()]
+            later, now = expectations(mdp, np.nan_to_num(part.column)), part.column[owner]
+            moved, now = within_states(later), now - now.mean()
+            slope = _ratio(moved @ varied, varied @ varied)
+            correlation = _ratio(moved @ varied, np.linalg.norm(moved) * np.linalg.norm(varied))
+            effect = at, -1 if correlation < -_MIN_CORRELATION / 2 else 1
+            if abs(correlation) > _MIN_CORRELATION:
+                direct.append(effect)
+            # A part that each step overwrites, such as the latest order, has no level to reach.
+            carried = _ratio((later - slope * amount) @ now, now @ now)
+            if carried > _MIN_CARRIED or features.time_part == 1:
+                effects.append(effect)
+    if not (direct or len(amounts) >= _MANY_AMOUNTS):
+        return []
+    # An order may also arrive later, through other parts.
+    return [effect for effect in effects if effect in direct] or effects
+
+
+def _ratio(top: Any, bottom: Any) -> float:
+    return float(top / bottom) if bottom else 0.0

@@ -82,7 +82,7 @@ class Moves:
             bound = bound ^ {int(self._rng.choice(values))}
         else:
             cut = values.searchsorted(bound) + small_step(self._rng, len(values))
-            bound = float(values[min(max(cut, 0), len(values) - 1)])
+            bound = float(values.take(cut, mode="clip"))
         return with_node(tree, path, node._replace(test=Test(part, bound)))
 
     def _split(self, tree: Tree, among: Integers, kept: list[Split]) -> tuple[float, Split] | None:

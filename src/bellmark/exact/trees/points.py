@@ -107,7 +107,8 @@ def _periods(features: Features) -> list[Period]:
         edges = np.unique(horizon - np.concatenate(left).round().astype(np.int64))
     if mdp.stages is not None:
         edges = np.union1d(edges, 1 + np.flatnonzero(np.diff(mdp.stages.schedule[:horizon])))
-    periods, points, pairs = [], slice(0, 0), slice(0, 0)
+    periods: list[Period] = []
+    points = pairs = slice(0, 0)
     memory = available_memory()
     for first, stop in pairwise(edges.tolist()):
         states = features.acting(stop - 1)  # They include those of earlier times in this stage.

@@ -17,10 +17,6 @@ _ACCURACY = 1e-7  # of an estimate, relative to its size
 _TEMPERATURE = 0.3  # A tree with this much more log regret is accepted once in e times.
 _PATIENCE = 40  # steps without progress, before a restart
 _FINALISTS = 3
-import os
-
-_TEMPERATURE = float(os.environ.get("T", 0.3))
-_PATIENCE = int(os.environ.get("P", 40))
 
 
 class Goal(NamedTuple):
@@ -71,12 +67,11 @@ class TreeSearch:
 
     def advance(self, leaves: int, steps: int) -> list[Tree]:
         """Return the best few trees with at most this many leaves. The best comes first."""
-        current = self._trial(self._fresh(leaves, noise=0.0))
-        if self._best:
-            self._aim(self._best[0], noise=0.0)
-            current = min(
-                current, self._trial(self._moves.grow(self._best[0].tree, True)), key=_score
-            )
+        trees = [self._fresh(leaves, noise=0.0)]
+        for smaller in self._best[:1]:
+            self._aim(smaller, noise=0.0)
+            trees.append(self._moves.grow(smaller.tree, everywhere=True))
+        current = min(map(self._trial, trees), key=_score)
         record, stale = current.score, 0
         for step in range(steps):
             if not any(self._best[0].score):
