@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from bellmark.core.arrays import Indices
 from bellmark.core.constraint import Constraint
@@ -15,7 +16,8 @@ from bellmark.core.system.progress import Progress
 from bellmark.core.trees.features import Features
 from bellmark.core.trees.nodes import Tree
 from bellmark.core.trees.rule import Rule
-from bellmark.exact.constrained.problem import ConstrainedProblem, bind_by_time
+from bellmark.exact.chains.bound_policy import bind_by_time
+from bellmark.exact.constrained.problem import ConstrainedProblem
 from bellmark.exact.constrained.results import ConstrainedSolution
 from bellmark.exact.evaluation.regret import mean_over_start, state_regrets
 from bellmark.exact.evaluation.values import evaluate_within
@@ -51,7 +53,8 @@ def find_rule(best: Solution, leaves: int, seed: int, effort: float, exceptions:
     searches = [TreeSearch(points, estimator, goal, seed, is_strict=kind) for kind in kinds]
     chosen: _Verdict | None = None
     regrets: dict[int, float] = {}
-    with Progress("Simplifying") as progress:
+    # The matrices are small, so BLAS's threads would only wait for each other.
+    with Progress("Simplifying") as progress, threadpool_limits(1, "blas"):
         for size in range(1, leaves + 1):
             progress.update((size - 1) / leaves, f"{size} of {leaves} leaves")
             found = None

@@ -16,7 +16,8 @@ from bellmark.core.results.valuation import Valuation
 from bellmark.core.rows import NO_PAIR
 from bellmark.core.table_policy import NO_ACTION, TablePolicy
 from bellmark.exact.constrained.results import ConstrainedSolution
-from bellmark.exact.evaluation.result import ExactEvaluation
+from bellmark.core.trees.rule import Rule
+from bellmark.exact.evaluation.result import ExactEvaluation, evaluate_exactly
 from bellmark.exact.horizon.results import HorizonSolution
 from bellmark.models.policies.forms import choices_of
 from bellmark.plotting.mdp.layout import GridLayout, find_grid
@@ -84,6 +85,10 @@ def plot_data(result: Any, time: int | None) -> PlotData | None:
     if isinstance(result, ExactEvaluation):
         weights = result.choices.over_pairs(len(result.mdp.pair_action))
         return _valuation_data(result, "Given policy", weights)
+    if isinstance(result, Rule):
+        evaluation = evaluate_exactly(result.mdp, result.objective, result)
+        weights = weights_of(result.mdp, result.pairs())
+        return _valuation_data(evaluation, "Rule", weights)
     if isinstance(result, Run) and isinstance(result.policy, TablePolicy):
         return _run_data(result)
     return None
