@@ -311,7 +311,7 @@ VARIED: dict[str, Callable[[], Pairs]] = {
     "savings-patient": lambda: savings(300, 0.995, incomes=3),
 }
 
-# Families that played no part in choosing the solver's methods or thresholds.
+# Families that were written after the solver's methods had been chosen.
 HELD_OUT: dict[str, Callable[[], Pairs]] = {
     "car-rental": lambda: car_rental(40, 0.95),
     "job-search": lambda: job_search(20_000, 0.99),

@@ -199,8 +199,11 @@ def _reduction(bounds: ValueBounds, tolerance: float) -> float:
 
 def _evaluate(bounds: ValueBounds, linear: LinearSolver, reduction: float) -> None:
     bounds.shift_to_bounds()
-    target = reduction * bounds.span / 2
-    bounds.correct(linear.solve(bounds.backup.pairs, bounds.residuals(), target))
+    residuals, rounding = bounds.residuals(), bounds.residual.rounding
+    if 4 * rounding < bounds.span < 100 * rounding / (1 - bounds.discount):
+        # Solving for rounding errors amplifies them, and tied actions then swap places without end.
+        residuals[abs(residuals) <= rounding] = 0.0
+    bounds.correct(linear.solve(bounds.backup.pairs, residuals, reduction * bounds.span / 2))
 
 
 def _evaluate_partially(
