@@ -107,3 +107,20 @@ def test_an_unreachable_tolerance_gives_a_true_bound_promptly():
 def test_other_methods_are_refused_with_the_alternatives(method):
     with pytest.raises(bm.BellmarkError, match=r"does not solve for an average.*policy-iteration"):
         solved({"a": going((1, "a", 0))}, method)
+
+
+def test_a_long_line_of_loops_ends_in_the_best_gain_by_the_better_of_tied_ways(monkeypatch):
+    monkeypatch.setattr("bellmark.exact.shortest_path.by_components._MIN_STATES", 0)
+    table = {0: {"stay": [(1, 0, 2)]}, -1: {"stay": [(1, -1, 1)]}}
+    for state in range(1, 200):
+        table[state] = {
+            "quit": [(1, -1, 100)],
+            "slow": [(0.5, (state, "side"), 0), (0.5, state - 1, 0)],
+            "quick": [(1, state - 1, 1)],
+        }
+        table[state, "side"] = {"back": [(1, state, 0)]}
+    solution = bm.solve(model_of(table), average=True)
+    assert solution.converged
+    assert {solution.policy(state) for state in range(1, 200)} == {"quick"}
+    # Each step on the way earns 1 less than the gain.
+    assert (solution.value(199), solution.bias(199)) == pytest.approx((2, -199))

@@ -55,6 +55,7 @@ def optimise_bias(
         solution.near_optimal & graph.pairs_in(~final),
         classes,
         (offsets[component_of] - means)[~is_final[component_of]],
+        by_components=True,
     )
     transient = solve_stopping(problem, max(tolerance, margin))
     stays = final | classes.states_of(transient.stops)

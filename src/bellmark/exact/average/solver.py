@@ -69,7 +69,10 @@ def _solve_gains(
         rows = with_rewards(graph.rows, nothing.copy())
         target = max(min(monitor.tolerance - width, span / 4), width) / 2
         found = solve_stopping(
-            StoppingProblem(rows, nothing, solution.near_optimal, components, payoffs), target
+            StoppingProblem(
+                rows, nothing, solution.near_optimal, components, payoffs, by_components=True
+            ),
+            target,
         )
         if not (found.stops & ~is_candidate).any():
             solution = found._replace(

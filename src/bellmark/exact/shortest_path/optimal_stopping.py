@@ -17,6 +17,7 @@ from bellmark.exact.bellman.undiscounted_iteration import max_norm
 from bellmark.exact.graphs.end_components import EndComponents, end_components, members_by_node
 from bellmark.exact.graphs.quotient import END, quotient
 from bellmark.exact.graphs.transition_graph import Graph, distances_to, label_sccs
+from bellmark.exact.shortest_path.by_components import certify_by_components
 from bellmark.exact.shortest_path.certificate import Certificate
 from bellmark.exact.shortest_path.iteration import (
     IterationCallback,
@@ -44,6 +45,7 @@ class StoppingProblem(NamedTuple):
     allowed: Bools  # [pairs]
     components: EndComponents
     payoffs: Floats  # [components]
+    by_components: bool = False  # whether to try one strongly connected component at a time
     is_relaxation: bool = False  # whether it is the relaxation of another problem
 
 
@@ -109,27 +111,45 @@ def _solve_quotient(
         stop_rewards,
         remove_self_loops=not is_value_iteration,
     )
-    first = _first_policy(Graph(rows), distances)
-    iteration = ShortestPathIteration(rows, first)
 
     def record_lifted(name: str, bound: float, values: Floats) -> None:
         record(name, bound, values[node])
 
-    certificate = converge(iteration, errors, method, tolerance, record_lifted)
-    refined = None
-    if not (iteration.has_choices and problem.is_relaxation):
-        if iteration.has_choices and _is_beyond_refining(certificate, tolerance):
-            others = _bound_by_relaxation(rows, errors, first, tolerance)
-            certificate = min([certificate, *others], key=lambda each: each.error_bound)
-        if _is_beyond_refining(certificate, tolerance):
-            refined = certify_rare_events(rows, errors, iteration.pairs)
-    if refined is not None and refined.error_bound < certificate.error_bound:
-        certificate = refined
+    certificate = certify_by_components(rows, errors, tolerance) if problem.by_components else None
+    is_refined = False
+    if certificate is None:
+        iteration = ShortestPathIteration(rows, _first_policy(Graph(rows), distances))
+        certificate, is_refined = _certify_whole(
+            iteration, errors, tolerance, method, record_lifted, problem.is_relaxation
+        )
 
     near_optimal[source[certificate.near_optimal & (source != NO_PAIR)]] = True
     stops = (component_nodes == END) | certificate.near_optimal[rows.first_pair[component_nodes]]
     values, bound = certificate.values[node], certificate.error_bound
-    return StoppingSolution(values, near_optimal, stops, bound, certificate is refined)
+    return StoppingSolution(values, near_optimal, stops, bound, is_refined)
+
+
+def _certify_whole(
+    iteration: ShortestPathIteration,
+    errors: Floats,
+    tolerance: float,
+    method: str,
+    record: IterationCallback,
+    is_relaxation: bool,
+) -> tuple[Certificate, bool]:
+    """Return the best certificate, and whether it is from fixed-point values."""
+    rows, first = iteration.rows, iteration.pairs
+    certificate = converge(iteration, errors, method, tolerance, record)
+    if iteration.has_choices and _is_beyond_refining(certificate, tolerance):
+        if is_relaxation:
+            return certificate, False
+        others = _bound_by_relaxation(rows, errors, first, tolerance)
+        certificate = min([certificate, *others], key=lambda each: each.error_bound)
+    if _is_beyond_refining(certificate, tolerance):
+        refined = certify_rare_events(rows, errors, iteration.pairs)
+        if refined is not None and refined.error_bound < certificate.error_bound:
+            return refined, True
+    return certificate, False
 
 
 def _is_beyond_refining(certificate: Certificate, tolerance: float) -> bool:
@@ -191,7 +211,10 @@ def _bound_by_relaxation(
         zero_reward = end_components(Graph(merged), merged.reward == 0)
         payoffs, allowed = np.full(zero_reward.size, lower.values.min()), Graph(merged).every_pair()
         upper = solve_stopping(
-            StoppingProblem(merged, merged_errors, allowed, zero_reward, payoffs, True), target
+            StoppingProblem(
+                merged, merged_errors, allowed, zero_reward, payoffs, is_relaxation=True
+            ),
+            target,
         )
         above = float((upper.values[level] - lower.values).max()) + upper.error_bound
         certificate = Certificate(lower.values, own, max(above, 0.0), lower.error_bound)
