@@ -48,7 +48,7 @@ SETS = {
     """,
 }
 PRECISION = 1e-6
-MAX_STATES, MAX_BYTES = 2_000_000, 6 << 30
+MAX_STATES, MAX_BYTES = 2_100_000, 6 << 30
 BUILD_SECONDS, SOLVE_SECONDS = 120, 10
 
 
@@ -75,8 +75,11 @@ def exported_arrays(model) -> dict[str, bytes]:
             return {member.name: archive.extractfile(member).read() for member in members}
 
 
-def total_reward_problem(model, formula) -> bm.MDP:
-    """Translate an expected reward, an expected time or a probability until a goal."""
+def total_reward_problem(model, formula) -> tuple[bm.MDP, float]:
+    """Translate an expected reward, an expected time or a probability until a goal.
+
+    Also return what is earned before the first step: a start at the goal has probability 1.
+    """
     import stormpy
 
     def satisfying(condition) -> np.ndarray:
@@ -108,9 +111,8 @@ def total_reward_problem(model, formula) -> bm.MDP:
     action = np.arange(len(state)) - state.searchsorted(state)
     options = {"start": int(model.initial_states[0]), "terminal": np.flatnonzero(ends).tolist()}
     minimize = "min=?" in str(formula)
-    return bm.from_pairs(
-        state, action, transition, reward, minimize=minimize, discount=1, **options
-    )
+    mdp = bm.from_pairs(state, action, transition, reward, minimize=minimize, discount=1, **options)
+    return mdp, float(formula.is_probability_operator_formula and goal[options["start"]])
 
 
 def measure(folder: Path, case: dict[str, str], timed: bool, pipe) -> None:
@@ -122,12 +124,13 @@ def measure(folder: Path, case: dict[str, str], timed: bool, pipe) -> None:
     model, question = storm_instance(folder, case)
     if model.nr_states > MAX_STATES:
         return
-    mdp = total_reward_problem(model, question.get_raw_formula())
+    mdp, earned = total_reward_problem(model, question.get_raw_formula())
     pipe.send(model.nr_states)
     solve = partial(bm.solve, mdp, tolerance=PRECISION * (float(case["value"]) or 1))
     solution = solve()
     seconds = best_seconds(solve) if timed else math.nan
-    pipe.send((solution.value(int(model.initial_states[0])), solution.error_bound, seconds))
+    value = earned + solution.value(int(model.initial_states[0]))
+    pipe.send((value, solution.error_bound, seconds))
     if timed:
         check = partial(stormpy.model_checking, model, question)
         pipe.send(first := best_seconds(check, 1))

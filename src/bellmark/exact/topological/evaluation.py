@@ -4,7 +4,7 @@ A policy usually breaks a large component into small ones, which are solved exac
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -110,7 +110,8 @@ def _eliminate(model: Submodel, states: Indices, factor: Factor, budget: int) ->
         if base == math.inf or budget < 0 or first[own] + len(states) > len(column):
             return -1
         pair = model.pairs[states[own]]
-        top, waiting, leak, total, steps = np.int64(first[own]), 0, 0.0, rows.reward[pair], 1.0
+        top: Any = np.int64(first[own])
+        waiting, leak, total, steps = 0, 0.0, rows.reward[pair], 1.0
         for outcome in range(rows.first_outcome[pair], rows.first_outcome[pair + 1]):
             target, probability = rows.next_state[outcome], rows.probability[outcome]
             if position[target]:

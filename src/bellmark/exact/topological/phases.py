@@ -290,7 +290,7 @@ def _start_again(progress: Any) -> int:
 @inlined
 def _lift(progress: Any, share: float) -> float:
     """Return what a sweep may add to the upper bound."""
-    return float(max(share / _MAX_PASSES, min(progress.policy_error, share / 8)))
+    return float(max(share / _MAX_PASSES, min(progress.policy_error, share / 32)))
 
 
 @inlined
