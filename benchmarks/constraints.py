@@ -63,7 +63,7 @@ def highs_rows() -> Iterator[tuple[object, ...]]:
     value, ours = case.solve().value(0), best_seconds(case.solve, 5)
     for method in ("ipm", "simplex"):
         highs = highspy.Highs()
-        for option in {"output_flag": False, "solver": method, "time_limit": 60.0}.items():
+        for option in {"output_flag": False, "solver": method, "time_limit": 45.0}.items():
             highs.setOptionValue(*option)
         highs.addVars(pairs, np.zeros(pairs), np.full(pairs, np.inf))
         highs.changeColsCost(pairs, np.arange(pairs), -model.reward)

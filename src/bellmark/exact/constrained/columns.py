@@ -23,6 +23,8 @@ ROUNDING = 1e-13  # A relative difference that the search cannot tell from 0.
 LEAST_WEIGHT = 1e-9
 _SLACK = 1e-7  # relative. It leaves room to prove that the constraints are met.
 _MAX_COLUMNS = 2000
+_MASTER_SHARE = 0.3
+_LEAST_GAIN = 0.05  # as a share of the gap
 
 
 class Column(NamedTuple):
@@ -33,11 +35,14 @@ class Column(NamedTuple):
 
 
 class InfeasibleError(BellmarkError):
-    """No policy reaches the floors. `totals` are the nearest, where `binding` marks the cause."""
+    """No policy that is worth more than `upper` reaches the floors.
 
-    def __init__(self, totals: Floats, binding: Floats) -> None:
+    `totals` are the nearest that can be reached, and `binding` marks the floors that are the cause.
+    """
+
+    def __init__(self, totals: Floats, binding: Floats, upper: float) -> None:
         super().__init__("The constraints cannot be met.")
-        self.totals, self.binding = totals, binding > 0
+        self.totals, self.binding, self.upper = totals, binding > 0, upper
 
 
 class EndlessLossError(BellmarkError):
@@ -96,8 +101,9 @@ class ColumnGeneration:
         self.upper = math.inf
         if not self.columns:
             self._tighten(self.add(np.eye(len(floors) + 1)[0], tolerance / 2), floors)
-        self.make_feasible(floors)
-        stalls, gap = 0, math.inf
+        self.problem.warm_starts = False
+        self.problem.warm_starts = self.make_feasible(floors) and self.problem.is_large
+        stalls, gap, is_smoothed = 0, math.inf, self.problem.is_large
         while True:
             mixture = self.mixture(floors)
             gap, previous = self.upper - mixture.value, gap
@@ -109,13 +115,17 @@ class ColumnGeneration:
             # While the gap is wide, a rough solve gives as useful a column.
             rough = gap < math.inf and not stalls
             accuracy = max(tolerance / 2, gap / 100 if rough else 0.0)
-            column = self.add(np.append(1.0, mixture.prices), accuracy)
+            prices = self._smoothed_prices(mixture) if is_smoothed else mixture.prices
+            column = self.add(np.append(1.0, prices), accuracy)
             self._tighten(column, floors)
             surplus = column.totals - np.append(mixture.value, floors)
             noise = ROUNDING * column.weights @ self.sizes(floors)
-            if accuracy <= tolerance and column.weights @ surplus <= noise:
+            gain = surplus[0] + mixture.prices @ surplus[1:]
+            if gain <= noise and accuracy <= tolerance and not is_smoothed:
                 record(max(self.upper - mixture.value, 0.0))
                 return mixture._replace(weights=np.append(mixture.weights, 0.0))
+            # After a smoothed step that did little, the master's own prices ensure progress.
+            is_smoothed = self.problem.is_large and gain > max(noise, _LEAST_GAIN * gap)
 
     def mixture(self, floors: Floats) -> Mixture:
         """Return the best mixture, for floors that the columns reach to within rounding."""
@@ -129,8 +139,8 @@ class ColumnGeneration:
             "whether they can be met. Loosen them a little."
         )
 
-    def make_feasible(self, floors: Floats) -> None:
-        """Add columns until a mixture has slack in every constraint, or has as much as any can."""
+    def make_feasible(self, floors: Floats) -> bool:
+        """Add columns until a mixture has slack in every constraint, and return whether one has."""
         sizes, objective = self.sizes(floors), self.problem.objective
         is_total = objective.discount == 1 and not (objective.average or objective.horizon)
         weight = 1.0
@@ -138,9 +148,9 @@ class ColumnGeneration:
             totals = self.totals[:, 1:]
             safest = safest_mixture((totals - floors) / sizes[1:])
             if safest.value > _SLACK:
-                return
+                return True
             # Policies that are good as well as safe make the better columns, so they come first.
-            weight /= 8
+            weight /= 2 if weight > 0.2 else 8
             is_last = weight < 1e-4
             weights = np.append(LEAST_WEIGHT * is_total if is_last else weight, safest.prices)
             accuracy = max(abs(safest.value) * (_SLACK if is_last else 1e-3), ROUNDING)
@@ -149,8 +159,24 @@ class ColumnGeneration:
             if is_last and gain <= accuracy:
                 most = column.bound - column.weights @ np.append(column.totals[0], floors)
                 if most < -ROUNDING:
-                    raise InfeasibleError(safest.weights @ totals, safest.prices)
-                return
+                    upper = column.totals[0] + most / column.weights[0] if is_total else -math.inf
+                    raise InfeasibleError(safest.weights @ totals, safest.prices, float(upper))
+                break
+        return False
+
+    def _smoothed_prices(self, mixture: Mixture) -> Floats:
+        """Return prices between the master's and a secant estimate of the optimal ones.
+
+        In a large model the totals change almost smoothly with the prices. So the weights that mix
+        the columns' totals to meet the floors also mix their prices into nearly the right ones.
+        """
+        used = np.flatnonzero(mixture.weights)
+        weights = np.array([self.columns[at].weights for at in used.tolist()])
+        if not weights[:, 0].all():
+            return mixture.prices
+        secant = mixture.weights[used] @ (weights[:, 1:] / weights[:, :1])
+        prices: Floats = secant + _MASTER_SHARE * (mixture.prices - secant)
+        return np.where(mixture.prices > 0, prices, 0.0)
 
     def _tighten(self, column: Column, floors: Floats) -> None:
         prices = column.weights[1:]

@@ -27,7 +27,7 @@ from bellmark.exact.constrained.stationary import Blend
 
 _MAX_ROUNDINGS = 32
 _MAX_TIGHTENINGS = 4
-_MAX_SOLVES, _WORK_BUDGET = 400, 2e7  # for branch and bound. The work is in transitions.
+_MAX_SOLVES, _WORK_BUDGET = 200, 2e7  # for branch and bound. The work is in transitions.
 
 
 class DeterministicSearch:
@@ -87,7 +87,6 @@ class DeterministicSearch:
         problem, order = self._problem, count()
         last = problem.solves + min(_MAX_SOLVES, _WORK_BUDGET // problem.cost)
         nodes: list[tuple[float, int, Bans, list[Column]]] = []
-        closed = -math.inf  # the highest bound of a node that is not split
 
         def split(search: ColumnGeneration, blend: Blend, upper: float) -> float:
             if upper <= self.value + self._tolerance or not len(points := blend.differing):
@@ -98,7 +97,7 @@ class DeterministicSearch:
                 heapq.heappush(nodes, (-upper, next(order), bans, search.columns))
             return -math.inf
 
-        closed = split(self._root, blend, self.upper)
+        closed = split(self._root, blend, self.upper)  # the highest bound of a node not split
         while nodes and -nodes[0][0] > self.value + self._tolerance and problem.solves < last:
             negated, _, bans, columns = heapq.heappop(nodes)
             search, upper = ColumnGeneration(problem, bans, columns), -negated
@@ -106,7 +105,9 @@ class DeterministicSearch:
                 cutoff = self.value + self._tolerance
                 mixture = search.optimise(problem.floors, self._tolerance / 2, cutoff=cutoff)
                 upper = split(search, self._blend(search, mixture), min(upper, search.upper))
-            except (InfeasibleError, EndlessLossError):
+            except InfeasibleError as infeasible:
+                upper = min(upper, infeasible.upper)
+            except EndlessLossError:
                 continue
             except BellmarkError:  # The node cannot be solved, so it keeps its parent's bound.
                 pass

@@ -16,8 +16,8 @@ from bellmark.exact.chains.visits import expected_visits
 # recurrent ones under a total. Their visits are scaled by this, so that in a mixture of policies
 # they keep their actions unless another policy gives them real weight.
 _TRACE = 1e-100
-_ACCURACY = 1e-12
-_MAX_STEPS, _TRIAL_STEPS = 200, 10
+_ACCURACY, _WARM_ACCURACY = 1e-14, 1e-10  # of the flow equations, relative to all visits
+_MAX_CHECKS, _STEPS_PER_CHECK = 40, 5
 
 
 class Visits(NamedTuple):
@@ -25,10 +25,13 @@ class Visits(NamedTuple):
     endless: Bools | None = None  # [states], for a total: those that are visited for ever
 
 
-def visits_of(chain: Rows, start: Floats, objective: Objective) -> Visits:
-    """Return the occupation measure of a Markov chain, under an objective with no horizon."""
+def visits_of(chain: Rows, start: Floats, objective: Objective, guess: Floats | None) -> Visits:
+    """Return the occupation measure of a Markov chain, under an objective with no horizon.
+
+    With a guess, such as the visits of a similar policy, it may be quicker and less accurate.
+    """
     if objective.discount < 1:
-        return Visits(_discounted_visits(chain, start, objective.discount))
+        return Visits(_discounted_visits(chain, start, objective.discount, guess))
     long_run = LongRun(chain, start)
     passing = np.maximum(long_run.transient_visits, _TRACE * long_run.transient)
     if objective.average:
@@ -36,27 +39,31 @@ def visits_of(chain: Rows, start: Floats, objective: Objective) -> Visits:
     return Visits(passing + _TRACE**2 * long_run.recurrent, long_run.recurrent)
 
 
-def _discounted_visits(chain: Rows, start: Floats, discount: float) -> Floats:
-    if (visits := _by_power_iteration(chain, start, discount)) is not None:
+def _discounted_visits(chain: Rows, start: Floats, discount: float, guess: Floats | None) -> Floats:
+    if (visits := _by_power_iteration(chain, start, discount, guess)) is not None:
         return visits
     return expected_visits(discount * off_diagonal(chain), np.full(len(start), 1 - discount), start)
 
 
-def _by_power_iteration(chain: Rows, start: Floats, discount: float) -> Floats | None:
-    """Sum the state distributions until they settle. Return None if that would take long."""
+def _by_power_iteration(
+    chain: Rows, start: Floats, discount: float, guess: Floats | None
+) -> Floats | None:
+    """Iterate the flow equations, which is quick if the chain mixes fast. If not, return None."""
     edges = chain.first_outcome[chain.first_pair]
-    inflow = sparse.csc_array((chain.probability, chain.next_state, edges), (len(start),) * 2)
-    now, visits, weight, earlier = start, np.zeros(len(start)), 1.0, math.inf
-    for step in range(1, _MAX_STEPS):
-        visits += weight * now
-        weight *= discount
-        before, now = now, inflow @ now
-        # No later step changes the distribution by more than this one did.
-        error = weight * float(abs(now - before).sum()) / (1 - discount)
-        if error <= _ACCURACY:
-            return np.asarray(visits + weight / (1 - discount) * now)
-        if step % _TRIAL_STEPS == 0:
-            if error * (error / earlier) ** ((_MAX_STEPS - step) / _TRIAL_STEPS) > _ACCURACY:
-                break
-            earlier = error
+    moves = discount * chain.probability, chain.next_state, edges
+    inflow = sparse.csc_array(moves, (len(start), len(start)))
+    # With a terminal state as a self-loop the total is known, which removes the slowest error.
+    ends, sources = np.flatnonzero(edges[1:] == edges[:-1]), np.flatnonzero(start)
+    visits: Floats = start / (1 - discount) if guess is None else guess
+    target, earlier = (_ACCURACY if guess is None else _WARM_ACCURACY) / (1 - discount), math.inf
+    for checks_left in reversed(range(_MAX_CHECKS)):
+        for _ in range(_STEPS_PER_CHECK):
+            before, visits = visits, inflow @ visits
+            visits[ends] += discount * before[ends]
+            visits[sources] += start[sources]
+        if (residual := float(abs(visits - before).sum())) <= target:
+            return visits
+        if residual * min(residual / earlier, 1.0) ** checks_left > target:
+            break
+        earlier = residual
     return None

@@ -36,6 +36,7 @@ from bellmark.models.uniformisation import discrete_equivalent
 Bans = frozenset[tuple[int, int]]  # (point, pair): choices that a policy may not make
 NO_BANS: Bans = frozenset()
 
+_LARGE_COST = 20_000
 _BYTES_PER_POINT = 400  # for some dozens of policies, and the work on a few
 
 
@@ -79,7 +80,10 @@ class ConstrainedProblem:
         self.floors = np.array([it.sign * it.limit for it in constraints])
         self.periods = objective.horizon or 1
         self.cost = self.periods * max(mdp.transition_count, len(mdp.pair_action))  # of one pass
+        self.is_large = self.cost > _LARGE_COST
         self.solves = 0
+        self.warm_starts = False  # Whether `occupancy` may trade some accuracy for speed.
+        self._latest_visits: Floats | None = None
         self._method, self._start = method, start_of(mdp)
         needed = self.periods * len(mdp.states) * _BYTES_PER_POINT
         if objective.horizon and needed > available_memory():
@@ -111,8 +115,16 @@ class ConstrainedProblem:
         """Return a policy's visits to each point and its totals, which may be infinite."""
         if self.objective.horizon is not None:
             return self._occupancy_by_time(choices)
-        visits, endless = visits_of(chain_of(self.mdp, choices).rows, self._start, self.objective)
-        rewards, counts = self._rewards[self.mdp].mean[:, choices.pairs], np.diff(choices.first)
+        chain, guess = (
+            chain_of(self.mdp, choices),
+            self._latest_visits if self.warm_starts else None,
+        )
+        visits, endless = visits_of(chain.rows, self._start, self.objective, guess)
+        self._latest_visits = visits
+        rewards, counts = (
+            self._rewards[self.mdp].mean.take(choices.pairs, 1),
+            np.diff(choices.first),
+        )
         totals = rewards @ (np.repeat(visits, counts) * choices.weights)
         if endless is not None:
             totals[rewards[:, np.repeat(endless, counts)].any(axis=1)] = -np.inf

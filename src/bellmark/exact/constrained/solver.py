@@ -31,7 +31,6 @@ METHOD = "column-generation"
 
 _MARGIN = 2e-10  # relative: how far inside its limits a policy aims, if that costs little
 _MAX_ATTEMPTS = 4
-_SMALL_COST = 20_000  # transitions
 
 
 class _Found(NamedTuple):
@@ -53,7 +52,7 @@ def solve_constrained(
     problem = ConstrainedProblem(mdp, objective, constraints, method)
     search = ColumnGeneration(problem)
     # The prices converge more slowly than the gap, so where it is cheap the search goes further.
-    aim = target / (2 if problem.cost > _SMALL_COST else 1000)
+    aim = target / (2 if problem.is_large else 1000)
     with SolverMonitor(target) as monitor:
         try:
             mixture = search.optimise(problem.floors, aim, partial(monitor.record, METHOD))
