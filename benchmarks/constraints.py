@@ -3,7 +3,8 @@
     python -m benchmarks.constraints [highs] [large] [storm]
 
 highs  2,500 states, against HiGHS on the occupation measure.
-large  100,000 states under each objective, against one solve with no constraints.
+large  100,000 states with a discount, and 10,000 under each other objective, against one solve
+       with no constraints.
 storm  Totals, against Storm's multi-objective queries.
 
 Each limit is halfway between the measure's least possible total and its total under the
@@ -84,11 +85,19 @@ def large_rows() -> Iterator[tuple[object, ...]]:
         "horizon of 10": {"horizon": 10},
     }.items():
         Case(1000, **options).solve()
-        case = Case(100_000, **options)
+        case = Case(states := 100_000 if name == "discount" else 10_000, **options)
         plain = best_seconds(partial(bm.solve, case.mdp, **case.objective), 5)
         began, best = time.perf_counter(), case.solve()
         seconds = time.perf_counter() - began
-        yield name, plain, seconds, seconds / plain, best.error_bound, len(best.table.mixed())
+        yield (
+            name,
+            states,
+            plain,
+            seconds,
+            seconds / plain,
+            best.error_bound,
+            len(best.table.mixed()),
+        )
 
 
 def storm_query(case: Case, precision: float):
@@ -121,7 +130,7 @@ def storm_query(case: Case, precision: float):
 
 
 def storm_rows() -> Iterator[tuple[object, ...]]:
-    for states in (2500, 25_000):
+    for states in (2500, 10_000):
         case = Case(states, ending=1 - DISCOUNT, discount=1)
         for precision in (1e-4, 1e-6):
             solve, query = partial(case.solve, tolerance=precision), storm_query(case, precision)
@@ -133,7 +142,7 @@ def storm_rows() -> Iterator[tuple[object, ...]]:
 
 TABLES = {
     "highs": (["Method", "HiGHS", "bellmark", "Ratio", "Difference in value"], highs_rows),
-    "large": (["Objective", "Plain", "Constrained", "Ratio", "Gap", "Mixed"], large_rows),
+    "large": (["Objective", "States", "Plain", "Constrained", "Ratio", "Gap", "Mixed"], large_rows),
     "storm": (["States", "Precision", "Storm", "bellmark", "Ratio", "Difference"], storm_rows),
 }
 

@@ -114,7 +114,7 @@ class ColumnGeneration:
                 return mixture
             # While the gap is wide, a rough solve gives as useful a column.
             rough = gap < math.inf and not stalls
-            accuracy = max(tolerance / 2, gap / 100 if rough else 0.0)
+            accuracy = max(tolerance / 2, gap / 30 if rough else 0.0)
             prices = self._smoothed_prices(mixture) if is_smoothed else mixture.prices
             column = self.add(np.append(1.0, prices), accuracy)
             self._tighten(column, floors)

@@ -18,6 +18,9 @@ from bellmark.exact.chains.visits import expected_visits
 _TRACE = 1e-100
 _ACCURACY, _WARM_ACCURACY = 1e-14, 1e-10  # of the flow equations, relative to all visits
 _MAX_CHECKS, _STEPS_PER_CHECK = 40, 5
+_SPREADING_CHECKS = 4  # Until the start has spread over the states, the residual hardly falls.
+_FEW_STATES = 1000
+_LEAST_ENDING_RATE = 1e-3  # The errors of the shares are divided by it.
 
 
 class Visits(NamedTuple):
@@ -30,40 +33,51 @@ def visits_of(chain: Rows, start: Floats, objective: Objective, guess: Floats | 
 
     With a guess, such as the visits of a similar policy, it may be quicker and less accurate.
     """
-    if objective.discount < 1:
-        return Visits(_discounted_visits(chain, start, objective.discount, guess))
+    discount, is_large = objective.discount, len(start) > _FEW_STATES
+    if discount < 1:
+        if (shares := _by_power_iteration(chain, start, discount, guess)) is not None:
+            return Visits(shares / (1 - discount))
+        leak = np.full(len(start), 1 - discount)
+        return Visits(expected_visits(discount * off_diagonal(chain), leak, start))
     long_run = LongRun(chain, start)
-    passing = np.maximum(long_run.transient_visits, _TRACE * long_run.transient)
-    if objective.average:
-        return Visits(np.maximum(long_run.shares(), _TRACE * (long_run.recurrent + passing)))
-    return Visits(passing + _TRACE**2 * long_run.recurrent, long_run.recurrent)
-
-
-def _discounted_visits(chain: Rows, start: Floats, discount: float, guess: Floats | None) -> Floats:
-    if (visits := _by_power_iteration(chain, start, discount, guess)) is not None:
-        return visits
-    return expected_visits(discount * off_diagonal(chain), np.full(len(start), 1 - discount), start)
+    recurrent, transient = long_run.recurrent, long_run.transient
+    ends = chain.first_pair[1:] == chain.first_pair[:-1]
+    if is_large and not (objective.average or (recurrent & ~ends).any()):
+        # If each episode is followed by another, the visits are the steps for each ending.
+        shares = _by_power_iteration(chain, start, 1.0, guess, restarts=True)
+        if shares is not None and (rate := shares[ends].sum()) > _LEAST_ENDING_RATE:
+            return Visits(np.maximum(shares / rate, _TRACE) * (recurrent | transient))
+    passing = np.maximum(long_run.transient_visits, _TRACE * transient)
+    if not objective.average:
+        return Visits(passing + _TRACE**2 * recurrent, recurrent)
+    shares = _by_power_iteration(chain, start, 1.0, None) if is_large else None
+    shares = long_run.shares() if shares is None else shares * recurrent
+    return Visits(np.maximum(shares, _TRACE * (recurrent + passing)))
 
 
 def _by_power_iteration(
-    chain: Rows, start: Floats, discount: float, guess: Floats | None
+    chain: Rows, start: Floats, discount: float, guess: Floats | None, restarts: bool = False
 ) -> Floats | None:
-    """Iterate the flow equations, which is quick if the chain mixes fast. If not, return None."""
+    """Return each state's share of all visits, or None unless the chain mixes fast."""
     edges = chain.first_outcome[chain.first_pair]
     moves = discount * chain.probability, chain.next_state, edges
     inflow = sparse.csc_array(moves, (len(start), len(start)))
-    # With a terminal state as a self-loop the total is known, which removes the slowest error.
+    # A terminal state restarts or loops, so the shares sum to 1, which removes the slowest error.
     ends, sources = np.flatnonzero(edges[1:] == edges[:-1]), np.flatnonzero(start)
-    visits: Floats = start / (1 - discount) if guess is None else guess
-    target, earlier = (_ACCURACY if guess is None else _WARM_ACCURACY) / (1 - discount), math.inf
-    for checks_left in reversed(range(_MAX_CHECKS)):
+    shares, target = (start, _ACCURACY) if guess is None else (guess / guess.sum(), _WARM_ACCURACY)
+    earlier = math.inf
+    for check in range(_MAX_CHECKS):
         for _ in range(_STEPS_PER_CHECK):
-            before, visits = visits, inflow @ visits
-            visits[ends] += discount * before[ends]
-            visits[sources] += start[sources]
-        if (residual := float(abs(visits - before).sum())) <= target:
-            return visits
-        if residual * min(residual / earlier, 1.0) ** checks_left > target:
+            before, shares = shares, inflow @ shares
+            if restarts:
+                shares[sources] += before[ends].sum() * start[sources]
+            else:
+                shares[ends] += discount * before[ends]
+                shares[sources] += (1 - discount) * start[sources]
+        if (residual := float(abs(shares - before).sum())) <= target:
+            return shares
+        expected = residual * min(residual / earlier, 1.0) ** (_MAX_CHECKS - check)
+        if check >= _SPREADING_CHECKS and expected > target:
             break
         earlier = residual
     return None
