@@ -85,6 +85,20 @@ class Moves:
             bound = float(values.take(cut, mode="clip"))
         return with_node(tree, path, node._replace(test=Test(part, bound)))
 
+    def scramble(self, tree: Tree, path: Path, node: Tree) -> Tree:
+        """Give a node a random test, and then the best leaves below it."""
+        points, among = self._points, self._points.under(path)
+        if isinstance(node, Leaf):
+            return with_node(tree, path, self._rng.choice(self._options(tree, among)))
+        part = self._rng.randrange(len(points.rows))
+        value = float(points.rows[part, self._rng.choice(among)])
+        node = node._replace(test=Test(part, frozenset({int(value)}) if points.is_text[part] else value))
+        tree = with_node(tree, path, node)
+        for below, leaf in walk(node, path):
+            if isinstance(leaf, Leaf):
+                tree = self.best_leaf(tree, below)
+        return tree
+
     def _split(self, tree: Tree, among: Integers, kept: list[Split]) -> tuple[float, Split] | None:
         """Return the best split whose children are the kept subtrees, and otherwise leaves."""
         if len(among) < 2:

@@ -17,6 +17,8 @@ _ACCURACY = 1e-7  # of an estimate, relative to its size
 _TEMPERATURE = 0.3  # A tree with this much more log regret is accepted once in e times.
 _PATIENCE = 40  # steps without progress, before a restart
 _FINALISTS = 3
+_NUDGES, _SCRAMBLES, _REFITS = 0.1, 0.15, 0.25  # Shares of the steps. The others move a leaf.
+_NOISES = (0.0, 1.0, 2.0)  # The deviations of the logarithms of the points' weights.
 
 
 class Goal(NamedTuple):
@@ -82,7 +84,7 @@ class TreeSearch:
             record, stale = (trial.score, 0) if trial.score < record else (record, stale + 1)
             if stale > _PATIENCE:
                 is_fresh = self._rng.random() < 0.5 and step < 0.8 * steps
-                current = self._trial(self._fresh(leaves, 1.5)) if is_fresh else self._best[0]
+                current = self._trial(self._fresh(leaves, _NOISES[-1])) if is_fresh else self._best[0]
                 record, stale = current.score, 0
         return [trial.tree for trial in self._best if not trial.score.illegal]
 
@@ -97,11 +99,13 @@ class TreeSearch:
 
     def _propose(self, current: _Trial, leaves: int) -> Tree:
         moves, tree, draw = self._moves, current.tree, self._rng.random()
-        if draw < 0.15:
+        if draw < _NUDGES:
             return moves.nudge(tree, *self._rng.choice(list(walk(tree))))
-        self._aim(current, self._rng.choice((0.0, 0.5, 1.5)))
+        self._aim(current, self._rng.choice(_NOISES))
         size = len(leaves_of(tree))
-        if draw < 0.45 and size == leaves:
+        if draw < _NUDGES + _SCRAMBLES:
+            return moves.scramble(tree, *self._rng.choice(list(walk(tree))))
+        if draw < _NUDGES + _SCRAMBLES + _REFITS and size == leaves:
             return moves.refit(tree, *self._rng.choice(list(walk(tree))))
         if leaves == 1:
             return moves.best_leaf(tree)

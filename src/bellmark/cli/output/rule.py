@@ -1,0 +1,39 @@
+"""What `bellmark solve --rule` prints."""
+
+from typing import Any
+
+from bellmark.cli.output.log_summary import print_log_summary
+from bellmark.cli.output.printing import number, print_fields, print_line, print_rows
+from bellmark.cli.output.results import exact_summary
+from bellmark.core.results.solution import Solution
+from bellmark.core.trees.rule import Rule
+
+
+def print_rule(name: str, solution: Solution, rule: Rule, seconds: float) -> None:
+    print_log_summary(solution)
+    print_fields(exact_summary(name, solution, seconds))
+    print_line()
+    for sentence in rule.sentences():
+        print_line(sentence)
+    print_line()
+    where = "averaged over the states" if rule.mdp.start is None else "from the start"
+    fields = {
+        f"Rule's {'cost' if rule.mdp.minimize else 'value'}": f"{number(rule.value, 6)} {where}",
+        "Regret": number(rule.regret, 4),
+    }
+    for it in rule.constraints:
+        fields[f"With {it}"] = number(rule.measures[it.measure], 6)
+    print_fields(fields)
+    print_line()
+    print_rows(["leaves", "regret"], [*rule.regret_by_leaves.items()], lambda it: number(it, 4))
+
+
+def rule_fields(rule: Rule) -> dict[str, Any]:
+    return {
+        "sentences": rule.sentences(),
+        "leaves": rule.leaves,
+        "value": rule.value,
+        "regret": rule.regret,
+        "regret_by_leaves": rule.regret_by_leaves,
+        "measures": rule.measures,
+    }
