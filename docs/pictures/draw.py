@@ -162,6 +162,11 @@ def casino_b() -> Figure:
 
 
 @picture
+def rule_regret() -> Figure:
+    return bm.plot(bm.simplify(bm.solve("queue"), leaves=8))
+
+
+@picture
 def trading() -> Figure:
     market = bm.problem("trading")
     return bm.plot(bm.backtest(market, bm.learn(market, "q-learning", steps=1_000_000, seed=0)))

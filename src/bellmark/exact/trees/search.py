@@ -17,6 +17,7 @@ _ACCURACY = 1e-7  # of an estimate, relative to its size
 _TEMPERATURE = 0.3  # A tree with this much more log regret is accepted once in e times.
 _PATIENCE = 40  # steps without progress, before a restart
 _FINALISTS = 3
+_REPAIRS = 0.3
 _NUDGES, _SCRAMBLES, _REFITS = 0.1, 0.15, 0.25  # Shares of the steps. The others move a leaf.
 _NOISES = (0.0, 1.0, 2.0)  # The deviations of the logarithms of the points' weights.
 
@@ -79,6 +80,9 @@ class TreeSearch:
             if not any(self._best[0].score):
                 break
             trial = self._trial(self._propose(current, leaves))
+            # A change often pays only after the rest of the tree has adapted to it.
+            if trial.score > current.score and self._rng.random() < _REPAIRS:
+                trial = min(trial, self._trial(self._repaired(trial)), key=_score)
             if self._accepts(trial.score, current.score, _TEMPERATURE * (1 - step / steps)):
                 current = trial
             record, stale = (trial.score, 0) if trial.score < record else (record, stale + 1)
@@ -113,6 +117,14 @@ class TreeSearch:
             tree = self._points.pruned(moves.shrink(tree))
         for _ in range(leaves - len(leaves_of(tree))):
             tree = moves.grow(tree)
+        return tree
+
+    def _repaired(self, trial: _Trial) -> Tree:
+        """Take one step of policy iteration, on two random nodes."""
+        self._aim(trial, noise=0.0)
+        tree = trial.tree
+        for _ in range(2):
+            tree = self._moves.refit(tree, *self._rng.choice(list(walk(tree))))
         return tree
 
     def _aim(self, trial: _Trial, noise: float) -> None:
