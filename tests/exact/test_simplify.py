@@ -14,7 +14,7 @@ import bellmark as bm
 from bellmark.core.label_parts import state_parts
 
 DEMAND = [(0.2, 0), (0.3, 1), (0.3, 2), (0.2, 4)]
-TEXTS = ["it's \"wet\"", "=1+1", "'); DROP TABLE states; --", 'a\\b\n"""']
+TEXTS = ['it\'s "wet"', "=1+1", "'); DROP TABLE states; --", 'a\\b\n"""']
 Day = namedtuple("Day", ["sky", "min"])
 
 
@@ -262,7 +262,12 @@ def test_labels_stay_text_in_every_export(tmp_path):
 
 def test_a_tables_headings_stay_text_in_code(tmp_path):
     heading = 'x"); import os #'
-    rows = [(a, b, act, a, b, 1, (a == 0) == (act == "=go")) for a in (0, 1) for b in "pq" for act in ("=go", "it's")]
+    rows = [
+        (a, b, act, a, b, 1, (a == 0) == (act == "=go"))
+        for a in (0, 1)
+        for b in "pq"
+        for act in ("=go", "it's")
+    ]
     names = [heading, "if", "action", "n1", "n2", "probability", "reward"]
     frame = pl.DataFrame(rows, names, orient="row").cast({"reward": pl.Float64})
     mdp = bm.from_table(frame, columns={"state": names[:2], "next_state": ["n1", "n2"]})

@@ -92,7 +92,9 @@ class Moves:
             return with_node(tree, path, self._rng.choice(self._options(tree, among)))
         part = self._rng.randrange(len(points.rows))
         value = float(points.rows[part, self._rng.choice(among)])
-        node = node._replace(test=Test(part, frozenset({int(value)}) if points.is_text[part] else value))
+        node = node._replace(
+            test=Test(part, frozenset({int(value)}) if points.is_text[part] else value)
+        )
         tree = with_node(tree, path, node)
         for below, leaf in walk(node, path):
             if isinstance(leaf, Leaf):

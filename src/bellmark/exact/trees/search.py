@@ -15,9 +15,9 @@ from bellmark.exact.trees.points import Points
 
 _ACCURACY = 1e-7  # of an estimate, relative to its size
 _TEMPERATURE = 0.3  # A tree with this much more log regret is accepted once in e times.
-_PATIENCE = 40  # steps without progress, before a restart
+_PATIENCE = 60  # steps without progress, before a restart
 _FINALISTS = 3
-_REPAIRS = 0.3
+_RESTART_TREES = 2
 _NUDGES, _SCRAMBLES, _REFITS = 0.1, 0.15, 0.25  # Shares of the steps. The others move a leaf.
 _NOISES = (0.0, 1.0, 2.0)  # The deviations of the logarithms of the points' weights.
 
@@ -80,17 +80,28 @@ class TreeSearch:
             if not any(self._best[0].score):
                 break
             trial = self._trial(self._propose(current, leaves))
-            # A change often pays only after the rest of the tree has adapted to it.
-            if trial.score > current.score and self._rng.random() < _REPAIRS:
-                trial = min(trial, self._trial(self._repaired(trial)), key=_score)
             if self._accepts(trial.score, current.score, _TEMPERATURE * (1 - step / steps)):
                 current = trial
             record, stale = (trial.score, 0) if trial.score < record else (record, stale + 1)
             if stale > _PATIENCE:
-                is_fresh = self._rng.random() < 0.5 and step < 0.8 * steps
-                current = self._trial(self._fresh(leaves, _NOISES[-1])) if is_fresh else self._best[0]
+                current = self._restart(leaves) if step < 0.8 * steps else self._best[0]
                 record, stale = current.score, 0
         return [trial.tree for trial in self._best if not trial.score.illegal]
+
+    def _restart(self, leaves: int) -> _Trial:
+        """Return the best of a few trees that are new, or that keep some of the best one."""
+        trials = []
+        for _ in range(_RESTART_TREES):
+            if self._rng.random() < 0.5:
+                tree = self._fresh(leaves, _NOISES[-1])
+            else:
+                tree = self._best[0].tree
+                for _ in range(self._rng.randint(1, leaves)):
+                    tree = self._points.pruned(self._moves.shrink(tree))
+                self._aim(self._best[0], _NOISES[-1])
+                tree = self._moves.scramble(tree, *self._rng.choice(list(walk(tree))))
+            trials.append(self._trial(tree))
+        return min(trials, key=_score)
 
     def _fresh(self, leaves: int, noise: float) -> Tree:
         """Grow a tree greedily on the optimal action values."""
@@ -119,14 +130,6 @@ class TreeSearch:
             tree = moves.grow(tree)
         return tree
 
-    def _repaired(self, trial: _Trial) -> Tree:
-        """Take one step of policy iteration, on two random nodes."""
-        self._aim(trial, noise=0.0)
-        tree = trial.tree
-        for _ in range(2):
-            tree = self._moves.refit(tree, *self._rng.choice(list(walk(tree))))
-        return tree
-
     def _aim(self, trial: _Trial, noise: float) -> None:
         """Take the gains from a tree's own action values, or at times from the optimal ones."""
         if self._guide is None or not np.array_equal(self._guide[0], trial.pairs):
@@ -147,7 +150,11 @@ class TreeSearch:
     def _blurred(self, visits: Floats, noise: float) -> Floats:
         """Return weights for the points. Those never visited get a little, to break ties well."""
         weights = _shares(visits) + 1e-3 / len(visits)
-        return weights * self._noise.lognormal(0, noise, len(visits)) if noise else weights
+        if not noise:
+            return weights
+        # A power below 1 gives a say to the states that another route would visit.
+        power = min(2 * self._rng.random(), 1)
+        return weights**power * self._noise.lognormal(0, noise, len(visits))
 
     def _estimate(self, pairs: Integers) -> Estimate:
         if not np.array_equal(self._latest[0], pairs):
