@@ -32,6 +32,7 @@ from .bandits.offline.estimators import evaluate_logs as evaluate_logs
 from .bandits.problem import BanditProblem as BanditProblem
 from .bandits.problem import bernoulli_arms as bernoulli_arms
 from .bandits.problem import gaussian_arms as gaussian_arms
+from .core.controller import FiniteController as FiniteController
 from .core.errors import BellmarkError as BellmarkError
 from .core.errors import ConvergenceWarning as ConvergenceWarning
 from .core.errors import ModelError as ModelError
@@ -78,6 +79,7 @@ from .models.builders.tables import from_table as from_table
 from .models.distributions import ar1 as ar1
 from .models.distributions import discretise as discretise
 from .plotting.plot import plot as plot
+from .pomdp.solution import POMDPSolution as POMDPSolution
 from .problems.catalogue import problem as problem
 from .problems.trading.backtest import Backtest as Backtest
 from .problems.trading.backtest import backtest as backtest

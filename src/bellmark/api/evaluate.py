@@ -12,6 +12,7 @@ from bellmark.core.learning.settings import checked_count, checked_number
 from bellmark.core.mdp import MDP
 from bellmark.core.objective import MAX_HORIZON, Objective, Total
 from bellmark.core.policy import Policy, policy_of
+from bellmark.core.pomdp import POMDP
 from bellmark.core.problem import Environments, Problem
 from bellmark.core.results.evaluation import SimulatedEvaluation
 from bellmark.core.seeds import checked_seed
@@ -26,6 +27,7 @@ from bellmark.store.policy_sources import load_if_folder, policy_for
 
 if TYPE_CHECKING:
     from bellmark.envs.opening import Environment
+    from bellmark.pomdp.evaluation.results import ControllerEvaluation
 
 DEFAULT_EPISODES = 100
 
@@ -45,20 +47,23 @@ def evaluate(
     max_steps: int | None = None,
     sheet: str | None = None,
     encoding: str | None = None,
-) -> ExactEvaluation | SimulatedEvaluation:
+) -> "ExactEvaluation | ControllerEvaluation | SimulatedEvaluation":
     """Evaluate a policy: exactly if there is a model and an objective, and else by simulation.
 
     Args:
-        problem: An `MDP`, a bandit problem, a `Simulator`, a Gymnasium environment, its id or a
-            function that makes one, or the name of a file or a built-in problem.
+        problem: An `MDP`, a `POMDP`, a bandit problem, a `Simulator`, a Gymnasium environment, its
+            id or a function that makes one, or the name of a file or a built-in problem.
         policy: A function or a mapping from a state to an action or to `{action: probability}`,
             an array, a policy file or DataFrame, a solution, a run or a saved folder. A function
             may also take `time` and `mask`. States with one action may be omitted, so a model
-            with no choices needs no policy.
+            with no choices needs no policy. For a `POMDP`, give a `FiniteController`, one action
+            or a mapping from the last observation, which are evaluated exactly, or a function of
+            the belief, which is simulated.
         discount, horizon, average, final_reward, tolerance: As for `solve`.
-        episodes: The number of episodes to simulate, by default 100. If it is given, an
-            environment is simulated even if it has a transition table, and so is a model that has
-            no objective. A model on a grid is then simulated with its own functions, off the grid.
+        episodes: The number of episodes to simulate, by default 100, or 1,000 in a `POMDP`. If it
+            is given, an environment is simulated even if it has a transition table, and so is a
+            `POMDP` or a model that has no objective. A model on a grid is then simulated with its
+            own functions, off the grid.
         seed: The random seed of a simulation.
         max_steps: The step at which a simulated episode is truncated. By default the horizon, or
             the environment's time limit, or 10,000.
@@ -66,7 +71,7 @@ def evaluate(
 
     Returns:
         An `ExactEvaluation` or a `SimulatedEvaluation`. With no objective, a simulation sums
-        each episode's rewards.
+        each episode's rewards. In a `POMDP` the result has `mean`, `interval` and `regret_bounds`.
     """
     objective = Objective.given(discount, horizon, average)
     if tolerance is not None:
@@ -76,6 +81,18 @@ def evaluate(
     if max_steps is not None:
         max_steps = checked_count("max_steps", max_steps, at_least=1, at_most=MAX_HORIZON)
     resolved = resolve_problem(problem)
+    if (pomdp := resolved.view(POMDP)) is not None:
+        from bellmark.pomdp.evaluation.results import evaluate_pomdp
+        from bellmark.pomdp.solution import ending_with, objective_for
+
+        if not names_action(pomdp, policy) or sheet or encoding:
+            policy = policy_for(with_reading_options(policy, sheet, encoding), pomdp)
+        is_plain_sum = episodes and not (objective or resolved.objective)
+        objective = Total() if is_plain_sum else objective_for(pomdp, discount, horizon, average)
+        return evaluate_pomdp(
+            ending_with(pomdp, final_reward, objective), policy, objective,
+            tolerance=tolerance, episodes=episodes, max_steps=max_steps, seed=checked_seed(seed),
+        )  # fmt: skip
     policy = with_reading_options(load_if_folder(policy), sheet, encoding)
     if (environments := resolved.view(Environments)) is None:
         mdp, policy = _as_mdp(resolved, policy)
@@ -120,6 +137,13 @@ def _as_mdp(problem: Problem, policy: Any) -> tuple[MDP, Any]:
     from bellmark.bandits.problem import BanditProblem
 
     return one_pull(problem.require(BanditProblem, "a single-agent problem"), policy)
+
+
+def names_action(pomdp: POMDP, policy: Any) -> bool:
+    """Return whether a policy is an action, or a word that is no file and so should be one."""
+    if isinstance(policy, str) and policy.isidentifier() and not os.path.lexists(policy):
+        return True
+    return policy in pomdp.actions
 
 
 def may_need_environment(policy: Any) -> bool:

@@ -77,12 +77,14 @@ def _write_network(policy: Any, path: PathLike) -> None:
     from_extra("onnx", "onnx", "Exporting a network")
     from bellmark.deep.alpha_zero.network import ResNetEvaluator
     from bellmark.deep.onnx.export import game_model, policy_model
+    from bellmark.pomdp.learnt import LearntPolicy
     from bellmark.search.policy import GamePolicy
 
     if isinstance(policy, GamePolicy):
         assert isinstance(policy.network, ResNetEvaluator)
         model = game_model(policy.network, policy.trained_on)
     else:
-        model = policy_model(policy)
+        network: Any = policy.numbered if isinstance(policy, LearntPolicy) else policy
+        model = policy_model(network)
     with atomic_write(path) as draft:
         draft.write_bytes(model)

@@ -4,6 +4,7 @@ import os
 from typing import Any
 
 from bellmark.api.reporting.comparison import comparison_page
+from bellmark.api.reporting.pomdp import pomdp_page
 from bellmark.api.reporting.run import run_page
 from bellmark.api.reporting.solution import solution_page
 from bellmark.api.saving import load
@@ -15,6 +16,7 @@ from bellmark.core.results.solution import Solution
 from bellmark.core.system.paths import PathLike
 from bellmark.io.writing.files import atomic_write, check_output
 from bellmark.plotting.mdp.slices import At
+from bellmark.pomdp.solution import POMDPSolution
 
 PAGE_SUFFIXES = (".html", ".htm")
 
@@ -45,7 +47,7 @@ def report(
     result = load(result) if isinstance(result, str | os.PathLike) else result
     if isinstance(result, Run):
         page = run_page(result, title, problem, episodes, at)
-    elif not isinstance(result, Solution | Comparison):
+    elif not isinstance(result, Solution | POMDPSolution | Comparison):
         raise BellmarkError(
             f"Cannot report on this {type(result).__name__}. Give what solve, learn or compare "
             "returns, or the folder that holds it."
@@ -55,7 +57,9 @@ def report(
     elif isinstance(result, Solution):
         page = solution_page(result, title, at)
     elif at:
-        raise BellmarkError("A comparison has no policy to draw, so leave out at=.")
+        raise BellmarkError("This result has no policy over states to draw, so leave out at=.")
+    elif isinstance(result, POMDPSolution):
+        page = pomdp_page(result, title)
     else:
         page = comparison_page(result, title)
     with atomic_write(path) as draft:

@@ -33,9 +33,9 @@ def load(path: PathLike, *, network: Any = None, actions: Any = None) -> Any:
     """
     loaded = load_folder(path, network=network, actions=actions)
     if isinstance(loaded, Run):
-        from bellmark.training.assess import with_run_resampler
+        from bellmark.training.assess import for_user
 
-        return with_run_resampler(loaded)
+        return for_user(loaded)
     if isinstance(loaded, Solution) and loaded.mdp.is_estimated:
         from bellmark.exact.evaluation.resampling import with_resampler
 

@@ -7,16 +7,20 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from bellmark.core.controller import ObservationPolicy
 from bellmark.core.errors import BellmarkError
 from bellmark.core.grid.nodes import GridStates
 from bellmark.core.labels import Labels
 from bellmark.core.mdp import MDP
 from bellmark.core.policy import ModelPolicy, Policy
+from bellmark.core.pomdp import POMDP
 from bellmark.core.rows import Rows
 from bellmark.envs.grid_env import GridEnvironment
 from bellmark.envs.masks import action_mask
 from bellmark.envs.opening import Environment, label_of, name_of
+from bellmark.envs.pomdp_env import POMDPEnvironment
 from bellmark.envs.to_gymnasium import ModelEnvironment
+from bellmark.models.observing import observation_label
 from bellmark.models.policies.adapters import (
     FunctionPolicy,
     MappingPolicy,
@@ -71,6 +75,8 @@ def actor_for(env: Environment, policy: Any, rng: np.random.Generator) -> Actor:
         adapted = _by_state(adapted, env.unwrapped)
     elif isinstance(adapted, ModelPolicy) and _is_own_environment(env, adapted):
         adapted = _by_index(adapted)
+    elif isinstance(adapted, ObservationPolicy) and isinstance(env.unwrapped, POMDPEnvironment):
+        adapted = _by_observation(adapted, env.unwrapped.pomdp)
     return Actor(env, adapted, rng)
 
 
@@ -117,6 +123,18 @@ def _by_index(policy: ModelPolicy) -> Policy:
         if isinstance(action, dict):
             return {actions.index(label): probability for label, probability in action.items()}
         return 0 if action is None else actions.index(action)
+
+    return FunctionPolicy(act)
+
+
+def _by_observation(policy: ObservationPolicy, pomdp: POMDP) -> Policy:
+    """Adapt a policy over labels to an environment that numbers observations and actions."""
+    choose = policy.episode()
+
+    def act(observation: int, time: int, mask: Any) -> int:
+        nonlocal choose
+        choose = choose if time else policy.episode()
+        return pomdp.actions.index(choose(observation_label(pomdp, observation), mask=mask))
 
     return FunctionPolicy(act)
 

@@ -13,16 +13,18 @@ from bellmark.core.errors import BellmarkError
 from bellmark.core.learning.settings import checked_count
 from bellmark.core.mdp import MDP
 from bellmark.core.outcomes import Outcomes
+from bellmark.core.pomdp import POMDP
 from bellmark.core.rows import draw_outcome
 from bellmark.core.simulator import Simulator
 from bellmark.envs.grid_env import GridEnvironment
 from bellmark.envs.opening import Environment
+from bellmark.envs.pomdp_env import POMDPEnvironment
 from bellmark.envs.simulator_env import SimulatorEnvironment
 from bellmark.models.uniformisation import tick_rate, uniformised
 
 
 def to_gymnasium(
-    mdp: MDP | Simulator, *, max_steps: int | None = None, render_mode: str | None = None
+    mdp: MDP | POMDP | Simulator, *, max_steps: int | None = None, render_mode: str | None = None
 ) -> Environment:
     """Return an environment that samples a model or runs a simulator.
 
@@ -31,7 +33,8 @@ def to_gymnasium(
             `mdp.actions`, and costs become negative rewards. A model on a grid steps its own
             functions, off the grid, and an observation is then an array of the state's parts.
             In continuous time a step is one tick of a uniform clock, and `info["duration"]` is
-            its mean length.
+            its mean length. For a `POMDP`, observations are positions in its `observations`, and
+            the position after them stands for none, at the start and the end of an episode.
         max_steps: Truncate an episode after this many steps. By default that is the model's
             horizon, or the time limit of the environment that it came from, or never.
         render_mode: "ansi" for `render()` to return the state's label.
@@ -42,8 +45,14 @@ def to_gymnasium(
         if render_mode is not None:
             raise BellmarkError("A simulator has nothing to render. Leave render_mode out.")
         return SimulatorEnvironment(mdp, max_steps)
+    if render_mode not in (None, "ansi"):
+        raise BellmarkError(f"The render mode is {render_mode!r}. It must be 'ansi' or None.")
+    if isinstance(mdp, POMDP):
+        return POMDPEnvironment(mdp, partial(ModelEnvironment, mdp.mdp, max_steps), render_mode)
     if not isinstance(mdp, MDP):
-        raise BellmarkError(f"to_gymnasium takes an MDP or a Simulator, not {type(mdp).__name__}.")
+        raise BellmarkError(
+            f"to_gymnasium takes an MDP or a Simulator, or a POMDP, not {type(mdp).__name__}."
+        )
     if mdp.changes_with_time:
         raise BellmarkError(
             "The model changes with time, which an observation of the state would not show. "
@@ -51,8 +60,6 @@ def to_gymnasium(
         )
     if mdp.is_terminal.all():
         raise BellmarkError("Every state of the model is terminal, so it has no step to take.")
-    if render_mode not in (None, "ansi"):
-        raise BellmarkError(f"The render mode is {render_mode!r}. It must be 'ansi' or None.")
     kind = ModelEnvironment if mdp.dynamics is None else GridEnvironment
     return kind(mdp, max_steps, render_mode)
 

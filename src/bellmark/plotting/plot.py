@@ -8,7 +8,9 @@ from typing import Any, Protocol, runtime_checkable
 from matplotlib.figure import Figure
 from polars import DataFrame
 
+from bellmark.core.controller import FiniteController
 from bellmark.core.errors import BellmarkError, suggestion
+from bellmark.core.pomdp import POMDP
 from bellmark.core.results.comparison import Comparison
 from bellmark.core.results.resampling import Resampling
 from bellmark.core.results.run import Run
@@ -30,7 +32,11 @@ from bellmark.plotting.mdp.slices import At
 from bellmark.plotting.mdp.timeline import draw_timeline, has_timeline
 from bellmark.plotting.mdp.transitions import draw_transitions
 from bellmark.plotting.mdp.values import draw_values
+from bellmark.plotting.pomdp.bounds import draw_bounds
+from bellmark.plotting.pomdp.graph import MAX_NODES, draw_graph
+from bellmark.plotting.pomdp.regions import draw_regions, has_regions
 from bellmark.plotting.style import set_title, short_number
+from bellmark.pomdp.solution import POMDPSolution
 from bellmark.problems.trading.backtest import Backtest
 
 PICTURE_SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg", ".webp")
@@ -41,6 +47,7 @@ _RESULT_PLOTS: dict[type, tuple[str, Callable[[Any], Figure]]] = {
     Comparison: ("curve", draw_comparison),
     Backtest: ("curve", draw_backtest),
     Simulated: ("returns", draw_returns),
+    FiniteController: ("graph", draw_graph),
     DataFrame: ("frontier", draw_frontier),
 }
 _STATE_PLOTS = {
@@ -50,7 +57,17 @@ _STATE_PLOTS = {
     "values": draw_values,
     "transitions": draw_transitions,
 }
-KINDS = (*_STATE_PLOTS, "timeline", "convergence", "sweeps", "curve", "returns", "frontier")
+KINDS = (
+    *_STATE_PLOTS,
+    "graph",
+    "beliefs",
+    "timeline",
+    "convergence",
+    "sweeps",
+    "curve",
+    "returns",
+    "frontier",
+)
 _SLICED_KINDS = ("policy", "timeline")
 _FEW_STATES, _FEW_NUMBERS = 10, 5
 
@@ -79,13 +96,17 @@ def plot(
         at: Draw only the states whose parts have these values, as in `{"hour": 18}`. A list of
             values gives a panel for each. For a part that is a real number, the nearest is taken.
     """
-    if time is not None and not isinstance(result, HorizonSolution):
+    result = result.mdp if isinstance(result, POMDP) else result
+    has_times = isinstance(result, POMDPSolution) and result.objective.horizon
+    if time is not None and not (has_times or isinstance(result, HorizonSolution)):
         raise BellmarkError("time= is only for a finite-horizon solution. Leave it out.")
     available: dict[str, Callable[[], Figure]] = {
         name: partial(draw, result)
         for result_type, (name, draw) in _RESULT_PLOTS.items()
         if isinstance(result, result_type)
     }
+    if isinstance(result, POMDPSolution):
+        available, time = _belief_plots(result, time), None
     if available and kind is None and not at:
         return _add_log_summary(next(iter(available.values()))(), result)
     data = plot_data(result, time)
@@ -144,6 +165,21 @@ def _add_log_summary(figure: Figure, result: Any) -> Figure:
     figure.set_size_inches(max(width, 6.4), height + 0.2 * len(lines))
     set_title(figure, "\n".join([*lines, figure.get_suptitle()]))
     return figure
+
+
+def _belief_plots(solution: POMDPSolution, time: int | None) -> dict[str, Callable[[], Figure]]:
+    """Return the plots with the one that suits the solution first."""
+    plots = {
+        "graph": partial(draw_graph, solution.controller),
+        "beliefs": partial(draw_regions, solution, time),
+        "convergence": partial(draw_bounds, solution),
+    }
+    nodes = len(solution.controller.nodes)
+    if time is not None or (has_regions(solution) and nodes > _FEW_STATES):
+        return {"beliefs": plots["beliefs"], **plots}
+    return {
+        kind: plots[kind] for kind in ["graph" if nodes <= MAX_NODES else "convergence", *plots]
+    }
 
 
 def _state_plots(result: Any, data: PlotData) -> dict[str, Callable[[], Figure]]:

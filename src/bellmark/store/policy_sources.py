@@ -8,6 +8,7 @@ import numpy as np
 from bellmark.core.errors import BellmarkError
 from bellmark.core.mdp import MDP
 from bellmark.core.policy import policy_of
+from bellmark.core.pomdp import POMDP
 from bellmark.core.system.paths import expand_path
 from bellmark.io.reading.table import TableFile
 
@@ -22,12 +23,15 @@ class _DataFrame(Protocol):
     def pivot(self) -> Any: ...
 
 
-def policy_for(policy: Any, problem: "MDP | Environment") -> Any:
+def policy_for(policy: Any, problem: "MDP | POMDP | Environment") -> Any:
     """Return the policy in a folder, file, DataFrame or result, and any other unchanged."""
     policy = load_if_folder(policy)
     if issubclass(type(policy), str | os.PathLike | TableFile | _DataFrame):
+        from bellmark.models.policies.controllers import read_controller
         from bellmark.models.policies.files import read_policy
 
+        if isinstance(problem, POMDP):
+            return read_controller(policy, problem)
         if isinstance(problem, MDP):
             return read_policy(policy, problem)
         from bellmark.envs.acting import bare_model

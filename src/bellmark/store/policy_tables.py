@@ -8,6 +8,7 @@ import polars as pl
 
 from bellmark.bandits.policy import BanditPolicy
 from bellmark.core.arrays import Integers
+from bellmark.core.controller import ObservationPolicy
 from bellmark.core.labels import Labels
 from bellmark.core.policy import policy_of
 from bellmark.core.results.dataframes import label_column, label_columns
@@ -25,8 +26,9 @@ def policy_table(result: Any) -> pl.DataFrame | None:
     if isinstance(result, HasDataFrame):
         frame: pl.DataFrame = result.to_frame()
         return frame
+    if isinstance(policy := policy_of(result), ObservationPolicy):
+        return policy.table()
     if not isinstance(result, Run):
-        policy = policy_of(result)
         return _tabulate(policy, policy if isinstance(policy, GreedyPolicy) else None)
     table = _tabulate(result.policy, result.estimates)
     if table is None:

@@ -12,6 +12,7 @@ from bellmark.core.game.base import Game
 from bellmark.core.mdp import MDP
 from bellmark.core.objective import Total
 from bellmark.core.policy import Policy
+from bellmark.core.pomdp import POMDP
 from bellmark.core.problem import Environments, Problem
 from bellmark.core.results.resampling import Resampling
 from bellmark.core.results.run import Run
@@ -23,10 +24,13 @@ def assess(problem: Problem, run: Run, episodes: int) -> dict[str, Any]:
     With a model they are exact: the policy's `value` from the start and its `regret`, or a
     prediction's `error`. In an environment the policy also plays episodes for its `mean_return`.
     In a game it plays as many games against MCTS with rollouts, for its `score`. If the model came
-    from a log, `estimate` is the evaluation, with its counts and confidence interval.
+    from a log, `estimate` is the evaluation, with its counts and confidence interval. With hidden
+    state there are bounds on the `optimum`, and so `regret_bounds`.
     """
     if (mdp := problem.view(MDP)) is not None:
         return _in_model(mdp, run)
+    if (pomdp := problem.view(POMDP)) is not None:
+        return _with_hidden_state(pomdp, run)
     if (arms := problem.view(BanditProblem)) is not None:
         last = _last_row(run, "mean_reward", "regret", "total_regret")
         return last if arms.features else {"best_arm": run.policy()} | last
@@ -38,8 +42,12 @@ def assess(problem: Problem, run: Run, episodes: int) -> dict[str, Any]:
     return _in_environment(problem, run, episodes)
 
 
-def with_run_resampler(run: Run) -> Run:
-    """Let a run in an estimated model compute its policy's confidence interval on first use."""
+def for_user(run: Run) -> Run:
+    """Give a run what depends on its problem: labels for observations, or a confidence interval."""
+    if isinstance(run.problem, POMDP):
+        from bellmark.pomdp.learnt import in_labels
+
+        return in_labels(run)
     return replace(run, resampler=_resample) if run.origin and run.state is not None else run
 
 
@@ -54,6 +62,24 @@ def _in_model(mdp: MDP, run: Run) -> dict[str, Any]:
         return last
     found = _evaluate(mdp, run)
     return {"value": found.mean} | last | ({"estimate": found} if found.resampling else {})
+
+
+def _with_hidden_state(pomdp: POMDP, run: Run) -> dict[str, Any]:
+    from bellmark.pomdp.evaluation.results import ControllerEvaluation, evaluate_pomdp
+    from bellmark.pomdp.solution import has_finite_weight
+
+    assert run.objective is not None
+    found = evaluate_pomdp(pomdp, for_user(run).policy, run.objective, seed=run.seed)
+    metrics: dict[str, Any] = {"value": found.mean}
+    if not isinstance(found, ControllerEvaluation):
+        metrics = {
+            "mean_return": found.mean,
+            "interval": found.interval,
+            "episodes": len(found.returns),
+        }
+    if has_finite_weight(run.objective):
+        metrics |= {"optimum": found.optimum, "regret_bounds": found.regret_bounds}
+    return metrics
 
 
 def _in_environment(problem: Problem, run: Run, episodes: int) -> dict[str, Any]:

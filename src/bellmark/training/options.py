@@ -14,6 +14,7 @@ from bellmark.core.game.base import Game
 from bellmark.core.learning.settings import checked_count, checked_number
 from bellmark.core.mdp import MDP
 from bellmark.core.objective import Discounted, Objective
+from bellmark.core.pomdp import POMDP
 from bellmark.core.problem import Problem
 from bellmark.core.results.run import DEFAULT_DISCOUNT, MAX_STEPS, Checkpoint, Run, RunSpec
 from bellmark.core.simulator import Simulator
@@ -91,6 +92,9 @@ def train_options(
             raise BellmarkError(f"A run continues with its own objective: {earlier.objective}.")
         objective = earlier.objective
     episode_steps, target = given.get("episode_steps"), given.get("target")
+    if problem.view(POMDP) is not None:
+        default_steps = _hidden_episode_steps(objective or problem.objective)
+        episode_steps = default_steps if episode_steps is None else episode_steps
     if episode_steps is not None:
         episode_steps = checked_count("episode_steps", episode_steps, at_least=1, at_most=MAX_STEPS)
     episodes, callback = given.get("evaluation_episodes"), given.get("callback")
@@ -112,6 +116,17 @@ def train_options(
         records=given.get("records"),
         cluster=given.get("cluster"),
     )
+
+
+def _hidden_episode_steps(objective: Objective | None) -> int:
+    """Return when to truncate an episode of a POMDP, so that its start is seen often enough."""
+    objective = objective or Discounted(DEFAULT_DISCOUNT)
+    if objective.horizon is not None:
+        raise BellmarkError(
+            "Learning with hidden state takes a discount, not a horizon, since an observation does "
+            "not show the time. Give discount=, and episode_steps= to truncate the episodes."
+        )
+    return round(5 / max(1 - objective.discount, 0.001))
 
 
 def read_policy_file(problem: Problem, given: LearningOptions) -> None:

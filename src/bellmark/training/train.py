@@ -4,7 +4,7 @@ from contextlib import ExitStack, closing
 
 from bellmark.core.results.run import Run
 from bellmark.core.system.paths import PathLike
-from bellmark.training.assess import with_run_resampler
+from bellmark.training.assess import for_user
 from bellmark.training.hooks.progress import ProgressHook, StepCounter
 from bellmark.training.hooks.stopping import EarlyStopping
 from bellmark.training.runner import Hook, Runner
@@ -31,4 +31,4 @@ def train(
         earlier = None if start.state is None else start
         trainer = setup.factory(config).trainer(config, start.seed, earlier, exits)
         run = Runner(trainer, start, setup.options, hooks).run()
-    return with_run_resampler(run)
+    return for_user(run)

@@ -18,7 +18,9 @@ from bellmark.api.reporting.parts import (
 from bellmark.api.resume import problem_of
 from bellmark.core.errors import BellmarkError
 from bellmark.core.mdp import MDP
+from bellmark.core.pomdp import POMDP
 from bellmark.core.problem import Problem
+from bellmark.core.results.rounding import range_text
 from bellmark.core.results.run import Run
 from bellmark.plotting.mdp.slices import At
 from bellmark.plotting.page import Card, Page
@@ -38,13 +40,16 @@ def run_page(run: Run, title: str | None, given: Any, episodes: int, at: At | No
     )
     problem, metrics = _assess(run, given, episodes)
     mdp = problem.view(MDP) if problem else None
+    is_hidden = isinstance(run.problem, POMDP)
     if mdp and mdp.is_estimated:
         page.note(f"The model was {mdp.origin}. Any regret or error is measured in that model.")
         if "estimate" in metrics:
             add_log_summary(page, metrics["estimate"].resampling)
     else:
-        page.cards(_run_cards(run, mdp, metrics, episodes))
-        if not metrics.keys() & {"regret", "error"}:
+        if run.origin:
+            page.note(f"The model was {run.origin}. Every figure is measured in that model.")
+        page.cards(_run_cards(run, run.problem.mdp if is_hidden else mdp, metrics, episodes))
+        if not metrics.keys() & {"regret", "regret_bounds", "error"}:
             page.note("The distance from the optimum is not known.")
     page.heading("Learning")
     page.picture(plot(run))
@@ -79,7 +84,7 @@ def _run_cards(run: Run, mdp: MDP | None, metrics: dict[str, Any], episodes: int
             meaning = f"{within}, in {metrics['games']:,} games against MCTS with random rollouts"
             cards.append(Card("Score", metrics["score"], meaning))
         else:
-            meaning = f"{within}, over {episodes:,} fresh episodes"
+            meaning = f"{within}, over {metrics.get('episodes', episodes):,} fresh episodes"
             cards.append(Card("Mean return", metrics["mean_return"], meaning))
     if "value" in metrics:
         cards.append(value_card(mdp, metrics["value"]))
@@ -90,6 +95,11 @@ def _run_cards(run: Run, mdp: MDP | None, metrics: dict[str, Any], episodes: int
             else "the exact regret"
         )
         cards.append(Card("Distance from the optimum", metrics["regret"], meaning))
+    if "regret_bounds" in metrics:
+        meaning = f"the optimum is {range_text(*metrics['optimum'])}"
+        cards.append(
+            Card("Distance from the optimum", range_text(*metrics["regret_bounds"]), meaning)
+        )
     if "total_regret" in metrics:
         cards.append(Card("Total regret", metrics["total_regret"], "against the best arm"))
     if "error" in metrics:

@@ -66,6 +66,7 @@ def command(
             DEFAULT_EPISODES,
             evaluate,
             may_need_environment,
+            names_action,
             with_reading_options,
         )
         from bellmark.api.inputs.problem import input_files
@@ -73,6 +74,7 @@ def command(
         from bellmark.cli.output.evaluation import print_evaluation
         from bellmark.core.mdp import MDP
         from bellmark.core.objective import Objective
+        from bellmark.core.pomdp import POMDP
         from bellmark.exact.evaluation.result import ExactEvaluation
         from bellmark.io.reading.table import TableFile
         from bellmark.store.policy_sources import load_if_folder
@@ -97,7 +99,8 @@ def command(
         else plain_warnings()
     )
     with context, _load_policy(policy) as given:
-        given = with_reading_options(load_if_folder(given), policy_sheet, policy_encoding)
+        if (pomdp := resolved.view(POMDP)) is None or not names_action(pomdp, given):
+            given = with_reading_options(load_if_folder(given), policy_sheet, policy_encoding)
         source = resolved if mdp is None or may_need_environment(given) else mdp
         began = time.perf_counter()
         with redirect_stdout(sys.stderr):  # Keep a user's prints out of the results.
@@ -107,7 +110,7 @@ def command(
                 max_steps=max_steps,
             )  # fmt: skip
             seconds = time.perf_counter() - began
-            if sample is not None:
+            if sample is not None and isinstance(result, ExactEvaluation):
                 from bellmark.io.writing.tables import write_table
 
                 count = episodes or DEFAULT_EPISODES

@@ -1,10 +1,12 @@
 """`bellmark solve`: find the optimal policy of a known model."""
 
 import math
+import sys
 import time
+from contextlib import redirect_stdout
 from importlib import import_module
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Exit, Option
 
@@ -13,7 +15,11 @@ from bellmark.cli.options.plots import AtOption, read_at
 from bellmark.cli.options.problem import Json, ProblemOptions, takes_problem
 from bellmark.cli.output.files import check_files, write_files
 from bellmark.cli.startup import fast_imports
+from bellmark.core.errors import BellmarkError
 from bellmark.io.writing.files import check_output
+
+if TYPE_CHECKING:
+    from bellmark.core.pomdp import POMDP
 
 _SOLVES_UNDER_LIMITS = 20
 
@@ -37,7 +43,15 @@ def command(
     as_json: Json = False,
     tolerance: Annotated[
         float | None,
-        Option(metavar="T", help="The largest error allowed in any value. Default: about 1e-6."),
+        Option(
+            metavar="T",
+            help="The largest error allowed in any value. Default: about 1e-6, or 0.001 "
+            "with hidden state.",
+        ),
+    ] = None,
+    seconds: Annotated[
+        float | None,
+        Option(metavar="S", help="Hidden state: the most time to search. Default: 10."),
     ] = None,
     method: Annotated[
         str,
@@ -51,8 +65,10 @@ def command(
     most, least = read_limits("--at-most", at_most), read_limits("--at-least", at_least)
     is_limited = bool(most or least)
     with fast_imports():
+        from bellmark.api.inputs.kinds.pomdp import model_of
         from bellmark.api.solve import solve
         from bellmark.cli.contexts import model_context
+        from bellmark.core.pomdp import POMDP
 
         # A solution under limits has a summary of its own.
         output = import_module(f"bellmark.cli.output.{'constraints' if is_limited else 'solution'}")
@@ -63,7 +79,19 @@ def command(
         from bellmark.api.reporting.solution import default_title
 
         check_output(page, PAGE_SUFFIXES, problem.files)
-    mdp = problem.resolve_mdp()
+    with redirect_stdout(sys.stderr):
+        mdp = model_of(problem.resolve())
+    keywords = problem.objective | {
+        "at_most": most,
+        "at_least": least,
+        "deterministic": deterministic,
+    }
+    keywords |= {"tolerance": tolerance, "seconds": seconds, "method": method}
+    if isinstance(mdp, POMDP):
+        if at:
+            raise BellmarkError("A policy over beliefs has no slices to draw, so leave out --at.")
+        _solve_hidden(problem.name, mdp, keywords, out, plot, page, as_json)
+        return
     shown = read_at(at, mdp, is_drawn=bool(plot or page))
     if out is not None:
         from bellmark.io.writing.tables import check_row_limit
@@ -75,19 +103,36 @@ def command(
     effort *= _SOLVES_UNDER_LIMITS if is_limited else 1
     with model_context(mdp, objective, effort=math.inf if mdp.is_estimated else effort):
         began = time.perf_counter()
-        solution = solve(
-            mdp,
-            **problem.objective,
-            at_most=most,
-            at_least=least,
-            deterministic=deterministic,
-            tolerance=tolerance,
-            method=method,
-        )
-        seconds = time.perf_counter() - began
+        solution = solve(mdp, **keywords)
+        taken = time.perf_counter() - began
         write_files(solution, solution.to_frame, out, plot, shown)
         if page is not None:
             report(solution, page, title=f"{default_title(solution)} for {problem.name}", at=shown)
-        (output.print_as_json if as_json else output.print_summary)(problem.name, solution, seconds)
+        (output.print_as_json if as_json else output.print_summary)(problem.name, solution, taken)
     if not solution.converged:
         raise Exit(1)
+
+
+def _solve_hidden(
+    name: str,
+    pomdp: "POMDP",
+    keywords: dict[str, Any],
+    out: Path | None,
+    plot: Path | None,
+    page: Path | None,
+    as_json: bool,
+) -> None:
+    """Running out of time is usual here, so it does not count as a failure."""
+    from bellmark.api.solve import solve
+    from bellmark.cli.contexts import plain_warnings
+    from bellmark.cli.output.pomdp import print_solution
+
+    with plain_warnings():
+        solution = solve(pomdp, **keywords)
+        print_solution(name, solution, solution.history[-1].seconds, as_json)
+        write_files(solution, solution.to_frame, out, plot)
+        if page is not None:
+            from bellmark.api.report import report
+            from bellmark.api.reporting.pomdp import DEFAULT_TITLE
+
+            report(solution, page, title=f"{DEFAULT_TITLE} for {name}")

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout
 from heapq import nlargest
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -25,6 +25,9 @@ from bellmark.core.results.evaluation import SimulatedEvaluation
 from bellmark.core.results.state_distribution import StateDistribution
 from bellmark.exact.evaluation.result import ExactEvaluation
 
+if TYPE_CHECKING:
+    from bellmark.pomdp.evaluation.results import ControllerEvaluation
+
 _MAX_ROWS = 20
 _MAX_PROBABILITIES = 10
 _Figure = TypeVar("_Figure")
@@ -32,20 +35,39 @@ _Figure = TypeVar("_Figure")
 
 def print_evaluation(
     name: str,
-    result: ExactEvaluation | SimulatedEvaluation,
+    result: "ExactEvaluation | ControllerEvaluation | SimulatedEvaluation",
     seconds: float,
     as_json: bool,
     policy_notes: dict[str, str],
 ) -> None:
     heading = {"problem": name, **policy_notes}
     if isinstance(result, SimulatedEvaluation):
+        from bellmark.cli.output.pomdp import regret_fields, regret_summary
+
         heading = ({"model": result.origin} if result.origin else {}) | heading
         if as_json:
-            print_json({**heading, **_simulated_fields(result), "seconds": seconds})
+            print_json(
+                {
+                    **heading,
+                    **_simulated_fields(result),
+                    **regret_fields(result),
+                    "seconds": seconds,
+                }
+            )
         else:
             print_fields(
-                {**as_headings(heading), **_simulated_summary(result), "Time": f"{seconds:.3f} s"}
+                {
+                    **as_headings(heading),
+                    **_simulated_summary(result),
+                    **regret_summary(result),
+                    "Time": f"{seconds:.3f} s",
+                }
             )
+        return
+    if not isinstance(result, ExactEvaluation):
+        from bellmark.cli.output.pomdp import print_exact_value
+
+        print_exact_value(name, result, as_json)
         return
     figures = _figures(result)
     if as_json:

@@ -7,6 +7,7 @@ from bellmark.cli.output.log_summary import log_fields, print_log_summary
 from bellmark.cli.output.printing import number, print_fields, print_json, print_line
 from bellmark.core.mdp import MDP
 from bellmark.core.problem import Problem
+from bellmark.core.results.rounding import range_text
 from bellmark.core.results.run import Run
 from bellmark.training.assess import assess
 
@@ -16,6 +17,10 @@ _MEANINGS = {
     "error": "root mean square, against the exact values",
     "total_regret": "against always pulling the best arm",
 }
+_RANGES = {
+    "optimum": "proved, for a policy that remembers all that it has seen",
+    "regret_bounds": "the distance between the two lines above",
+}
 
 
 def print_run(
@@ -24,6 +29,7 @@ def print_run(
     """Evaluate a run and print the result. Without its problem, print only what was saved."""
     mdp = problem.view(MDP) if problem else None
     fields = {
+        **({"model": run.origin} if run.origin and not mdp else {}),
         "problem": run.spec.name,
         **(mdp.file_notes if mdp else {}),
         "algorithm": str(run.algorithm),
@@ -64,6 +70,8 @@ def _print_summary(
     meanings = dict(_MEANINGS)
     if mdp and mdp.is_estimated:
         meanings = dict.fromkeys(meanings, f"in a model {mdp.origin}")
+    episodes = figures.pop("episodes", episodes)
+    ranges = {name: figures.pop(name) for name in _RANGES if name in figures}
     if "interval" in figures:
         low, high = (number(end, 5) for end in figures.pop("interval"))
         within, games = f"95% interval {low} to {high}", figures.pop("games", 0)
@@ -76,6 +84,7 @@ def _print_summary(
     if "best_arm" in figures:
         lines["best_arm"] = figures.pop("best_arm")
     lines |= {name: f"{number(value, 5)} ({meanings[name]})" for name, value in figures.items()}
+    lines |= {name: f"{range_text(*ends)} ({_RANGES[name]})" for name, ends in ranges.items()}
     print_fields(
         {name.replace("_", " ").capitalize(): it for name, it in lines.items() if it is not None}
     )

@@ -257,8 +257,14 @@ POLICY_FORMS = {
 # For each kind of folder: the module that packs and unpacks it, and the classes that it holds.
 # They are named, not imported, so that saving one thing loads no other's family.
 KINDS = {
-    "model": ("store.kinds.models", "core.mdp.MDP", "bandits.problem.BanditProblem"),
+    "model": (
+        "store.kinds.models",
+        "core.mdp.MDP",
+        "core.pomdp.POMDP",
+        "bandits.problem.BanditProblem",
+    ),
     "solution": ("store.kinds.solutions", "core.results.solution.Solution"),
+    "pomdp solution": ("store.kinds.pomdp_solutions", "pomdp.solution.POMDPSolution"),
     "policy": ("store.kinds.policies", *POLICY_FORMS),
     "evaluation": ("store.kinds.evaluations", "core.results.evaluation.Evaluation"),
     "plan": ("store.kinds.plans", "core.results.plan.Plan"),

@@ -12,6 +12,7 @@ from bellmark.core.labels import Label
 from bellmark.core.learning.registry import Algorithm
 from bellmark.core.mdp import MDP
 from bellmark.core.objective import Objective
+from bellmark.core.pomdp import POMDP
 from bellmark.core.results.resampling import Resampling, in_model
 
 if TYPE_CHECKING:
@@ -67,7 +68,7 @@ class Run:
     compute_columns: Callable[[], Columns]
     estimates: Estimates | None = None
     state: Any = None  # A `Snapshot`: all that the learner needs to continue.
-    problem: Any = None  # An MDP or a bandit problem. None for a problem that is code.
+    problem: Any = None  # An MDP, a POMDP or a bandit problem. None for a problem that is code.
     spec: RunSpec = field(default_factory=RunSpec)
     resampler: Callable[["Run"], Resampling | None] | None = None  # for an estimated model
 
@@ -87,7 +88,8 @@ class Run:
     @property
     def origin(self) -> str:
         """The data behind a model that was estimated from a log, or else an empty string."""
-        return self.problem.origin if isinstance(self.problem, MDP) else ""
+        model = self.problem.mdp if isinstance(self.problem, POMDP) else self.problem
+        return model.origin if isinstance(model, MDP) else ""
 
     @cached_property
     def resampling(self) -> Resampling | None:

@@ -20,6 +20,7 @@ from gymnasium.wrappers import PassiveEnvChecker
 
 from bellmark.core.learning.stored_names import stored_class_name
 from bellmark.core.mdp import MDP
+from bellmark.core.pomdp import POMDP
 from bellmark.core.simulator import Simulator
 from bellmark.envs.snapshots.private_values import Places
 
@@ -27,7 +28,7 @@ Part = Any  # A saved value: an immutable scalar, or a tuple of its kind and its
 
 ORIGIN = "_bellmark_private"  # The attribute that holds an environment's `Origin`.
 CODE = (FunctionType, MethodType, BuiltinFunctionType, partial, type, ModuleType)
-CONSTANTS = (*CODE, np.dtype, PurePath, slice, EnvSpec, MDP, Simulator)
+CONSTANTS = (*CODE, np.dtype, PurePath, slice, EnvSpec, MDP, POMDP, Simulator)
 COLLECTIONS: dict[str, Any] = {kind.__name__: kind for kind in (list, set, frozenset, deque)}
 RNG_TYPES = (np.random.Generator, np.random.RandomState, random.Random)
 UNSAVED_TEXT = ("text",)

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from bellmark.core.arrays import Bools, Floats, Indices, Integers
-from bellmark.core.errors import ModelError, suggestion
-from bellmark.core.labels import Label
+from bellmark.core.errors import BellmarkError, ModelError, suggestion
+from bellmark.core.labels import Label, Labels
 from bellmark.io.formulas import unescape_formula
 from bellmark.io.input_files import input_path
 from bellmark.io.reading.cells import CellGrid, Column
@@ -142,6 +142,17 @@ class InputTable:
             for name, column in zip(names, codes, strict=True):
                 self.refuse_empty(name, column == labels.index(None))
         return labels, codes
+
+    def positions(self, name: str, known: Labels, allow_empty: bool = False) -> Integers:
+        """Return the position of each row's label among a model's, or -1 for an empty cell."""
+        labels, (codes,) = self.labels(name, allow_empty=allow_empty)
+        positions = np.empty(len(labels), np.int64)
+        for code, label in enumerate(labels):
+            try:
+                positions[code] = -1 if label is None else known.index(label)
+            except BellmarkError as error:
+                raise ModelError(f"{self.where(int((codes == code).argmax()))}: {error}") from None
+        return positions[codes]
 
     def verbatim(self, name: str) -> tuple[list[Any], Indices]:
         """Return a column's distinct cells, not stripped of spaces, and each row's code."""

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from bellmark.core.arrays import Integers
-from bellmark.core.errors import BellmarkError, ModelError
+from bellmark.core.errors import ModelError
 from bellmark.core.labels import Label, Labels, list_labels
 from bellmark.core.mdp import MDP
 from bellmark.core.pomdp import POMDP
@@ -114,29 +113,17 @@ def _from_table(mdp: MDP, table: InputTable) -> POMDP:
     observations, (observation,) = table.labels("observation")
     refuse_two_spellings(table, "observation", observations)
     if "action" in table:
-        row, action = np.arange(len(table)), _positions(table, "action", mdp.actions)
+        row, action = np.arange(len(table)), table.positions("action", mdp.actions)
     else:
         action, row = np.divmod(np.arange(len(mdp.actions) * len(table)), len(table))
     return assemble_pomdp(
         mdp,
         Labels("observation", observations),
         action,
-        _positions(table, "next_state", mdp.states)[row],
+        table.positions("next_state", mdp.states)[row],
         observation[row],
         table.numbers("probability")[row],
         rounding=rounding_allowance,
         locate=lambda entry: table.where(int(row[entry])),
         source=table.name,
     )
-
-
-def _positions(table: InputTable, column: str, known: Labels) -> Integers:
-    """Return the position among the model's labels of each row's label."""
-    labels, (codes,) = table.labels(column)
-    positions = np.empty(len(labels), np.int64)
-    for code, label in enumerate(labels):
-        try:
-            positions[code] = known.index(label)
-        except BellmarkError as error:
-            raise ModelError(f"{table.where(int((codes == code).argmax()))}: {error}") from None
-    return positions[codes]

@@ -9,17 +9,16 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.patches import Circle, FancyArrowPatch
-from matplotlib.path import Path
+from matplotlib.patches import Circle
 
 from bellmark.core.arrays import Floats
 from bellmark.core.errors import BellmarkError
 from bellmark.plotting.mdp.plot_data import PlotData, next_state_probabilities
+from bellmark.plotting.ring import MARGIN, RADIUS, draw_arrow, frame_ring, ring
 from bellmark.plotting.style import (
     ACCENT,
     FAINT,
     INK,
-    MUTED,
     colour_bar,
     label_text,
     legend,
@@ -32,11 +31,6 @@ from bellmark.plotting.style import (
 MAX_STATES = 24
 MAX_ACTIONS = 6
 
-# Lengths are in inches.
-_NODE = 0.5
-_SPACING = 2.3
-_MARGIN = 1.15
-_BEND = 0.36
 _MAX_LABELLED = 60  # arrows in one panel
 
 
@@ -49,7 +43,7 @@ def draw_diagram(data: PlotData) -> Figure:
             f"{MAX_ACTIONS} actions. This model has {len(mdp.states):,} and "
             f"{len(mdp.actions):,}. Leave out kind=, or use kind='transitions'."
         )
-    figure = _draw_panels(data, _ring(len(mdp.states)))
+    figure = _draw_panels(data, ring(len(mdp.states)))
     if mdp.start is not None:
         legend(figure, {"start": Line2D([], [], ls="", marker="o", ms=9, mfc="none", mec=ACCENT)})
     return figure
@@ -57,7 +51,7 @@ def draw_diagram(data: PlotData) -> Figure:
 
 def _draw_panels(data: PlotData, positions: Floats) -> Figure:
     mdp = data.mdp
-    width, height = np.ptp(positions, axis=0) + 2 * _MARGIN
+    width, height = np.ptp(positions, axis=0) + 2 * MARGIN
     if data.weights is not None:
         figure = new_figure(data.title, max(width + 1.1, 5.4), height + 0.7)
         _draw_policy(figure, data, positions)
@@ -120,9 +114,9 @@ def _draw_chain(
     for state, (x, y) in enumerate(positions):
         starts = mdp.start is not None and mdp.start[state] > 0
         rim = {"edgecolor": ACCENT if starts else INK, "linewidth": 2 if starts else 1}
-        axes.add_patch(Circle((x, y), _NODE, facecolor=colours[state], **rim))
+        axes.add_patch(Circle((x, y), RADIUS, facecolor=colours[state], **rim))
         if data.is_terminal[state]:
-            axes.add_patch(Circle((x, y), _NODE + 0.05, fill=False, **rim))
+            axes.add_patch(Circle((x, y), RADIUS + 0.05, fill=False, **rim))
         name = wrap_label(mdp.states[state], 11, 2)
         middle = y + 0.07 * (len(notes[state].splitlines()) - len(name))
         style: dict[str, Any] = {"ha": "center", "color": INK, "fontsize": 8.5}
@@ -135,71 +129,7 @@ def _draw_chain(
         for next_state, probability in next_state_probabilities(mdp, pairs).items()
     ]
     for state, next_state, probability in links:
-        curve = (
-            _loop(positions[state])
-            if state == next_state
-            else _arc(positions[state], positions[next_state])
-        )
-        path = Path(curve, [Path.MOVETO, Path.CURVE4, Path.CURVE4, Path.CURVE4])
-        line: dict[str, Any] = {
-            "color": MUTED,
-            "linewidth": 0.6 + 1.6 * probability,
-            "mutation_scale": 12,
-        }
-        axes.add_patch(FancyArrowPatch(path=path, arrowstyle="-|>", zorder=0.5, **line))
-        if len(links) <= _MAX_LABELLED and probability < 1 - 1e-9:
-            along = 0.5 if state == next_state else 0.36
-            x, y = [math.comb(3, k) * along**k * (1 - along) ** (3 - k) for k in range(4)] @ curve
-            background = {"facecolor": "white", "edgecolor": "none", "pad": 1}
-            axes.text(
-                x,
-                y,
-                short_number(probability),
-                ha="center",
-                va="center",
-                fontsize=8,
-                bbox=background,
-            )
-
-    low, high = positions.min(axis=0) - _MARGIN, positions.max(axis=0) + _MARGIN
-    axes.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]), aspect="equal")
-    axes.set_axis_off()
-
-
-def _ring(count: int) -> Floats:
-    """Place the states clockwise on a circle, from the upper left."""
-    spacing = _SPACING if count <= 6 else 0.8 * _SPACING
-    radius = spacing / (2 * math.sin(math.pi / max(count, 2)))
-    angles = math.pi / 2 + math.pi / count - 2 * math.pi * np.arange(count) / count
-    return np.column_stack([radius * np.cos(angles), radius * np.sin(angles)])
-
-
-def _arc(start: Floats, end: Floats) -> Floats:
-    """Return Bézier points from rim to rim, bent to the left to clear the reverse arrow."""
-    along = end - start
-    length = np.hypot(*along)
-    bend = _BEND / length * _rotate(along, math.pi / 2)
-    if length > 1.01 * _SPACING:  # Swing towards the centre, clear of the states between.
-        bend = bend / 2 - 0.15 * (start + end)
-    first, second = start + 0.38 * along + bend, start + 0.62 * along + bend
-    return np.array([_rim(start, first - start), first, second, _rim(end, second - end)])
-
-
-def _loop(centre: Floats) -> Floats:
-    """Return Bézier points for a loop on the side that faces out of the ring."""
-    outward = centre / np.hypot(*centre)
-    out, back = _rotate(outward, 0.42), _rotate(outward, -0.42)
-    return np.array(
-        [_rim(centre, out), centre + 1.22 * out, centre + 1.22 * back, _rim(centre, back)]
-    )
-
-
-def _rim(centre: Floats, direction: Floats) -> Floats:
-    point: Floats = centre + (_NODE + 0.03) * direction / np.hypot(*direction)
-    return point
-
-
-def _rotate(vector: Floats, angle: float) -> Floats:
-    cos, sin = math.cos(angle), math.sin(angle)
-    x, y = vector
-    return np.array([cos * x - sin * y, sin * x + cos * y])
+        is_labelled = len(links) <= _MAX_LABELLED and probability < 1 - 1e-9
+        text = short_number(probability) if is_labelled else ""
+        draw_arrow(axes, positions[state], positions[next_state], 0.6 + 1.6 * probability, text)
+    frame_ring(axes, positions)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from bellmark.core.errors import BellmarkError
 from bellmark.core.learning.snapshot import Arrays, require
 from bellmark.core.objective import Objective, Total
 from bellmark.core.results.evaluation import Evaluation, SimulatedEvaluation
@@ -36,7 +37,11 @@ def pack(evaluation: Evaluation, contents: Contents) -> None:
             contents.require_format(2)  # Its lengths are not whole numbers.
         contents.files[_EPISODES] = evaluation.to_frame()
         return
-    assert isinstance(evaluation, ExactEvaluation)
+    if not isinstance(evaluation, ExactEvaluation):
+        raise BellmarkError(
+            "A controller's value is one number, and is not saved. Save its to_frame(), or the "
+            "solution or run that it came from."
+        )
     models.pack(evaluation.mdp, contents)
     contents.about |= {**accuracy_data(evaluation.grid_accuracy), "tolerance": evaluation.tolerance}
     contents.files |= {_VALUES: evaluation.to_frame(), _CHOICES: _choices(evaluation)}

@@ -1,4 +1,4 @@
-"""model.json and model.safetensors: an MDP or a bandit problem."""
+"""model.json and model.safetensors: an MDP, a POMDP or a bandit problem."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -13,6 +13,7 @@ from bellmark.core.grid.nodes import End, GridStates
 from bellmark.core.labels import Labels
 from bellmark.core.learning.snapshot import Arrays, require
 from bellmark.core.mdp import MDP, Stages
+from bellmark.core.pomdp import POMDP
 from bellmark.core.post_decision import PostDecisionMDP, SharedRows, after_rows, step_rewards
 from bellmark.core.rates import Rates
 from bellmark.core.rows import Rows
@@ -34,6 +35,8 @@ _TYPES = {
         "next_state",
         "pair_action",
         "post_state",
+        "first_observation",
+        "observation",
         "schedule",
         "known_from",
     ),
@@ -41,6 +44,7 @@ _TYPES = {
         "probability",
         "reward",
         "decision_reward",
+        "observation_probability",
         "above",
         "below",
         *Rates._fields,
@@ -52,13 +56,21 @@ _TYPES = {
 }
 
 
-def pack(model: MDP | BanditProblem, contents: Contents) -> None:
+def pack(model: MDP | POMDP | BanditProblem, contents: Contents) -> None:
     if MODEL in contents:
         return
     data: dict[str, Any]
-    if isinstance(model, BanditProblem):
+    arrays: Arrays
+    if isinstance(model, POMDP):
+        from bellmark.store.kinds.observations import observation_data
+
+        pack(model.mdp, contents)
+        contents.require_format(2)
+        arrays = contents.files[_ARRAYS]
+        data = contents.files[MODEL] | observation_data(model, arrays)
+    elif isinstance(model, BanditProblem):
         data = {"form": "arms", "arms": encode(tuple(model.arms))}
-        arrays: Arrays = dict(zip(_BANDIT_ARRAYS, model.distributions, strict=True))
+        arrays = dict(zip(_BANDIT_ARRAYS, model.distributions, strict=True))
     else:
         pack_labels(model.states, model.actions, contents)
         arrays = {}
@@ -80,7 +92,7 @@ def unpack(folder: Folder) -> Any:
     if MODEL not in folder.shared:
         data = folder.json(MODEL)
         arrays = {name: frozen(array) for name, array in folder.arrays(_ARRAYS, _TYPES).items()}
-        read = {"arms": _decode_bandit, "mdp": _decode_mdp}[data["form"]]
+        read = {"arms": _decode_bandit, "mdp": _decode_mdp, "pomdp": _decode_pomdp}[data["form"]]
         folder.shared[MODEL] = read(folder, data, arrays)
     return folder.shared[MODEL]
 
@@ -98,6 +110,12 @@ def _decode_bandit(folder: Folder, data: dict[str, Any], arrays: Arrays) -> Band
         "arms",
     )
     return BanditProblem(arms, distributions)
+
+
+def _decode_pomdp(folder: Folder, data: dict[str, Any], arrays: Arrays) -> POMDP:
+    from bellmark.store.kinds.observations import with_observations
+
+    return with_observations(_decode_mdp(folder, data, arrays), data, arrays)
 
 
 def _decode_mdp(folder: Folder, data: dict[str, Any], arrays: Arrays) -> MDP:

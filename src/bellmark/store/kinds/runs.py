@@ -6,6 +6,7 @@ from functools import partial
 from bellmark.core.errors import BellmarkError
 from bellmark.core.learning.snapshot import require
 from bellmark.core.mdp import stated_for
+from bellmark.core.pomdp import POMDP
 from bellmark.core.results.run import Columns, Run
 from bellmark.store.encoding.settings import (
     algorithm_data,
@@ -23,6 +24,10 @@ _CURVE = "curve.parquet"
 
 
 def pack(run: Run, contents: Contents) -> None:
+    if isinstance(run.problem, POMDP):
+        from bellmark.pomdp.learnt import in_positions
+
+        run = in_positions(run)
     pack_run_spec(run, contents)
     if run.state is not None:
         pack_policy(run.policy, run.estimates, contents)
@@ -50,7 +55,12 @@ def unpack(folder: Folder) -> Run:
             f"The run in {folder.path} has no checkpoint yet. If it has stopped, resume it, and "
             "it begins again from the start."
         )
-    return unpack_partial(folder)
+    run = unpack_partial(folder)
+    if isinstance(run.problem, POMDP):
+        from bellmark.pomdp.learnt import in_labels
+
+        return in_labels(run)
+    return run
 
 
 def unpack_partial(folder: Folder) -> Run:

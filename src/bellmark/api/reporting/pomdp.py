@@ -1,0 +1,62 @@
+"""The report on the solution of a partially observed model."""
+
+from bellmark.core.results.resampling import in_model
+from bellmark.core.results.rounding import range_text, rounded_up
+from bellmark.plotting.page import Card, Page, format_value
+from bellmark.plotting.plot import plot
+from bellmark.plotting.pomdp.graph import MAX_NODES
+from bellmark.plotting.pomdp.regions import has_regions
+from bellmark.pomdp.solution import POMDPSolution
+
+DEFAULT_TITLE = "The policy with the state hidden"
+
+
+def pomdp_page(solution: POMDPSolution, title: str | None) -> Page:
+    pomdp, nodes = solution.pomdp, len(solution.controller.nodes)
+    objective = f"{'least cost' if pomdp.mdp.minimize else 'most reward'}, {solution.objective}"
+    page = Page(title or DEFAULT_TITLE, f"Solved for the {objective}{in_model(solution.origin)}.")
+    proved = "proved" + " in the estimated model only" * bool(solution.origin)
+    stop = "; the search stopped before it reached the tolerance" * (not solution.converged)
+    gain = format_value(rounded_up(solution.full_observation_gain, 4))
+    page.cards(
+        [
+            Card(
+                f"Best {'cost' if pomdp.mdp.minimize else 'value'}",
+                range_text(solution.lower, solution.upper),
+                f"from the start, {proved}",
+            ),
+            Card(
+                "Distance from the optimum",
+                f"≤ {rounded_up(solution.error_bound):.2g}",
+                proved + stop,
+            ),
+            Card(
+                "With the state in view",
+                solution.full_observation_value,
+                f"a better sensor gains at most {gain}",
+            ),
+        ]
+    )
+    page.heading("Policy")
+    if has_regions(solution):
+        page.picture(plot(solution, "beliefs"))
+    if nodes <= MAX_NODES:
+        page.picture(plot(solution, "graph"))
+    page.note(
+        "Begin at node 0. Take the node's action, and go to the next node for what you observe."
+    )
+    page.table(solution.to_frame())
+    page.heading("Convergence")
+    page.picture(plot(solution, "convergence"))
+    page.heading("Settings")
+    sizes = {"states": pomdp.states, "actions": pomdp.actions, "observations": pomdp.observations}
+    page.fields(
+        {
+            "objective": objective,
+            "tolerance": f"{solution.tolerance:.2g}",
+            "seconds": format_value(solution.history[-1].seconds, 2),
+            **{name: f"{len(labels):,}" for name, labels in sizes.items()},
+            "nodes of the controller": f"{nodes:,}",
+        }
+    )
+    return page

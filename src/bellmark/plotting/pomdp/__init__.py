@@ -1,0 +1,1 @@
+"""Pictures of the solution of a partially observed model."""

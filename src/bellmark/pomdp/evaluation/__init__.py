@@ -1,0 +1,1 @@
+"""Evaluating policies in partially observed models."""
