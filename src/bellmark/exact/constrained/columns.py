@@ -23,6 +23,7 @@ ROUNDING = 1e-13  # A relative difference that the search cannot tell from 0.
 LEAST_WEIGHT = 1e-9
 _SLACK = 1e-7  # relative. It leaves room to prove that the constraints are met.
 _MAX_COLUMNS = 2000
+_FIRST_WEIGHT = 8.0  # of the reward, against the constraints, while no mixture meets them
 _MASTER_SHARE = 0.3
 _LEAST_GAIN = 0.05  # as a share of the gap
 
@@ -143,14 +144,14 @@ class ColumnGeneration:
         """Add columns until a mixture has slack in every constraint, and return whether one has."""
         sizes, objective = self.sizes(floors), self.problem.objective
         is_total = objective.discount == 1 and not (objective.average or objective.horizon)
-        weight = 1.0
+        weight = _FIRST_WEIGHT
         while len(self.columns) < _MAX_COLUMNS:
             totals = self.totals[:, 1:]
             safest = safest_mixture((totals - floors) / sizes[1:])
             if safest.value > _SLACK:
                 return True
             # Policies that are good as well as safe make the better columns, so they come first.
-            weight /= 2 if weight > 0.2 else 8
+            weight /= 2 if weight > 1 else 8
             is_last = weight < 1e-4
             weights = np.append(LEAST_WEIGHT * is_total if is_last else weight, safest.prices)
             accuracy = max(abs(safest.value) * (_SLACK if is_last else 1e-3), ROUNDING)
