@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
+from scipy.sparse.linalg import LinearOperator, bicgstab
 
 from bellmark.core.arrays import Floats, Integers
 from bellmark.core.constraint import Constraint
@@ -25,7 +26,7 @@ from bellmark.models.uniformisation import uniformised
 
 _MAX_DISCOUNT = 1 - 1e-8
 _MAX_DENSE_STATES, _MAX_DENSE_ENTRIES = 200, 2_000_000
-_ACCURACY = 1e-9
+_ACCURACY, _KRYLOV_STEPS = 1e-9, 40
 
 
 class Estimate(NamedTuple):
@@ -142,10 +143,25 @@ def _sparse_system(
     target = position[onward.indices]
     kept = origin != target
     chain = sparse.csr_array((onward.data[kept], (origin[kept], target[kept])), (len(used),) * 2)
-    system = ChainSystem(chain, leak)
-    arrivals = system.visits(np.bincount(position, start).astype(float), _ACCURACY)
+    system = cache(lambda: ChainSystem(chain, leak))
+    leaving = chain.sum(axis=1) + leak
+    source = np.bincount(position, start).astype(float)
+    arrivals = _iterate(chain.T, leaving, source)
+    if arrivals is None:
+        arrivals = system().visits(source, _ACCURACY)
 
     def values(rewards: Floats) -> Floats:
-        return rewards + system.totals(onward @ rewards, _ACCURACY)[position]
+        later = _iterate(chain, leaving, paid := onward @ rewards)
+        return rewards + (system().totals(paid, _ACCURACY) if later is None else later)[position]
 
-    return start + arrivals @ onward, values
+    return start + np.maximum(arrivals, 0) @ onward, values
+
+
+def _iterate(moves: Any, leaving: Floats, rhs: Floats) -> Floats | None:
+    """Solve by a few steps of BiCGSTAB, which is quickest if the chain mixes fast. Else None."""
+    operator = LinearOperator(moves.shape, lambda x: leaving * x - moves @ x, dtype=float)
+    guess = np.full(len(rhs), rhs.mean())  # From 0, a single start makes the method break down.
+    with np.errstate(all="ignore"):
+        found = bicgstab(operator, rhs, guess, rtol=_ACCURACY / 10, maxiter=_KRYLOV_STEPS)[0]
+        is_solved = abs(operator @ found - rhs).sum() <= 10 * _ACCURACY * abs(rhs).sum()
+    return found if is_solved else None

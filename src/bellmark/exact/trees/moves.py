@@ -6,6 +6,7 @@ import numpy as np
 
 from bellmark.core.arrays import Floats, Integers
 from bellmark.core.trees.nodes import Leaf, Path, Split, Test, Tree, leaves_of, walk, with_node
+from bellmark.exact.trees.boxes import best_tree
 from bellmark.exact.trees.leaves import Leaves, small_step
 from bellmark.exact.trees.points import Points
 from bellmark.exact.trees.splits import best_split
@@ -13,6 +14,7 @@ from bellmark.exact.trees.splits import best_split
 _FEW_ACTIONS = 8  # With no more than these, every action is tried at every node.
 _DRAWS = 4
 _NODES_TRIED = 4
+_BOX_LEAVES, _BOX_CUTS = 8, 8
 
 
 class Moves:
@@ -60,6 +62,26 @@ class Moves:
             if found and (gain := found[0] - self._gains([node], among).sum()) > most:
                 grown, most = with_node(tree, path, found[1]), gain
         return grown
+
+    def rebuild(self, tree: Tree, leaves: int) -> Tree:
+        """Replace the tree, or a subtree, with the best one over two of its numeric parts."""
+        points, rng, size = self._points, self._rng, len(leaves_of(tree))
+        nodes = [it for it in walk(tree) if len(leaves_of(it[1])) <= _BOX_LEAVES]
+        path, node = rng.choices(nodes, [len(leaves_of(it[1])) ** 2 for it in nodes])[0]
+        among, used = points.under(path), [it.test for _, it in walk(node) if isinstance(it, Split)]
+        parts = np.flatnonzero(~points.is_text).tolist()
+        parts.sort(key=lambda part: rng.random() - 0.5 * any(it.part == part for it in used))
+        tests: list[list[Test]] = [[], []]
+        for axis, part in zip(tests, parts, strict=False):
+            bounds = points.values[part][:-1].tolist() if len(points.values[part]) <= _BOX_CUTS + 1 else []
+            if not bounds:
+                bounds = [it.bound for it in used if it.part == part]
+                bounds += points.rows[part, self._draw(among, _BOX_CUTS - len(bounds))].tolist()
+            axis += [Test(part, bound) for bound in sorted(set(bounds))]
+        options, most = self._options(tree, among), leaves - size + len(leaves_of(node))
+        gains = self._gains(options, among)
+        found = best_tree(points.rows[:, among], tests, options, gains, min(most, _BOX_LEAVES))
+        return with_node(tree, path, found)
 
     def shrink(self, tree: Tree) -> Tree:
         """Remove a random leaf, and give its points to its sibling."""
@@ -122,14 +144,18 @@ class Moves:
             used = leaves_of(tree)
             options += self._rng.sample(used, min(len(used), _FEW_ACTIONS))
             options.append(self._leaves.near(self._rng.choice(used)))
-            shares = self._weights[among].cumsum()
-            draws = [self._rng.random() * shares[-1] for _ in range(_DRAWS * bool(len(among)))]
-            for point in [*among[shares.searchsorted(draws)], *among[:1], *among[-1:]]:
+            for point in [*self._draw(among, _DRAWS), *among[:1], *among[-1:]]:
                 first, stop = self._points.pair_range[point]
                 action = self._points.pair_action[first + self._action_values[first:stop].argmax()]
                 options += self._leaves.taking(int(action), self._points.rows[:, point])
         # Plain actions come first, to win ties.
         return sorted(dict.fromkeys(options), key=lambda leaf: len(leaf.levels))
+
+    def _draw(self, among: Integers, count: int) -> Integers:
+        """Draw points by their weights."""
+        shares = self._weights[among].cumsum()
+        draws = [self._rng.random() * shares[-1] for _ in range(count if len(among) else 0)]
+        return among[shares.searchsorted(draws)]
 
     def _gains(self, options: "list[Tree] | list[Leaf]", among: Integers) -> Floats:
         found = list(map(self._points.tree_pairs, options))

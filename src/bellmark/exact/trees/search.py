@@ -18,7 +18,8 @@ _TEMPERATURE = 0.3  # A tree with this much more log regret is accepted once in 
 _PATIENCE = 60  # steps without progress, before a restart
 _FINALISTS = 3
 _RESTART_TREES = 2
-_NUDGES, _SCRAMBLES, _REFITS = 0.1, 0.15, 0.25  # Shares of the steps. The others move a leaf.
+# Shares of the steps. The others move a leaf.
+_NUDGES, _SCRAMBLES, _REFITS, _REBUILDS = 0.1, 0.1, 0.15, 0.35
 _NOISES = (0.0, 1.0, 2.0)  # The deviations of the logarithms of the points' weights.
 
 
@@ -118,6 +119,8 @@ class TreeSearch:
             return moves.nudge(tree, *self._rng.choice(list(walk(tree))))
         self._aim(current, self._rng.choice(_NOISES))
         size = len(leaves_of(tree))
+        if draw > 1 - _REBUILDS and leaves > 2:
+            return moves.rebuild(tree, leaves)
         if draw < _NUDGES + _SCRAMBLES:
             return moves.scramble(tree, *self._rng.choice(list(walk(tree))))
         if draw < _NUDGES + _SCRAMBLES + _REFITS and size == leaves:

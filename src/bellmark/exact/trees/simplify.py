@@ -26,7 +26,7 @@ from bellmark.exact.trees.estimates import Estimator
 from bellmark.exact.trees.points import Points
 from bellmark.exact.trees.search import Goal, TreeSearch
 
-_STEPS_PER_LEAF, _FULL_EFFORT_LEAVES, _MIN_STEPS = 80, 8, 4
+_STEPS_PER_LEAF, _FULL_EFFORT_LEAVES, _MIN_STEPS = 50, 8, 4
 _FULL_EFFORT_SIZE = 30_000  # The steps shrink in proportion for larger models.
 _STEP_SIZE = 2000  # The overhead of one step of a horizon, in transitions.
 _EXCEPTIONS_PAY = 0.5  # A rule with exceptions must cut the regret to this fraction.
