@@ -77,4 +77,8 @@ def _fill(sums: Floats, best: Floats, choices: Integers) -> None:
                             for few in range(1, most):
                                 if yes[few] + no[most - few] > own[most]:
                                     own[most] = yes[few] + no[most - few]
-                                    choice[most, 0], choice[most, 1], choice[most, 2] = axis, cut, few
+                                    choice[most, 0], choice[most, 1], choice[most, 2] = (
+                                        axis,
+                                        cut,
+                                        few,
+                                    )

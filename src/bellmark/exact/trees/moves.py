@@ -73,7 +73,11 @@ class Moves:
         parts.sort(key=lambda part: rng.random() - 0.5 * any(it.part == part for it in used))
         tests: list[list[Test]] = [[], []]
         for axis, part in zip(tests, parts, strict=False):
-            bounds = points.values[part][:-1].tolist() if len(points.values[part]) <= _BOX_CUTS + 1 else []
+            bounds = (
+                points.values[part][:-1].tolist()
+                if len(points.values[part]) <= _BOX_CUTS + 1
+                else []
+            )
             if not bounds:
                 bounds = [it.bound for it in used if it.part == part]
                 bounds += points.rows[part, self._draw(among, _BOX_CUTS - len(bounds))].tolist()

@@ -15,8 +15,8 @@ from bellmark.core.results.solution import Solution
 from bellmark.core.results.valuation import Valuation
 from bellmark.core.rows import NO_PAIR
 from bellmark.core.table_policy import NO_ACTION, TablePolicy
-from bellmark.exact.constrained.results import ConstrainedSolution
 from bellmark.core.trees.rule import Rule
+from bellmark.exact.constrained.results import ConstrainedSolution
 from bellmark.exact.evaluation.result import ExactEvaluation, evaluate_exactly
 from bellmark.exact.horizon.results import HorizonSolution
 from bellmark.models.policies.forms import choices_of
