@@ -24,6 +24,8 @@ from bellmark.core.results.solution import Solution
 from bellmark.core.system.forks import fork_safe
 from bellmark.core.system.progress import Progress
 from bellmark.core.table_policy import NO_ACTION, TablePolicy
+from bellmark.exact.chains.bound_policy import BoundPolicy, TablesByTime
+from bellmark.exact.evaluation.measures import PolicyMeasures
 from bellmark.exact.evaluation.policy_transfer import at_time, gaps, kept_policy, nearest_optimum
 from bellmark.exact.evaluation.regret import mean_over_start, values_and_regrets
 from bellmark.exact.evaluation.resampling import resample_solution
@@ -68,10 +70,15 @@ def sweep(
 
     Returns:
         A DataFrame with the optimal value, the decisions that differ from the neighbouring
-        setting's, and the value and regret of the base policy. For a model estimated from a log,
-        counts and 95% confidence intervals come before the values.
+        setting's, and the value and regret of the base policy. Then comes a column for each of the
+        model's measures, under the optimal policy. For a model estimated from a log, counts and
+        95% confidence intervals come before the values.
     """
-    swept = {name: _as_list(name, given) for name, given in lists.items() if _is_list(given)}
+    swept = {
+        name: _as_list(name, given)
+        for name, given in lists.items()
+        if _is_list(given) and name != "measures"  # That lists a file's columns.
+    }
     count = math.prod(map(len, swept.values()))
     if not swept or count > MAX_SETTINGS:
         raise BellmarkError(
@@ -84,7 +91,8 @@ def sweep(
     frames = []
     with Progress("Sweeping") as progress:
         for result in _solve_settings(_solver(build), lists, swept, base or {}):
-            frames.append(_state_rows(result) if by_state else _summary_row(result))
+            frame = _state_rows(result) if by_state else _summary_row(result)
+            frames.append(_with_measures(frame, result, by_state))
             progress.update(len(frames) / count, f"{len(frames):,} of {count:,} settings")
     table = fork_safe(pl.concat)(frames, how="diagonal_relaxed")
     setting = np.repeat(np.arange(count), [len(frame) for frame in frames])
@@ -168,6 +176,26 @@ def _solve_settings(
         else:
             values, regrets = values_and_regrets(best, kept_policy(base, best))
         yield _SettingResult(best, policy, earlier, base_policy, values, regrets, missing)
+
+
+def _with_measures(frame: pl.DataFrame, result: _SettingResult, by_state: bool) -> pl.DataFrame:
+    mdp, objective = result.best.mdp, result.best.objective
+    if not mdp.measures:
+        return frame
+
+    def table_at(time: int) -> TablePolicy:  # At first, ties are broken as in the table.
+        return at_time(result.best, time).policy if time else result.policy
+
+    policy = result.policy if objective.horizon is None else TablesByTime(table_at)
+    measures = PolicyMeasures(BoundPolicy(mdp, policy, objective.horizon), objective)
+    columns = [
+        pl.Series(
+            f"{name}_measure" if name in frame else name,
+            measures.by_state(name) if by_state else [measures[name]],
+        )
+        for name in measures
+    ]
+    return pl.DataFrame([*frame, *columns])
 
 
 def _summary_row(result: _SettingResult) -> pl.DataFrame:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -30,6 +31,7 @@ def one_pull(problem: BanditProblem, policy: Any) -> tuple[MDP, Any]:
     mdp = from_function(
         outcomes, actions=list(problem.arms), start=start, terminal=_END, discount=0
     )
+    mdp = replace(mdp, notes={"mean_rewards": True})
     if isinstance(policy, TableFile) and isinstance(name := policy.source, str):
         policy = name if name in problem.arms or not Path(name).suffix else policy
     if policy is None or isinstance(policy, PathLike | TableFile):

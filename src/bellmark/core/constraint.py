@@ -48,18 +48,22 @@ def constraints_for(mdp: MDP, at_most: Limits, at_least: Limits) -> tuple[Constr
     return tuple(constraints)
 
 
-def check_measure(mdp: MDP, name: object) -> None:
-    """Raise an error unless the model has this measure, and a start to add it up from."""
+def unknown_measure_text(mdp: MDP, name: object) -> str:
     if not mdp.measures:
-        raise BellmarkError(
+        return (
             f"There is no measure {name!r}: the model has none. Give each outcome a fourth item, "
             f"such as {{{name!r}: 1.0}}, or pass measures= to the builder."
         )
+    return (
+        f"There is no measure {name!r}.{suggestion(name, mdp.measures)} "
+        f"The measures are {', '.join(mdp.measures)}."
+    )
+
+
+def check_measure(mdp: MDP, name: object) -> None:
+    """Raise an error unless the model has this measure, and a start to add it up from."""
     if not isinstance(name, str) or name not in mdp.measures:
-        raise BellmarkError(
-            f"There is no measure {name!r}.{suggestion(name, mdp.measures)} "
-            f"The measures are {', '.join(mdp.measures)}."
-        )
+        raise BellmarkError(unknown_measure_text(mdp, name))
     if mdp.start is None:
         raise BellmarkError(
             f"The measure {name!r} is added up from the start, and the model has none. Build it "

@@ -62,6 +62,11 @@ class MDP:
     # Metadata from the builder, such as a map's layout or a log's counts.
     notes: Mapping[str, Any] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        # `replace` copies every field that it is not given, but measures belong to their pairs.
+        if any(len(it.amount) != len(self.pair_reward) for it in self.measures.values()):
+            object.__setattr__(self, "measures", {})
+
     # Unlike `rows`, the next four are as cheap for a `PostDecisionMDP` as for a flat model.
     @property
     def first_pair(self) -> Indices:

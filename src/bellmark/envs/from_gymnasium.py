@@ -34,7 +34,7 @@ def from_gymnasium(env: object, **keywords: Any) -> MDP:
     time limit is not a termination: it is kept in `notes["time_limit"]`, to pass as `horizon=`.
     An environment whose table does not describe what `step` does is refused.
     """
-    shared = keywords.keys() & Options.__optional_keys__
+    shared = keywords.keys() & {*Options.__optional_keys__, "measures"}
     options = cast(Options, {name: keywords.pop(name) for name in shared})
     check_options(options)
     with open_environment(env, **keywords) as instance:

@@ -44,10 +44,17 @@ class Options(TypedDict, total=False):
 
 
 MOST_LABELS = 100_000_000
+NO_MEASURES = (
+    "measures= (--measures) is only for tables, logs and arrays. A model from functions gives its "
+    "measures as a fourth item of each outcome, such as {'fuel': 2.0}. To add measures to a map "
+    "or an environment, write its outcomes in that way for from_function."
+)
 
 
 def check_options(options: Options) -> Objective | None:
     """Refuse an unknown keyword or an impossible objective, and return the objective, if any."""
+    if "measures" in options:
+        raise BellmarkError(NO_MEASURES)
     for name in options:
         if name not in Options.__optional_keys__:
             known = Options.__annotations__

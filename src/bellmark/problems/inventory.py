@@ -11,6 +11,7 @@ from bellmark.core.arrays import Floats
 from bellmark.core.mdp import MDP
 from bellmark.core.parameter_limits import Limits
 from bellmark.models.builders.functions import from_function
+from bellmark.problems.overrides import by_pair, with_measures
 from bellmark.problems.parameters import Count, Positive, check_size
 
 Stock = tuple[int, ...]  # What is on the shelf, then each order on its way, oldest first.
@@ -58,6 +59,16 @@ def inventory(
 
     shop = from_function(
         outcomes, actions=orders, start=(0,) * lead_time, minimize=True, average=True
+    )
+    shelves = [stock[0] for stock in shop.states]
+    at_least = np.pad(probabilities, (0, ceiling + 2))[::-1].cumsum()[::-1]
+    lost = at_least[::-1].cumsum()[::-1][1:]  # the mean of max(demand - shelf, 0)
+    left = np.append(0, np.pad(probabilities, (0, ceiling)).cumsum().cumsum())
+    shop = with_measures(
+        shop,
+        lost=by_pair(shop, lost[shelves]),
+        stockouts=by_pair(shop, at_least[1:][shelves]),
+        stock=by_pair(shop, left[shelves]),
     )
     names = ["on_hand", *(f"due_in_{wait}" for wait in range(1, lead_time))]
     return replace(shop, states=shop.states.named(names), notes={"action_parts": ["order"]})

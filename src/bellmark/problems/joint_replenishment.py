@@ -65,6 +65,7 @@ def joint_replenishment(
         next_state=indices(left)[by_row],
         probability=probability,
         outcome_reward=holding_cost * held + shortage_cost * lost,
+        outcome_measures={"lost": lost},
     )
     return assemble(draft, {"start": (0,) * items, "minimize": True, "discount": 0.95})
 

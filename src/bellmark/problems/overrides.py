@@ -4,8 +4,11 @@ from dataclasses import replace
 from typing import Any, Unpack
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from bellmark.core.arrays import Floats, frozen
 from bellmark.core.mdp import MDP
+from bellmark.core.measure import Measure
 from bellmark.core.post_decision import PostDecisionMDP
 from bellmark.models.assemble.build import assemble
 from bellmark.models.assemble.draft import Draft, PostDecisionDraft
@@ -32,6 +35,16 @@ def with_defaults(options: Options, **defaults: Unpack[Options]) -> Options:
     if check_options(options) is not None:
         defaults |= {"discount": None, "horizon": None, "average": False}
     return defaults | options
+
+
+def with_measures(mdp: MDP, **amounts: ArrayLike) -> MDP:
+    """Give a model measures by pair, which is far quicker than listing them with each outcome."""
+    measures = {name: Measure(frozen(np.array(it, np.float64))) for name, it in amounts.items()}
+    return replace(mdp, measures=measures)
+
+
+def by_pair(mdp: MDP, by_state: ArrayLike) -> Floats:
+    return np.asarray(by_state, np.float64).repeat(np.diff(mdp.first_pair))
 
 
 def _draft_of(mdp: MDP) -> Draft:

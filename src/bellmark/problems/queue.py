@@ -5,9 +5,12 @@ from dataclasses import replace
 from itertools import product
 from typing import Annotated
 
+import numpy as np
+
 from bellmark.core.mdp import MDP
 from bellmark.core.parameter_limits import Limits
 from bellmark.models.builders.functions import from_function
+from bellmark.problems.overrides import by_pair, with_measures
 from bellmark.problems.parameters import Amount, Count, Positive, check_size
 
 Jobs = tuple[int, ...]  # How many are at each queue.
@@ -57,6 +60,13 @@ def queue(
         start=(0,) * queues,
         minimize=True,
         average=True,
+    )
+    rejects = np.array([control[0] == "reject" for control in line.actions])[line.pair_action]
+    is_full = by_pair(line, [jobs[0] == capacity for jobs in line.states])
+    line = with_measures(
+        line,
+        jobs=by_pair(line, list(map(sum, line.states))),
+        rejected=arrival_rate * np.maximum(rejects, is_full),
     )
     numbers = range(1, queues + 1)
     return replace(

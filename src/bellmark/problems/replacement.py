@@ -12,6 +12,7 @@ from bellmark.core.errors import ModelError
 from bellmark.core.mdp import MDP
 from bellmark.core.parameter_limits import Limits
 from bellmark.models.builders.functions import from_function
+from bellmark.problems.overrides import by_pair, with_measures
 from bellmark.problems.parameters import Amount
 
 MILES_PER_STATE = 5000
@@ -48,7 +49,7 @@ def replacement(
         for rise, count in enumerate(counts):
             yield count / sum(counts), min(mileage + rise, states - 1), cost
 
-    return from_function(
+    bus = from_function(
         outcomes,
         actions=["keep", "replace"],
         states=range(states),
@@ -56,6 +57,8 @@ def replacement(
         minimize=True,
         discount=0.9999,
     )
+    replaces = bus.pair_action == bus.actions.index("replace")
+    return with_measures(bus, replacements=replaces, mileage=by_pair(bus, [*bus.states]) * ~replaces)
 
 
 def count_wear(path: str | PathLike[str]) -> list[int]:

@@ -39,6 +39,8 @@ def resolve_problem(given: Any, /, **options: Any) -> Problem:
     if not isinstance(given, str | os.PathLike):
         return _kind_of(given).from_object(given)
     name = os.fspath(given)
+    if "measures" in options and not expand_path(name).is_file():
+        _refuse_measures(name)
     if match := MODULE_NAME.fullmatch(name):
         source = problem_in_module(expand_path(match["path"]), match["name"], options)
     elif isinstance(given, str) and name in catalogue.PROBLEMS:
@@ -76,6 +78,14 @@ def input_files(name: str) -> list[Path]:
     """Return the file that a name may refer to, so that no output overwrites it."""
     match = MODULE_NAME.fullmatch(name)
     return [expand_path(match["path"] if match else name)]
+
+
+def _refuse_measures(name: str) -> None:
+    if name in catalogue.PROBLEMS or MODULE_NAME.fullmatch(name) or _GYMNASIUM_ID.fullmatch(name):
+        raise BellmarkError(
+            f"measures= (--measures) names the columns of a table or a log, and {name} is neither. "
+            "Leave it out: a model's own measures are always reported."
+        )
 
 
 def _kinds() -> Iterator[type[Problem]]:

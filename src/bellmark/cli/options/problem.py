@@ -61,6 +61,10 @@ class ProblemOptions:
         list[str] | None,
         _option("NAME=HEADING", "Table: a column's heading. Several: state=age,wear."),
     ] = None
+    measures: Annotated[
+        list[str] | None,
+        _option("HEADING", "Table or log: a column to add up beside the reward. Several: a,b."),
+    ] = None
     sheet: Sheet = None
     encoding: Encoding = None
     logs: Annotated[
@@ -125,6 +129,8 @@ class ProblemOptions:
         }
         if "columns" in given:
             given["columns"] = grouped_assignments("--columns", given["columns"])
+        if "measures" in given:
+            given["measures"] = [name for text in given["measures"] for name in _listed(text)]
         parameters = _assignments("--set", given.pop("parameters", []))
         given |= {name.replace("-", "_"): _literal(text) for name, text in parameters.items()}
         # The redirection keeps a user's prints out of the results.
@@ -156,6 +162,13 @@ def grouped_assignments(option: str, texts: list[str]) -> dict[str, str | list[s
         ((name, heading),) = _assignments(option, [pair]).items()
         found.setdefault(name, []).append(heading)
     return {name: given if len(given) > 1 else given[0] for name, given in found.items()}
+
+
+def _listed(text: str) -> list[str]:
+    """Split at commas. As in a CSV file, double quotes keep a heading that has one whole."""
+    import csv
+
+    return [name.strip() for name in next(csv.reader([text], skipinitialspace=True))]
 
 
 def _assignments(option: str, texts: list[str]) -> dict[str, str]:

@@ -10,6 +10,7 @@ from bellmark.core.arrays import Floats, Integers
 from bellmark.core.errors import BellmarkError, warn
 from bellmark.core.objective import Objective
 from bellmark.core.results.resampling import in_model, led_by_origin
+from bellmark.core.results.returns import Returns, TailValue, checked_tail
 
 if TYPE_CHECKING:
     import polars as pl
@@ -38,6 +39,7 @@ class SimulatedEvaluation(Evaluation):
     capped: int  # the number of episodes truncated at `max_steps`
     seed: int
     origin: str = ""  # Describes the log that the model was estimated from, if any.
+    minimize: bool = False  # Whether the returns are costs.
 
     @classmethod
     def from_episodes(
@@ -50,6 +52,7 @@ class SimulatedEvaluation(Evaluation):
         capped: int,
         seed: int,
         origin: str = "",
+        minimize: bool = False,
     ) -> "SimulatedEvaluation":
         """Summarise episodes, and warn if any was truncated."""
         if capped:
@@ -67,7 +70,20 @@ class SimulatedEvaluation(Evaluation):
             capped=capped,
             seed=seed,
             origin=origin,
+            minimize=minimize,
         )
+
+    def quantile(self, p: float) -> TailValue:
+        """Return the best return among the worst share `p` of episodes, with its `interval`."""
+        return self._distribution.quantile(checked_tail(p))
+
+    def cvar(self, p: float) -> TailValue:
+        """Return the mean return of the worst share `p` of episodes, with its `interval`."""
+        return self._distribution.cvar(checked_tail(p))
+
+    @property
+    def _distribution(self) -> Returns:
+        return Returns.of_sample(self.returns, -1.0 if self.minimize else 1.0, self.origin)
 
     def to_frame(self) -> "pl.DataFrame":
         """Return a row per episode: its return and its length."""
@@ -81,9 +97,9 @@ class SimulatedEvaluation(Evaluation):
         if name.startswith("_"):
             raise AttributeError(name)
         raise _NotExactError(
-            f"This evaluation was simulated, and has no `{name}`. For values by state or regret, "
-            "evaluate a model, such as from_gymnasium(env), with a discount, a horizon or "
-            "average=True."
+            f"This evaluation was simulated, and has no `{name}`. For values by state, regret or "
+            "measures, evaluate a model, such as from_gymnasium(env), with a discount, a horizon "
+            "or average=True."
         )
 
     def __repr__(self) -> str:

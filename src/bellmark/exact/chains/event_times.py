@@ -53,4 +53,5 @@ def _jump_chain(mdp: MDP) -> MDP:
     next_state = np.where(mdp.rates.event_rate > 0, rows.next_state, count)
     first_pair = frozen(np.append(rows.first_pair, rows.first_pair[-1]))
     jumps = Rows.of(first_pair, rows.first_outcome, next_state, rows.probability, rows.reward)
-    return replace(mdp, states=Labels("state", range(count + 1)), rows=jumps, rates=None)
+    states = Labels("state", range(count + 1))
+    return replace(mdp, states=states, rows=jumps, rates=None, measures={})

@@ -73,6 +73,7 @@ def chain_of(mdp: MDP, choices: SparsePolicy) -> MDP:
         pair_action=frozen(np.zeros(len(reward), np.uint32)),
         outcome_reward=None,
         reward_error=reward_error + float(rounding),
+        measures={},
     )
 
 

@@ -18,6 +18,7 @@ from bellmark.core.objective import MAX_HORIZON, Objective
 from bellmark.core.results.evaluation import Evaluation
 from bellmark.core.results.grid_accuracy import grid_lead
 from bellmark.core.results.resampling import Resampling
+from bellmark.core.results.returns import TailValue, checked_tail
 from bellmark.core.results.rounding import rounded_up
 from bellmark.core.results.solution import Solution
 from bellmark.core.results.state_distribution import StateDistribution
@@ -35,6 +36,7 @@ from bellmark.exact.chains.episodes import (
     sample_steps,
 )
 from bellmark.exact.evaluation.grids.accuracy import GridEstimate, with_grid_accuracy
+from bellmark.exact.evaluation.measures import PolicyMeasures
 from bellmark.exact.evaluation.regret import mean_over_start, start_of, state_regrets
 from bellmark.exact.evaluation.values import evaluate_within
 from bellmark.exact.horizon.results import HorizonValuation
@@ -47,6 +49,7 @@ if TYPE_CHECKING:
 
     from bellmark.exact.chains.long_run import LongRun
     from bellmark.exact.chains.two_stage_long_run import TwoStageLongRun
+    from bellmark.exact.evaluation.returns.distribution import ReturnDistribution
 
 Start = Label | Mapping[Label, float] | None
 
@@ -123,6 +126,23 @@ class ExactEvaluation(Evaluation, Valuation):
     def worst_regret(self) -> float:
         """The largest regret of any state, whether or not it is reachable from the start."""
         return float(np.nanmax(self.regrets))
+
+    @cached_property
+    def measures(self) -> PolicyMeasures:
+        """Each of the model's measures from the start, added up as the objective adds rewards."""
+        return PolicyMeasures(self._bound_policy, self.objective, self._requested_tolerance)
+
+    def quantile(self, p: float, *, episodes: int | None = None, seed: int = 0) -> TailValue:
+        """Return the best return among the worst share `p` of episodes: the value at risk.
+
+        For costs, the worst are the highest. The result is a float, with `exact` and `interval`.
+        It is exact where that is cheap. Otherwise `episodes` are simulated, by default 10,000.
+        """
+        return self._returns.for_tail(p := checked_tail(p), episodes, seed).quantile(p)
+
+    def cvar(self, p: float, *, episodes: int | None = None, seed: int = 0) -> TailValue:
+        """Return the mean return of the worst share `p` of episodes, in the way of `quantile`."""
+        return self._returns.for_tail(p := checked_tail(p), episodes, seed).cvar(p)
 
     def endings(self, start: Start = None) -> StateDistribution:
         """Return each terminal state's absorption probability, by the horizon if there is one."""
@@ -220,6 +240,12 @@ class ExactEvaluation(Evaluation, Valuation):
         pairs, tolerance = self.choices.likeliest(), max(self.error_bound, self.tolerance)
         policy = FixedPolicy(self._bound_policy, self.objective, pairs, tolerance, self._valuation)
         return resample_policy(self, policy, resamples, seed)
+
+    @cached_property
+    def _returns(self) -> "ReturnDistribution":
+        from bellmark.exact.evaluation.returns.distribution import ReturnDistribution
+
+        return ReturnDistribution(self._bound_policy, self.objective, self.values)
 
     @property
     def _last_time(self) -> int:

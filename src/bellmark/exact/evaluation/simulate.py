@@ -31,4 +31,5 @@ def simulate_model(
         capped=capped,
         seed=seed,
         origin=mdp.origin,
+        minimize=mdp.minimize,
     )

@@ -221,6 +221,7 @@ def assemble_outcomes(
     reward: ArrayLike,
     options: Options,
     *,
+    measures: Mapping[str, Floats] | None = None,
     ends: Bools | None = None,
     rounding: Callable[[Floats, Indices], Floats] | None = None,
     locate: Callable[[int], str] | None = None,
@@ -238,7 +239,8 @@ def assemble_outcomes(
     state, action = (np.require(column, np.uint32, ["C", "W"]) for column in (state, action))
     order, first_outcome = _group_outcomes(state, action, len(states), len(actions))
     heads = first_outcome[:-1] if order is None else order[first_outcome[:-1]]
-    columns = [np.asarray(column) for column in (next_state, probability, reward)]
+    measures = measures or {}
+    columns = [np.asarray(it) for it in (next_state, probability, reward, *measures.values())]
     if order is not None:
         places = order.astype(np.intp)
         columns = in_parallel(lambda column: column.take(places), columns)
@@ -251,6 +253,7 @@ def assemble_outcomes(
         next_state=columns[0],
         probability=columns[1],
         outcome_reward=columns[2],
+        outcome_measures=dict(zip(measures, columns[3:], strict=True)),
         ends=ends,
         rounding=rounding,
         borrowed=borrowed and order is None,

@@ -1,7 +1,7 @@
 """Building models from NumPy arrays and SciPy sparse matrices."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal, Unpack
 
 import numpy as np
@@ -29,13 +29,15 @@ def from_pairs(
     *,
     states: Iterable[Label] | None = None,
     actions: Iterable[Label] | None = None,
+    measures: Mapping[str, ArrayLike] | None = None,
     **options: Unpack[Options],
 ) -> MDP:
     """Build a model from one row per legal (state, action) pair, in any order.
 
     `transition` is [pairs, states], sparse or dense; the rest are [pairs]. `state` and `action`
     hold indices if every entry is a valid index, and otherwise labels from `states` and `actions`.
-    The arrays are copied. A reward of -inf, or a cost of inf, forbids the pair.
+    The arrays are copied. A reward of -inf, or a cost of inf, forbids the pair. `measures`
+    maps names to more arrays like `reward`.
     """
     matrix = _rows(transition, "transition")
     pair_count, state_count = matrix.shape
@@ -50,6 +52,10 @@ def from_pairs(
     draft = _draft(state_labels, action_labels, _positions(state, state_labels), action, matrix)
     draft.reward = reward
     draft.offered = _is_legal(reward, options)
+    draft.measures = {
+        name: _column(_numbers(amounts, argument), argument, pair_count)
+        for name, argument, amounts in _named_measures(measures)
+    }
     return assemble(draft, options)
 
 
@@ -60,13 +66,15 @@ def from_arrays(
     *,
     states: Iterable[Label] | None = None,
     actions: Iterable[Label] | None = None,
+    measures: Mapping[str, Any] | None = None,
     **options: Unpack[Options],
 ) -> MDP:
     """Build a model from a three-dimensional array, or from one matrix for each action.
 
     `rewards` is [states, actions], [states], or shaped like `transitions`. `axes` is needed only
     where there are as many actions as states. The arrays are copied. A reward of -inf, or a cost
-    of inf, forbids the action.
+    of inf, forbids the action. `measures` maps names to more arrays, in any shape that `rewards`
+    may have.
     """
     matrix, shape = _stacked(transitions, "transitions")
     axes = _axes(shape, _BY_ACTION if axes is None and _is_sparse_list(transitions) else axes)
@@ -80,27 +88,58 @@ def from_arrays(
         action,
         matrix,
     )
-    if _is_sparse_list(rewards):
-        rewards, reward_shape = _stacked(rewards, "rewards")
+    reward, is_by_outcome = _amounts(rewards, "rewards", "The rewards have", draft, shape)
+    draft.offered = is_legal = _is_legal(reward, options)
+    if is_by_outcome:
+        draft.outcome_reward, draft.offered = reward, np.ones(len(state), bool)
+        draft.offered[_outcome_rows(draft)[~is_legal & (matrix.data > 0)]] = False
     else:
-        rewards = _numbers(rewards.toarray() if sparse.issparse(rewards) else rewards, "rewards")
-        reward_shape = rewards.shape
-    if reward_shape == shape:
-        row = np.repeat(np.arange(len(state), dtype=np.uint32), np.diff(matrix.indptr))
-        draft.outcome_reward = rewards.reshape(matrix.shape)[row, matrix.indices]
-        draft.offered = np.ones(len(state), bool)
-        draft.offered[row[~_is_legal(draft.outcome_reward, options) & (matrix.data > 0)]] = False
-    elif reward_shape in ((state_count, action_count), (state_count,), (state_count, 1)):
-        table = np.broadcast_to(rewards.reshape(state_count, -1), (state_count, action_count))
-        draft.reward = table[state, action]
-        draft.offered = _is_legal(draft.reward, options)
-    else:
-        raise ModelError(
-            f"The rewards have shape {reward_shape}. With {state_count:,} states and "
-            f"{action_count:,} actions, give {(state_count, action_count)} for each state and "
-            f"action, {(state_count,)} for each state, or {shape} for each transition."
-        )
+        draft.reward = reward
+    for name, argument, given in _named_measures(measures):
+        amounts, is_by_outcome = _amounts(given, argument, f"`{argument}` has", draft, shape)
+        if is_by_outcome:
+            draft.outcome_measures = {**draft.outcome_measures, name: amounts}
+        else:
+            draft.measures = {**draft.measures, name: amounts}
     return assemble(draft, options)
+
+
+def _amounts(
+    given: Any, name: str, subject: str, draft: Draft, shape: tuple[int, ...]
+) -> tuple[NDArray[Any], bool]:
+    """Return rewards or a measure for each of a draft's pairs or outcomes, and True if outcomes."""
+    if _is_sparse_list(given):
+        given, found = _stacked(given, name)
+    else:
+        given = _numbers(given.toarray() if sparse.issparse(given) else given, name)
+        found = given.shape
+    states, actions = len(draft.states), len(draft.actions)
+    if found == shape:
+        rows = given.reshape(len(draft.state), states)
+        return rows[_outcome_rows(draft), draft.next_state], True
+    if found not in ((states, actions), (states,), (states, 1)):
+        raise ModelError(
+            f"{subject} shape {found}. With {states:,} states and {actions:,} actions, give "
+            f"{(states, actions)} for each state and action, {(states,)} for each state, or "
+            f"{shape} for each transition."
+        )
+    table = np.broadcast_to(given.reshape(states, -1), (states, actions))
+    return table[draft.state, draft.action], False
+
+
+def _outcome_rows(draft: Draft) -> Positions:
+    return np.repeat(np.arange(len(draft.state), dtype=np.uint32), np.diff(draft.first_outcome))
+
+
+def _named_measures(measures: Any) -> list[tuple[str, str, Any]]:
+    """Return each measure's name, what to call it in messages, and its array."""
+    measures = {} if measures is None else measures
+    if not (isinstance(measures, Mapping) and all(isinstance(name, str) for name in measures)):
+        raise ModelError(
+            "measures= must map names to arrays that are shaped like the rewards, as in "
+            "measures={'fuel': fuel}."
+        )
+    return [(name, f"measures[{name!r}]", amounts) for name, amounts in measures.items()]
 
 
 def _draft(

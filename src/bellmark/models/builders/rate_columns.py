@@ -1,14 +1,17 @@
-"""The rewards of a table of rates: lump sums by event, and reward rates by state and action."""
+"""The rewards and measures of a table of rates: by event, and per unit of time."""
 
 import re
 from dataclasses import replace
 
 import numpy as np
 
-from bellmark.core.arrays import Floats, Indices, frozen
+from bellmark.core.arrays import EPSILON, Floats, Indices, frozen
 from bellmark.core.errors import ModelError
 from bellmark.core.mdp import MDP
+from bellmark.core.measure import Measure
+from bellmark.io.reading.header import without_unit
 from bellmark.io.reading.table import InputTable
+from bellmark.models.builders.measure_columns import MeasureColumns
 
 _LUMP_SUMS, PER_TIME = ("reward", "cost"), ("reward_rate", "cost_rate")
 _PER_UNIT = re.compile(r"[(\[].*(/|\bper\b)(?!\s*event)", re.IGNORECASE)
@@ -17,7 +20,7 @@ _PER_UNIT = re.compile(r"[(\[].*(/|\bper\b)(?!\s*event)", re.IGNORECASE)
 class RateColumns:
     """Results are costs if every column is, or with `minimize`. Otherwise costs are subtracted."""
 
-    def __init__(self, table: InputTable, minimize: bool | None) -> None:
+    def __init__(self, table: InputTable, minimize: bool | None, measures: MeasureColumns) -> None:
         self._table = table
         self._lump, self._per_time = (_one_of(table, names) for names in (_LUMP_SUMS, PER_TIME))
         names = [name for name in (self._lump, self._per_time) if name]
@@ -27,13 +30,22 @@ class RateColumns:
                 "'reward_rate' or 'cost_rate'. Add one, or say which it is with "
                 "columns={'reward': 'HEADING'} (--columns reward=HEADING)."
             )
-        lump = self._lump
-        if lump and lump not in table.chosen and _PER_UNIT.search(heading := table.heading(lump)):
-            raise ModelError(
-                f"{table.name}: the column {heading!r} may be paid once for each event, or per "
-                f"unit of time. Head it {lump!r} or '{lump}_rate', to say which."
-            )
+        if self._lump and self._lump not in table.chosen:
+            _refuse_unclear_unit(table, self._lump, self._lump)
         self.minimize = bool(minimize) or all(name.startswith("cost") for name in names)
+        self.measures_by_event: dict[str, str] = {}  # each one's column
+        self._measures_per_time: dict[str, str] = {}
+        for name in measures.names:
+            own, per_time = measures.find(table, name), measures.find(table, f"{name}_rate")
+            if not (own or per_time):
+                raise measures.missing(table, name)
+            if own and re.search(r"[ _]rate$", name, re.IGNORECASE):
+                own, per_time = None, own
+            if own:
+                _refuse_unclear_unit(table, own, without_unit(name))
+                self.measures_by_event[name] = own
+            if per_time:
+                self._measures_per_time[name] = per_time
 
     def lump_sums(self) -> Floats:
         if self._lump is None:
@@ -41,11 +53,22 @@ class RateColumns:
         return self._signed(self._lump, self._table.numbers(self._lump))
 
     def with_reward_rates(self, mdp: MDP, state: Indices, action: Indices) -> MDP:
-        """Add to the model the reward rates, given each row's state and action."""
-        table, name = self._table, self._per_time
-        assert mdp.rates is not None
-        if name is None:
-            return mdp
+        """Add to the model what accrues per unit of time, given each row's state and action."""
+        rates, measures = mdp.rates, dict(mdp.measures)
+        assert rates is not None
+        if (column := self._per_time) is not None:
+            given = self._signed(column, self._by_pair(column, mdp, state, action))
+            rates = rates._replace(reward_rate=frozen(mdp.sign * given + 0.0))
+        for name, column in self._measures_per_time.items():
+            amount, error = self._by_pair(column, mdp, state, action), 0.0
+            if name in measures:
+                amount += measures[name].amount
+                error = measures[name].error + EPSILON * float(abs(amount).max(initial=0.0))
+            measures[name] = Measure(frozen(amount), error)
+        return replace(mdp, rates=rates, measures=measures)
+
+    def _by_pair(self, name: str, mdp: MDP, state: Indices, action: Indices) -> Floats:
+        table = self._table
         given = table.numbers(name, finite=False)
         table.refuse_infinite(name, np.isinf(given))
         rows = np.flatnonzero(~np.isnan(given))
@@ -64,11 +87,18 @@ class RateColumns:
         owner = np.repeat(np.arange(len(mdp.states)), np.diff(mdp.first_pair))
         wanted = owner * len(mdp.actions) + mdp.pair_action
         found = np.where(np.isin(wanted, keys), np.searchsorted(keys, wanted), -1)
-        reward_rate = mdp.sign * self._signed(name, np.append(by_key, 0.0))[found] + 0.0
-        return replace(mdp, rates=mdp.rates._replace(reward_rate=frozen(reward_rate)))
+        return np.append(by_key, 0.0)[found]
 
     def _signed(self, name: str, numbers: Floats) -> Floats:
         return 0.0 - numbers if name.startswith("cost") and not self.minimize else numbers
+
+
+def _refuse_unclear_unit(table: InputTable, column: str, name: str) -> None:
+    if _PER_UNIT.search(heading := table.heading(column)):
+        raise ModelError(
+            f"{table.name}: the column {heading!r} may be paid once for each event, or per "
+            f"unit of time. Head it {name!r} or '{name}_rate', to say which."
+        )
 
 
 def _one_of(table: InputTable, names: tuple[str, str]) -> str | None:

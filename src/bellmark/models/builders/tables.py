@@ -20,6 +20,7 @@ from bellmark.jit.small_jobs import interpreted_if
 from bellmark.models.assemble.build import assemble, assemble_outcomes
 from bellmark.models.assemble.rates import assemble_rates
 from bellmark.models.builders.label_columns import Columns, LabelColumns
+from bellmark.models.builders.measure_columns import MeasureColumns, MeasureNames
 from bellmark.models.builders.rate_columns import PER_TIME, RateColumns
 from bellmark.models.options import Options, check_options
 
@@ -33,6 +34,7 @@ def from_table(
     source: Source,
     *,
     columns: Columns | None = None,
+    measures: MeasureNames = None,
     sheet: str | None = None,
     encoding: str | None = None,
     **options: Unpack[Options],
@@ -48,17 +50,23 @@ def from_table(
     state. Labels in text files and workbooks stay text; those in DataFrames and Parquet keep their
     types. `sheet` names a workbook's sheet and `encoding` a text file's encoding; `notes` holds
     the ones that were used.
+
+    `measures` lists the headings of more columns to add up, such as `["downtime"]`. In a table of
+    rates, `downtime` counts once for each event, and `downtime_rate` per unit of time.
     """
     check_options(options)
-    found, weight = _read(source, columns, sheet=sheet, encoding=encoding, aliases=ALIASES)
+    tracked = MeasureColumns(measures)
+    found, weight = _read(source, columns, tracked, sheet=sheet, encoding=encoding)
     if not found.has("next_state"):
         raise ModelError(found.missing_next_state())
     table = found.table
     if weight == "rate":
-        rates = RateColumns(table, options.get("minimize"))
+        rates = RateColumns(table, options.get("minimize"), tracked)
         rewards, options["minimize"] = rates.lump_sums, rates.minimize
+        measured = rates.measures_by_event
     else:
-        payoff, options["minimize"] = payoff_column(table, options.get("minimize"))
+        payoff, options["minimize"] = payoff_column(table, options.get("minimize"), tracked)
+        measured = tracked.columns(table)
         rates, rewards = None, partial(table.numbers, payoff)
     is_small = len(table) <= FEW_ROWS
     jobs: list[Callable[[], Any]] = [
@@ -83,6 +91,7 @@ def from_table(
             probability,
             reward,
             options,
+            measures={name: table.numbers(column) for name, column in measured.items()},
             rounding=rounding_allowance,
             locate=table.where,
             borrowed=False,
@@ -92,13 +101,15 @@ def from_table(
     return mdp if rates is None else rates.with_reward_rates(mdp, state, action)
 
 
-def _read(source: Source, columns: Columns | None, **keywords: Any) -> tuple[LabelColumns, str]:
+def _read(source: Source, columns: Columns | None, measures: MeasureColumns, **keywords: Any) -> tuple[LabelColumns, str]:
     """Return the table, and whether its rows have a "probability" or, failing that, a "rate"."""
 
     def read(weight: str, payoffs: Sequence[str]) -> tuple[LabelColumns, str]:
-        required, numeric = ["state", "action", "next_state", weight], [weight, *payoffs]
+        aliases = measures.aliases(["", "_rate"] if weight == "rate" else [""])
+        required, optional = ["state", "action", "next_state", weight], [*payoffs, *aliases]
+        numeric, aliases = [weight, *optional], ALIASES | aliases
         return LabelColumns.read(
-            source, required, payoffs, columns, numeric=numeric, **keywords
+            source, required, optional, columns, numeric=numeric, aliases=aliases, **keywords
         ), weight
 
     chosen = columns if isinstance(columns, Mapping) else {}
@@ -139,10 +150,12 @@ def _refuse_misspelt(
             )
 
 
-def payoff_column(table: InputTable, minimize: bool | None) -> tuple[str, bool]:
+def payoff_column(table: InputTable, minimize: bool | None, measures: MeasureColumns) -> tuple[str, bool]:
     """Return the name of the column of rewards or costs, and whether it is to be minimised."""
     names: Sequence[str] = [name for name in PAYOFFS if name in table.chosen]
     names = names or [name for name in PAYOFFS if name in table]
+    if len(names) > 1:
+        names = [name for name in names if name not in measures.columns(table).values()] or names
     if len(names) != 1:
         found = "both a reward and a cost column" if names else "no column 'reward' or 'cost'"
         raise ModelError(

@@ -65,6 +65,7 @@ def simulate_off_grid(
         max_steps=max_steps,
         capped=capped if objective.needs_whole_episodes else 0,
         seed=seed,
+        minimize=mdp.minimize,
     )
 
 

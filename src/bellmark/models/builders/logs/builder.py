@@ -23,6 +23,7 @@ from bellmark.models.builders.logs.transitions import (
     Transitions,
     read_transitions,
 )
+from bellmark.models.builders.measure_columns import MeasureColumns, MeasureNames
 from bellmark.models.builders.tables import FEW_ROWS
 from bellmark.models.options import Options, check_options, start_probabilities
 
@@ -36,6 +37,7 @@ def from_logs(
     min_count: int = 1,
     drop_unfinished: bool = False,
     columns: Columns | None = None,
+    measures: MeasureNames = None,
     sheet: str | None = None,
     encoding: str | None = None,
     **options: Unpack[Options],
@@ -57,7 +59,7 @@ def from_logs(
         columns: Other headings, as in `{"state": "condition"}`. A state or an action may span
             several: `{"state": ["age", "wear"]}`. The next state is then in `next_age` and
             `next_wear`, or in the columns listed for `"next_state"`.
-        sheet, encoding: As for `from_table`.
+        measures, sheet, encoding: As for `from_table`.
 
     `notes["counts"]` holds how often each pair was seen. `resample` tells how far a solution of
     the estimate can be trusted.
@@ -65,7 +67,8 @@ def from_logs(
     check_options(options)
     if not isinstance(min_count, Integral) or min_count < 1:
         raise ModelError(f"min_count is {min_count!r}. It must be a whole number from 1 up.")
-    log = read_transitions(source, unit, time, step, columns, options, sheet, encoding)
+    tracked = MeasureColumns(measures)
+    log = read_transitions(source, unit, time, step, columns, tracked, options, sheet, encoding)
     with interpreted_if(len(log.row) <= FEW_ROWS):
         seen = count_outcomes(log)
     outcomes = _usable_outcomes(log, seen, min_count, drop_unfinished)
@@ -85,6 +88,7 @@ def from_logs(
             outcomes.weight / outcomes.pair_totals(outcomes.weight),
             outcomes.reward,
             options,
+            measures=dict(zip(log.measures, outcomes.measures.T, strict=True)),
             ends=np.bincount(position, minlength=len(states)) == 0,
             borrowed=False,
         )

@@ -35,6 +35,7 @@ class Outcomes(NamedTuple):
     reward: Floats
     times_seen: Floats
     weight: Floats
+    measures: Floats  # [outcomes, measures]: the mean over each outcome's steps
 
     def only(self, kept: Bools) -> "Outcomes":
         return self if kept.all() else Outcomes._make(column[kept] for column in self)
@@ -62,8 +63,13 @@ def count_outcomes(log: Transitions) -> Outcomes:
     weight: Floats = seen
     if log.weight is not None:
         weight = np.bincount(outcome, log.weight.take(order)).astype(float)
+    means = np.empty((count, len(log.measures)))
+    for mean, amount in zip(means.T, log.measures.values(), strict=True):
+        weighted = amount if log.weight is None else amount * log.weight
+        mean[:] = np.bincount(outcome, weighted.take(order)) / weight
     state = np.repeat(np.arange(len(log.states), dtype=np.int32), np.diff(first))
-    return Outcomes(step, state, pair, action, next_state, done, bits.view(float), seen, weight)
+    reward = bits.view(float)
+    return Outcomes(step, state, pair, action, next_state, done, reward, seen, weight, means)
 
 
 @lean

@@ -30,6 +30,7 @@ from bellmark.models.builders.logs.steps import (
     step_seconds,
     steps_between,
 )
+from bellmark.models.builders.measure_columns import MeasureColumns
 from bellmark.models.builders.tables import ALIASES, FEW_ROWS, PAYOFFS, payoff_column
 from bellmark.models.options import Options, terminal_mask
 
@@ -52,6 +53,7 @@ class Transitions:
     state: Positions
     action: Positions
     reward: Floats
+    measures: Mapping[str, Floats]
     next_state: Positions
     done: Bools
     weight: Floats | None  # The weight of each step, if not 1.
@@ -63,6 +65,7 @@ def read_transitions(
     time: str | None,
     step: Step | None,
     columns: Columns | None,
+    measures: MeasureColumns,
     options: Options,
     sheet: str | None,
     encoding: str | None,
@@ -72,12 +75,13 @@ def read_transitions(
             "step is an interval between times. Name their column with time= (--time)."
         )
     history = {name: given for name, given in [("unit", unit), ("time", time)] if given is not None}
+    measured = measures.aliases()
     found = LabelColumns.read(
         source,
         ["state", "action"],
-        [*PAYOFFS, "next_state", "done", "truncated", *history],
-        numeric=PAYOFFS,
-        aliases=ALIASES | {"done": ["terminated"]},
+        [*PAYOFFS, "next_state", "done", "truncated", *history, *measured],
+        numeric=[*PAYOFFS, *measured],
+        aliases=ALIASES | {"done": ["terminated"]} | measured,
         columns={**(columns or {}), **history},
         sheet=sheet,
         encoding=encoding,
@@ -88,7 +92,7 @@ def read_transitions(
             f"{found.missing_next_state()} If it holds histories, name the columns "
             "that identify the history and the time, with unit= and time= (--unit, --time)."
         )
-    payoff, minimize = payoff_column(table, options.get("minimize"))
+    payoff, minimize = payoff_column(table, options.get("minimize"), measures)
     jobs: list[Callable[[], Any]] = [
         partial(_read_labels, found, ["state", "next_state"] if lists_next else ["state"]),
         partial(_read_labels, found, ["action"]),
@@ -136,8 +140,11 @@ def read_transitions(
                 _refuse_events(table, labelled, order, same_unit, continues, is_gap)
                 _refuse_recurring_gaps(table, units_and_times[1], order, continues, is_gap)
     table.refuse_empty("action", is_step & (action < 0))
-    reward = table.numbers(payoff, finite=False)
-    table.refuse_infinite(payoff, is_step & ~np.isfinite(reward))
+    reward = _step_numbers(table, payoff, is_step)
+    amounts = {
+        name: _step_numbers(table, column, is_step)
+        for name, column in measures.columns(table).items()
+    }
     row = np.flatnonzero(is_step)
     if not len(row):
         raise ModelError(
@@ -156,10 +163,17 @@ def read_transitions(
         state=state[kept],
         action=action[kept],
         reward=reward[kept],
+        measures={name: amount[kept] for name, amount in amounts.items()},
         next_state=next_state[kept],
         done=done[kept],
         weight=None if weight is None else weight[kept],
     )
+
+
+def _step_numbers(table: InputTable, column: str, is_step: Bools) -> Floats:
+    numbers = table.numbers(column, finite=False)
+    table.refuse_infinite(column, is_step & ~np.isfinite(numbers))
+    return numbers
 
 
 def _read_labels(columns: LabelColumns, names: list[str]) -> tuple[Labels, list[Positions]]:
