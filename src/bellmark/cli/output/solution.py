@@ -1,7 +1,7 @@
 """What `bellmark solve` prints."""
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -19,6 +19,9 @@ from bellmark.cli.output.results import (
 from bellmark.core.arrays import Integers
 from bellmark.core.results.solution import Solution
 
+if TYPE_CHECKING:
+    from bellmark.exact.evaluation.measures import PolicyMeasures
+
 _MAX_ROWS = 20
 
 
@@ -30,7 +33,18 @@ def print_summary(name: str, solution: Solution, seconds: float) -> None:
 
 
 def print_as_json(name: str, solution: Solution, seconds: float) -> None:
-    print_json(json_fields(name, solution, seconds))
+    fields = json_fields(name, solution, seconds)
+    if solution.mdp.measures:
+        fields["measures"] = dict(_measures(solution))
+    print_json(fields)
+
+
+def _measures(solution: Solution) -> "PolicyMeasures":
+    from bellmark.exact.chains.bound_policy import BoundPolicy
+    from bellmark.exact.evaluation.measures import PolicyMeasures
+
+    policy = BoundPolicy(solution.mdp, solution.policy, solution.objective.horizon)
+    return PolicyMeasures(policy, solution.objective)
 
 
 def json_fields(name: str, solution: Solution, seconds: float) -> dict[str, Any]:
@@ -58,6 +72,11 @@ def _summary(name: str, solution: Solution, seconds: float) -> dict[str, str]:
     fields = exact_summary(name, solution, seconds)
     if (start := start_value(solution)) is not None:
         fields["From the start"] = format_value(start, solution)
+    if solution.mdp.measures:
+        from bellmark.cli.output.measures import measure_summary
+
+        where = ", as a mean over states" * (start is None)
+        fields |= {key: text + where for key, text in measure_summary(_measures(solution)).items()}
     gains = solution.mdp.sign * solution.values
     for name, is_infinite, reason in [
         ("Endless loss", gains == -math.inf, "where no policy is sure to end or to stop losing"),

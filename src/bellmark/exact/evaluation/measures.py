@@ -76,15 +76,16 @@ class PolicyMeasures(Mapping[str, float]):
         policy, objective = self._policy, self._objective
         if self._mdp.rates is None:
             choices = policy.choices() if policy.is_stationary else TablesByTime(policy.choices)
-            return self._solve(BoundPolicy(_paying(self._mdp, name), choices, objective.horizon))
+            paid = BoundPolicy(_paying(self._mdp, name), choices, objective.horizon)
+            return self._solve(paid, objective)
         same = discrete_equivalent(self._mdp, objective)
         discrete = BoundPolicy(_paying(same.mdp, name), same.choices(policy.choices()))
         values, bound = self._solve(discrete, same.objective)
         return same.values(values), same.error_bound(bound, values)
 
-    def _solve(self, policy: BoundPolicy, objective: Objective | None = None) -> tuple[Floats, float]:
+    def _solve(self, policy: BoundPolicy, objective: Objective) -> tuple[Floats, float]:
         tolerance = min(default_tolerance(policy.mdp), self._tolerance or np.inf)
-        valuation, bound = evaluate_policy(policy, objective or self._objective, tolerance)
+        valuation, bound = evaluate_policy(policy, objective, tolerance)
         return valuation.values, bound
 
 
