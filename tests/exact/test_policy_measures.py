@@ -24,7 +24,10 @@ def test_a_stochastic_policy_agrees_with_dense_algebra(objective):
     moves, costs, fuel = arrays()
     policy = np.array([[0.3, 0.7], [1, 0], [0.5, 0.5], [0, 1]])
     mdp = bm.from_arrays(moves, costs, measures={"fuel": fuel}, start=1, minimize=True)
-    chain, paid = np.einsum("sa,san->sn", policy, moves), np.einsum("sa,san,san->s", policy, moves, fuel)
+    chain, paid = (
+        np.einsum("sa,san->sn", policy, moves),
+        np.einsum("sa,san,san->s", policy, moves, fuel),
+    )
     steps = objective.get("horizon", 400)
     by_time = np.array([np.linalg.matrix_power(chain, t)[1] @ paid for t in range(steps)])
     discount = objective.get("discount")
@@ -114,7 +117,7 @@ def test_a_built_in_problem_costs_what_its_measures_add_up_to(name, parameters, 
 
 
 def test_post_decision_states_give_the_measures_of_the_flat_model():
-    shop = bm.problem("joint_replenishment", demands=(2,), capacity=4, order_cost=0, holding_cost=0)
+    shop = bm.problem("joint-replenishment", demands=(2,), capacity=4, order_cost=0, holding_cost=0)
     found = bm.evaluate(shop, lambda stock: (max(0, 2 - stock[0]),))
     assert 9 * found.measures["lost"] == pytest.approx(found.mean, abs=1e-5)
 
@@ -128,7 +131,9 @@ def test_bad_measures_are_refused_with_the_remedy():
     )
     for message, attempt in {
         "Did you mean 'fuel'": lambda: bm.evaluate(mdp, lambda state: 0).measures["feul"],
-        r"\['x'\]` has shape \(3,\)": lambda: bm.from_arrays(moves, rewards, measures={"x": [1] * 3}),
+        r"\['x'\]` has shape \(3,\)": lambda: bm.from_arrays(
+            moves, rewards, measures={"x": [1] * 3}
+        ),
         "must map names": lambda: bm.from_arrays(moves, rewards, measures=["fuel"]),
         "Did you mean 'downtime'": lambda: bm.from_table(table, measures=["downtme"]),
         "'downtime' is empty": lambda: bm.from_table(table, measures="downtime"),

@@ -58,7 +58,9 @@ def replacement(
         discount=0.9999,
     )
     replaces = bus.pair_action == bus.actions.index("replace")
-    return with_measures(bus, replacements=replaces, mileage=by_pair(bus, [*bus.states]) * ~replaces)
+    return with_measures(
+        bus, replacements=replaces, mileage=by_pair(bus, [*bus.states]) * ~replaces
+    )
 
 
 def count_wear(path: str | PathLike[str]) -> list[int]:

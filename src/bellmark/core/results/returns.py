@@ -48,7 +48,9 @@ class TailValue(float):
 
 
 def checked_tail(p: object) -> float:
-    return checked_number("p, the probability of the bad tail,", p, at_least=_SMALLEST_TAIL, at_most=1)
+    return checked_number(
+        "p, the probability of the bad tail,", p, at_least=_SMALLEST_TAIL, at_most=1
+    )
 
 
 class Returns(NamedTuple):

@@ -101,7 +101,9 @@ def from_table(
     return mdp if rates is None else rates.with_reward_rates(mdp, state, action)
 
 
-def _read(source: Source, columns: Columns | None, measures: MeasureColumns, **keywords: Any) -> tuple[LabelColumns, str]:
+def _read(
+    source: Source, columns: Columns | None, measures: MeasureColumns, **keywords: Any
+) -> tuple[LabelColumns, str]:
     """Return the table, and whether its rows have a "probability" or, failing that, a "rate"."""
 
     def read(weight: str, payoffs: Sequence[str]) -> tuple[LabelColumns, str]:
@@ -150,7 +152,9 @@ def _refuse_misspelt(
             )
 
 
-def payoff_column(table: InputTable, minimize: bool | None, measures: MeasureColumns) -> tuple[str, bool]:
+def payoff_column(
+    table: InputTable, minimize: bool | None, measures: MeasureColumns
+) -> tuple[str, bool]:
     """Return the name of the column of rewards or costs, and whether it is to be minimised."""
     names: Sequence[str] = [name for name in PAYOFFS if name in table.chosen]
     names = names or [name for name in PAYOFFS if name in table]

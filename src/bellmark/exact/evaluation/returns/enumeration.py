@@ -59,7 +59,9 @@ def enumerate_returns(
         gains, merged = _merged(totals, unit)
         reached = merged[summed] * len(start) + steps.next_state[branch]
         keys, key = _distinct(reached, len(gains) * len(start))
-        mass = np.bincount(key, mass[goes_on].repeat(counts) * steps.probability[branch]).astype(float)
+        mass = np.bincount(key, mass[goes_on].repeat(counts) * steps.probability[branch]).astype(
+            float
+        )
         level, state = np.divmod(keys, len(start))
     gains, mass = map(np.concatenate, zip(*ended, strict=True))
     order = gains.argsort()

@@ -59,7 +59,9 @@ def _start_times(steps: Steps, clock: Floats) -> Floats:
     """Return when each step begins in continuous time. A batch is sorted by episode and step."""
     lengths = np.where(np.isinf(steps.duration), 0.0, steps.duration)  # No step follows those.
     before = lengths.cumsum() - lengths
-    began: Floats = clock[steps.episode] + before - before[steps.episode.searchsorted(steps.episode)]
+    began: Floats = (
+        clock[steps.episode] + before - before[steps.episode.searchsorted(steps.episode)]
+    )
     return began
 
 
