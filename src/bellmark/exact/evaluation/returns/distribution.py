@@ -18,6 +18,7 @@ from bellmark.exact.evaluation.returns.sampling import longest_episode, sample_r
 from bellmark.exact.evaluation.returns.steps import Remainder
 
 _FEWEST_EPISODES, _USUAL_EPISODES, _MOST_EPISODES = 1_000, 10_000, 1_000_000
+_GRID_EPISODES = 400  # Each step off a grid calls the user's functions.
 _USUAL_STEPS = 30_000_000  # over all episodes
 _EPISODES_IN_TAIL = 20
 
@@ -66,9 +67,8 @@ class ReturnDistribution:
     def _default_episodes(self, p: float) -> int:
         steps = longest_episode(self._policy, self._objective)
         usual = _USUAL_EPISODES if np.isinf(steps) else min(_USUAL_STEPS / steps, _USUAL_EPISODES)
-        if self._policy.mdp.grid is not None:  # Each step then calls the user's functions.
-            usual = 0
-        return int(min(max(usual, _FEWEST_EPISODES, _EPISODES_IN_TAIL / p), _MOST_EPISODES))
+        usual = max(usual, _FEWEST_EPISODES) if self._policy.mdp.grid is None else _GRID_EPISODES
+        return int(min(max(usual, _EPISODES_IN_TAIL / p), _MOST_EPISODES))
 
     def _simulated(self, episodes: int, seed: int) -> Returns:
         if self._latest is None or self._latest[0] != (episodes, seed):

@@ -72,7 +72,8 @@ def _step_rewards(policy: BoundPolicy, objective: Objective, steps: Steps) -> Fl
         return steps.reward
     first, pairs, weights = policy.choices()
     owner = np.arange(len(mdp.states)).repeat(np.diff(first))
-    paying = mdp.sign * np.bincount(owner, weights * mdp.rates.reward_rate[pairs])[steps.state]
+    by_state = np.bincount(owner, mdp.sign * weights * mdp.rates.reward_rate[pairs])
+    paying = by_state.astype(np.float64)[steps.state]
     with np.errstate(invalid="ignore"):
         lump = np.where(np.isinf(steps.duration), 0, steps.reward - accrued(paying, steps.duration))
     rate = discount_rate(objective)
