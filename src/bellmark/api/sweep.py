@@ -132,6 +132,7 @@ def _solver(build: Any) -> Callable[[Mapping[str, Any]], Solution]:
                 raise BellmarkError(f"The model has no parameter {name!r}.{hint}")
         with _errors_with_setting(setting):
             mdp = function(**{name: setting[name] for name in setting if name not in unknown})
+            mdp = resolve_problem(mdp).to_mdp()
             return solve(mdp, **{name: setting[name] for name in unknown})
 
     return solve_setting

@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -48,6 +49,17 @@ def command(
     ] = None,
     at: AtOption = None,
     as_json: Json = False,
+    quantile: Annotated[
+        list[float] | None,
+        Option(
+            metavar="P",
+            help="Print the return's quantile at its bad end: 0.05 for the worst 5%. Repeatable.",
+        ),
+    ] = None,
+    cvar: Annotated[
+        list[float] | None,
+        Option(metavar="P", help="Print the mean return of that worst share. Repeatable."),
+    ] = None,
     episodes: Annotated[
         int | None, Option(metavar="N", help="Episodes to simulate or sample. Default: 100.")
     ] = None,
@@ -72,14 +84,19 @@ def command(
         from bellmark.api.inputs.problem import input_files
         from bellmark.cli.contexts import model_context, plain_warnings
         from bellmark.cli.output.evaluation import print_evaluation
+        from bellmark.cli.output.measures import tails_of
         from bellmark.core.mdp import MDP
         from bellmark.core.objective import Objective
         from bellmark.core.pomdp import POMDP
+        from bellmark.core.results.returns import checked_tail
         from bellmark.exact.evaluation.result import ExactEvaluation
         from bellmark.io.reading.table import TableFile
         from bellmark.store.policy_sources import load_if_folder
 
     inputs = [*problem.files, *(input_files(policy) if policy else ())]
+    shares = {"quantile": quantile or [], "cvar": cvar or []}
+    for p in chain(*shares.values()):
+        checked_tail(p)
     check_files(inputs, out, sample, plot=plot)
     resolved, objective = problem.resolve(), Objective.given(**problem.objective)
     mdp = resolved.view(MDP)
@@ -93,8 +110,9 @@ def command(
         raise BellmarkError(
             "--sample needs a problem with a table of transitions and an objective."
         )
+    may_sample = sample or quantile or cvar
     context = (
-        model_context(mdp, objective, effort=math.inf if sample or mdp.is_estimated else 1)
+        model_context(mdp, objective, effort=math.inf if may_sample or mdp.is_estimated else 1)
         if mdp and objective
         else plain_warnings()
     )
@@ -110,6 +128,7 @@ def command(
                 max_steps=max_steps,
             )  # fmt: skip
             seconds = time.perf_counter() - began
+            tails = tails_of(result, shares, episodes, seed)
             if sample is not None and isinstance(result, ExactEvaluation):
                 from bellmark.io.writing.tables import write_table
 
@@ -118,7 +137,7 @@ def command(
             write_files(result, result.to_frame, out, plot, shown)
         notes = given.notes if isinstance(given, TableFile) else {}
         policy_notes = {f"policy_{name}": used for name, used in notes.items()}
-        print_evaluation(problem.name, result, seconds, as_json, policy_notes)
+        print_evaluation(problem.name, result, seconds, as_json, policy_notes, tails)
     if isinstance(result, ExactEvaluation) and not result.converged:
         raise Exit(1)
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from bellmark.cli.output.log_summary import log_fields, print_log_summary
+from bellmark.cli.output.measures import Tails, measure_summary, tail_fields, tail_summary
 from bellmark.cli.output.printing import number, print_fields, print_json, print_line, print_rows
 from bellmark.cli.output.results import (
     action_cells,
@@ -39,6 +40,7 @@ def print_evaluation(
     seconds: float,
     as_json: bool,
     policy_notes: dict[str, str],
+    tails: Tails,
 ) -> None:
     heading = {"problem": name, **policy_notes}
     if isinstance(result, SimulatedEvaluation):
@@ -50,6 +52,7 @@ def print_evaluation(
                 {
                     **heading,
                     **_simulated_fields(result),
+                    **tail_fields(tails),
                     **regret_fields(result),
                     "seconds": seconds,
                 }
@@ -59,6 +62,7 @@ def print_evaluation(
                 {
                     **as_headings(heading),
                     **_simulated_summary(result),
+                    **tail_summary(tails),
                     **regret_summary(result),
                     "Time": f"{seconds:.3f} s",
                 }
@@ -72,10 +76,10 @@ def print_evaluation(
     figures = _figures(result)
     if as_json:
         fields = log_fields(result) | exact_fields(result, seconds) | _json_fields(result, figures)
-        print_json(heading | fields)
+        print_json(heading | fields | tail_fields(tails))
     else:
         print_log_summary(result)
-        _print_summary(exact_summary(name, result, seconds, policy_notes), result, figures)
+        _print_summary(exact_summary(name, result, seconds, policy_notes), result, figures, tails)
 
 
 def _unit(result: ExactEvaluation | SimulatedEvaluation) -> str:
@@ -91,6 +95,9 @@ def _figures(result: ExactEvaluation) -> dict[str, Any]:
     if (mdp.is_terminal if mdp.stages is None else mdp.stages.terminal).any():
         figures["expected_length"] = _or_none("expected length", result.expected_length)
         figures["endings"] = _or_none("probability of each ending", result.endings)
+    if mdp.measures:
+        with redirect_stdout(sys.stderr):
+            figures["measures"] = dict(result.measures)
     if result.objective.average:
         figures["long_run_shares"] = _or_none("long-run shares", result.long_run_shares)
     return figures
@@ -121,7 +128,7 @@ def _json_fields(result: ExactEvaluation, figures: dict[str, Any]) -> dict[str, 
 
 
 def _print_summary(
-    fields: dict[str, str], result: ExactEvaluation, figures: dict[str, Any]
+    fields: dict[str, str], result: ExactEvaluation, figures: dict[str, Any], tails: Tails
 ) -> None:
     where = "Mean over states" if result.mdp.start is None else "From the start"
     fields[where] = format_value(result.mean, result)
@@ -130,7 +137,7 @@ def _print_summary(
         fields["Regret"] = f"{regret}, and {worst} in the worst state"
     if figures.get("expected_length") is not None:
         fields["Expected length"] = f"{number(figures['expected_length'], 6)} {_unit(result)}"
-    print_fields(fields)
+    print_fields(fields | measure_summary(result.measures) | tail_summary(tails))
     print_line()
     _print_states(result, with_regret=figures["regret"] is not None)
     for key, header in [

@@ -1,12 +1,15 @@
 """A policy's measures and the tail of its return, as text and as JSON."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from bellmark.cli.output.printing import number
+from bellmark.core.errors import BellmarkError
+from bellmark.core.results.evaluation import Evaluation, SimulatedEvaluation
 from bellmark.core.results.returns import TailValue
 from bellmark.exact.evaluation.measures import PolicyMeasures
+from bellmark.exact.evaluation.result import ExactEvaluation
 
 Tails = Mapping[str, Mapping[float, TailValue]]  # by "quantile" or "cvar", and then by p
 
@@ -21,6 +24,22 @@ def measure_summary(measures: PolicyMeasures) -> dict[str, str]:
         shown = round(total, math.floor(-math.log10(bound))) if 0 < bound < 1 else total
         lines[f"Measure {name}"] = number(shown + 0.0, 7)
     return lines
+
+
+def tails_of(
+    result: Evaluation,
+    shares: Mapping[str, Sequence[float]],
+    episodes: int | None,
+    seed: int | None,
+) -> Tails:
+    options = (
+        {"episodes": episodes, "seed": seed or 0} if isinstance(result, ExactEvaluation) else {}
+    )
+    if any(shares.values()) and not isinstance(result, ExactEvaluation | SimulatedEvaluation):
+        raise BellmarkError("With hidden state, --quantile and --cvar need --episodes N.")
+    return {
+        kind: {p: getattr(result, kind)(p, **options) for p in it} for kind, it in shares.items()
+    }
 
 
 def tail_summary(tails: Tails) -> dict[str, str]:

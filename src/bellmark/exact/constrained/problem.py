@@ -23,10 +23,11 @@ from bellmark.core.post_decision import PostDecisionMDP, SharedRows
 from bellmark.core.rows import NO_PAIR, Rows, outcomes_of
 from bellmark.core.sparse_policy import SparsePolicy
 from bellmark.core.system.memory import available_memory
-from bellmark.exact.bellman.advantages import reward_errors, with_rewards
+from bellmark.exact.bellman.advantages import reward_errors
 from bellmark.exact.chains.bound_policy import bind_by_time
 from bellmark.exact.chains.induced_chain import chain_of, step_forward
 from bellmark.exact.constrained.occupancy import visits_of
+from bellmark.exact.evaluation.measures import with_pair_rewards
 from bellmark.exact.evaluation.regret import mean_over_start, start_of
 from bellmark.exact.evaluation.values import evaluate_within
 from bellmark.exact.horizon.results import HorizonSolution
@@ -196,7 +197,7 @@ class ConstrainedProblem:
     ) -> MDP:
         """Return the model with other, exact rewards to maximise, and with only the kept pairs."""
         mdp, final = self.mdp, self.mdp.final_reward
-        models = [_rewarded(model, rewards(model)) for model in self._rewards]
+        models = [with_pair_rewards(model, rewards(model)) for model in self._rewards]
         stages = mdp.stages
         schedule = np.zeros(self.periods, np.uint32) if stages is None else stages.schedule.copy()
         known = [np.zeros(len(mdp.states), np.uint32)] if stages is None else [*stages.known_from]
@@ -222,17 +223,8 @@ def _padding(amounts: Floats, errors: Floats | float) -> Floats:
     return np.where(is_exact, 0.0, errors + EPSILON * (abs(amounts) + errors))
 
 
-def _rewarded(mdp: MDP, reward: Floats) -> MDP:
-    mdp = replace(mdp, reward_error=0.0, minimize=False, measures={}, overshoots={}, stages=None)
-    if not isinstance(mdp, PostDecisionMDP):
-        return replace(mdp, rows=with_rewards(mdp.rows, reward), outcome_reward=None)
-    after = with_rewards(mdp.shared.after, np.zeros(len(mdp.shared.after.reward)))
-    shared = SharedRows.of(mdp.first_pair, mdp.shared.post_state, reward, after)
-    return replace(mdp, shared=shared, decision_reward=shared.reward, after_reward=None)
-
-
 def _with_only(mdp: MDP, pairs: Integers) -> MDP:
-    """Return a model from `_rewarded` with only these pairs."""
+    """Return a model from `with_pair_rewards` with only these pairs."""
     first_pair, reward = np.searchsorted(pairs, mdp.first_pair), mdp.pair_reward[pairs]
     mdp = replace(mdp, pair_action=frozen(mdp.pair_action[pairs]))
     if isinstance(mdp, PostDecisionMDP):

@@ -129,6 +129,7 @@ def evaluate_pomdp(
         capped=capped * objective.needs_whole_episodes,
         seed=seed,
         origin=pomdp.mdp.origin,
+        minimize=pomdp.mdp.minimize,
     )
     shared = {field.name: getattr(simulated, field.name) for field in fields(simulated)}
     return SimulatedPOMDPEvaluation(pomdp=pomdp, **shared)

@@ -13,6 +13,7 @@ from bellmark.core.grid.nodes import End, GridStates
 from bellmark.core.labels import Labels
 from bellmark.core.learning.snapshot import Arrays, require
 from bellmark.core.mdp import MDP, Stages
+from bellmark.core.measure import Measure
 from bellmark.core.pomdp import POMDP
 from bellmark.core.post_decision import PostDecisionMDP, SharedRows, after_rows, step_rewards
 from bellmark.core.rates import Rates
@@ -45,6 +46,7 @@ _TYPES = {
         "reward",
         "decision_reward",
         "observation_probability",
+        "amount",
         "above",
         "below",
         *Rates._fields,
@@ -134,6 +136,8 @@ def _decode_mdp(folder: Folder, data: dict[str, Any], arrays: Arrays) -> MDP:
         shapes = stages.schedule.ndim, arrays["known_from"].shape, stages.terminal.shape
         require(shapes == (1, (count, states), (states,)), "stages")
         require(stages.schedule.max() < count, "stages")
+        names = [about["name"] for about in data.get("measures", ())]
+        require(all(list(it.measures) == names for it in stages.models), "measures")
     notes = _decode_notes(data["notes"], arrays)
     require("counts" not in notes or notes["counts"].shape == arrays["pair_action"].shape, "counts")
     return replace(_decode_dynamics(*labels, data, arrays, ""), stages=stages, notes=notes)
@@ -142,11 +146,16 @@ def _decode_mdp(folder: Folder, data: dict[str, Any], arrays: Arrays) -> MDP:
 def _encode_dynamics(mdp: MDP, arrays: Arrays, prefix: str) -> dict[str, Any]:
     members = mdp.arrays | {"start": mdp.start, "final_reward": mdp.final_reward}
     members |= {_overshoot_name(end): distance for end, distance in mdp.overshoots.items()}
+    members |= {f"measures.{at}.amount": it.amount for at, it in enumerate(mdp.measures.values())}
+    measures = [
+        {"name": name, "error": encode(float(it.error))} for name, it in mdp.measures.items()
+    ]
     arrays |= {prefix + name: array for name, array in members.items() if array is not None}
     return {
         "minimize": bool(mdp.minimize),
         "objective": objective_data(mdp.objective),
         "reward_error": encode(float(mdp.reward_error)),
+        **({"measures": measures} if measures else {}),
     }
 
 
@@ -157,6 +166,7 @@ def _decode_dynamics(
     saved = {end: arrays.get(prefix + _overshoot_name(end)) for end in ends}
     common: dict[str, Any] = {
         "overshoots": {end: distance for end, distance in saved.items() if distance is not None},
+        "measures": _decode_measures(data, arrays, prefix),
         "states": states,
         "actions": actions,
         "pair_action": arrays[prefix + "pair_action"],
@@ -189,6 +199,16 @@ def _decode_dynamics(
     require([it.shape for it in rates] == [rows.probability.shape, rows.reward.shape], "rates")
     require(all(np.isfinite(it).all() for it in rates) and (rates.event_rate >= 0).all(), "rates")
     return replace(mdp, rates=rates, objective=mdp.objective and mdp.objective.in_continuous_time())
+
+
+def _decode_measures(data: dict[str, Any], arrays: Arrays, prefix: str) -> dict[str, Measure]:
+    measures = {}
+    for at, about in enumerate(data.get("measures", ())):
+        amount = arrays[f"{prefix}measures.{at}.amount"]
+        fits = amount.shape == arrays[prefix + "pair_action"].shape
+        require(fits and np.isfinite(amount).all(), "measures")
+        measures[entry(about, "name", str)] = Measure(amount, float(decode(about["error"])))
+    return measures
 
 
 def _overshoot_name(end: End) -> str:
