@@ -17,12 +17,14 @@ from bellmark.core.results.run import Run
 from bellmark.core.results.solution import Solution
 from bellmark.core.results.valuation import Valuation
 from bellmark.core.system.paths import PathLike
+from bellmark.core.trees.rule import Rule
 from bellmark.exact.horizon.results import HorizonSolution
 from bellmark.io.writing.files import atomic_write, check_output
 from bellmark.plotting.charts.backtest import draw_backtest
 from bellmark.plotting.charts.convergence import draw_convergence, draw_sweeps
 from bellmark.plotting.charts.curves import draw_comparison, draw_run
 from bellmark.plotting.charts.frontier import draw_frontier
+from bellmark.plotting.charts.regret_by_leaves import draw_regret_by_leaves
 from bellmark.plotting.charts.returns import Simulated, draw_returns
 from bellmark.plotting.mdp.diagram import MAX_ACTIONS, draw_diagram
 from bellmark.plotting.mdp.grid import draw_grid
@@ -46,6 +48,7 @@ _RESULT_PLOTS: dict[type, tuple[str, Callable[[Any], Figure]]] = {
     Run: ("curve", draw_run),
     Comparison: ("curve", draw_comparison),
     Backtest: ("curve", draw_backtest),
+    Rule: ("regret", draw_regret_by_leaves),
     Simulated: ("returns", draw_returns),
     FiniteController: ("graph", draw_graph),
     DataFrame: ("frontier", draw_frontier),
@@ -66,6 +69,7 @@ KINDS = (
     "sweeps",
     "curve",
     "returns",
+    "regret",
     "frontier",
 )
 _SLICED_KINDS = ("policy", "timeline")

@@ -1,10 +1,9 @@
 """What `bellmark solve --rule` prints."""
 
-from typing import Any
-
-from bellmark.cli.output.log_summary import print_log_summary
-from bellmark.cli.output.printing import number, print_fields, print_line, print_rows
-from bellmark.cli.output.results import exact_summary
+from bellmark.cli.output.log_summary import log_fields, print_log_summary
+from bellmark.cli.output.printing import number, print_fields, print_json, print_line, print_rows
+from bellmark.cli.output.results import exact_fields, exact_summary
+from bellmark.cli.output.solution import start_value
 from bellmark.core.results.solution import Solution
 from bellmark.core.trees.rule import Rule
 
@@ -28,8 +27,8 @@ def print_rule(name: str, solution: Solution, rule: Rule, seconds: float) -> Non
     print_rows(["leaves", "regret"], [*rule.regret_by_leaves.items()], lambda it: number(it, 4))
 
 
-def rule_fields(rule: Rule) -> dict[str, Any]:
-    return {
+def print_rule_as_json(name: str, solution: Solution, rule: Rule, seconds: float) -> None:
+    fields = {
         "sentences": rule.sentences(),
         "leaves": rule.leaves,
         "value": rule.value,
@@ -37,3 +36,5 @@ def rule_fields(rule: Rule) -> dict[str, Any]:
         "regret_by_leaves": rule.regret_by_leaves,
         "measures": rule.measures,
     }
+    about = {**log_fields(solution), **exact_fields(solution, seconds)}
+    print_json({"problem": name, **about, "start_value": start_value(solution), "rule": fields})

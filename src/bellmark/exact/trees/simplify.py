@@ -26,7 +26,7 @@ from bellmark.exact.trees.estimates import Estimator
 from bellmark.exact.trees.points import Points
 from bellmark.exact.trees.search import Goal, TreeSearch
 
-_STEPS_PER_LEAF, _FULL_EFFORT_LEAVES, _MIN_STEPS = 50, 8, 4
+_STEPS, _STEPS_PER_LEAF, _FULL_EFFORT_LEAVES, _MIN_STEPS = 60, 24, 8, 4
 _FULL_EFFORT_SIZE = 30_000  # The steps shrink in proportion for larger models.
 _STEP_SIZE = 2000  # The overhead of one step of a horizon, in transitions.
 _EXCEPTIONS_PAY = 0.5  # A rule with exceptions must cut the regret to this fraction.
@@ -86,8 +86,8 @@ def _steps(points: Points, leaves: int, effort: float) -> int:
     size = mdp.transition_count + len(mdp.pair_action) / 10
     size = (size + _STEP_SIZE) * horizon / 10 if horizon else size
     size += 10 * points.count
-    steps = _STEPS_PER_LEAF * min(leaves, _FULL_EFFORT_LEAVES) * min(1, _FULL_EFFORT_SIZE / size)
-    return math.ceil(effort * max(steps, _MIN_STEPS))
+    steps = _STEPS + _STEPS_PER_LEAF * min(leaves, _FULL_EFFORT_LEAVES)
+    return math.ceil(effort * max(steps * min(1, _FULL_EFFORT_SIZE / size), _MIN_STEPS))
 
 
 def _goal(best: Solution, points: Points, estimator: Estimator) -> Goal:
