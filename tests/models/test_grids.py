@@ -13,6 +13,8 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 import bellmark as bm
+from bellmark.api.inputs.problem import resolve_problem
+from bellmark.core.labels import Labels
 from bellmark.exact.evaluation.grids.coarsening import coarsened, interpolation_matrix
 
 ALPHA, BETA = 0.36, 0.95
@@ -343,6 +345,7 @@ def test_a_rule_is_evaluated_on_the_grid_and_sampled_off_it():
     assert steps["state"].to_list() == pytest.approx([0.123, share * 0.123**ALPHA])
     with pytest.raises(bm.BellmarkError, match=r"takes 0\.9, which is not legal"):
         bm.evaluate(model, lambda _: 0.9, episodes=1)
+    assert repr(Labels("action", list(np.arange(2.0)))) == "[0.0, 1.0]"
     coarse = bm.solve(growth(np.linspace(0.05, 0.5, 11)))
     assert 0 <= bm.evaluate(model, coarse).regret < 0.05
 
@@ -455,3 +458,35 @@ def test_a_battery_buys_at_the_lowest_price_and_sells_at_the_highest():
     best = bm.solve(bm.problem("battery", **options))
     assert best.value((0.5, 0, 0)) == pytest.approx((70 - 30 / 0.8) / 24)
     assert [best.policy((0.5, hour, 0)) for hour in (6, 18)] == pytest.approx([0.625, -0.5])
+
+
+@pytest.mark.parametrize("text", ["0.6,1", "(0.6, 1.0)", "price=1, level=0.6"])
+def test_a_state_between_nodes_may_be_text(tanks, text):
+    best = bm.solve(tanks[0], discount=0.9)
+    assert (best.value(text), best.policy(text)) == (best.value((0.6, 1)), best.policy((0.6, 1)))
+    with pytest.raises(bm.BellmarkError, match="no state"):
+        best.value(text.replace("1", "7"))
+
+
+def test_a_start_given_to_a_file_holds_off_the_grid_too(tmp_path):
+    (tmp_path / "still.py").write_text(
+        "import bellmark as bm\n"
+        "model = bm.from_function(lambda x, _: [(1, x, x)], [0], grid=[0, 1, 2], start=2)\n"
+    )
+    model = resolve_problem(f"{tmp_path}/still.py:model", start="0.3")
+    for episodes in (None, 1):
+        result = bm.evaluate(model, lambda _: 0, horizon=2, episodes=episodes)
+        assert result.mean == pytest.approx(0.6)
+
+
+@pytest.mark.parametrize(("name", "start"), [("savings", "3.3,1"), ("battery", "0.33,18,0")])
+def test_a_built_in_grid_takes_the_commands_start(name, start):
+    model = bm.problem(name, nodes=3, deviation=0, start=start)
+    mean = model.start @ np.array(model.states)
+    assert mean == pytest.approx([float(part) for part in start.split(",")])
+
+
+def test_one_time_of_a_horizon_still_leads_with_the_grid_error(tanks):
+    best = bm.solve(tanks[0], horizon=3)
+    assert best.at(1).grid_error == best.grid_error > 0
+    assert repr(best.at(1)).startswith("<Solution: grid error")

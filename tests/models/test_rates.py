@@ -281,6 +281,7 @@ def test_a_bad_rate_names_the_state_and_the_call_or_the_line(rate, tmp_path):
         ({"events": lambda state, action, time: []}, "part of the state"),
         ({"horizon": 5}, "continuous time.*horizon"),
         ({"discount": 0}, "above 0"),
+        ({"grid": [0, 1]}, "takes no grid=.*from_function"),
     ],
 )
 def test_bad_functions_and_objectives_are_refused(keywords, message):

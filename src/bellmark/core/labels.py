@@ -80,7 +80,7 @@ class Labels(Sequence[Label]):
         return isinstance(other, Sequence) and tuple(self) == tuple(other)
 
     def __repr__(self) -> str:
-        shown = ", ".join(map(repr, self[:10]))
+        shown = ", ".join(repr(it.item() if isinstance(it, np.generic) else it) for it in self[:10])
         return f"[{shown}]" if len(self) <= 10 else f"[{shown}, ... {len(self):,} in all]"
 
     def find(self, label: Label) -> int | None:

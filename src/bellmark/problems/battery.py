@@ -10,6 +10,7 @@ from bellmark.core.mdp import MDP
 from bellmark.core.parameter_limits import Limits
 from bellmark.models.builders.functions import from_function
 from bellmark.models.distributions import ar1
+from bellmark.models.grids.dynamics import with_start
 from bellmark.models.options import Options
 from bellmark.problems.overrides import with_defaults
 from bellmark.problems.parameters import Amount, Number, Positive, check_size
@@ -58,7 +59,8 @@ def battery(
         ]
 
     start = Battery(0.0, 0, list(premium_after)[len(premium_after) // 2])
+    typed = options.pop("start") if isinstance(options.get("start"), str) else None
     options = with_defaults(options, start=start, average=True)
     grid = Battery._make([np.linspace(0, capacity, nodes), None, None])
     model = from_function(outcomes, trades, grid=grid, **options)
-    return replace(model, notes={"action_parts": ["buy"]})
+    return replace(with_start(model, typed), notes={"action_parts": ["buy"]})

@@ -10,6 +10,7 @@ from bellmark.core.mdp import MDP
 from bellmark.core.parameter_limits import Limits
 from bellmark.models.builders.functions import from_function
 from bellmark.models.distributions import ar1
+from bellmark.models.grids.dynamics import with_start
 from bellmark.models.options import Options
 from bellmark.problems.overrides import with_defaults
 from bellmark.problems.parameters import Positive, check_size
@@ -58,7 +59,8 @@ def savings(
         return [(p, Household(grown, income), 0.0) for p, income in income_after[kept[1]]]
 
     start = Household(0.0, list(income_after)[len(income_after) // 2])
+    typed = options.pop("start") if isinstance(options.get("start"), str) else None
     options = with_defaults(options, start=start, discount=0.96)
     grid = Household._make([wealth, None])
     model = from_function(next_period, amounts, post_decision=keep, grid=grid, **options)
-    return replace(model, notes={"action_parts": ["keep"]})
+    return replace(with_start(model, typed), notes={"action_parts": ["keep"]})

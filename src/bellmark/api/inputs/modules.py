@@ -5,7 +5,6 @@ import sys
 import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
 from importlib.machinery import SourceFileLoader
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
@@ -17,7 +16,7 @@ from bellmark.core.learning.registry import Algorithm
 from bellmark.core.mdp import MDP
 from bellmark.core.system.paths import expand_path
 from bellmark.io.input_files import record_named_files, watching_native_reads
-from bellmark.models.options import start_distribution
+from bellmark.models.grids.dynamics import with_start
 
 MODULE_NAME = re.compile(r"(?P<path>.+\.py)(:(?P<name>\w*))?", re.IGNORECASE)
 
@@ -31,7 +30,7 @@ def problem_in_module(path: Path, name: str | None, options: Mapping[str, Any]) 
         return problem
     if not isinstance(problem, MDP):
         raise BellmarkError(f"{path}:{name} is not an MDP, so its start cannot be changed.")
-    return replace(problem, start=start_distribution(problem.states, start))
+    return with_start(problem, start)
 
 
 def _build(path: Path, name: str | None, parameters: Mapping[str, Any]) -> Any:

@@ -90,6 +90,8 @@ class Grid:
         if self.is_scalar:
             return "With this grid, a state is one number."
         kinds = ", ".join("label" if nodes is None else "number" for nodes in self.parts)
+        if len(self.parts) == 1:
+            return "With this grid, a state is a tuple of one number. For a number, give one array."
         return f"With this grid, a state is a tuple ({kinds})."
 
 
@@ -155,7 +157,7 @@ class GridStates(Labels):
 
         With `shift`, extrapolate from the cell that is so many cells away along each axis.
         """
-        state = self._as_state(label)
+        state = self.as_state(label)
         with suppress(TypeError, KeyError):
             return [(self._others[state], 1.0)]
         point = self.grid.point(state)
@@ -191,12 +193,28 @@ class GridStates(Labels):
         ]
         return next(self.grid.states(point.labels, within))
 
-    def _as_state(self, label: Label) -> Label:
+    def as_state(self, label: Label) -> Label:
+        """Return the state that an array, a list, a mapping or the command's text stands for."""
+        if isinstance(label, str):
+            return label if label in self._others else self._parsed(label)
         if isinstance(label, np.ndarray):
             label = label.item() if self.grid.is_scalar and label.size == 1 else label.tolist()
         if isinstance(label, Mapping) and label.keys() == set(self.names):
             return tuple(label[name] for name in self.names)
         return tuple(label) if isinstance(label, list) else label
+
+    def _parsed(self, text: str) -> Label:
+        """Read `3.3,employed` or `wealth=3.3,job=employed`. Other text is returned as it is."""
+        texts = self._part_texts(text) or [it.strip(" '\"") for it in text.strip(" ()").split(",")]
+        try:
+            parts = list(zip(texts, self.grid.parts, strict=True))
+            numbers = [[float(part)] for part, nodes in parts if nodes is not None]
+        except ValueError:
+            return text
+        labels = tuple(part for part, nodes in parts if nodes is None)
+        known = Labels("label", [*self.blocks], names=labels)  # With names, "3" finds the part 3.
+        found = known.find(labels)
+        return next(self.grid.states(labels if found is None else known[found], numbers))
 
     def _block(self, point: Point, state: Label) -> int:
         try:

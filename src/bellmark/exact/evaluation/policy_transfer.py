@@ -1,12 +1,17 @@
 """Transferring a policy from one model to a variant of it, whose states and actions may differ."""
 
+from contextlib import suppress
+
 import numpy as np
 
 from bellmark.core.arrays import Bools, Indices
+from bellmark.core.errors import BellmarkError
+from bellmark.core.grid_actions import action_kinds, nearest_legal
+from bellmark.core.labels import Label, Labels
 from bellmark.core.mdp import MDP
 from bellmark.core.results.solution import Solution
 from bellmark.core.rows import NO_PAIR
-from bellmark.core.table_policy import TablePolicy
+from bellmark.core.table_policy import NO_ACTION, GridPolicy, TablePolicy
 from bellmark.exact.chains.bound_policy import TablesByTime
 from bellmark.exact.evaluation.regret import regrets_of_pairs
 from bellmark.exact.horizon.results import HorizonSolution
@@ -16,6 +21,30 @@ from bellmark.models.policies.forms import action_indices
 def at_time(solution: Solution, time: int) -> Solution:
     """Return a solution's decisions and values at one time."""
     return solution.at(time) if isinstance(solution, HorizonSolution) else solution
+
+
+def on_nodes(policy: TablePolicy, mdp: MDP) -> TablePolicy:
+    """Return what a policy from one grid does at the nodes of another: nothing beyond its ends.
+
+    A real action between two of a node's actions becomes the nearer. Other policies are unchanged.
+    """
+    if not isinstance(policy, GridPolicy) or mdp.grid is None:
+        return policy
+    if policy.states == mdp.states and policy.actions == mdp.actions:
+        return policy
+    numbers, choices = action_kinds(mdp).numbers, np.full(len(mdp.states), NO_ACTION)
+    positions: dict[Label, int] = {}
+    for index in np.flatnonzero(~mdp.is_terminal).tolist():
+        action = None
+        with suppress(BellmarkError):  # Its grid does not reach this state.
+            action = policy(mdp.states[index])
+        if numbers is not None:
+            legal = numbers[mdp.pair_action[slice(*mdp.first_pair[index : index + 2])]]
+            sides = nearest_legal(legal, action)
+            action = max(sides, key=sides.__getitem__, default=action)
+        if action is not None:
+            choices[index] = positions.setdefault(action, len(positions))
+    return TablePolicy(mdp.states, Labels("action", [*positions]), choices)
 
 
 def legal_pairs(policy: TablePolicy, mdp: MDP) -> Indices:
@@ -40,7 +69,7 @@ def kept_policy(base: Solution, best: Solution) -> TablePolicy | TablesByTime:
         now = at_time(best, time)
         if base.objective.horizon is not None and time >= base.objective.horizon:
             return now.policy
-        pairs = legal_pairs(at_time(base, time).policy, now.mdp)
+        pairs = legal_pairs(on_nodes(at_time(base, time).policy, now.mdp), now.mdp)
         return TablePolicy.from_pairs(now.mdp, np.where(pairs == NO_PAIR, now.pairs, pairs))
 
     return table_at(0) if best.objective.horizon is None else TablesByTime(table_at)

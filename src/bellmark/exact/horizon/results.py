@@ -87,7 +87,11 @@ class HorizonValuation(_StepValuation):
             (self.values, self.next_values) if time == 0 else self._this_and_next_values(time)
         )
         return _StepValuation(
-            mdp=self.mdp.at(time), objective=self.objective, values=values, next_values=next_values
+            mdp=self.mdp.at(time),
+            objective=self.objective,
+            values=values,
+            next_values=next_values,
+            grid_accuracy=self.grid_accuracy,
         )
 
     def _this_and_next_values(self, time: int) -> tuple[Floats, Floats]:

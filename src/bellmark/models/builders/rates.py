@@ -49,6 +49,11 @@ def from_rates(
     for name, function in [("events", events), ("reward_rate", reward_rate)]:
         if not (callable(function) or (name == "reward_rate" and function is None)):
             raise ModelError(f"`{name}` must be a function of state and action, not {function!r}.")
+    for name in sorted({"grid", "post_decision"} & options.keys()):
+        raise BellmarkError(
+            f"from_rates takes no {name}=. List the states and their events in full, or cut time "
+            "into short steps and use from_function."
+        )
     description = replace(
         describe(events, actions, states, max_states, options), name="events", weight="rate"
     )

@@ -14,8 +14,9 @@ from bellmark.core.grid.dynamics import Dynamics
 from bellmark.core.grid.nodes import GridStates, Point
 from bellmark.core.labels import Label
 from bellmark.core.learning.rewards import reward_or_nan
+from bellmark.core.mdp import MDP
 from bellmark.models.grids.options import block
-from bellmark.models.options import SUM_TOLERANCE, start_probabilities
+from bellmark.models.options import SUM_TOLERANCE, start_distribution, start_probabilities
 from bellmark.models.reachability.description import Description
 
 
@@ -30,7 +31,7 @@ class FunctionDynamics(Dynamics):
         if given is None:
             return self.states[int(rng.integers(len(self.states)))]
         state = list(given)[_draw(list(given.values()), rng)]
-        if (point := self.states.grid.point(state)) is None:
+        if (point := self.states.grid.point(self.states.as_state(state))) is None:
             raise ModelError(f"The start {state!r} is not a state. {self.states.grid.shape_rule}")
         return self._state_at(point)
 
@@ -79,6 +80,16 @@ class FunctionDynamics(Dynamics):
             parts = self.states, replace(self.description), self.start
             return _unpickled, (cloudpickle.dumps(parts),)
         return type(None), ()
+
+
+def with_start(mdp: MDP, start: Any) -> MDP:
+    """Return the model with another start, from which its episodes off a grid begin too."""
+    if start is None:
+        return mdp
+    mdp = replace(mdp, start=start_distribution(mdp.states, start))
+    if isinstance(mdp.dynamics, FunctionDynamics):
+        return replace(mdp, dynamics=replace(mdp.dynamics, start=start_probabilities(start)))
+    return mdp
 
 
 def _unpickled(parts: bytes) -> FunctionDynamics:

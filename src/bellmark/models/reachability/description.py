@@ -160,6 +160,8 @@ def _call_checked(function: Callable[[], Any], call: str, hint: str = _TIME_HINT
     except Exception as error:
         if not (isinstance(error, TypeError) and re.search(_TOO_FEW_ARGUMENTS, str(error))):
             hint = ""
+        if isinstance(error, AttributeError) and type(error.obj) is tuple:
+            hint = " A state is passed on as it was given, so give it as your named tuple."
         raise ModelError(f"{call} raised {type(error).__name__}: {error}.{hint}") from error
 
 
@@ -198,15 +200,17 @@ def _check_decision(decision: Any, call: str) -> None:
         raise ModelError(f"{finding}, whose reward {reward!r} is not a number. {_DECISION}")
     _check_hashable(post, f"{call} returned the post-decision state")
     if measures:
-        _check_measures(measures, finding)
+        _check_measures(measures, finding, f" {_DECISION}")
 
 
-def _check_measures(rest: list[Any], finding: str) -> None:
+def _check_measures(rest: list[Any], finding: str, rule: str = "") -> None:
     """Check what follows the reward."""
     try:
         items = measure_items(*rest)
     except TypeError:
-        raise ModelError(f"{finding}. Only measures may follow the reward. {_MEASURES}") from None
+        raise ModelError(
+            f"{finding}.{rule} Only measures may follow the reward. {_MEASURES}"
+        ) from None
     for name, amount in items:
         if not (isinstance(name, str) and _is_amount(amount)):
             raise ModelError(f"{finding}, whose measure {name!r} is {amount!r}. {_MEASURES}")
