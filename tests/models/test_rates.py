@@ -324,11 +324,28 @@ def test_columns_of_rewards(columns, gain):
         ({"cost (per hour)": [4, 8, 4]}, "cost_rate"),
         ({"reward_rate": [1, 1, 1], "cost_rate": [1, 1, 1]}, "both"),
         ({}, "reward_rate"),
+        ({"cost": 1, "Cost per hour": 2}, "'Cost per hour' would be left out.*'cost_rate'"),
+        ({"cost": 1, "Wages (€/h)": 2}, "would be left out"),
+        ({"cost_rate": 1, "sale_reward": 2}, "each event, head it 'reward'"),
     ],
 )
 def test_ambiguous_rewards_are_refused(columns, message):
     with pytest.raises(bm.ModelError, match=message):
         bm.from_table(rate_table(**columns))
+
+
+def test_a_column_is_left_out_if_the_other_is_named():
+    table = rate_table(cost=[0, 0, 2], cost_centre=7)
+    best = bm.solve(bm.from_table(table, columns={"cost": "cost"}), average=True)
+    assert best.value("a") == pytest.approx(3)
+
+
+def test_rates_and_reward_rates_must_share_their_unit_of_time():
+    table = rate_table(**{"Cost rate (€/h)": [4, 8, 4]})
+    hourly = bm.from_table(table.rename({"rate": "Rate (per hour)"}))
+    assert bm.solve(hourly, average=True).value("a") == pytest.approx(5)
+    with pytest.raises(bm.ModelError, match="different units of time"):
+        bm.from_table(table.rename({"rate": "Rate (1/day)"}))
 
 
 def test_a_stiff_network_of_queues_has_the_average_of_its_two_regimes():

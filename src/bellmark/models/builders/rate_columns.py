@@ -15,6 +15,12 @@ from bellmark.models.builders.measure_columns import MeasureColumns
 
 _LUMP_SUMS, PER_TIME = ("reward", "cost"), ("reward_rate", "cost_rate")
 _PER_UNIT = re.compile(r"[(\[].*(/|\bper\b)(?!\s*event)", re.IGNORECASE)
+_PAYOFF = re.compile(r"(?<![a-z])(cost|reward)|[$€£¥]\s*(/|per\b)", re.IGNORECASE)
+_TIME_UNIT = re.compile(
+    r"(?:/|\bper\s)\s*(?:(s|secs?|seconds?)|(min|minutes?)|(h|hrs?|hours?)|(d|days?)"
+    r"|(wk|weeks?)|(mo|months?)|(yr?|years?))\b",
+    re.IGNORECASE,
+)
 
 
 class RateColumns:
@@ -32,6 +38,10 @@ class RateColumns:
             )
         if self._lump and self._lump not in table.chosen:
             _refuse_unclear_unit(table, self._lump, self._lump)
+        if len(names) == 1 and names[0] not in table.chosen:
+            _refuse_unread_payoff(table, names[0])
+        if self._per_time:
+            _refuse_two_time_units(table, self._per_time)
         self.minimize = bool(minimize) or all(name.startswith("cost") for name in names)
         self.measures_by_event: dict[str, str] = {}  # each one's column
         self._measures_per_time: dict[str, str] = {}
@@ -98,6 +108,28 @@ def _refuse_unclear_unit(table: InputTable, column: str, name: str) -> None:
         raise ModelError(
             f"{table.name}: the column {heading!r} may be paid once for each event, or per "
             f"unit of time. Head it {name!r} or '{name}_rate', to say which."
+        )
+
+
+def _refuse_unread_payoff(table: InputTable, found: str) -> None:
+    """Either kind of reward is optional, so one under another heading would count as 0."""
+    for heading in filter(_PAYOFF.search, table.other_headings):
+        kind = "reward" if "reward" in heading.casefold() else "cost"
+        name = kind if found in PER_TIME else f"{kind}_rate"
+        raise ModelError(
+            f"{table.name}: the column {heading!r} would be left out. If it is paid "
+            f"{'once for each event' if found in PER_TIME else 'per unit of time'}, head it "
+            f"{name!r}. To use only {table.heading(found)!r}, say so with "
+            f"columns={{{found!r}: 'HEADING'}} (--columns {found}=HEADING)."
+        )
+
+
+def _refuse_two_time_units(table: InputTable, per_time: str) -> None:
+    headings = table.heading("rate"), table.heading(per_time)
+    if len({unit.lastindex for unit in map(_TIME_UNIT.search, headings) if unit}) > 1:
+        raise ModelError(
+            f"{table.name}: the columns {headings[0]!r} and {headings[1]!r} have different units "
+            "of time. Convert one, so that both have the same."
         )
 
 
