@@ -7,6 +7,7 @@ reward, so no resample has a transition that is not in the log.
 """
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,53 +20,77 @@ from bellmark.core.rows import Rows
 _FEW_ROWS = 10  # With fewer rows, the observed spread of a state's returns is unreliable.
 
 
+class Cells(NamedTuple):
+    """The logged rows, grouped by pair and next state, so a long log costs no more than a short."""
+
+    first: Integers  # [pairs + 1]: where each pair's cells begin
+    pair: Integers
+    next_state: Integers
+    observed: Floats  # the number of rows
+    reward: Floats  # their mean
+    squares: Floats  # the sum of their squared deviations from it
+    lowest: Floats
+    highest: Floats
+
+    @classmethod
+    def of(cls, mdp: MDP) -> "Cells":
+        rows = mdp.rows
+        pair = owners(rows.first_outcome)
+        weight = rows.probability * mdp.notes["counts"][pair]
+        reward = rows.reward[pair] if mdp.outcome_reward is None else mdp.outcome_reward
+        keys, cell = np.unique(pair * rows.state_count + rows.next_state, return_inverse=True)
+        pair, next_state = np.divmod(keys, rows.state_count)
+        observed = np.bincount(cell, weight).astype(float)
+        mean = np.bincount(cell, weight * reward) / observed
+        squares = np.bincount(cell, weight * (reward - mean[cell]) ** 2).astype(float)
+        lowest, highest = np.full(len(keys), np.inf), np.full(len(keys), -np.inf)
+        np.minimum.at(lowest, cell, reward)
+        np.maximum.at(highest, cell, reward)
+        first = np.searchsorted(pair, np.arange(len(rows.reward) + 1))
+        return cls(first, pair, next_state, observed, mean, squares, lowest, highest)
+
+    def by_pair(self, terms: Floats) -> Floats:
+        """Sum over each pair's cells, along the last axis."""
+        return np.add.reduceat(terms, self.first[:-1], axis=-1)
+
+
 class Resampler:
     """Draws models from the bootstrap. Rewards and values are signed like `Rows.reward`.
 
-    `next_values` holds each state's discounted value. The `exact` pairs get no pseudo-observation.
+    `next_values` holds each state's discounted value. The `exact` pairs get no pseudo-observation,
+    and the others' have a standard deviation of at least `min_spread`.
     """
 
-    def __init__(self, mdp: MDP, next_values: Floats, exact: Bools, seed: int) -> None:
-        rows = mdp.rows
-        self._mdp = mdp
+    def __init__(
+        self,
+        mdp: MDP,
+        cells: Cells,
+        next_values: Floats,
+        exact: Bools,
+        seed: int,
+        min_spread: float = 0.0,
+    ) -> None:
+        self._mdp, self._cells, self._exact = mdp, cells, exact
         self._rng = np.random.default_rng(seed)
-        counts = mdp.notes["counts"]
-        self._exact = exact
-        pair = _owners(rows.first_outcome)
-        observed = rows.probability * counts[pair]
-        reward = rows.reward[pair] if mdp.outcome_reward is None else mdp.outcome_reward
-        next_values = np.where(np.isfinite(next_values), next_values, 0.0)
-        self._centre, self._spread = _pseudo_return_distribution(
-            rows, observed, reward + next_values[rows.next_state], np.abs(reward).max() or 1.0
-        )
-        self._spread *= 1 + 2 / counts  # Few rows also understate a pair's range.
-
-        # Rows that share a next state are drawn together, so a long log costs no more than a short.
-        keys, cell = np.unique(pair * rows.state_count + rows.next_state, return_inverse=True)
-        self._pair, self._next_state = np.divmod(keys, rows.state_count)
-        self._first_cell = np.searchsorted(self._pair, np.arange(len(rows.reward) + 1))
-        self._observed = np.bincount(cell, observed)
-        self._reward = np.bincount(cell, observed * reward) / self._observed
-        squares = np.bincount(cell, observed * (reward - self._reward[cell]) ** 2)
-        self._reward_noise = np.sqrt(squares / (self._observed * (self._observed + 1)))
-        self._next_values = next_values[self._next_state]
+        self._next_values = np.where(np.isfinite(next_values), next_values, 0.0)[cells.next_state]
+        self._centre, spread = _pseudo_return_distribution(mdp.rows, cells, self._next_values)
+        # Few rows also understate a pair's range.
+        self._spread = np.maximum(spread * (1 + 2 / mdp.notes["counts"]), min_spread)
+        self._reward_noise = np.sqrt(cells.squares / (cells.observed * (cells.observed + 1)))
 
     @property
     def size(self) -> int:
         """The number of transitions in one resample."""
-        return len(self._pair)
+        return len(self._cells.pair)
 
     def draw(self, copies: int) -> MDP:
         """Return several resamples as one block-diagonal model, which is faster to solve."""
-        rng, cells, pairs = self._rng, (copies, self.size), (copies, len(self._exact))
-
-        def by_pair(terms: Floats) -> Floats:
-            return np.add.reduceat(terms, self._first_cell[:-1], axis=1)
-
-        weight = rng.standard_gamma(self._observed, cells) + np.finfo(float).tiny
+        rng, cells, by_pair = self._rng, self._cells, self._cells.by_pair
+        shape, pairs = (copies, self.size), (copies, len(self._exact))
+        weight = rng.standard_gamma(cells.observed, shape) + np.finfo(float).tiny
         total = by_pair(weight)
-        probability = weight / total[:, self._pair]
-        cell_reward = self._reward + self._reward_noise * rng.standard_normal(cells)
+        probability = weight / total[:, cells.pair]
+        cell_reward = cells.reward + self._reward_noise * rng.standard_normal(shape)
         reward = by_pair(probability * cell_reward)
         pseudo_return = self._centre + self._spread * rng.standard_normal(pairs)
         pseudo_weight = rng.standard_exponential(pairs) * ~self._exact
@@ -82,8 +107,8 @@ class Resampler:
 
         rows = Rows.of(
             np.append(shifted(mdp.rows.first_pair[:-1].astype(int), reward.shape[1]), reward.size),
-            np.append(shifted(self._first_cell[:-1], self.size), probability.size),
-            shifted(self._next_state, state_count),
+            np.append(shifted(self._cells.first[:-1], self.size), probability.size),
+            shifted(self._cells.next_state, state_count),
             probability.ravel(),
             reward.ravel(),
         )
@@ -120,15 +145,15 @@ def value_range(mdp: MDP, objective: Objective) -> tuple[Floats, Floats]:
     return -highest(-least, -final), highest(most, final)
 
 
-def _pseudo_return_distribution(
-    rows: Rows, observed: Floats, returns: Floats, reward_size: float
-) -> tuple[Floats, Floats]:
+def _pseudo_return_distribution(rows: Rows, cells: Cells, later: Floats) -> tuple[Floats, Floats]:
     """Return for each pair the mean observed return of its state, and the largest deviation."""
     sizes = np.diff(rows.first_pair)
-    firsts = rows.first_outcome[rows.first_pair[:-1][sizes > 0]]
-    count = np.add.reduceat(observed, firsts)
-    centre = np.add.reduceat(observed * returns, firsts) / count
-    lowest, highest = np.minimum.reduceat(returns, firsts), np.maximum.reduceat(returns, firsts)
+    firsts = cells.first[rows.first_pair[:-1][sizes > 0]]
+    count = np.add.reduceat(cells.observed, firsts)
+    centre = np.add.reduceat(cells.observed * (cells.reward + later), firsts) / count
+    lowest = np.minimum.reduceat(cells.lowest + later, firsts)
+    highest = np.maximum.reduceat(cells.highest + later, firsts)
+    reward_size = max(-cells.lowest.min(), cells.highest.max()) or 1.0
     spread = np.maximum(highest - centre, centre - lowest)
     varies = highest > lowest
     usual = np.quantile(spread[varies], 0.5, method="lower") if varies.any() else reward_size
@@ -136,5 +161,6 @@ def _pseudo_return_distribution(
     return np.repeat(centre, sizes[sizes > 0]), np.repeat(spread, sizes[sizes > 0])
 
 
-def _owners(firsts: Indices) -> Integers:
+def owners(firsts: Indices) -> Integers:
+    """Return the row of each entry, given the offsets at which the rows start."""
     return np.repeat(np.arange(len(firsts) - 1), np.diff(firsts))

@@ -21,7 +21,7 @@ from bellmark.core.seeds import checked_seed
 from bellmark.core.sparse_policy import SparsePolicy
 from bellmark.core.system.progress import Progress
 from bellmark.exact.chains.bound_policy import BoundPolicy, TablesByTime
-from bellmark.exact.evaluation.bootstrap import Resampler, value_range
+from bellmark.exact.evaluation.bootstrap import Cells, Resampler, value_range
 from bellmark.exact.evaluation.regret import start_of
 from bellmark.exact.evaluation.values import evaluate_policy
 from bellmark.exact.horizon.results import HorizonValuation, StepSolution
@@ -33,7 +33,7 @@ _MAX_KEPT = 1_000  # resamples of every state's value
 _WORK_BUDGET = 50_000_000  # transitions to draw, above which fewer resamples are the default
 # The best of several tied actions looks better than it is by some b. In a resample the noise is
 # √2 times as wide, so the best there beats the first choice by (√2 − 1) b on average.
-_OPTIMISM_PER_REGRET = 1 / (math.sqrt(2) - 1)
+OPTIMISM_PER_REGRET = 1 / (math.sqrt(2) - 1)
 
 
 def with_resampler(solution: Solution) -> Solution:
@@ -69,11 +69,9 @@ def resample_policy(
     often they occur in the log.
     """
     mdp = result.mdp
-    weights, where = start_of(mdp), "over all states" if mdp.start is None else "from the start"
-    if mdp.start is None and over_log:
-        weights, where = _logged_shares(mdp), "over the logged states"
+    weights, where = state_weights(mdp, over_log)
     exact = policy.recurrent_pairs()
-    resampler = Resampler(mdp, policy.next_state_values(), exact, checked_seed(seed))
+    resampler = Resampler(mdp, Cells.of(mdp), policy.next_state_values(), exact, checked_seed(seed))
     if resamples is None:
         work = resampler.size * (1 + (policy.objective.horizon or 0) // 20)
         resamples = min(max(_WORK_BUDGET // work, 200), 1000)
@@ -160,6 +158,11 @@ class FixedPolicy(NamedTuple):
         return estimate.mdp.sign * self.objective.discount * later
 
 
+def batch_size(resampler: Resampler, state_count: int) -> int:
+    """Return how many resamples to evaluate together."""
+    return max(min(_BATCH_TRANSITIONS // resampler.size, _BATCH_STATES // state_count), 1)
+
+
 class _Draws(NamedTuple):
     means: Floats  # [resamples]
     values: Floats  # [some of the resamples, states]
@@ -175,7 +178,7 @@ def _draw(
     limits: tuple[Floats, Floats],
 ) -> _Draws:
     state_count = len(weights)
-    batch = max(min(_BATCH_TRANSITIONS // resampler.size, _BATCH_STATES // state_count), 1)
+    batch = batch_size(resampler, state_count)
     means, kept, survived, regrets = [], [], np.zeros(state_count), np.zeros(state_count)
     with Progress("Resampling") as progress:
         for done in range(0, resamples, batch):
@@ -204,7 +207,7 @@ def _intervals(
     # deviations, however little is known of the others.
     log_policies = float(np.log(np.maximum(np.diff(mdp.rows.first_pair), 1)).sum())
     max_optimism = math.sqrt(2 * log_policies) * draws.std(axis=0)
-    optimism = np.minimum(_OPTIMISM_PER_REGRET * regrets, max_optimism)
+    optimism = np.minimum(OPTIMISM_PER_REGRET * regrets, max_optimism)
     # Pseudo-observations shift the resamples from the estimate, and either may be more accurate.
     shift = estimates - draws.mean(axis=0)
     low = np.where(is_finite, low + np.minimum(shift, 0) - optimism, -np.inf)
@@ -218,10 +221,12 @@ def _in_copies(pairs: Indices, mdp: MDP, copies: MDP) -> Indices:
     return np.where(pairs == NO_PAIR, NO_PAIR, pairs + offsets[:, None]).ravel()
 
 
-def _logged_shares(mdp: MDP) -> Floats:
+def state_weights(mdp: MDP, over_log: bool) -> tuple[Floats, str]:
+    """Return each state's weight in a policy's mean value, and the phrase that describes them."""
+    if mdp.start is not None or not over_log:
+        return start_of(mdp), "over all states" if mdp.start is None else "from the start"
     before = np.append(0, np.cumsum(mdp.notes["counts"]))
-    shares: Floats = np.diff(before[mdp.rows.first_pair]) / before[-1]
-    return shares
+    return np.diff(before[mdp.rows.first_pair]) / before[-1], "over the logged states"
 
 
 def _weighted(values: Floats, weights: Floats) -> Floats:

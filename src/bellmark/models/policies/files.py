@@ -5,6 +5,7 @@ import unicodedata
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import cache
 from itertools import compress, product
 from typing import Any
@@ -25,14 +26,14 @@ _FLOAT = re.compile(r"[-+]?(\d*\.\d+(e[-+]?\d+)?|\d+e[-+]?\d+)", re.IGNORECASE)
 
 
 def read_policy(
-    source: Source | TableFile, mdp: MDP
+    source: Source | TableFile, mdp: MDP, allow_unknown: bool = False
 ) -> PolicyMapping | Callable[[Label, int], Any]:
     """Return the policy in the model's own labels, as a mapping from states.
 
     The columns are `state` (or one for each part of a tuple) and `action`. With `probability`, a
     state may have several rows. With `time`, the result is a function of the state and the time,
     and each row holds from its time until the state's next row. A bandit's table has `arm` and
-    `chosen` instead.
+    `chosen` instead. With `allow_unknown`, it may name states and actions that the model lacks.
     """
     parts, part_rows, needs_whole = part_table("state", mdp.states)
     numbered = zip(parts, numbered_names("state", len(parts)), strict=True)
@@ -52,25 +53,26 @@ def read_policy(
             split = f", or the columns {', '.join(parts)}" if parts else ""
             raise BellmarkError(f"{table.name} needs a column 'state'{split}.")
         parts = []
+    states, actions = list(mdp.states), list(mdp.actions)
+    more_states, more_actions = (states, actions) if allow_unknown else (None, None)
     if parts:
-        state = _indices_by_parts(table, parts, part_rows, mdp.states)
+        state = _indices_by_parts(table, parts, part_rows, mdp.states, more_states)
     else:
-        state = _label_indices(table, mdp.states)
-    action = _label_indices(table, mdp.actions)
+        state = _label_indices(table, mdp.states, more_states)
+    action = _label_indices(table, mdp.actions, more_actions)
     time = table.numbers("time").tolist() if "time" in table else [0] * len(table)
     rows_of: dict[tuple[int, float], list[int]] = {}
-    is_terminal = mdp.is_terminal.tolist()
+    is_terminal = mdp.is_terminal.tolist() + [True] * (len(states) - len(mdp.states))
     for row, index in enumerate(state):
         if index is None or (action[row] is None and not is_terminal[index]):
             name = "state" if index is None else "action"
             raise BellmarkError(f"{table.where(row)}: the {name} is empty. Fill it in.")
         if action[row] is not None:
             rows_of.setdefault((index, time[row]), []).append(row)
-    states, actions = list(mdp.states), list(mdp.actions)
     choose = _chooser(table, [None if at is None else actions[at] for at in action])
     choices = {key: choose(states[key[0]], rows) for key, rows in rows_of.items()}
     if "time" in table:
-        return _by_time(choices, mdp.states, table.name)
+        return _by_time(choices, mdp.states.with_items(states) if more_states else mdp.states, table.name)
     return {states[index]: choice for (index, _), choice in choices.items()}
 
 
@@ -131,13 +133,18 @@ def _by_time(
     return policy
 
 
-def _label_indices(table: InputTable, labels: Labels) -> list[int | None]:
-    """Return the index of each row's label in the model's labels, or None for an empty cell."""
-    return _positions(table, _read_column(table, labels.kind, labels), labels, labels)
+def _label_indices(
+    table: InputTable, labels: Labels, more: list[Label] | None = None
+) -> list[int | None]:
+    """Return the index of each row's label in the model's labels, or None for an empty cell.
+
+    An unknown label is refused, unless `more` lists the labels: then it is appended to them.
+    """
+    return _positions(table, _read_column(table, labels.kind, labels), labels, labels, more)
 
 
 def _indices_by_parts(
-    table: InputTable, headings: list[str], rows: Any, labels: Labels
+    table: InputTable, headings: list[str], rows: Any, labels: Labels, more: list[Label] | None
 ) -> list[int | None]:
     """Like `_label_indices`, with a column for each part. `rows` holds each label's parts."""
     rows = list(labels) if isinstance(rows, np.ndarray) else rows
@@ -145,7 +152,7 @@ def _indices_by_parts(
         _read_column(table, heading, list(dict.fromkeys(known)))
         for heading, known in zip(headings, zip(*filter(None, rows), strict=True), strict=True)
     ]
-    return _positions(table, list(zip(*columns, strict=True)), rows, labels)
+    return _positions(table, list(zip(*columns, strict=True)), rows, labels, more)
 
 
 def _read_column(table: InputTable, name: str, known: Sequence[Label]) -> list[Label]:
@@ -155,14 +162,28 @@ def _read_column(table: InputTable, name: str, known: Sequence[Label]) -> list[L
 
 
 def _positions(
-    table: InputTable, found: list[Label], keys: Sequence[Label], labels: Labels
+    table: InputTable, found: list[Label], keys: Sequence[Label], labels: Labels, more: list[Label] | None
 ) -> list[int | None]:
     position_of = {key: position for position, key in enumerate(keys)}
     for row, label in enumerate(found):
         if label not in position_of and label != "":
+            if more is not None:
+                position_of[label] = len(more)
+                more.append(_typed_like(label, labels[0]))
+                continue
             hint = suggestion(label, labels) or f" The {labels.kind}s are {labels!r}."
             raise BellmarkError(f"{table.where(row)}: there is no {labels.kind} {label!r}.{hint}")
     return list(map(position_of.get, found))
+
+
+def _typed_like(label: Label, known: Label) -> Label:
+    """Turn an unknown label's text into a number, where a known label has one."""
+    if isinstance(label, tuple) and isinstance(known, tuple):
+        return tuple(map(_typed_like, label, known))
+    if isinstance(label, str) and type(known) in (int, float):
+        with suppress(ValueError):
+            return int(number) if (number := float(label)).is_integer() else number
+    return label
 
 
 def _recognised(cells: list[Any], known: Sequence[Label]) -> list[Label]:

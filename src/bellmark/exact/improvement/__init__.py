@@ -1,0 +1,1 @@
+"""Safe policy improvement: changing a baseline policy only where a log supports it."""

@@ -1,0 +1,91 @@
+"""A policy over the states of a log, which keeps to its baseline wherever the log is silent."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bellmark.core.arrays import Floats
+from bellmark.core.errors import BellmarkError
+from bellmark.core.labels import Label
+from bellmark.core.mdp import MDP
+from bellmark.core.policy import ModelPolicy
+from bellmark.exact.evaluation.bootstrap import owners
+from bellmark.exact.horizon.results import check_time
+from bellmark.exact.improvement.baseline import Baseline, Decision, ask
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+class LogPolicy(ModelPolicy):
+    """Call it with a state, and with `time` too where the action varies.
+
+    It gives the action, or `{action: probability}` where it mixes.
+    """
+
+    def __init__(self, mdp: MDP, weights: Floats, baseline: Baseline) -> None:
+        """`weights` holds each pair's probability, in one row or in a row for each time."""
+        self._mdp, self._baseline = mdp, baseline
+        self.needs_time = len(baseline.weights) > 1 or bool((weights != weights[0]).any())
+        self._weights = weights if self.needs_time else weights[:1]
+        self.states, self.actions = mdp.states, mdp.actions
+        if kept := baseline.kept:
+            actions = {action: 0 for by_time in kept.values() for it in by_time for action in it}
+            self.states = mdp.states.with_items([*mdp.states, *(s for s in kept if s not in mdp.states)])
+            self.actions = mdp.actions.with_items([*mdp.actions, *(a for a in actions if a not in mdp.actions)])
+
+    def __call__(self, state: Label, time: int | None = None) -> Any:
+        if self._baseline.given is not None and state not in self.states:
+            return ask(self._baseline.given, state, time)
+        index = self.states.index(state)
+        if time is not None and self.needs_time:
+            check_time(time, len(self._weights) - 1)
+        elif len(self._change_times(index)) > 1:
+            raise BellmarkError(
+                f"The action in state {state!r} depends on the time. Pass time=, the steps "
+                f"elapsed: from 0 to {len(self._weights) - 1:,}."
+            )
+        decision = self._decision(index, time if time and self.needs_time else 0)
+        return dict(decision) if len(decision) > 1 else next(iter(decision), None)
+
+    def to_frame(self) -> "pl.DataFrame":
+        """Return a row for each action that a state may take, and how often the log shows it.
+
+        If it depends on the time, there are rows for each first decision and for each change.
+        """
+        import polars as pl
+
+        from bellmark.core.results.dataframes import label_column, label_columns
+
+        mdp = self._mdp
+        keys = zip(owners(mdp.first_pair).tolist(), mdp.pair_action.tolist(), strict=True)
+        counts = dict(zip(keys, mdp.notes["counts"].tolist(), strict=True))
+        rows = sorted(
+            (time, index, place := self.actions.index(action), weight, counts.get((index, place), 0))
+            for index in range(len(self.states))
+            for time in self._change_times(index)
+            for action, weight in self._decision(index, time).items()
+        )
+        times, states, actions, weights, seen = map(np.array, zip(*rows, strict=True))
+        return pl.DataFrame(
+            [
+                *([pl.Series("time", times)] if self.needs_time else []),
+                *label_columns("state", self.states, states),
+                label_column("action", self.actions, actions),
+                pl.Series("probability", weights),
+                pl.Series("count", seen),
+            ]
+        )
+
+    def _decision(self, index: int, time: int) -> Decision:
+        if kept := self._baseline.kept.get(self.states[index]):
+            return kept[min(time, len(kept) - 1)]
+        mdp, weights = self._mdp, self._weights[time]
+        taken = (pair for pair in mdp.pairs_of(index) if weights[pair])
+        return {mdp.actions[mdp.pair_action[pair]]: min(float(weights[pair]), 1.0) for pair in taken}
+
+    def _change_times(self, index: int) -> list[int]:
+        if kept := self._baseline.kept.get(self.states[index]):
+            return [time for time in range(len(kept)) if not time or kept[time] != kept[time - 1]]
+        own = self._weights[:, slice(*self._mdp.first_pair[index : index + 2])]
+        return [0, *(1 + np.flatnonzero((own[1:] != own[:-1]).any(axis=1))).tolist()]
