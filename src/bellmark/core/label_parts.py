@@ -16,6 +16,7 @@ from bellmark.core.records import names_of, parts_of
 POLICY_HEADINGS = frozenset(
     {"time", "action", "value", "bias", "runner_up", "runner_up_loss", "probability", "model"}
     | {"count", "survival", "value_low", "value_high", "best_action", "best_value", "regret"}
+    | {"last_time", "baseline_action", "baseline_probability", "baseline_count", "advantage"}
 )
 
 

@@ -53,7 +53,7 @@ def read_baseline(mdp: MDP, policy: Any, horizon: int | None) -> Baseline:
     decisions = [_decisions(mdp, policy, time) for time in times]
 
     weights, unlogged = np.zeros((len(times), len(owner))), np.zeros((len(times), len(mdp.states)))
-    pair_of = {key: pair for pair, key in enumerate(zip(owner.tolist(), mdp.pair_action.tolist(), strict=True))}
+    pair_of = pair_positions(mdp)
     for time, by_state in enumerate(decisions):
         for index, decision in by_state.items():
             for action, probability in decision.items():
@@ -78,12 +78,16 @@ def ask(policy: Policy, state: Label, time: int | None) -> Any:
     return policy(state, time=time) if policy.needs_time else policy(state)
 
 
+def pair_positions(mdp: MDP) -> dict[tuple[int, int | None], int]:
+    """Map the positions of a state and an action to that of their pair."""
+    keys = zip(owners(mdp.first_pair).tolist(), mdp.pair_action.tolist(), strict=True)
+    return {key: pair for pair, key in enumerate(keys)}
+
+
 def as_choices(mdp: MDP, weights: Floats) -> SparsePolicy:
-    """Return the policy with these weights of pairs. With a row per time, it lists each in turn."""
-    time, pairs = np.nonzero(weights := np.atleast_2d(weights))
-    points = time * len(mdp.states) + owners(mdp.first_pair)[pairs]
-    counts = np.bincount(points, minlength=len(weights) * len(mdp.states))
-    return SparsePolicy.of(counts, pairs, weights[time, pairs])
+    """Return the policy that takes each pair with this probability."""
+    pairs = np.flatnonzero(weights)
+    return SparsePolicy.of(np.diff(np.searchsorted(pairs, mdp.first_pair)), pairs, weights[pairs])
 
 
 def _as_policy(mdp: MDP, policy: Any) -> Policy:
@@ -93,7 +97,10 @@ def _as_policy(mdp: MDP, policy: Any) -> Policy:
         actions = policy.tolist() if isinstance(policy, np.ndarray) else policy
         policy = dict(zip(mdp.states, actions, strict=True))
     found = as_policy(policy)
-    if not isinstance(found, ModelPolicy | MappingPolicy):
+    if isinstance(found, MappingPolicy) and not found.has_default:  # Its key 3 may mean "3".
+        own = {state: mdp.states.find(state) for state in _listed_states(found)}
+        return MappingPolicy({s if at is None else mdp.states[at]: found(s) for s, at in own.items()})
+    if not isinstance(found, ModelPolicy):
         check_repeatable(mdp, found, ~mdp.is_terminal)
     return found
 
@@ -132,10 +139,10 @@ def _warn_of_unknown_actions(mdp: MDP, kept: Mapping[Label, list[Decision]]) -> 
     """An action that is in no state of the log may be misspelt."""
     for state, decisions in kept.items():
         for action in (it for decision in decisions for it in decision):
-            if isinstance(action, str) and action not in mdp.actions:
-                if hint := suggestion(action, mdp.actions):
-                    warn(
-                        f"In state {state!r} the baseline takes {action!r}, which is nowhere in "
-                        f"the log, so that state is left as it is.{hint}"
-                    )
-                    return
+            is_unknown = isinstance(action, str) and action not in mdp.actions
+            if is_unknown and (hint := suggestion(action, mdp.actions)):
+                warn(
+                    f"In state {state!r} the baseline takes {action!r}, which is nowhere in the "
+                    f"log, so that state is left as it is.{hint}"
+                )
+                return

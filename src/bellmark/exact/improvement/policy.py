@@ -1,17 +1,18 @@
 """A policy over the states of a log, which keeps to its baseline wherever the log is silent."""
 
+from collections.abc import Iterable
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from bellmark.core.arrays import Floats
 from bellmark.core.errors import BellmarkError
-from bellmark.core.labels import Label
+from bellmark.core.labels import Label, Labels
 from bellmark.core.mdp import MDP
 from bellmark.core.policy import ModelPolicy
-from bellmark.exact.evaluation.bootstrap import owners
 from bellmark.exact.horizon.results import check_time
-from bellmark.exact.improvement.baseline import Baseline, Decision, ask
+from bellmark.exact.improvement.baseline import Baseline, Decision, ask, pair_positions
 
 if TYPE_CHECKING:
     import polars as pl
@@ -28,11 +29,9 @@ class LogPolicy(ModelPolicy):
         self._mdp, self._baseline = mdp, baseline
         self.needs_time = len(baseline.weights) > 1 or bool((weights != weights[0]).any())
         self._weights = weights if self.needs_time else weights[:1]
-        self.states, self.actions = mdp.states, mdp.actions
-        if kept := baseline.kept:
-            actions = {action: 0 for by_time in kept.values() for it in by_time for action in it}
-            self.states = mdp.states.with_items([*mdp.states, *(s for s in kept if s not in mdp.states)])
-            self.actions = mdp.actions.with_items([*mdp.actions, *(a for a in actions if a not in mdp.actions)])
+        decisions = chain.from_iterable(baseline.kept.values())
+        self.states = _extended(mdp.states, baseline.kept)
+        self.actions = _extended(mdp.actions, chain.from_iterable(decisions))
 
     def __call__(self, state: Label, time: int | None = None) -> Any:
         if self._baseline.given is not None and state not in self.states:
@@ -57,16 +56,15 @@ class LogPolicy(ModelPolicy):
 
         from bellmark.core.results.dataframes import label_column, label_columns
 
-        mdp = self._mdp
-        keys = zip(owners(mdp.first_pair).tolist(), mdp.pair_action.tolist(), strict=True)
-        counts = dict(zip(keys, mdp.notes["counts"].tolist(), strict=True))
         rows = sorted(
-            (time, index, place := self.actions.index(action), weight, counts.get((index, place), 0))
+            (time, index, self.actions.index(action), weight)
             for index in range(len(self.states))
             for time in self._change_times(index)
             for action, weight in self._decision(index, time).items()
         )
-        times, states, actions, weights, seen = map(np.array, zip(*rows, strict=True))
+        times, states, actions, weights = map(np.array, zip(*rows, strict=True))
+        pair_of, counts = pair_positions(self._mdp), np.append(self._mdp.notes["counts"], 0)
+        seen = counts[[pair_of.get((index, action), -1) for _, index, action, _ in rows]]
         return pl.DataFrame(
             [
                 *([pl.Series("time", times)] if self.needs_time else []),
@@ -89,3 +87,8 @@ class LogPolicy(ModelPolicy):
             return [time for time in range(len(kept)) if not time or kept[time] != kept[time - 1]]
         own = self._weights[:, slice(*self._mdp.first_pair[index : index + 2])]
         return [0, *(1 + np.flatnonzero((own[1:] != own[:-1]).any(axis=1))).tolist()]
+
+
+def _extended(labels: Labels, others: Iterable[Label]) -> Labels:
+    added = [label for label in dict.fromkeys(others) if label not in labels]
+    return labels.with_items([*labels, *added]) if added else labels

@@ -75,7 +75,7 @@ def check_repeatable(mdp: MDP, policy: Policy, asked: Bools) -> None:
     indices = np.flatnonzero(asked & (np.diff(mdp.first_pair) > 1))[: _REPEATS // 2].tolist()
     repeated = indices * (_REPEATS // max(len(indices), 1))
     first_answers: dict[int, str] = {}
-    for index, answer in _answers_of(mdp, policy, ((i, mdp.states[i]) for i in repeated), 0):
+    for index, answer in answers_of(mdp, policy, ((i, mdp.states[i]) for i in repeated), 0):
         if first_answers.setdefault(index, str(answer)) != str(answer):
             raise BellmarkError(
                 f"In state {mdp.states[index]!r} the policy gave {first_answers[index]} and then "
@@ -111,7 +111,7 @@ def _read(mdp: MDP, policy: Any, consulted: Bools, time: int | None) -> _Entries
     if isinstance(policy, MappingPolicy) and not policy.has_default:
         return _from_answers(mdp, _answers_in(mdp, policy.mapping, consulted))
     states = compress(enumerate(mdp.states), consulted.tolist())
-    return _from_answers(mdp, _answers_of(mdp, policy, states, time))
+    return _from_answers(mdp, answers_of(mdp, policy, states, time))
 
 
 def _from_array(mdp: MDP, policy: Any, consulted: Bools) -> _Entries:
@@ -217,7 +217,7 @@ def _answers_in(mdp: MDP, policy: Any, consulted: Bools) -> Iterable[tuple[int, 
     return ((index, answers[index]) for index in sorted(answers) if consulted[index])
 
 
-def _answers_of(
+def answers_of(
     mdp: MDP, policy: Policy, states: Iterable[tuple[int, Label]], time: int | None
 ) -> Iterable[tuple[int, Any]]:
     if policy.has_memory:
