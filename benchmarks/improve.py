@@ -106,7 +106,9 @@ def customers(rng):
     def spending(rng, state, action):
         return (10 + 6 * state) * (rng.exponential(size=len(state)) - 1)
 
-    return World(moves * (1 - churn)[:, :, None], reward, spending, steps=12, sizes=(720, *SIZES[1:]))
+    return World(
+        moves * (1 - churn)[:, :, None], reward, spending, steps=12, sizes=(720, *SIZES[1:])
+    )
 
 
 def garnet(rng):
@@ -236,7 +238,9 @@ def main():
     parser.add_argument("--logs", type=int, default=60, help="logs in each setting")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    print("family       baseline      rows  logs  worse  (solve)  gained  changed  covered  (if changed)")
+    print(
+        "family       baseline      rows  logs  worse  (solve)  gained  changed  covered  (if changed)"
+    )
     for family in options.families:
         began, rng = time.process_time(), np.random.default_rng([options.seed, *family.encode()])
         world = FAMILIES[family](rng)

@@ -99,7 +99,9 @@ def _as_policy(mdp: MDP, policy: Any) -> Policy:
     found = as_policy(policy)
     if isinstance(found, MappingPolicy) and not found.has_default:  # Its key 3 may mean "3".
         own = {state: mdp.states.find(state) for state in _listed_states(found)}
-        return MappingPolicy({s if at is None else mdp.states[at]: found(s) for s, at in own.items()})
+        return MappingPolicy(
+            {s if at is None else mdp.states[at]: found(s) for s, at in own.items()}
+        )
     if not isinstance(found, ModelPolicy):
         check_repeatable(mdp, found, ~mdp.is_terminal)
     return found

@@ -43,6 +43,9 @@ class Moves(NamedTuple):
 
     target: Integers  # [pairs]: the pair that takes each pair's place, which is itself if none does
     optimism: Floats  # [pairs]: how much of the estimated gain is expected to be luck
+    # [pairs]: Stein's estimate of that luck, for the tests that failed. Where many tests are close
+    # to the threshold, those that fail show how many of the others passed by chance.
+    near_misses: Floats
 
 
 class Comparisons:
@@ -79,8 +82,9 @@ class Comparisons:
             np.maximum(returns.below, gain) * share[best], np.maximum(returns.above, gain) * share
         )
         variance = returns.variance[best] + returns.variance
-        is_moved = (weights > 0) & self._is_open & (gain > self._tolerance)
-        is_moved &= gain > _margin(variance, unseen, level)
+        margin = _margin(variance, unseen, level)
+        is_tested = (weights > 0) & self._is_open & (gain > self._tolerance)
+        is_moved = is_tested & (gain > margin)
         optimism = np.zeros(len(weights))
         if is_moved.any():
             draws = resampled()
@@ -91,8 +95,12 @@ class Comparisons:
             scores = draws - draws.mean(axis=0) + returns.mean - penalty
             regret = (self._highest(scores) - scores[:, best]).mean(axis=0)
             luck += OPTIMISM_PER_REGRET * regret[is_moved]
-            optimism[is_moved] = np.minimum(luck, margin[is_moved] / 2)
-        return Moves(np.where(is_moved, best, pairs), optimism)
+            optimism[is_moved] = np.minimum(luck, margin[is_moved])
+        scaled = (gain - margin) / np.maximum(np.sqrt(variance), self._tolerance)
+        near_misses = np.sqrt(variance / math.pi) * np.exp(-(scaled**2) / 2)
+        return Moves(
+            np.where(is_moved, best, pairs), optimism, near_misses * (is_tested & ~is_moved)
+        )
 
     def _highest(self, scores: Floats) -> Floats:
         return np.repeat(np.maximum.reduceat(scores, self._firsts, axis=-1), self._sizes, axis=-1)

@@ -36,6 +36,11 @@ class LogPolicy(ModelPolicy):
     def __call__(self, state: Label, time: int | None = None) -> Any:
         if self._baseline.given is not None and state not in self.states:
             return ask(self._baseline.given, state, time)
+        decision = self.probabilities(state, time)
+        return decision if len(decision) > 1 else next(iter(decision), None)
+
+    def probabilities(self, state: Label, time: int | None = None) -> Decision:
+        """Return each action's probability in one of `states`."""
         index = self.states.index(state)
         if time is not None and self.needs_time:
             check_time(time, len(self._weights) - 1)
@@ -44,8 +49,7 @@ class LogPolicy(ModelPolicy):
                 f"The action in state {state!r} depends on the time. Pass time=, the steps "
                 f"elapsed: from 0 to {len(self._weights) - 1:,}."
             )
-        decision = self._decision(index, time if time and self.needs_time else 0)
-        return dict(decision) if len(decision) > 1 else next(iter(decision), None)
+        return dict(self._decision(index, time if time and self.needs_time else 0))
 
     def to_frame(self) -> "pl.DataFrame":
         """Return a row for each action that a state may take, and how often the log shows it.
@@ -80,7 +84,9 @@ class LogPolicy(ModelPolicy):
             return kept[min(time, len(kept) - 1)]
         mdp, weights = self._mdp, self._weights[time]
         taken = (pair for pair in mdp.pairs_of(index) if weights[pair])
-        return {mdp.actions[mdp.pair_action[pair]]: min(float(weights[pair]), 1.0) for pair in taken}
+        return {
+            mdp.actions[mdp.pair_action[pair]]: min(float(weights[pair]), 1.0) for pair in taken
+        }
 
     def _change_times(self, index: int) -> list[int]:
         if kept := self._baseline.kept.get(self.states[index]):

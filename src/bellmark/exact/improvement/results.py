@@ -27,7 +27,7 @@ class Changes(NamedTuple):
     state: Integers  # a position in `mdp.states`
     baseline_action: Integers  # a position in `mdp.actions`
     action: Integers
-    share: Floats  # how often the baseline takes that action in that state
+    baseline_probability: Floats  # how often the baseline takes that action in that state
     baseline_count: Integers
     count: Integers
     advantage: Floats  # the estimated gain from one such decision, at `time`
@@ -83,7 +83,7 @@ class Improvement:
                 *label_columns("state", self.mdp.states, found.state),
                 label_column("baseline_action", actions, found.baseline_action),
                 label_column("action", actions, found.action),
-                pl.Series("baseline_probability", found.share),
+                pl.Series("baseline_probability", found.baseline_probability),
                 pl.Series("baseline_count", found.baseline_count),
                 pl.Series("count", found.count),
                 pl.Series("advantage", found.advantage),
@@ -95,7 +95,9 @@ class Improvement:
         """The arrays behind `changes`, in the order of the states."""
         mdp, weights = self.mdp, self._weights.T
         is_changed = (self.target != np.arange(len(weights))).T & (weights > 0)
-        padded = np.pad(np.where(is_changed, self.target.T, -1), [(0, 0), (1, 1)], constant_values=-1)
+        padded = np.pad(
+            np.where(is_changed, self.target.T, -1), [(0, 0), (1, 1)], constant_values=-1
+        )
         differs = padded[:, 1:] != padded[:, :-1]
         old, time = np.nonzero(is_changed & differs[:, :-1])
         new, counts = self.target[time, old], mdp.notes["counts"]
@@ -106,7 +108,7 @@ class Improvement:
             state=owners(mdp.first_pair)[old],
             baseline_action=actions[old],
             action=actions[new],
-            share=weights[old, time],
+            baseline_probability=weights[old, time],
             baseline_count=counts[old],
             count=counts[new],
             advantage=self.advantages[time, old],

@@ -36,6 +36,7 @@ class Candidate(NamedTuple):
 
     target: Integers  # [times, pairs]: the pair that is taken where the baseline takes this one
     optimism: Floats  # [times, states]: the luck in the estimated gain of one visit
+    near_misses: Floats  # [times, states]: as in `Moves`, for one visit
 
 
 class Estimate(NamedTuple):
@@ -60,9 +61,8 @@ class Search(ABC):
         self.baseline = np.broadcast_to(baseline.weights, (times, pairs))
         # The tests of different times use the same rows, so they are far from independent.
         self.tests = self.comparisons.count(baseline.weights.max(axis=0)) * (1 + math.log(times))
-        self.unchanged = Candidate(
-            np.broadcast_to(np.arange(pairs), (times, pairs)), np.zeros((times, len(mdp.states)))
-        )
+        none = np.zeros((times, len(mdp.states)))
+        self.unchanged = Candidate(np.broadcast_to(np.arange(pairs), (times, pairs)), none, none)
 
     @abstractmethod
     def improve(self, start: Candidate, level: float) -> Candidate:
@@ -96,7 +96,7 @@ class Search(ABC):
 
 class PolicyIteration(Search):
     def improve(self, start: Candidate, level: float) -> Candidate:
-        (target,), (optimism,) = start
+        (target,), (optimism,), _ = start
         for _ in range(_MAX_ROUNDS):
             policy = self._evaluated(weights := self.weights(target))
             gains, error = policy.estimate.values, policy.tolerance
@@ -109,10 +109,12 @@ class PolicyIteration(Search):
                 break
             luck = self.baseline[0] * moves.optimism[target] * (moved != target)
             target, optimism = moved, optimism + self.by_state(luck)
-        return Candidate(target[None], optimism[None])
+        return Candidate(
+            target[None], optimism[None], self.by_state(weights * moves.near_misses)[None]
+        )
 
     def estimate(self, candidate: Candidate) -> Estimate:
-        (target,), (optimism,) = candidate
+        (target,), (optimism,), _ = candidate
         old, states = self._evaluated(self.baseline[0]), len(optimism)
         if np.array_equal(target, self.unchanged.target[0]):
             none = np.zeros(states)
@@ -167,7 +169,7 @@ class PolicyIteration(Search):
 
 class BackwardInduction(Search):
     def improve(self, start: Candidate, level: float) -> Candidate:
-        target, optimism = start.target.copy(), start.optimism.copy()
+        target, optimism, near_misses = (array.copy() for array in start)
         induction = _Induction(self, list(self._resamples(start)))
         for time in reversed(range(len(target))):
             returns, draws = induction.returns()
@@ -175,8 +177,9 @@ class BackwardInduction(Search):
             moves = self.comparisons.test(weights, returns, level, draws.view)
             target[time] = moves.target[target[time]]
             optimism[time] += self.by_state(weights * moves.optimism)
+            near_misses[time] = self.by_state(weights * moves.near_misses)
             induction.step(self.weights(target[time], time), returns, draws)
-        return Candidate(target, optimism)
+        return Candidate(target, optimism, near_misses)
 
     def estimate(self, candidate: Candidate) -> Estimate:
         batches, discount = list(self._resamples(candidate)), self.objective.discount
@@ -189,7 +192,9 @@ class BackwardInduction(Search):
             old.step(self.baseline[time], *old.returns())
             later = self.by_state(weights * expectations(self.mdp, luck))
             luck = candidate.optimism[time] + discount * later
-        return Estimate(old.values, new.values - old.values, luck, new.draws - old.draws, advantages)
+        return Estimate(
+            old.values, new.values - old.values, luck, new.draws - old.draws, advantages
+        )
 
     def _resamples(self, candidate: Candidate) -> Iterator[MDP]:
         """The pseudo-observations are those of the first step, when returns vary most."""
@@ -221,7 +226,9 @@ class _Induction:
         mdp = self._search.mdp
         self.values, acting = self._search.by_state(weights * returns.mean), ~mdp.is_terminal
         self.draws = np.zeros(self.draws.shape)
-        self.draws[:, acting] = np.add.reduceat(weights * draws, mdp.first_pair[:-1][acting], axis=1)
+        self.draws[:, acting] = np.add.reduceat(
+            weights * draws, mdp.first_pair[:-1][acting], axis=1
+        )
 
 
 def _returns(mdp: MDP, next_values: Floats) -> Floats:

@@ -60,18 +60,15 @@ def _candidates(search: Search, risk: float) -> list[Candidate]:
     """Return the baseline and up to two policies, each with more changes than the one before.
 
     The first shares the risk among all tests (Bonferroni), so a baseline that cannot be improved
-    is rarely changed. The second allows that risk once for each change that the first found, as
-    control of the false discovery rate does.
+    is rarely changed. Only if that finds a change does the second give each test the whole risk.
     """
-    found, level = [search.unchanged], risk / search.tests
-    for _ in range(2):
-        candidate = search.improve(found[-1], level)
-        if np.array_equal(candidate.target, found[-1].target):
-            break
-        found.append(candidate)
-        changes = np.count_nonzero((candidate.target != search.unchanged.target).any(axis=0))
-        level = risk * min(changes / search.tests, 1)
-    return found
+    strict = search.improve(search.unchanged, risk / search.tests)
+    if np.array_equal(strict.target, search.unchanged.target):
+        return [search.unchanged]
+    bold = search.improve(strict, risk)
+    if np.array_equal(bold.target, strict.target):
+        return [search.unchanged, strict]
+    return [search.unchanged, strict, bold._replace(optimism=bold.optimism + bold.near_misses)]
 
 
 def _interval(estimate: Estimate, weights: Floats, confidence: float) -> tuple[float, float, float]:

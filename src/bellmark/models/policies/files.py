@@ -72,7 +72,9 @@ def read_policy(
     choose = _chooser(table, [None if at is None else actions[at] for at in action])
     choices = {key: choose(states[key[0]], rows) for key, rows in rows_of.items()}
     if "time" in table:
-        return _by_time(choices, mdp.states.with_items(states) if more_states else mdp.states, table.name)
+        return _by_time(
+            choices, mdp.states.with_items(states) if more_states else mdp.states, table.name
+        )
     return {states[index]: choice for (index, _), choice in choices.items()}
 
 
@@ -162,7 +164,11 @@ def _read_column(table: InputTable, name: str, known: Sequence[Label]) -> list[L
 
 
 def _positions(
-    table: InputTable, found: list[Label], keys: Sequence[Label], labels: Labels, more: list[Label] | None
+    table: InputTable,
+    found: list[Label],
+    keys: Sequence[Label],
+    labels: Labels,
+    more: list[Label] | None,
 ) -> list[int | None]:
     position_of = {key: position for position, key in enumerate(keys)}
     for row, label in enumerate(found):
