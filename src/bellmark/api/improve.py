@@ -11,12 +11,14 @@ from bellmark.exact.improvement.results import Improvement
 from bellmark.exact.improvement.solver import improve_policy
 from bellmark.store.policy_sources import policy_for
 
+DEFAULT_CONFIDENCE = 0.95
+
 
 @explains_keywords
 def improve(
     mdp: MDP,
     baseline: Any = None,
-    confidence: float = 0.95,
+    confidence: float = DEFAULT_CONFIDENCE,
     seed: int = 0,
     *,
     discount: float | None = None,

@@ -9,7 +9,7 @@ from bellmark.core.objective import Objective
 from bellmark.core.results.resampling import Resampling
 from bellmark.core.results.solution import Solution
 from bellmark.exact.evaluation.resampling import resample_solution
-from bellmark.exact.evaluation.result import ExactEvaluation, evaluate_in_model
+from bellmark.exact.evaluation.result import ExactEvaluation, evaluate_exactly
 from bellmark.exact.improvement.results import Improvement
 from bellmark.store.policy_sources import policy_for
 
@@ -55,5 +55,7 @@ def resample(
         objective = objective or result.objective
         if policy is None:
             policy = result.bound_policy.given if isinstance(result, ExactEvaluation) else result
-    evaluation = evaluate_in_model(mdp, objective or mdp.objective_for(), policy_for(policy, mdp))
+    evaluation = evaluate_exactly(mdp, objective or mdp.objective_for(), policy_for(policy, mdp))
+    if evaluation.resampling and (resamples, seed) == (None, 0):
+        return evaluation.resampling
     return evaluation.resample(resamples, seed)

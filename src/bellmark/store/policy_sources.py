@@ -23,8 +23,13 @@ class _DataFrame(Protocol):
     def pivot(self) -> Any: ...
 
 
-def policy_for(policy: Any, problem: "MDP | POMDP | Environment") -> Any:
-    """Return the policy in a folder, file, DataFrame or result, and any other unchanged."""
+def policy_for(
+    policy: Any, problem: "MDP | POMDP | Environment", allow_unknown: bool = False
+) -> Any:
+    """Return the policy in a folder, file, DataFrame or result, and any other unchanged.
+
+    With `allow_unknown`, a table may name states and actions that an MDP lacks.
+    """
     policy = load_if_folder(policy)
     if issubclass(type(policy), str | os.PathLike | TableFile | _DataFrame):
         from bellmark.models.policies.controllers import read_controller
@@ -33,7 +38,7 @@ def policy_for(policy: Any, problem: "MDP | POMDP | Environment") -> Any:
         if isinstance(problem, POMDP):
             return read_controller(policy, problem)
         if isinstance(problem, MDP):
-            return read_policy(policy, problem)
+            return read_policy(policy, problem, allow_unknown)
         from bellmark.envs.acting import bare_model
 
         return read_policy(policy, bare_model(problem))

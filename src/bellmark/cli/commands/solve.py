@@ -4,6 +4,7 @@ import math
 import sys
 import time
 from contextlib import redirect_stdout
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -12,6 +13,7 @@ from typer import Exit, Option
 
 from bellmark.cli.options.limits import AtLeast, AtMost, Deterministic, read_limits
 from bellmark.cli.options.plots import AtOption, read_at
+from bellmark.cli.options.policies import BaselineOption, Confidence, Improved, load_policy
 from bellmark.cli.options.problem import Json, ProblemOptions, takes_problem
 from bellmark.cli.output.files import check_files, write_files
 from bellmark.cli.startup import fast_imports
@@ -19,7 +21,9 @@ from bellmark.core.errors import BellmarkError
 from bellmark.io.writing.files import check_output
 
 if TYPE_CHECKING:
+    from bellmark.core.mdp import MDP
     from bellmark.core.pomdp import POMDP
+    from bellmark.exact.improvement.results import Improvement
 
 _SOLVES_UNDER_LIMITS = 20
 
@@ -30,6 +34,9 @@ def command(
     at_most: AtMost = None,
     at_least: AtLeast = None,
     deterministic: Deterministic = False,
+    baseline: BaselineOption = None,
+    confidence: Confidence = None,
+    improved: Improved = None,
     out: Annotated[
         Path | None, Option(metavar="FILE", help="Write the policy as .csv, .xlsx or .parquet.")
     ] = None,
@@ -66,6 +73,7 @@ def command(
     is_limited = bool(most or least)
     with fast_imports():
         from bellmark.api.inputs.kinds.pomdp import model_of
+        from bellmark.api.inputs.problem import input_files
         from bellmark.api.solve import solve
         from bellmark.cli.contexts import model_context
         from bellmark.core.pomdp import POMDP
@@ -73,14 +81,21 @@ def command(
         # A solution under limits has a summary of its own.
         output = import_module(f"bellmark.cli.output.{'constraints' if is_limited else 'solution'}")
 
-    check_files(problem.files, out, plot=plot)
+    inputs = [*problem.files, *(input_files(baseline) if baseline else ())]
+    check_files(inputs, out, improved, plot=plot)
     if page is not None:
         from bellmark.api.report import PAGE_SUFFIXES, report
         from bellmark.api.reporting.solution import default_title
 
-        check_output(page, PAGE_SUFFIXES, problem.files)
+        check_output(page, PAGE_SUFFIXES, inputs)
     with redirect_stdout(sys.stderr):
         mdp = model_of(problem.resolve())
+    is_asked = (baseline, confidence, improved) != (None, None, None)
+    if is_asked and (isinstance(mdp, POMDP) or not mdp.is_estimated):
+        raise BellmarkError(
+            "--baseline, --confidence and --improved are for a log, with --logs. To compare a "
+            "policy with the optimum of a known model, use bellmark evaluate --policy."
+        )
     keywords = problem.objective | {
         "at_most": most,
         "at_least": least,
@@ -105,12 +120,44 @@ def command(
         began = time.perf_counter()
         solution = solve(mdp, **keywords)
         taken = time.perf_counter() - began
+        better = None
+        if mdp.is_estimated:
+            better = _improve(mdp, problem.objective, baseline, confidence, improved, is_asked)
         write_files(solution, solution.to_frame, out, plot, shown)
         if page is not None:
             report(solution, page, title=f"{default_title(solution)} for {problem.name}", at=shown)
-        (output.print_as_json if as_json else output.print_summary)(problem.name, solution, taken)
+        if better is None:
+            show = output.print_as_json if as_json else output.print_summary
+        else:
+            from bellmark.cli.output.improvement import print_log_solution
+
+            show = partial(print_log_solution, better=better, as_json=as_json)
+        show(problem.name, solution, taken)
     if not solution.converged:
         raise Exit(1)
+
+
+def _improve(
+    mdp: "MDP",
+    objective: dict[str, Any],
+    baseline: str | None,
+    confidence: float | None,
+    out: Path | None,
+    is_asked: bool,
+) -> "Improvement | str":
+    """Return the improvement or, unless it was asked for, the reason why there is none."""
+    from bellmark.api.improve import DEFAULT_CONFIDENCE, improve
+
+    confidence = DEFAULT_CONFIDENCE if confidence is None else confidence
+    try:
+        with load_policy(baseline) as policy, redirect_stdout(sys.stderr):
+            better = improve(mdp, policy, confidence, **objective)
+    except BellmarkError as error:
+        if is_asked:
+            raise
+        return str(error)
+    write_files(better, better.to_frame, out, None)
+    return better
 
 
 def _solve_hidden(

@@ -7,14 +7,26 @@ from typing import Any
 
 import numpy as np
 
-from bellmark.cli.output.printing import number, print_line, print_rows
+from bellmark.cli.output.printing import number, print_json, print_line, print_rows
 from bellmark.cli.output.results import action_cells, action_labels, state_columns, state_keys
+from bellmark.cli.output.solution import json_fields, print_summary
+from bellmark.core.results.solution import Solution
 from bellmark.exact.improvement.results import Improvement
 
 _MAX_ROWS = 20
 
 
-def print_improvement(result: Improvement | str) -> None:
+def print_log_solution(
+    name: str, solution: Solution, seconds: float, better: Improvement | str, as_json: bool
+) -> None:
+    if as_json:
+        print_json({"problem": name} | _fields(better) | json_fields(name, solution, seconds))
+    else:
+        _print_improvement(better)
+        print_summary(name, solution, seconds)
+
+
+def _print_improvement(result: Improvement | str) -> None:
     if isinstance(result, str):
         print_line(f"No comparison with current practice. {result}")
         print_line()
@@ -44,7 +56,7 @@ def print_improvement(result: Improvement | str) -> None:
     print_line("The rest is about the optimum of the estimated model, which may really be worse.")
 
 
-def improvement_fields(result: Improvement | str) -> dict[str, Any]:
+def _fields(result: Improvement | str) -> dict[str, Any]:
     """Return the same for JSON. With a horizon, the policy is that of the first step."""
     if isinstance(result, str):
         return {"improvement": None, "improvement_error": result}

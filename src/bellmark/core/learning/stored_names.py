@@ -267,6 +267,7 @@ KINDS = {
     "pomdp solution": ("store.kinds.pomdp_solutions", "pomdp.solution.POMDPSolution"),
     "policy": ("store.kinds.policies", *POLICY_FORMS),
     "evaluation": ("store.kinds.evaluations", "core.results.evaluation.Evaluation"),
+    "improvement": ("store.kinds.improvements", "exact.improvement.results.Improvement"),
     "plan": ("store.kinds.plans", "core.results.plan.Plan"),
     "frame": ("store.kinds.dataframes", "polars.dataframe.frame.DataFrame"),
     "agent": ("store.kinds.agents", "tabular.agent.Agent"),
