@@ -25,7 +25,7 @@ def normal(scale):
 
 
 def rare(probability, amount, scale):
-    """Noise with mean 0: a normal part, and `amount` with a probability that depends on the pair."""
+    """Noise with mean 0: a normal part, and `amount` with each pair's probability."""
 
     def noise(rng, state, action):
         chance = probability[state, action]
@@ -97,7 +97,7 @@ def walk(states, down, up):
 
 
 def customers(rng):
-    """Six levels of engagement. Offers cost money and reduce churn. The first log is 60 customers."""
+    """Six tiers. Offers cost money and reduce churn. 60 customers give 720 rows."""
     level = np.arange(6)[:, None]
     churn = (0.16 - 0.025 * level) * np.array([1, 0.8, 0.55])
     moves = walk(6, np.array([0.25, 0.2, 0.18]), np.array([0.15, 0.25, 0.3]))
@@ -239,7 +239,7 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     print(
-        "family       baseline      rows  logs  worse  (solve)  gained  changed  covered  (if changed)"
+        "family       baseline      rows  logs  worse  (solve)  gained  changed  covered  if changed"
     )
     for family in options.families:
         began, rng = time.process_time(), np.random.default_rng([options.seed, *family.encode()])
@@ -254,7 +254,7 @@ def main():
             print(
                 f"{family:12} {name:8} {size:9,} {logs:5} {np.mean(gain < -1e-9):6.0%} "
                 f"{np.mean(plain < -1e-9):8.0%} {gained:>7} {changed.mean():8.0%} "
-                f"{covers.mean():8.0%} {given:>13}",
+                f"{covers.mean():8.0%} {given:>11}",
                 flush=True,
             )
         print(f"{family}: {time.process_time() - began:.0f} s of CPU")

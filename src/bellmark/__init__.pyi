@@ -3,6 +3,7 @@ from .api.distribution_after import distribution_after as distribution_after
 from .api.evaluate import evaluate as evaluate
 from .api.export import export as export
 from .api.frontier import frontier as frontier
+from .api.improve import improve as improve
 from .api.learn import learn as learn
 from .api.match import match as match
 from .api.plan import plan as plan
@@ -68,6 +69,7 @@ from .envs.from_gymnasium import from_gymnasium as from_gymnasium
 from .envs.to_gymnasium import to_gymnasium as to_gymnasium
 from .exact.constrained.results import ConstrainedSolution as ConstrainedSolution
 from .exact.evaluation.result import ExactEvaluation as ExactEvaluation
+from .exact.improvement.results import Improvement as Improvement
 from .models.builders.arrays import from_arrays as from_arrays
 from .models.builders.arrays import from_pairs as from_pairs
 from .models.builders.functions import from_function as from_function

@@ -125,7 +125,8 @@ def test_a_log_leads_with_its_support(solve):
     Path("log.csv").write_text("\n".join(["state,action,reward,next_state", *rows]))
     options = ["--logs", "log.csv", "--terminal=end", "--discount=0.9"]
     summary = solve(*options, "--out=policy.csv")
-    assert summary.splitlines()[2].split()[:3] == ["s", "lucky", "1"]
+    assert summary.startswith("Keep to what the log did")
+    assert summary.split("What 101")[1].splitlines()[2].split()[:3] == ["s", "lucky", "1"]
     assert summary.index("95% interval") < summary.index("Error bound")
     assert pl.read_csv("policy.csv")["survival"][0] < 0.85
     result = solve(*options, "--min-count=5", "--json")

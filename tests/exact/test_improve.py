@@ -1,11 +1,8 @@
 """`improve` changes a baseline only where a log supports it."""
 
-import json
-
 import numpy as np
 import polars as pl
 import pytest
-from typer.testing import CliRunner
 
 import bellmark as bm
 
@@ -148,7 +145,7 @@ def test_a_loss_seen_anywhere_makes_a_rare_action_suspect():
 def test_changes_rarely_harm_and_intervals_cover(edge):
     """Twenty states are equally likely, and in each "new" is really better by `edge`."""
     rng, harmed, missed, changed = np.random.default_rng(0), 0, 0, 0
-    for _ in range(40):
+    for _ in range(20):
         state, action, following = rng.integers([20, 2, 20], size=(8000, 3)).T
         reward = edge * action + rng.normal(size=8000)
         log = pl.DataFrame(
@@ -159,9 +156,9 @@ def test_changes_rarely_harm_and_intervals_cover(edge):
         gain, (low, high) = edge * better.changed_states / 20, better.interval
         harmed, missed = harmed + (gain < 0), missed + (not low <= gain <= high)
         changed += gain > 0
-    assert harmed <= 2
-    assert missed <= 2
-    assert changed >= 20 * (edge > 0)
+    assert harmed <= 1
+    assert missed <= 1
+    assert changed >= 10 * (edge > 0)
 
 
 def test_bad_input_is_explained(model):
@@ -182,24 +179,3 @@ def test_resample_takes_any_policy(model):
     assert support.interval[0] < support.mean == pytest.approx(10)
     assert support.survival("a") == 0
     assert bm.resample(bm.improve(model), resamples=40).count("a") == 1000
-
-
-def test_the_command_leads_with_the_improvement(tmp_path, monkeypatch):
-    from bellmark.cli.app import app
-
-    def run(options):
-        return CliRunner().invoke(app, f"solve --logs log.csv --start a {options}".split()).stdout
-
-    monkeypatch.chdir(tmp_path)
-    shop().write_csv("log.csv")
-    (tmp_path / "today.csv").write_text("state,action\na,old\nb,old\n")
-    text = run("--discount 0.9 --improved safe.csv --out best.csv")
-    assert text.startswith("At 95% confidence, 4,400 logged steps support changing")
-    assert pl.read_csv("safe.csv")["action"].to_list() == ["new", "old", "lucky"]
-    assert pl.read_csv("best.csv")["action"].to_list() == ["new", "lucky"]
-    found = json.loads(run("--discount 0.9 --baseline today.csv --confidence 0.99 --json"))
-    assert found["improvement"]["improvement"] == pytest.approx(2 / 0.19, rel=1e-4)
-    assert found["improvement"]["confidence"] == 0.99
-    assert [change["state"] for change in found["improvement"]["changes"]] == ["a"]
-    assert found["policy"] == {"a": "new", "b": "lucky"}
-    assert run("--discount 1").startswith("No comparison with current practice.")

@@ -3,21 +3,20 @@
 import math
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout, suppress
+from contextlib import redirect_stdout, suppress
 from itertools import chain
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Exit, Option
 
 from bellmark.cli.options.folders import CustomAlgorithm
 from bellmark.cli.options.plots import AtOption, read_at
+from bellmark.cli.options.policies import load_policy
 from bellmark.cli.options.problem import Json, ProblemOptions, takes_problem
 from bellmark.cli.output.files import check_files, write_files
 from bellmark.cli.startup import fast_imports
 from bellmark.core.errors import BellmarkError, ModelError
-from bellmark.core.system.paths import expand_path
 
 
 @takes_problem
@@ -116,7 +115,7 @@ def command(
         if mdp and objective
         else plain_warnings()
     )
-    with context, _load_policy(policy) as given:
+    with context, load_policy(policy) as given:
         if (pomdp := resolved.view(POMDP)) is None or not names_action(pomdp, given):
             given = with_reading_options(load_if_folder(given), policy_sheet, policy_encoding)
         source = resolved if mdp is None or may_need_environment(given) else mdp
@@ -140,19 +139,3 @@ def command(
         print_evaluation(problem.name, result, seconds, as_json, policy_notes, tails)
     if isinstance(result, ExactEvaluation) and not result.converged:
         raise Exit(1)
-
-
-@contextmanager
-def _load_policy(name: str | None) -> Iterator[Any]:
-    """Yield a file name unchanged, or the policy `module.py:name` with its errors located."""
-    from bellmark.api.inputs.modules import MODULE_NAME, object_in_module, user_code
-
-    match = MODULE_NAME.fullmatch(name or "")
-    if match is None:
-        yield name
-        return
-    path = expand_path(match["path"])
-    with redirect_stdout(sys.stderr):
-        policy = object_in_module(path, match["name"])
-    with user_code(path):
-        yield policy

@@ -116,7 +116,7 @@ def command(
     # A named method may need many more iterations as the discount nears 1.
     effort = 1 if method == "auto" else 2 / max(1 - objective.discount, 1e-9)
     effort *= _SOLVES_UNDER_LIMITS if is_limited else 1
-    with model_context(mdp, objective, effort=math.inf if mdp.is_estimated else effort):
+    with model_context(mdp, objective, effort=math.inf if mdp.is_estimated or page else effort):
         began = time.perf_counter()
         solution = solve(mdp, **keywords)
         taken = time.perf_counter() - began

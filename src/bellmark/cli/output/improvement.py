@@ -44,6 +44,7 @@ def _print_improvement(result: Improvement | str) -> None:
             f"This should {'lower' if mdp.minimize else 'raise'} the {worth}, about {value}, by "
             f"{number(result.improvement, 4)}, with a {level} interval of {low} to {high}."
         )
+        print_line("That assumes no rare loss larger than any in the log.")
     else:
         print_line(f"Keep to {baseline}: at {level} confidence, {steps} support no change.")
         print_line(f"Its {worth} is about {value}.")
@@ -53,7 +54,7 @@ def _print_improvement(result: Improvement | str) -> None:
             f"{len(unlogged):,}, such as {unlogged[0]!r}."
         )
     print_line()
-    print_line("The rest is about the optimum of the estimated model, which may really be worse.")
+    print_line("The rest is about the policy that solves the estimated model. It may be worse.")
 
 
 def _fields(result: Improvement | str) -> dict[str, Any]:

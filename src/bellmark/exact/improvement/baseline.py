@@ -21,7 +21,6 @@ from bellmark.models.policies.forms import (
     checked_probabilities,
     choices_of,
 )
-
 from bellmark.models.policies.stochastic import StochasticTablePolicy
 
 Decision = dict[Label, float]  # each action's probability
