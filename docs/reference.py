@@ -22,9 +22,9 @@ SECTIONS = {  # by the package that a name comes from
     "Bandits": ("bandits",),
     "Deep learning": ("deep",),
     "Search": ("search",),
-    "Results and shared types": ("core", "exact"),
+    "Results and shared types": ("core", "exact", "pomdp"),
 }
-CONSTRUCTED_BY_USERS = ("Agent", "Bandit", "Bins", "Schedule", "Tiles")
+CONSTRUCTED_BY_USERS = ("Agent", "Bandit", "Bins", "FiniteController", "Schedule", "Tiles")
 
 
 def plain_signature(name, function):

@@ -22,7 +22,7 @@ def tiger(**options):
     return bm.partially_observed(doors, hear)
 
 
-def boxes(**options):
+def boxes(start_in=None, **options):
     """A prize is in one of two boxes. Only a box that has it can be claimed, after a sure look."""
 
     def outcomes(box, action):
@@ -34,7 +34,8 @@ def boxes(**options):
     mdp = bm.from_function(
         outcomes,
         lambda box: ["look", "leave", "claim"][: 2 + (box == "full")],
-        start={"full": 0.25, "empty": 0.75},
+        start=start_in or {"full": 0.25, "empty": 0.75},
+        states=["full", "empty", "over"],
         terminal="over",
         **options,
     )

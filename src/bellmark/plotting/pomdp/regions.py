@@ -41,7 +41,7 @@ def draw_regions(solution: POMDPSolution, time: int | None) -> Figure:
     figure = new_figure(title, 6.4, 4.2 if len(live) == 2 else 6.1)
     axes, names = (
         figure.add_subplot(),
-        [_state_name(pomdp.mdp, it) for it in live],
+        [_state_name(pomdp.mdp, it) for it in live.tolist()],
     )
     draw = _draw_line if len(live) == 2 else _draw_triangle
     start = np.zeros(len(pomdp.states))

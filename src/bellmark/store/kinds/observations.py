@@ -27,7 +27,7 @@ def with_observations(mdp: MDP, data: dict[str, Any], arrays: Arrays) -> POMDP:
         check_observable(mdp)
     except BellmarkError as error:
         raise ValueError(error) from None
-    needed, lengths = observed_arrivals(mdp).ravel(), np.diff(np.asarray(first, np.int64))
+    needed, lengths = observed_arrivals(mdp).ravel(), np.diff(rows.first.astype(np.int64))
     require(
         lengths.shape == needed.shape
         and observation.shape == probability.shape == (first[-1],)
