@@ -274,6 +274,14 @@ def test_a_tables_headings_stay_text_in_code(tmp_path):
     assert_exports_agree(bm.simplify(bm.solve(mdp, discount=0.5)), tmp_path)
 
 
+def test_codes_that_look_like_numbers_stay_text(tmp_path):
+    def outcomes(size, code):
+        yield 1, size, float((size < 2) == (code == "007"))
+
+    mdp = bm.from_function(outcomes, ["007", "010"], states=range(4))
+    assert_exports_agree(bm.simplify(bm.solve(mdp, discount=0.5)), tmp_path)
+
+
 def test_a_seed_repeats_and_more_leaves_extend_the_same_search():
     best = bm.solve(random_model(7, shape=(6, 6))[0], discount=0.9)
     small, again, large = (bm.simplify(best, leaves, seed=3) for leaves in (3, 3, 5))

@@ -78,8 +78,10 @@ def sql_code(rule: Rule) -> str:
                 limits = zip("<>", map(_sql_number, (it.low, it.high)), strict=True)
                 bounds = " ".join(f"WHEN {gap} {side} {end} THEN {end}" for side, end in limits)
                 result = f"CASE {bounds} ELSE {gap} END"
+            elif labels:
+                result = labels[it]
             else:
-                result = labels[it] if labels else _sql_number(plain(float(it)))
+                result = _quoted(it, "'") if isinstance(it, str) else _sql_number(plain(float(it)))
             when = " AND ".join(map(test, case.conditions))
             lines.append(f"    WHEN {when} THEN {result}" if when else f"    ELSE {result}")
         value = "\n".join(["CASE", *lines, "  END"]) if len(lines) > 1 else result
@@ -97,7 +99,18 @@ def _cases(rule: Rule) -> list[Case]:
             "The rule's actions are not legal everywhere, and between the nodes of a grid only the "
             "model knows which are. Simplify with exceptions=False, or serve the rule from Python."
         )
-    return [*rule.exceptions, *rule.cases]
+    cases = [*rule.exceptions, *rule.cases]
+    amounts = {at for case in cases for at, it in enumerate(case.terms) if isinstance(it, Amount)}
+
+    def as_numbers(case: Case) -> Case:
+        """A file's labels are text. Beside a computed amount they have to be numbers."""
+        terms = [
+            plain(float(it)) if at in amounts and isinstance(it, str) else it
+            for at, it in enumerate(case.terms)
+        ]
+        return case._replace(terms=tuple(terms), action=None)
+
+    return list(map(as_numbers, cases)) if amounts else cases
 
 
 def _summary(rule: Rule) -> str:
