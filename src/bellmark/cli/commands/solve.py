@@ -15,6 +15,7 @@ from bellmark.cli.options.limits import AtLeast, AtMost, Deterministic, read_lim
 from bellmark.cli.options.plots import AtOption, read_at
 from bellmark.cli.options.policies import BaselineOption, Confidence, Improved, load_policy
 from bellmark.cli.options.problem import Json, ProblemOptions, takes_problem
+from bellmark.cli.options.rule import RuleOption, check_rule
 from bellmark.cli.output.files import check_files, write_files
 from bellmark.cli.startup import fast_imports
 from bellmark.core.errors import BellmarkError
@@ -34,6 +35,7 @@ def command(
     at_most: AtMost = None,
     at_least: AtLeast = None,
     deterministic: Deterministic = False,
+    rule: RuleOption = None,
     baseline: BaselineOption = None,
     confidence: Confidence = None,
     improved: Improved = None,
@@ -82,7 +84,9 @@ def command(
         output = import_module(f"bellmark.cli.output.{'constraints' if is_limited else 'solution'}")
 
     inputs = [*problem.files, *(input_files(baseline) if baseline else ())]
-    check_files(inputs, out, improved, plot=plot)
+    check_files(inputs, out if rule is None else None, improved, plot=plot)
+    if rule is not None:
+        check_rule(rule, out, inputs)
     if page is not None:
         from bellmark.api.report import PAGE_SUFFIXES, report
         from bellmark.api.reporting.solution import default_title
@@ -96,6 +100,11 @@ def command(
             "--baseline, --confidence and --improved are for a log, with --logs. To compare a "
             "policy with the optimum of a known model, use bellmark evaluate --policy."
         )
+    if rule is not None and (is_asked or isinstance(mdp, POMDP)):
+        raise BellmarkError(
+            "--rule simplifies the optimal policy of a model whose state is seen. It does not go "
+            "with hidden state, --baseline, --confidence or --improved."
+        )
     keywords = problem.objective | {
         "at_most": most,
         "at_least": least,
@@ -108,7 +117,7 @@ def command(
         _solve_hidden(problem.name, mdp, keywords, out, plot, page, as_json)
         return
     shown = read_at(at, mdp, is_drawn=bool(plot or page))
-    if out is not None:
+    if out is not None and rule is None:
         from bellmark.io.writing.tables import check_row_limit
 
         check_row_limit(out, len(mdp.states))
@@ -116,17 +125,29 @@ def command(
     # A named method may need many more iterations as the discount nears 1.
     effort = 1 if method == "auto" else 2 / max(1 - objective.discount, 1e-9)
     effort *= _SOLVES_UNDER_LIMITS if is_limited else 1
-    with model_context(mdp, objective, effort=math.inf if mdp.is_estimated or page else effort):
+    is_long = mdp.is_estimated or page or rule
+    with model_context(mdp, objective, effort=math.inf if is_long else effort):
         began = time.perf_counter()
         solution = solve(mdp, **keywords)
         taken = time.perf_counter() - began
         better = None
-        if mdp.is_estimated:
+        if mdp.is_estimated and rule is None:
             better = _improve(mdp, problem.objective, baseline, confidence, improved, is_asked)
-        write_files(solution, solution.to_frame, out, plot, shown)
+        if rule is None:
+            write_files(solution, solution.to_frame, out, plot, shown)
         if page is not None:
             report(solution, page, title=f"{default_title(solution)} for {problem.name}", at=shown)
-        if better is None:
+        if rule is not None:
+            from bellmark.api.export import export
+            from bellmark.api.simplify import simplify
+            from bellmark.cli.output.rule import print_rule, print_rule_as_json
+
+            found = simplify(solution, rule)
+            if out is not None:
+                export(found, out)
+            write_files(found, found.to_frame, None, plot, shown)
+            show = partial(print_rule_as_json if as_json else print_rule, rule=found)
+        elif better is None:
             show = output.print_as_json if as_json else output.print_summary
         else:
             from bellmark.cli.output.improvement import print_log_solution

@@ -8,7 +8,7 @@ from bellmark.core.results.solution import Solution
 from bellmark.core.trees.rule import Rule
 
 
-def print_rule(name: str, solution: Solution, rule: Rule, seconds: float) -> None:
+def print_rule(name: str, solution: Solution, seconds: float, rule: Rule) -> None:
     print_log_summary(solution)
     print_fields(exact_summary(name, solution, seconds))
     print_line()
@@ -27,7 +27,7 @@ def print_rule(name: str, solution: Solution, rule: Rule, seconds: float) -> Non
     print_rows(["leaves", "regret"], [*rule.regret_by_leaves.items()], lambda it: number(it, 4))
 
 
-def print_rule_as_json(name: str, solution: Solution, rule: Rule, seconds: float) -> None:
+def print_rule_as_json(name: str, solution: Solution, seconds: float, rule: Rule) -> None:
     fields = {
         "sentences": rule.sentences(),
         "leaves": rule.leaves,

@@ -5,7 +5,7 @@ value. The search's results are evaluated again, with proofs.
 """
 
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,7 +26,8 @@ from bellmark.models.uniformisation import uniformised
 
 _MAX_DISCOUNT = 1 - 1e-8
 _MAX_DENSE_STATES, _MAX_DENSE_ENTRIES = 200, 2_000_000
-_ACCURACY, _KRYLOV_STEPS = 1e-9, 40
+_ACCURACY = 1e-9
+_KRYLOV_STEPS, _KRYLOV_FAILURES = 40, 2
 
 
 class Estimate(NamedTuple):
@@ -56,6 +57,7 @@ class Estimator:
         self._discount = min(objective.discount, 1 if objective.horizon else _MAX_DISCOUNT)
         self._start = start_of(mdp) * (1 - self._discount if objective.average else 1)
         self._final = final_values(mdp)
+        self._sparse_system = partial(_sparse_system, iterate=_Krylov())
         stage_of = cache(lambda model: _stage(model, constraints))
         self._stages = [stage_of(mdp.at(period.times[0])) for period in self._periods]
 
@@ -64,7 +66,7 @@ class Estimator:
 
     def _stationary(self, pairs: Integers) -> Estimate:
         (moves, row, rewards), states = self._stages[0], self._periods[0].states
-        system = _dense_system if isinstance(moves, np.ndarray) else _sparse_system
+        system = _dense_system if isinstance(moves, np.ndarray) else self._sparse_system
         visits, totals_of = system(moves, row[pairs], states, self._discount, self._start[states])
         own = rewards[:, pairs]
 
@@ -131,7 +133,12 @@ def _dense_system(
 
 
 def _sparse_system(
-    moves: sparse.csr_array, rows: Integers, states: Integers, discount: float, start: Floats
+    moves: sparse.csr_array,
+    rows: Integers,
+    states: Integers,
+    discount: float,
+    start: Floats,
+    iterate: "_Krylov",
 ) -> tuple[Floats, Callable[[Floats], Floats]]:
     """Like `_dense_system`. It solves the chain of rows, as many states may share one."""
     used, position = np.unique(rows, return_inverse=True)
@@ -146,22 +153,30 @@ def _sparse_system(
     system = cache(lambda: ChainSystem(chain, leak))
     leaving = chain.sum(axis=1) + leak
     source = np.bincount(position, start).astype(float)
-    arrivals = _iterate(chain.T, leaving, source)
+    arrivals = iterate(chain.T, leaving, source)
     if arrivals is None:
         arrivals = system().visits(source, _ACCURACY)
 
     def values(rewards: Floats) -> Floats:
-        later = _iterate(chain, leaving, paid := onward @ rewards)
+        later = iterate(chain, leaving, paid := onward @ rewards)
         return rewards + (system().totals(paid, _ACCURACY) if later is None else later)[position]
 
     return start + np.maximum(arrivals, 0) @ onward, values
 
 
-def _iterate(moves: Any, leaving: Floats, rhs: Floats) -> Floats | None:
-    """Solve by a few steps of BiCGSTAB, which is quickest if the chain mixes fast. Else None."""
-    operator = LinearOperator(moves.shape, lambda x: leaving * x - moves @ x, dtype=float)
-    guess = np.full(len(rhs), rhs.mean())  # From 0, a single start makes the method break down.
-    with np.errstate(all="ignore"):
-        found = bicgstab(operator, rhs, guess, rtol=_ACCURACY / 10, maxiter=_KRYLOV_STEPS)[0]
-        is_solved = abs(operator @ found - rhs).sum() <= 10 * _ACCURACY * abs(rhs).sum()
-    return found if is_solved else None
+class _Krylov:
+    """A few steps of BiCGSTAB, which is quickest if chains mix fast. It gives None if it fails."""
+
+    def __init__(self) -> None:
+        self._failures = 0
+
+    def __call__(self, moves: Any, leaving: Floats, rhs: Floats) -> Floats | None:
+        if self._failures >= _KRYLOV_FAILURES:
+            return None
+        operator = LinearOperator(moves.shape, lambda x: leaving * x - moves @ x, dtype=float)
+        guess = np.full(len(rhs), rhs.mean())  # From 0, a single start makes the method break down.
+        with np.errstate(all="ignore"):
+            found = bicgstab(operator, rhs, guess, rtol=_ACCURACY / 10, maxiter=_KRYLOV_STEPS)[0]
+            is_solved = abs(operator @ found - rhs).sum() <= 10 * _ACCURACY * abs(rhs).sum()
+        self._failures = 0 if is_solved else self._failures + 1
+        return found if is_solved else None

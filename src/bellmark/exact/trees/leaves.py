@@ -82,7 +82,10 @@ def _effects(features: Features, slot: int, amounts: Floats) -> list[tuple[int, 
     varied = within_states(amount)
     effects, direct = [], []
     for at, part in enumerate(features.parts[: features.time_part]):
-        if part.categories is None:
+        # The two must be in one unit: a rate of 0.5 does not add to a count.
+        if part.categories is None and not (
+            (amounts % 1).any() and not (part.column % 1 > 0).any()
+        ):
             later, now = expectations(mdp, np.nan_to_num(part.column)), part.column[owner]
             moved, now = within_states(later), now - now.mean()
             slope = _ratio(moved @ varied, varied @ varied)

@@ -28,6 +28,8 @@ class Goal(NamedTuple):
 
     value: float
     pairs: Integers  # [points]
+    estimate: Estimate  # of those pairs
+    action_values: Floats  # [pairs]: with the constraints at their prices
     floors: Floats  # [constraints]
     prices: Floats  # [constraints]
 
@@ -60,8 +62,7 @@ class TreeSearch:
         self._rng, self._noise = Random(seed), np.random.default_rng(seed)
         self._moves = Moves(points, self._rng, self._is_strict)
         self._weights = np.append(1.0, goal.prices)
-        self._optimal = estimator(goal.pairs)
-        self._optimal_values = self._optimal.action_values(self._weights)
+        self._optimal, self._optimal_values = goal.estimate, goal.action_values
         self._scales = np.maximum(abs(self._optimal.totals), abs(np.append(0, goal.floors)))
         self._scales[self._scales == 0] = 1.0
         self._totals: dict[bytes, Floats] = {}

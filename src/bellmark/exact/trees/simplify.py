@@ -26,7 +26,7 @@ from bellmark.exact.trees.estimates import Estimator
 from bellmark.exact.trees.points import Points
 from bellmark.exact.trees.search import Goal, TreeSearch
 
-_STEPS, _STEPS_PER_LEAF, _FULL_EFFORT_LEAVES, _MIN_STEPS = 60, 24, 8, 4
+_STEPS, _STEPS_PER_LEAF, _FULL_EFFORT_LEAVES, _MIN_STEPS = 60, 24, 8, 6
 _FULL_EFFORT_SIZE = 30_000  # The steps shrink in proportion for larger models.
 _STEP_SIZE = 2000  # The overhead of one step of a horizon, in transitions.
 _EXCEPTIONS_PAY = 0.5  # A rule with exceptions must cut the regret to this fraction.
@@ -57,10 +57,10 @@ def find_rule(best: Solution, leaves: int, seed: int, effort: float, exceptions:
     with Progress("Simplifying") as progress, threadpool_limits(1, "blas"):
         for size in range(1, leaves + 1):
             progress.update((size - 1) / leaves, f"{size} of {leaves} leaves")
-            found = None
+            found, steps = None, _steps(points, size, effort, len(searches))
             for search in searches:
                 if not any(it and it.regret == 0 for it in (chosen, found)):
-                    other = judge.first_feasible(search.advance(size, _steps(points, size, effort)))
+                    other = judge.first_feasible(search.advance(size, steps))
                     if other and (not found or other.regret < _EXCEPTIONS_PAY * found.regret):
                         found = other
             if found and (not chosen or found.regret < chosen.regret):
@@ -80,14 +80,14 @@ def find_rule(best: Solution, leaves: int, seed: int, effort: float, exceptions:
     )
 
 
-def _steps(points: Points, leaves: int, effort: float) -> int:
+def _steps(points: Points, leaves: int, effort: float, searches: int) -> int:
     """Return the trees to try. It never depends on the clock, so that results can be repeated."""
     mdp, horizon = points.features.mdp, points.features.horizon
     size = mdp.transition_count + len(mdp.pair_action) / 10
     size = (size + _STEP_SIZE) * horizon / 10 if horizon else size
     size += 10 * points.count
     steps = _STEPS + _STEPS_PER_LEAF * min(leaves, _FULL_EFFORT_LEAVES)
-    return math.ceil(effort * max(steps * min(1, _FULL_EFFORT_SIZE / size), _MIN_STEPS))
+    return math.ceil(effort * max(steps * min(1, _FULL_EFFORT_SIZE / size), _MIN_STEPS / searches))
 
 
 def _goal(best: Solution, points: Points, estimator: Estimator) -> Goal:
@@ -98,13 +98,15 @@ def _goal(best: Solution, points: Points, estimator: Estimator) -> Goal:
         first = points.pair_range[period.points, 0]
         pairs[period.points] = np.where(own == NO_PAIR, first, own + np.int64(period.pairs.start))
     value = best.mdp.sign * mean_over_start(best.mdp, best.values)
+    estimate, floors, prices = estimator(pairs), np.empty(0), np.empty(0)
     if isinstance(best, ConstrainedSolution):
         floors = np.array([it.sign * it.limit for it in best.constraints])
         prices = np.abs([best.prices[it.measure] for it in best.constraints])
-        return Goal(value, pairs, floors, np.nan_to_num(prices, posinf=0.0))
-    if best.objective.horizon is None:  # The estimate is finite, and errs as the trees' do.
-        value = float(estimator(pairs).totals[0])
-    return Goal(value, pairs, np.empty(0), np.empty(0))
+        prices[~np.isfinite(prices)] = 0.0
+    elif best.objective.horizon is None:  # The estimate is finite, and errs as the trees' do.
+        value = float(estimate.totals[0])
+    action_values = estimate.action_values(np.append(1.0, prices))
+    return Goal(value, pairs, estimate, action_values, floors, prices)
 
 
 class _Judge:
