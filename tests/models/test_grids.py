@@ -490,3 +490,27 @@ def test_one_time_of_a_horizon_still_leads_with_the_grid_error(tanks):
     best = bm.solve(tanks[0], horizon=3)
     assert best.at(1).grid_error == best.grid_error > 0
     assert repr(best.at(1)).startswith("<Solution: grid error")
+
+
+@pytest.mark.parametrize("objective", [{"discount": 0.5}, {"horizon": 2}])
+def test_a_sweep_asks_the_base_policy_at_the_nodes_of_another_grid(objective):
+    def model(top):  # The best action is a share of the state, and any other loses the difference.
+        return bm.from_function(
+            lambda x, amount: [(1, x, -abs(amount - x * top / 8))],
+            lambda x: [x * eighths / 8 for eighths in range(9)],
+            grid=np.linspace(1, top, 3),
+            start=4,
+        )
+
+    # On the nodes 1, 4 and 7, the base policy takes 5/8 of the state and not 7/8, and ends at 5.
+    row = bm.sweep(model, top=[5, 7], **objective).row(1, named=True)
+    assert (row["switched"], row["base_gaps"]) == (2, 1)
+    assert row["base_regret"] == pytest.approx(2 * 4 * 2 / 8, abs=1e-5)
+
+
+def test_each_real_action_of_a_stochastic_rule_is_shared():
+    model = bm.from_function(lambda x, a: [(1, x, a * a)], [0.0, 1.0, 2.0], grid=[0, 1, 2])
+    result = bm.evaluate(model, lambda _: {0.5: 0.2, 1.25: 0.8}, horizon=1)
+    assert result.mean == pytest.approx(0.2 * 0.5 + 0.8 * (0.75 + 0.25 * 4))
+    with pytest.raises(bm.BellmarkError, match=r"takes 2\.5, which is not legal"):
+        bm.evaluate(model, lambda _: {0.5: 0.2, 2.5: 0.8}, horizon=1)

@@ -26,7 +26,13 @@ from bellmark.core.system.progress import Progress
 from bellmark.core.table_policy import NO_ACTION, TablePolicy
 from bellmark.exact.chains.bound_policy import BoundPolicy, TablesByTime
 from bellmark.exact.evaluation.measures import PolicyMeasures
-from bellmark.exact.evaluation.policy_transfer import at_time, gaps, kept_policy, nearest_optimum
+from bellmark.exact.evaluation.policy_transfer import (
+    at_time,
+    gaps,
+    kept_policy,
+    nearest_optimum,
+    on_nodes,
+)
 from bellmark.exact.evaluation.regret import mean_over_start, values_and_regrets
 from bellmark.exact.evaluation.resampling import resample_solution
 from bellmark.models.policies.forms import action_indices, in_state_order
@@ -168,15 +174,17 @@ def _solve_settings(
         setting = first | {name: swept[name][at] for name, at in zip(swept, indices, strict=True)}
         best = solve_setting(setting) if any(indices) or base_setting else base
         axis = max((axis for axis, index in enumerate(indices) if index), default=0)
-        policy = nearest_optimum(neighbours[axis] if neighbours else base_policy, best)
-        earlier = neighbours[axis] if neighbours else policy
+        kept = on_nodes(base_policy, best.mdp)
+        previous = on_nodes(neighbours[axis], best.mdp) if neighbours else kept
+        policy = nearest_optimum(previous, best)
+        earlier = previous if neighbours else policy
         neighbours[axis:] = [policy] * (len(indices) - axis)
-        missing = int(gaps(base_policy, best).sum())
+        missing = int(gaps(kept, best).sum())
         if missing and missing == np.count_nonzero(policy.choices != NO_ACTION):
             values = regrets = np.full(len(best.values), np.nan)  # The policy fits no state.
         else:
             values, regrets = values_and_regrets(best, kept_policy(base, best))
-        yield _SettingResult(best, policy, earlier, base_policy, values, regrets, missing)
+        yield _SettingResult(best, policy, earlier, kept, values, regrets, missing)
 
 
 def _with_measures(frame: pl.DataFrame, result: _SettingResult, by_state: bool) -> pl.DataFrame:

@@ -1,5 +1,6 @@
 """Checking a policy against an MDP, and converting it to state-action pairs."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from functools import partial
 from itertools import compress
@@ -251,7 +252,15 @@ def _between_actions(mdp: MDP, answers: Iterable[tuple[int, Any]]) -> Iterable[t
     for index, answer in answers:
         if numbers is not None:
             legal = numbers[mdp.pair_action[slice(*mdp.first_pair[index : index + 2])]]
-            answer = nearest_legal(legal, answer) or answer
+            if isinstance(answer, Mapping):
+                shared: dict[Label, float] = defaultdict(float)
+                probabilities = checked_probabilities(mdp.states[index], answer)
+                for action, probability in zip(answer, probabilities, strict=True):
+                    for side, weight in (nearest_legal(legal, action) or {action: 1.0}).items():
+                        shared[side] += probability * weight
+                answer = shared
+            else:
+                answer = nearest_legal(legal, answer) or answer
         yield index, answer
 
 
