@@ -51,21 +51,21 @@ def find_rule(best: Solution, leaves: int, seed: int, effort: float, exceptions:
     goal = _goal(best, points, estimator)
     kinds = [True, False] if exceptions and points.has_illegal_actions else [True]
     searches = [TreeSearch(points, estimator, goal, seed, is_strict=kind) for kind in kinds]
+    records: list[_Verdict | None] = [None] * len(searches)
     chosen: _Verdict | None = None
     regrets: dict[int, float] = {}
     # The matrices are small, so BLAS's threads would only wait for each other.
     with Progress("Simplifying") as progress, threadpool_limits(1, "blas"):
         for size in range(1, leaves + 1):
             progress.update((size - 1) / leaves, f"{size} of {leaves} leaves")
-            found, steps = None, _steps(points, size, effort, len(searches))
-            for search in searches:
-                if not any(it and it.regret == 0 for it in (chosen, found)):
-                    other = judge.first_feasible(search.advance(size, steps))
-                    if other and (not found or other.regret < _EXCEPTIONS_PAY * found.regret):
-                        found = other
-            if found and (not chosen or found.regret < chosen.regret):
-                chosen = found
-            if chosen:
+            steps = _steps(points, size, effort, len(searches))
+            for at, search in enumerate(searches):
+                if not any(it and it.regret == 0 for it in records[: at + 1]):
+                    found = judge.first_feasible(search.advance(size, steps))
+                    records[at] = _least_regret(records[at], found)
+            strict, lenient = records[0], records[-1]
+            pays = lenient and (not strict or lenient.regret < _EXCEPTIONS_PAY * strict.regret)
+            if chosen := _least_regret(lenient if pays else strict, chosen):
                 regrets[size] = chosen.regret
     if chosen is None:
         raise BellmarkError(judge.failure(leaves))
@@ -78,6 +78,11 @@ def find_rule(best: Solution, leaves: int, seed: int, effort: float, exceptions:
         constraints=judge.constraints,
         measures=chosen.measures,
     )
+
+
+def _least_regret(*verdicts: _Verdict | None) -> _Verdict | None:
+    """Return the best, or the first of equals."""
+    return min(filter(None, verdicts), key=lambda it: it.regret, default=None)
 
 
 def _steps(points: Points, leaves: int, effort: float, searches: int) -> int:

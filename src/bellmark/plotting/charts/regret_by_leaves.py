@@ -18,8 +18,8 @@ def draw_regret_by_leaves(rule: Rule) -> Figure:
     style_axes(axes, "leaves", "extra cost" if rule.mdp.minimize else "reward lost")
     axes.plot(leaves[is_finite], regrets[is_finite], "o-", color=PALETTE[0], clip_on=False)
     top = 1.15 * regrets[is_finite].max(initial=0.0) or 1.0
-    own = int(np.flatnonzero(regrets == rule.regret)[0])
-    for at in np.flatnonzero(np.append(True, regrets[1:] != regrets[:-1])):
+    own = int(np.flatnonzero((regrets == rule.regret) & (leaves >= rule.leaves))[0])
+    for at in {own, *np.flatnonzero(np.append(True, regrets[1:] != regrets[:-1]))}:
         if len(leaves) <= _MAX_LABELS or at == own:
             axes.annotate(
                 short_number(regrets[at]) + "\n(this rule)" * bool(at == own),
