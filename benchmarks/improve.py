@@ -238,9 +238,8 @@ def main():
     parser.add_argument("--logs", type=int, default=60, help="logs in each setting")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    print(
-        "family       baseline      rows  logs  worse  (solve)  gained  changed  covered  if changed"
-    )
+    print(f"{'family':12} {'baseline':8} {'rows':>9}  logs  worse    solve  gained", end="")
+    print("  changed  covered  if changed")
     for family in options.families:
         began, rng = time.process_time(), np.random.default_rng([options.seed, *family.encode()])
         world = FAMILIES[family](rng)

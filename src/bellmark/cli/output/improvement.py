@@ -11,7 +11,7 @@ from bellmark.cli.output.printing import number, print_json, print_line, print_r
 from bellmark.cli.output.results import action_cells, action_labels, state_columns, state_keys
 from bellmark.cli.output.solution import json_fields, print_summary
 from bellmark.core.results.solution import Solution
-from bellmark.exact.improvement.results import Improvement
+from bellmark.exact.improvement.results import Changes, Improvement
 
 _MAX_ROWS = 20
 
@@ -63,6 +63,7 @@ def _fields(result: Improvement | str) -> dict[str, Any]:
         return {"improvement": None, "improvement_error": result}
     mdp, found, keys = result.mdp, result.change_arrays, state_keys(result.mdp)
     columns = {name: column.tolist() for name, column in found._asdict().items()}
+    columns["count"] = columns.pop("action_count")
     columns["state"] = [keys[index] for index in columns["state"]]
     columns["baseline_action"] = action_labels(mdp.actions, found.baseline_action)
     columns["action"] = action_labels(mdp.actions, found.action)
@@ -85,7 +86,7 @@ def _print_changes(result: Improvement) -> None:
     """List first the changes that gain most over the logged steps."""
     mdp, every = result.mdp, result.change_arrays
     order = np.argsort(-every.advantage * every.baseline_count, kind="stable")[:_MAX_ROWS]
-    found = every._make(column[order] for column in every)
+    found = Changes._make(column[order] for column in every)
     times = [f"{first} to {last}" for first, last in zip(found.time, found.last_time, strict=True)]
     columns = [
         *state_columns(mdp.states, [mdp.states[index] for index in found.state]).items(),
@@ -93,7 +94,7 @@ def _print_changes(result: Improvement) -> None:
         ("instead of", action_cells(mdp.actions, found.baseline_action)),
         ("seen", found.baseline_count.tolist()),
         ("take", action_cells(mdp.actions, found.action)),
-        ("seen", found.count.tolist()),
+        ("seen", found.action_count.tolist()),
         ("saving each time" if mdp.minimize else "gain each time", found.advantage.tolist()),
     ]
     headings, cells = zip(*columns, strict=True)

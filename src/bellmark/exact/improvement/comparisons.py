@@ -121,10 +121,10 @@ def _margin(variance: Floats, unseen: Floats, level: float) -> Floats:
 def _threshold_bias(excess: Floats, deviation: Floats) -> Floats:
     """Approximate the bias of a normal estimate that is kept because it exceeds a threshold.
 
-    This is the correction that conditional maximum likelihood makes: large just above the
-    threshold, and negligible from three standard deviations on.
+    This is the correction that conditional maximum likelihood makes: negligible from three
+    standard deviations above the threshold. It is infinite at the threshold, so it is capped.
     """
     with np.errstate(divide="ignore", over="ignore"):
         scaled = excess / (deviation * math.sqrt(2))
-        bias: Floats = deviation * math.sqrt(2 / math.pi) * np.exp(-(scaled**2)) / erf(scaled)
-    return bias
+        bias: Floats = math.sqrt(2 / math.pi) * np.exp(-(scaled**2)) / erf(scaled)
+    return deviation * np.minimum(bias, 2.0)

@@ -29,7 +29,7 @@ class Changes(NamedTuple):
     action: Integers
     baseline_probability: Floats  # how often the baseline takes that action in that state
     baseline_count: Integers
-    count: Integers
+    action_count: Integers
     advantage: Floats  # the estimated gain from one such decision, at `time`
 
 
@@ -55,7 +55,7 @@ class Improvement:
     def policy(self) -> LogPolicy:
         """Call it with a state to get the action, or `{action: probability}` where it mixes."""
         rows = zip(self.target, self._weights, strict=True)
-        weights = np.array([np.bincount(target, old, len(old)) for target, old in rows])
+        weights = np.array([np.bincount(target, old, len(old)) for target, old in rows], float)
         return LogPolicy(self.mdp, weights, self.before)
 
     @cached_property
@@ -85,7 +85,7 @@ class Improvement:
                 label_column("action", actions, found.action),
                 pl.Series("baseline_probability", found.baseline_probability),
                 pl.Series("baseline_count", found.baseline_count),
-                pl.Series("count", found.count),
+                pl.Series("count", found.action_count),
                 pl.Series("advantage", found.advantage),
             ]
         )
@@ -110,7 +110,7 @@ class Improvement:
             action=actions[new],
             baseline_probability=weights[old, time],
             baseline_count=counts[old],
-            count=counts[new],
+            action_count=counts[new],
             advantage=self.advantages[time, old],
         )
 

@@ -169,7 +169,8 @@ class PolicyIteration(Search):
 
 class BackwardInduction(Search):
     def improve(self, start: Candidate, level: float) -> Candidate:
-        target, optimism, near_misses = (array.copy() for array in start)
+        target, optimism = start.target.copy(), start.optimism.copy()
+        near_misses = np.zeros(optimism.shape)
         induction = _Induction(self, list(self._resamples(start)))
         for time in reversed(range(len(target))):
             returns, draws = induction.returns()
