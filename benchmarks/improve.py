@@ -235,7 +235,7 @@ def trial(rng, world, best, name, size):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("families", nargs="*", default=FAMILIES, help=", ".join(FAMILIES))
-    parser.add_argument("--logs", type=int, default=60, help="logs in each setting")
+    parser.add_argument("--logs", type=int, default=30, help="logs in each setting")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     print(f"{'family':12} {'baseline':8} {'rows':>9}  logs  worse    solve  gained", end="")
@@ -245,7 +245,7 @@ def main():
         world = FAMILIES[family](rng)
         best = world.optimal()
         for name, size in [*product(BASELINES, world.sizes), *product(BASELINES[:3], [LONG])]:
-            logs = max(options.logs // 30, 1) if size == LONG else options.logs
+            logs = max(options.logs // 10, 1) if size == LONG else options.logs
             trials = np.array([trial(rng, world, best, name, size) for _ in range(logs)])
             gain, plain, possible, changed, covers = trials.T
             gained = f"{gain.sum() / possible.sum():.0%}" if possible.sum() > 1e-6 else ""

@@ -53,8 +53,12 @@ class Search(ABC):
     """Rewards and values are signed like `Rows.reward`, so more is better."""
 
     def __init__(self, mdp: MDP, objective: Objective, baseline: Baseline, seed: int) -> None:
-        self.mdp, self.objective = replace(mdp, minimize=False), objective
-        self.cells, self.seed, self.unlogged = Cells.of(mdp), seed, baseline.unlogged
+        self.objective, self.seed, self.unlogged = objective, seed, baseline.unlogged
+        self.cells = cells = Cells.of(mdp)
+        # The model has an outcome for each distinct reward, which may be one for each logged row.
+        probability = cells.observed / cells.by_pair(cells.observed)[cells.pair]
+        rows = Rows.of(mdp.first_pair, cells.first, cells.next_state, probability, mdp.pair_reward)
+        self.mdp = replace(mdp, rows=rows, outcome_reward=None, minimize=False)
         self.tolerance = default_tolerance(mdp)
         self.comparisons = Comparisons(mdp, baseline.unlogged > 0, 4 * self.tolerance)
         times, pairs = objective.horizon or 1, len(mdp.pair_action)
