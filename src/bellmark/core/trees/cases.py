@@ -71,6 +71,9 @@ def cases_of(features: Features, tree: Tree) -> list[Case]:
             is_capped = bool((sign * (level - rows[part]) > high).any())
             terms[slot] = Amount(part, sign, plain(level), plain(low), plain(high), is_capped)
         short, full = _conditions(features, stated), _conditions(features, path)
+        # A set must not list a value that an earlier case has taken.
+        sets = {it.part: it for it in full if isinstance(it.operand, tuple)}
+        short = tuple(sets.get(it.part, it) for it in short)
         cases.append(Case(short, tuple(terms), None if leaf.levels else leaf.action, full))
     return cases
 
