@@ -26,7 +26,7 @@ def best_tree(
     """
     width, height = (len(axis) + 2 for axis in tests)
     across, down = (
-        1 + np.searchsorted([it.bound for it in axis], rows[axis[0].part if axis else 0])
+        1 + np.array([it.bound for it in axis]).searchsorted(rows[axis[0].part if axis else 0])
         for axis in tests
     )
     cells = across * height + down
@@ -39,7 +39,7 @@ def best_tree(
     def build(box: list[int], most: int) -> Tree:
         axis, cut, few = choices[(*box, most)].tolist()
         if axis < 0:
-            return options[cut]
+            return options[int(cut)]
         yes, no = box.copy(), box.copy()
         yes[2 * axis + 1] = no[2 * axis] = cut
         return Split(tests[axis][cut - 1], build(yes, few), build(no, most - few))
