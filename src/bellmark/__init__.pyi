@@ -76,6 +76,7 @@ from .models.builders.functions import from_function as from_function
 from .models.builders.logs.builder import from_logs as from_logs
 from .models.builders.maps.builder import from_map as from_map
 from .models.builders.observations import partially_observed as partially_observed
+from .models.builders.pomdp_files.builder import from_pomdp as from_pomdp
 from .models.builders.rates import from_rates as from_rates
 from .models.builders.tables import from_table as from_table
 from .models.distributions import ar1 as ar1

@@ -61,6 +61,11 @@ def test_every_built_in_model(name, reopened):
     model = bm.problem(name)
     if isinstance(model, bm.MDP):
         assert_same_model(reopened(model), model)
+    elif isinstance(model, bm.POMDP):
+        loaded = reopened(model)
+        assert_same_model(loaded.mdp, model.mdp)
+        assert loaded.observations == model.observations
+        np.testing.assert_equal(loaded.observation_rows, model.observation_rows)
     elif isinstance(model, bm.BanditProblem):
         np.testing.assert_equal(
             named_arrays(reopened(model).distributions), named_arrays(model.distributions)

@@ -158,7 +158,7 @@ class BeliefPolicy(ObservationPolicy):
         sets, best = self._sets[time], np.full(beliefs.size, -np.inf)
         shape, places = (beliefs.size, len(self.pomdp.states)), (beliefs.owner, beliefs.state)
         weights = sparse.csr_array((beliefs.probability, places), shape)
-        allowed = sparse.csr_array((np.ones(len(beliefs.owner)), places), shape)
+        allowed = sparse.csr_array((np.ones(weights.nnz), weights.indices, weights.indptr), shape)
         inside = (allowed @ self._members(time)).tocoo()
         belief, number = (
             it[inside.data == np.diff(allowed.indptr)[inside.row]] for it in inside.coords

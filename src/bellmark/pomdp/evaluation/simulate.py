@@ -14,7 +14,7 @@ from bellmark.core.system.progress import Progress
 from bellmark.pomdp.beliefs import offsets
 from bellmark.pomdp.controller import spans
 
-_NEGLIGIBLE_WEIGHT = 1e-8
+_NEGLIGIBLE_WEIGHT = 1e-6  # The rest of an episode is left out once it counts this little.
 _ENTRIES_AT_ONCE = 200_000  # episodes times states
 
 
