@@ -10,6 +10,7 @@ from gymnasium.utils.env_checker import check_env
 import bellmark as bm
 from bellmark.api.inputs.problem import resolve_problem
 from bellmark.core.objective import Objective
+from bellmark.core.policy import PointwisePolicy
 from bellmark.pomdp.evaluation import chain
 from bellmark.training.assess import assess
 from tests.pomdp.machines import boxes, tiger
@@ -153,3 +154,15 @@ def test_a_learnt_policy_without_memory_is_exact_and_exported(tmp_path):
     # With only the last sound to go by, it is best never to open a door.
     assert bm.evaluate(hidden, run).mean == pytest.approx(-20)
     assert bm.evaluate(hidden, tmp_path / "policy.csv").mean == pytest.approx(-20)
+
+
+def test_a_policy_that_was_trained_with_masks_is_given_them():
+    class LastOnOffer(PointwisePolicy):
+        needs_mask = True
+
+        def __call__(self, observation, mask):
+            return int(np.flatnonzero(mask)[-1])
+
+    # Every action is always on offer, and opening a door blindly loses 45 on average.
+    assert bm.evaluate(tiger(), LastOnOffer(), discount=0.5).mean == pytest.approx(-90)
+    assert set(bm.evaluate(boxes(), LastOnOffer(), discount=0.5, seed=0).returns) == {0}

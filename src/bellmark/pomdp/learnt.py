@@ -32,8 +32,11 @@ class LearntPolicy(ObservationPolicy):
         self, observations: Iterable[Any], carry: Carry, *, mask: Any = None, time: Any = None
     ) -> tuple[list[Label], Carry]:
         seen = np.array([observation_position(self.pomdp, each) for each in observations])
-        masks = mask if mask is not None and self.numbered.needs_mask else None
-        actions, carry = self.numbered.act(seen, carry, mask=masks)
+        if mask is None and not self.needs_mask:
+            mask = np.ones((len(seen), len(self.pomdp.actions)), bool)
+        actions, carry = self.numbered.act(
+            seen, carry, mask=mask if self.numbered.needs_mask else None
+        )
         return [self.pomdp.actions[int(action)] for action in actions], carry
 
     def as_mapping(self) -> dict[Label, Label]:

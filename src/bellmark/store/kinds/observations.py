@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from bellmark.core.arrays import Integers
 from bellmark.core.errors import BellmarkError
 from bellmark.core.labels import Labels
 from bellmark.core.learning.snapshot import Arrays, require
@@ -27,7 +28,8 @@ def with_observations(mdp: MDP, data: dict[str, Any], arrays: Arrays) -> POMDP:
         check_observable(mdp)
     except BellmarkError as error:
         raise ValueError(error) from None
-    needed, lengths = observed_arrivals(mdp).ravel(), np.diff(rows.first.astype(np.int64))
+    needed = observed_arrivals(mdp).ravel()
+    lengths: Integers = np.diff(first.astype(np.int64))
     require(
         lengths.shape == needed.shape
         and observation.shape == probability.shape == (first[-1],)
