@@ -50,6 +50,26 @@ def test_a_workbook_holds_labels_as_plain_text(tmp_path):
     assert pl.read_excel(tmp_path / "policy.xlsx")["state"].to_list() == LABELS
 
 
+def test_a_workbook_is_sorted_keeps_every_digit_and_has_a_summary(tmp_path):
+    def outcomes(stock, order):
+        yield 1, stock, stock / 3, {"=1+1": 2.0}
+
+    mdp = bm.from_function(outcomes, actions=[0], states=[10, 2, 1], start=2, discount=0.5)
+    best, path = bm.solve(mdp), tmp_path / "policy.xlsx"
+    bm.export(best, path)
+    assert pl.read_excel(path).select("state", "value").rows() == [
+        (stock, best.value(stock)) for stock in (1, 2, 10)
+    ]
+    rows = pl.read_excel(path, sheet_name="Summary", has_header=False).rows()
+    figures = {row[0]: row[1] for row in rows}
+    assert [float(figures[name]) for name in ("Value", "=1+1")] == pytest.approx([4 / 3, 4])
+    assert figures["Column state"] == "stock"
+    with zipfile.ZipFile(path) as book:
+        assert b"#,##0.000" in book.read("xl/styles.xml")
+        assert b"<f>" not in book.read("xl/worksheets/sheet2.xml")
+    assert bm.evaluate(mdp, path).regret == 0
+
+
 def test_a_policy_that_heeds_the_time_has_a_row_for_each_change(tmp_path):
     def outcomes(state, action):  # Saving gives up 1 now, and lets 3 be spent next time.
         return [(1, "rich", 0)] if action == "save" else [(1, "poor", 3 if state == "rich" else 1)]

@@ -6,9 +6,15 @@ from dataclasses import replace
 from html.parser import HTMLParser
 
 import gymnasium
+import numpy as np
+import polars as pl
 import pytest
 
 import bellmark as bm
+from bellmark.api.reporting.differences import differences
+from bellmark.api.reporting.tables import sorted_by_state
+from bellmark.core.number_text import column_texts
+from bellmark.core.objective import Discounted
 
 LABELS = ["=1+1", "<script>alert(1)</script>", "</td><img src=x onerror=alert(1)>", "&amp;", "$a^$"]
 TAGS = {
@@ -90,6 +96,88 @@ def test_a_long_table_is_cut_and_says_so(reported):
     assert "These are the first 1,000 of 1,201 rows." in page.texts
 
 
+def shop():
+    """Selling earns 4 a step. Waiting earns 1 at 0 and 3 at 1. The states 0 and 1 take turns."""
+
+    def outcomes(day, task):
+        earned = 4 if task == "sell" else [1, 3, -90][day]
+        yield 1, int(day == 0), earned, {"sales": float(task == "sell")}
+
+    return bm.from_function(outcomes, actions=["wait", "sell"], states=[2, 1, 0], start=0)
+
+
+@pytest.mark.parametrize(
+    ("objective", "figures", "losses"),
+    [
+        # The visits are 4/3 and 2/3, and each loses 3 and 1.
+        ({"discount": 0.5}, ["3.333", "8.000", "4.667"], [4, 2 / 3]),
+        ({"average": True}, ["2", "4", "2"], [1.5, 0.5]),
+        ({"horizon": 3}, ["5", "12", "7"], [6, 1]),
+    ],
+)
+def test_an_evaluation_splits_the_gap_among_the_states_reached(
+    reported, objective, figures, losses
+):
+    page = reported(bm.evaluate(shop(), lambda _: "wait", **objective), rule=0)
+    names = ["Current policy", "Best policy", "The change is worth"]
+    assert [page.after(name) for name in names] == figures
+    sales = next(row for row in page.rows if row[0] == "sales")
+    assert [float(cell) for cell in sales[1:]] == [0, float(figures[1]) / 4, float(figures[1]) / 4]
+    rows = [row for row in page.rows if row[-1].endswith("%")]
+    assert [(row[0], *row[-4:-2]) for row in rows] == [("0", "wait", "sell"), ("1", "wait", "sell")]
+    assert [float(row[-2]) for row in rows] == pytest.approx(losses, abs=1e-3)
+
+
+def test_the_losses_add_up_in_continuous_time():
+    # It fails at rate 1 and earns 6 while up. A repair has rate 1, or rate 3 at a cost of 1.
+    def events(state, action):
+        rate, reward = (1, 0) if state == "up" else {"slow": (1, 0), "fast": (3, -1)}[action]
+        return [(rate, "down" if state == "up" else "up", reward)]
+
+    mdp = bm.from_rates(
+        events, ["slow", "fast"], reward_rate=lambda state, _: 6 * (state == "up"), start="up"
+    )
+    for objective in {"discount": 0.5}, {"average": True}:
+        found = differences(slow := bm.evaluate(mdp, lambda _: "slow", **objective))
+        assert found.adds_up
+        assert found.amounts == pytest.approx([0, slow.regret])
+    assert slow.regret == pytest.approx(3.75 - 3)
+
+
+def test_a_report_opens_with_the_money_and_the_shortest_good_rule(reported):
+    page = reported(bm.solve(shop(), discount=0.5))
+    assert page.texts.index("Value") < page.texts.index("always: sell") < page.texts.index("Policy")
+    assert "This rule's value is 8. It loses nothing against the best policy." in page.texts
+    assert [row[0] for row in page.rows[-4:]] == ["day", "0", "1", "2"]
+
+
+def test_a_poor_rule_is_shown_only_if_asked_for(reported):
+    best = bm.solve(ring(list("abcdefghij")))
+    assert any(text.startswith("No rule of up to 6 lines") for text in reported(best).texts)
+    # One action pays in one state of ten, so it earns 0.2 of 2.
+    assert any("It loses 1.8 (90%)" in text for text in reported(best, rule=1).texts)
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["bin -3", "bin 1.25", "bin 1.5", "bin 2", "bin 10"],
+        ["(2, 9)", "(2, 10)", "(10, 1)"],
+        ["8-9", "8-12", "10-11"],
+    ],
+)
+def test_numbers_in_text_sort_as_numbers(labels):
+    frame = pl.DataFrame({"state": labels[::-1], "action": 0, "value": 0.0})
+    assert sorted_by_state(frame)["state"].to_list() == labels
+
+
+def test_numbers_are_rounded_but_never_to_0_or_1():
+    for discount, text in [(1 / 1.035, "0.9662"), (0.999999, "0.999999"), (1 - 2**-53, None)]:
+        assert str(Discounted(discount)) == f"discounted by {text or discount}"
+    numbers = np.array([0.999999, 2e-7, 12.3456, -1234.5, 20, np.inf, np.nan])
+    assert column_texts(numbers) == ["0.999999", "2e−07", "12.35", "−1,234.50", "20.00", "∞", ""]
+
+
 def test_a_saved_run_shows_its_exact_regret_and_settings(reported, tmp_path):
     mdp, learner = bm.problem("treasure"), bm.QLearning(step_size=0.25)
     run = bm.learn(mdp, learner, steps=300, seed=7, out=tmp_path / "run")
@@ -160,6 +248,7 @@ def test_refusals_give_the_remedy_and_write_nothing(tmp_path):
     solution = bm.solve(ring(["a", "b"]))
     for result, name, options, message in [
         (solution, "page.pdf", {}, r"must end in \.html"),
+        (solution, "page.html", {"rule": -1}, "rule"),
         (solution.mdp, "page.html", {}, "Cannot report on this MDP"),
         (solution, "page.html", {"problem": "FrozenLake-v1"}, "Leave it out"),
         (tmp_path / "nothing", "page.html", {}, "does not exist"),

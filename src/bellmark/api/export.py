@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from bellmark.api.reporting.workbook import write_result
 from bellmark.api.saving import load
 from bellmark.core.errors import BellmarkError
 from bellmark.core.policy import Policy, policy_of
@@ -11,7 +12,7 @@ from bellmark.core.system.extras import from_extra
 from bellmark.core.system.paths import PathLike
 from bellmark.core.trees.rule import Rule
 from bellmark.io.writing.files import atomic_write, check_output
-from bellmark.io.writing.tables import TABLE_SUFFIXES, write_table
+from bellmark.io.writing.tables import TABLE_SUFFIXES
 from bellmark.store.kinds.policies import UnsavedPolicy
 from bellmark.store.policy_tables import policy_table
 from bellmark.store.rule_code import WRITERS
@@ -65,7 +66,7 @@ def export(result: Any, path: PathLike) -> None:
             f"Cannot write {path}: the policy is a table. "
             f"Name a file that ends in {', '.join(TABLE_SUFFIXES)}."
         )
-    return write_table(table, path)
+    return write_result(result, table, path)
 
 
 def is_network(result: Any) -> bool:

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 from bellmark.core.arrays import Floats, Integers
 from bellmark.core.errors import BellmarkError
+from bellmark.core.number_text import rounded_text
 
 MAX_HORIZON = 100_000_000
 
@@ -105,7 +106,10 @@ class Discounted(Objective):
     discount: float = field()
 
     def __str__(self) -> str:
-        return f"discounted by {self.discount}" + " per unit of time" * self.is_continuous
+        return (
+            f"discounted by {rounded_text(self.discount)}"
+            + " per unit of time" * self.is_continuous
+        )
 
 
 @dataclass(frozen=True)

@@ -5,15 +5,15 @@ The markup is built as a tree, so the user's text is always escaped.
 
 import base64
 import io
-import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 import polars as pl
 from matplotlib.figure import Figure
 
+from bellmark.core.number_text import column_texts, format_value, rounded_text
+from bellmark.core.results.card import Card
 from bellmark.plotting.style import FAINT, INK, MUTED, PALETTE
 
 MAX_ROWS = 1_000
@@ -35,6 +35,8 @@ summary {{ cursor: pointer }}
 .cards div {{ flex: 1 1 12rem; min-width: 0; padding: .6rem .9rem; background: #f5f7fa;
   border-left: 3px solid {PALETTE[0]} }}
 .cards strong {{ display: block; font-size: 1.4rem; line-height: 1.3 }}
+.rule {{ font-size: 1.15rem; margin: .6rem 0; padding: .7rem .9rem; background: #f5f7fa;
+  border-left: 3px solid {PALETTE[0]} }}
 .facts {{ display: grid; grid-template-columns: max-content minmax(0, 1fr); gap: .15rem 1.5rem }}
 .rows {{ overflow: auto; margin: .6rem 0 }}
 .long {{ max-height: 30rem }}
@@ -45,16 +47,8 @@ th, td {{ padding: .25rem .8rem; text-align: left; vertical-align: top }}
 td {{ border-bottom: 1px solid {FAINT}; white-space: pre-wrap; max-width: 28rem }}
 .number {{ text-align: right }}
 td.number {{ white-space: pre }}
-@media print {{ .long {{ max-height: none }} }}
+@media print {{ .long {{ max-height: none }} h2 {{ break-after: avoid }} }}
 """
-
-
-class Card(NamedTuple):
-    """A key number, shown at the top of the page."""
-
-    name: str
-    figure: object
-    meaning: str
 
 
 class Page:
@@ -81,12 +75,21 @@ class Page:
     def note(self, text: str) -> None:
         _add(self._body, "p", text)
 
-    def cards(self, cards: Iterable[Card]) -> None:
+    def lines(self, lines: Sequence[str]) -> None:
+        """Show a rule's lines, set apart from the text."""
+        block = _add(self._body, "div", css_class="rule")
+        for line in lines:
+            _add(block, "div", line)
+
+    def cards(self, cards: Sequence[Card]) -> None:
+        if not cards:
+            return
         row = _add(self._body, "dl", css_class="cards")
         for name, figure, meaning in cards:
             card = _add(row, "div")
             _add(card, "dt", name)
-            _add(detail := _add(card, "dd"), "strong", format_value(figure, 5))
+            text = f"{figure:,}" if type(figure) is int else format_value(figure)
+            _add(detail := _add(card, "dd"), "strong", text)
             _add(detail, "small", meaning)
 
     def fields(self, fields: Mapping[str, object]) -> None:
@@ -94,7 +97,7 @@ class Page:
         for name, value in fields.items():
             if value is not None:
                 _add(listing, "dt", name)
-                _add(listing, "dd", str(value))
+                _add(listing, "dd", setting_text(value))
 
     def picture(self, figure: Figure) -> None:
         image = io.BytesIO()
@@ -121,10 +124,10 @@ class Page:
         header, body = _add(_add(table, "thead"), "tr"), _add(table, "tbody")
         for name, css_class in zip(frame.columns, css_classes, strict=True):
             _add(header, "th", name.replace("_", " "), css_class)
-        for cells in frame.iter_rows():
+        for cells in zip(*map(_cell_texts, frame), strict=True):
             row = _add(body, "tr")
             for cell, css_class in zip(cells, css_classes, strict=True):
-                _add(row, "td", format_value(cell), css_class)
+                _add(row, "td", cell, css_class)
         if rows > MAX_ROWS:
             _add(container, "p", f"These are the first {MAX_ROWS:,} of {rows:,} rows.")
 
@@ -132,13 +135,14 @@ class Page:
         return f"<!doctype html>\n{tostring(self._root, encoding='unicode', method='html')}\n"
 
 
-def format_value(value: object, digits: int = 7) -> str:
-    if not isinstance(value, float):
-        return "" if value is None else str(value)
-    if not math.isfinite(value):
-        return "" if math.isnan(value) else "∞" if value > 0 else "−∞"
-    is_long = 10**digits <= abs(value) < 1e15
-    return (f"{value:.0f}" if is_long else f"{value + 0.0:.{digits}g}").replace("-", "−")
+def setting_text(value: object) -> str:
+    return rounded_text(value) if isinstance(value, float) else str(value)
+
+
+def _cell_texts(column: pl.Series) -> list[str]:
+    if column.dtype.is_float():
+        return column_texts(column.to_numpy())
+    return list(map(format_value, column))
 
 
 def _add(parent: Element, tag: str, text: str = "", css_class: str = "") -> Element:

@@ -5,10 +5,12 @@ from typing import Any
 
 import polars as pl
 
-from bellmark.api.reporting.parts import MEANINGS, format_interval, settings_of
+from bellmark.api.reporting.headlines import format_interval
+from bellmark.api.reporting.parts import MEANINGS, settings_of
+from bellmark.core.number_text import format_value
 from bellmark.core.results.comparison import Comparison
 from bellmark.core.system.forks import fork_safe
-from bellmark.plotting.page import Page, format_value
+from bellmark.plotting.page import Page, setting_text
 from bellmark.plotting.plot import plot
 
 _MAX_CURVES = 12
@@ -55,7 +57,9 @@ def comparison_page(comparison: Comparison, title: str | None) -> Page:
         {"problem": name or None, "objective": comparison.objective, "seeds": listed or None}
     )
     texts = [
-        ", ".join([one.name, *(f"{key}={it}" for key, it in settings_of(one).items())])
+        ", ".join(
+            [one.name, *(f"{key}={setting_text(it)}" for key, it in settings_of(one).items())]
+        )
         for one in comparison.algorithms.values()
     ]
     if texts:

@@ -3,14 +3,20 @@
 from dataclasses import fields
 from typing import Any
 
-import numpy as np
+import polars as pl
 from matplotlib.figure import Figure
 
+from bellmark.api.reporting.headlines import goal_text, log_cards
+from bellmark.api.reporting.tables import in_own_words, sorted_by_state
 from bellmark.core.learning.settings import Settings
 from bellmark.core.mdp import MDP
+from bellmark.core.number_text import format_value
 from bellmark.core.records import named_text
 from bellmark.core.results.resampling import Resampling
-from bellmark.plotting.page import Card, Page, format_value
+from bellmark.core.results.solution import Solution
+from bellmark.core.sparse_policy import SparsePolicy
+from bellmark.exact.evaluation.result import ExactEvaluation
+from bellmark.plotting.page import Page
 from bellmark.store.policy_tables import policy_table
 
 MEANINGS = {
@@ -23,27 +29,7 @@ MEANINGS = {
 
 
 def add_log_summary(page: Page, resampling: Resampling) -> None:
-    mdp, counts = resampling.solution.mdp, resampling.counts
-    acting = np.flatnonzero(counts)
-    rarest = acting[counts[acting].argmin()]
-    left_out = mdp.notes["logged"] - mdp.notes["counts"].sum()
-    unused = f"{left_out:,} left out as rare or unfinished; {mdp.notes['gaps']:,} gaps"
-    estimate = f"around an estimate of {format_value(resampling.mean, 5)}, {resampling.where}"
-    page.cards(
-        [
-            Card("Logged steps", f"{mdp.notes['logged']:,}", unused),
-            Card(
-                "Count of the rarest decision",
-                f"{counts[rarest]:,}",
-                f"in {named_text(mdp.states[rarest])}",
-            ),
-            Card(
-                f"95% interval of the {'cost' if mdp.minimize else 'value'}",
-                format_interval(*resampling.interval),
-                estimate,
-            ),
-        ]
-    )
+    page.cards(log_cards(resampling))
     page.note(
         "Every figure here is an estimate. A decision's count is how often the log shows it, and "
         f"its survival is the share of {resampling.resamples:,} resamples in which it stays best. "
@@ -51,25 +37,43 @@ def add_log_summary(page: Page, resampling: Resampling) -> None:
     )
 
 
-def add_policy(page: Page, result: Any, picture: Figure | None) -> None:
+def add_policy(
+    page: Page, result: Any, picture: Figure | None, mdp: MDP | None = None, heading: str = "Policy"
+) -> None:
     table = policy_table(result)
     if picture is not None or table is not None:
-        page.heading("Policy")
+        page.heading(heading)
     if picture is not None:
         page.picture(picture)
     if table is not None:
-        page.table(table)
+        if table.height > 1:  # A column with nothing in it only takes room.
+            table = pl.DataFrame([it for it in table if it.null_count() < table.height])
+        page.table(in_own_words(sorted_by_state(table), mdp))
 
 
-def value_card(mdp: MDP | None, value: float) -> Card:
-    where = "the mean over all states" if mdp and mdp.start is None else "from the start"
-    return Card("Cost" if mdp and mdp.minimize else "Value", value, where)
+def choice_text(mdp: MDP, choices: SparsePolicy, state: int) -> str:
+    """Name a state's action, or its actions with their probabilities."""
+    _, pairs, weights = choices.part(state, state + 1)
+    actions = [mdp.actions[at] for at in mdp.pair_action[pairs].tolist()]
+    texts = [format_value(it, 4) if isinstance(it, float) else named_text(it) for it in actions]
+    if len(texts) == 1:
+        return texts[0]
+    return " or ".join(
+        f"{text} ({format_value(100 * weight, 3)}%)"
+        for text, weight in zip(texts, weights.tolist(), strict=True)
+    )
+
+
+def model_fields(result: Solution | ExactEvaluation) -> dict[str, object]:
+    return {
+        "objective": goal_text(result),
+        "tolerance": f"{result.tolerance:.2g}",
+        "states": f"{len(result.mdp.states):,}",
+        "state-action pairs": f"{len(result.mdp.pair_action):,}",
+        "transitions": f"{result.mdp.transition_count:,}",
+    }
 
 
 def settings_of(config: Settings) -> dict[str, object]:
     values = {member.name: getattr(config, member.name) for member in fields(config)}
     return {name: "automatic" if value is None else value for name, value in values.items()}
-
-
-def format_interval(low: float, high: float) -> str:
-    return f"{format_value(low, 4)} to {format_value(high, 4)}"

@@ -1,8 +1,10 @@
 """The report on the solution of a partially observed model."""
 
+from bellmark.core.number_text import format_value
+from bellmark.core.results.card import Card
 from bellmark.core.results.resampling import in_model
 from bellmark.core.results.rounding import range_text, rounded_up
-from bellmark.plotting.page import Card, Page, format_value
+from bellmark.plotting.page import Page
 from bellmark.plotting.plot import plot
 from bellmark.plotting.pomdp.graph import MAX_NODES
 from bellmark.plotting.pomdp.regions import has_regions

@@ -7,23 +7,18 @@ import numpy as np
 
 from bellmark.api.evaluate import evaluate
 from bellmark.api.inputs.problem import resolve_problem
-from bellmark.api.reporting.parts import (
-    MEANINGS,
-    add_log_summary,
-    add_policy,
-    format_interval,
-    settings_of,
-    value_card,
-)
+from bellmark.api.reporting.headlines import format_interval, value_card
+from bellmark.api.reporting.parts import MEANINGS, add_log_summary, add_policy, settings_of
 from bellmark.api.resume import problem_of
 from bellmark.core.errors import BellmarkError
 from bellmark.core.mdp import MDP
 from bellmark.core.pomdp import POMDP
 from bellmark.core.problem import Problem
+from bellmark.core.results.card import Card
 from bellmark.core.results.rounding import range_text
 from bellmark.core.results.run import Run
 from bellmark.plotting.mdp.slices import At
-from bellmark.plotting.page import Card, Page
+from bellmark.plotting.page import Page
 from bellmark.plotting.plot import plot, plot_states
 from bellmark.plotting.run_policy import plot_run_policy
 from bellmark.store.kinds.policies import UnsavedPolicy
@@ -59,7 +54,7 @@ def run_page(run: Run, title: str | None, given: Any, episodes: int, at: At | No
         evaluation = evaluate(problem.to_mdp(), run.policy, **run.objective.keywords())
         add_policy(page, run, plot_states(evaluation))
     else:
-        add_policy(page, run, plot_run_policy(run, at))
+        add_policy(page, run, plot_run_policy(run, at), mdp)
     page.heading("Settings")
     options = {
         key: it
@@ -77,7 +72,7 @@ def run_page(run: Run, title: str | None, given: Any, episodes: int, at: At | No
 def _run_cards(run: Run, mdp: MDP | None, metrics: dict[str, Any], episodes: int) -> list[Card]:
     cards, is_bandit = [], "total_regret" in metrics
     if "best_arm" in metrics:
-        cards.append(Card("Chosen arm", metrics["best_arm"], "the highest estimated mean"))
+        cards.append(Card("Chosen arm", str(metrics["best_arm"]), "the highest estimated mean"))
     if "interval" in metrics:
         within = f"95% interval {format_interval(*metrics['interval'])}"
         if "score" in metrics:

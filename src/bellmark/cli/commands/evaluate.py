@@ -17,6 +17,7 @@ from bellmark.cli.options.problem import Json, ProblemOptions, takes_problem
 from bellmark.cli.output.files import check_files, write_files
 from bellmark.cli.startup import fast_imports
 from bellmark.core.errors import BellmarkError, ModelError
+from bellmark.io.writing.files import check_output
 
 
 @takes_problem
@@ -45,6 +46,10 @@ def command(
     ] = None,
     plot: Annotated[
         Path | None, Option(metavar="FILE", help="Plot the result as .png, .svg or .pdf.")
+    ] = None,
+    page: Annotated[
+        Path | None,
+        Option("--report", metavar="FILE", help="Show it beside the best, as one .html page."),
     ] = None,
     at: AtOption = None,
     as_json: Json = False,
@@ -97,21 +102,25 @@ def command(
     for p in chain(*shares.values()):
         checked_tail(p)
     check_files(inputs, out, sample, plot=plot)
+    if page is not None:
+        from bellmark.api.report import PAGE_SUFFIXES, report
+
+        check_output(page, PAGE_SUFFIXES, list(filter(None, inputs)))
     resolved, objective = problem.resolve(), Objective.given(**problem.objective)
     mdp = resolved.view(MDP)
     if objective and (episodes is None or sample):
         # An environment with no valid table is simulated.
         with suppress(ModelError), redirect_stdout(sys.stderr):
             mdp = resolved.to_mdp()
-    shown = read_at(at, mdp, is_drawn=plot is not None)
+    shown = read_at(at, mdp, is_drawn=bool(plot or page))
     objective = (objective or mdp.objective) if mdp else None
     if sample is not None and objective is None:
         raise BellmarkError(
             "--sample needs a problem with a table of transitions and an objective."
         )
-    may_sample = sample or quantile or cvar
+    is_long = sample or quantile or cvar or page
     context = (
-        model_context(mdp, objective, effort=math.inf if may_sample or mdp.is_estimated else 1)
+        model_context(mdp, objective, effort=math.inf if is_long or mdp.is_estimated else 1)
         if mdp and objective
         else plain_warnings()
     )
@@ -134,6 +143,8 @@ def command(
                 count = episodes or DEFAULT_EPISODES
                 write_table(result.sample(count, seed=seed, max_steps=max_steps), sample)
             write_files(result, result.to_frame, out, plot, shown)
+            if page is not None:
+                report(result, page, title=f"The current policy for {problem.name}", at=shown)
         notes = given.notes if isinstance(given, TableFile) else {}
         policy_notes = {f"policy_{name}": used for name, used in notes.items()}
         print_evaluation(problem.name, result, seconds, as_json, policy_notes, tails)

@@ -27,16 +27,22 @@ def command(
         int, Option(metavar="N", min=0, help="Episodes or games to evaluate a run on.")
     ] = 100,
     at: AtOption = None,
+    rule: Annotated[
+        int | None,
+        Option(metavar="N", help="The most leaves of the rule, or 0 for none. Default: up to 6."),
+    ] = None,
     problem: CustomProblem = None,
     parameters: CustomParameters = None,
     algorithm: CustomAlgorithm = None,
 ) -> None:
-    """Write a solution, a run or a comparison as one self-contained HTML page."""
+    """Write a saved result as one self-contained HTML page."""
     from bellmark.api.report import report
     from bellmark.cli.contexts import plain_warnings
 
     out = out or default_output(folder, "report.html")
     with plain_warnings():
         given = custom_problem(problem, parameters)
-        report(folder, out, title=title, problem=given, episodes=episodes, at=read_at(at))
+        report(
+            folder, out, title=title, problem=given, episodes=episodes, at=read_at(at), rule=rule
+        )
     print_line(str(out))

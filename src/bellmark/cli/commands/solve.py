@@ -89,7 +89,7 @@ def command(
         check_rule(rule, out, inputs)
     if page is not None:
         from bellmark.api.report import PAGE_SUFFIXES, report
-        from bellmark.api.reporting.solution import default_title
+        from bellmark.api.reporting.headlines import default_title
 
         check_output(page, PAGE_SUFFIXES, inputs)
     with redirect_stdout(sys.stderr):
@@ -135,8 +135,11 @@ def command(
             better = _improve(mdp, problem.objective, baseline, confidence, improved, is_asked)
         if rule is None:
             write_files(solution, solution.to_frame, out, plot, shown)
-        if page is not None:
-            report(solution, page, title=f"{default_title(solution)} for {problem.name}", at=shown)
+        if page is not None and is_asked:  # The solution's page has the default baseline.
+            report(better, page)
+        elif page is not None:
+            title = f"{default_title(solution)} for {problem.name}"
+            report(solution, page, title=title, at=shown, rule=rule)
         if rule is not None:
             from bellmark.api.export import export
             from bellmark.api.simplify import simplify

@@ -33,7 +33,11 @@ def write_files(
     plot: Path | None,
     at: Mapping[str, Any] | None = None,
 ) -> None:
-    if table is not None:
+    if table is not None and table.suffix.lower() == ".xlsx":
+        from bellmark.api.reporting.workbook import write_result
+
+        write_result(result, frame(), table)
+    elif table is not None:
         from bellmark.io.writing.tables import write_table
 
         write_table(frame(), table)

@@ -7,8 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bellmark.core.arrays import Bools, Floats, Integers
+from bellmark.core.number_text import rounded_text
 from bellmark.core.trees.features import Features
 from bellmark.core.trees.nodes import Leaf, Path, Test, Tree, leaves_of
+
+_MAX_NUMBER_LENGTH = 10  # A longer one was computed, not typed, so a sentence rounds it.
 
 
 class Condition(NamedTuple):
@@ -102,14 +105,16 @@ def condition_text(features: Features, conditions: Sequence[Condition]) -> str:
     return " and ".join(texts)
 
 
-def action_text(features: Features, case: Case) -> str:
+def action_text(features: Features, case: Case, in_full: bool = False) -> str:
     slots = features.slots
     if len(slots) == 1 and slots[0].categories is not None:
         return _word(case.terms[0])
     texts = []
     for slot, term in zip(slots, case.terms, strict=True):
         if not isinstance(term, Amount):
-            texts.append(f"{slot.name} {_word(term)}")
+            is_long = isinstance(term, float) and len(str(term)) > _MAX_NUMBER_LENGTH
+            shown = rounded_text(term) if is_long and not in_full else term
+            texts.append(f"{slot.name} {_word(shown)}")
             continue
         part = f"{features.parts[term.part].name} " * (features.time_part > 1)
         limits = [f"at least {term.low}"] * bool(term.low) + [

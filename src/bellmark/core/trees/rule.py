@@ -108,7 +108,8 @@ class Rule(ModelPolicy):
         columns = {
             "if": [condition_text(self.features, case.path) or "always" for case in cases],
             "then": [
-                str(it.terms[0]) if is_text else action_text(self.features, it) for it in cases
+                str(it.terms[0]) if is_text else action_text(self.features, it, in_full=True)
+                for it in cases
             ],
         }
         return led_by_origin(pl.DataFrame(columns), self.origin)

@@ -1,6 +1,5 @@
 """Writing a DataFrame as CSV, TSV, Excel or Parquet."""
 
-import math
 from pathlib import Path
 
 import polars as pl
@@ -10,27 +9,31 @@ from bellmark.core.system.forks import fork_safe
 from bellmark.core.system.paths import PathLike
 from bellmark.io.formulas import FORMULA_START, PLAIN_NUMBER
 from bellmark.io.writing.files import atomic_write, check_output
+from bellmark.io.writing.workbooks import Summary, write_workbook
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet")
-_SHEET_ROWS, _CELL_LENGTH = 2**20 - 1, 2**15 - 1
+_SHEET_ROWS = 2**20 - 1
 
 
-def write_table(frame: pl.DataFrame, path: PathLike) -> None:
-    """Write a table atomically, with text escaped so that a spreadsheet keeps it as text."""
+def write_table(frame: pl.DataFrame, path: PathLike, summary: Summary | None = None) -> None:
+    """Write a table atomically, with text escaped so that a spreadsheet keeps it as text.
+
+    Only a workbook holds the summary.
+    """
     check_output(path, TABLE_SUFFIXES)
     check_row_limit(path, frame.height)
     with atomic_write(path) as draft:
-        _write(frame, draft)
+        _write(frame, draft, summary)
 
 
 @fork_safe
-def _write(frame: pl.DataFrame, path: Path) -> None:
+def _write(frame: pl.DataFrame, path: Path, summary: Summary | None) -> None:
     suffix = path.suffix.lower()
     try:
         if suffix == ".parquet":
             frame.write_parquet(path)
         elif suffix == ".xlsx":
-            _write_workbook(frame, path)
+            write_workbook(frame, path, summary)
         else:
             _write_text(frame, path, "\t" if suffix == ".tsv" else ",")
     except pl.exceptions.ComputeError as error:  # How Polars reports a full disk.
@@ -83,44 +86,3 @@ def _with_fourth_digit(series: pl.Series) -> pl.Series:
 def _escape_formulas(texts: pl.Series) -> pl.Series:
     risky = texts.str.contains(FORMULA_START) & ~texts.str.contains(PLAIN_NUMBER)
     return ("'" + texts).zip_with(risky, texts).alias(texts.name) if risky.any() else texts
-
-
-class _AllDigits(float):
-    """XlsxWriter formats a number to 16 digits, and a float can need 17."""
-
-    def __format__(self, spec: str) -> str:
-        return repr(self).removesuffix(".0")
-
-
-def _write_workbook(frame: pl.DataFrame, path: Path) -> None:
-    from xlsxwriter import Workbook
-    from xlsxwriter.exceptions import FileCreateError
-
-    for series in frame:
-        if series.dtype == pl.String and (series.str.len_chars() > _CELL_LENGTH).any():
-            raise BellmarkError(
-                f"A sheet's cell holds {_CELL_LENGTH:,} characters, and the column {series.name!r} "
-                "has longer text. Write .csv or .parquet."
-            )
-    book = Workbook(path, {"constant_memory": True})
-    sheet = book.add_worksheet()
-    sheet.freeze_panes(1, 0)
-    sheet.set_column(0, frame.width - 1, 15)
-    bold = book.add_format({"bold": True})
-    for column, heading in enumerate(frame.columns):
-        sheet.write_string(0, column, heading, bold)
-    for row, cells in enumerate(frame.iter_rows(), 1):
-        for column, cell in enumerate(cells):
-            if _is_sheet_number(cell):
-                sheet.write_number(row, column, _AllDigits(cell))
-            elif cell is not None:
-                sheet.write_string(row, column, str(cell))
-    try:
-        book.close()
-    except FileCreateError as error:
-        raise OSError(error) from error
-
-
-def _is_sheet_number(cell: object) -> bool:
-    """A sheet has no infinity, and keeps only 15 digits of an integer."""
-    return math.isfinite(cell) if type(cell) is float else type(cell) is int and abs(cell) < 10**15

@@ -1,0 +1,85 @@
+"""Choosing a short rule for a report, and showing what it loses."""
+
+import math
+
+from bellmark.api.reporting.headlines import share_text, value_name
+from bellmark.core.errors import BellmarkError
+from bellmark.core.number_text import format_value
+from bellmark.core.results.solution import Solution
+from bellmark.core.trees.cases import action_text, condition_text
+from bellmark.core.trees.rule import Rule
+from bellmark.exact.evaluation.regret import mean_over_start
+from bellmark.exact.trees.simplify import find_rule
+from bellmark.plotting.page import Page
+
+_MOST_LEAVES, _MOST_EXCEPTIONS, _EFFORT = 6, 4, 0.5
+# These keep the search to a few seconds. Each is multiplied by the steps of a horizon.
+_MAX_STATES, _MAX_TRANSITIONS, _MAX_HORIZON = 20_000, 2_000_000, 200
+_WORTH_SHOWING = 0.05  # the share of the value that a rule may lose
+# More leaves must gain one of these: a share of the value, or of all that leaves can gain.
+_WORTH_MORE_LEAVES, _SHARE_OF_GAIN = 0.002, 0.05
+
+
+def add_rule(
+    page: Page, best: Solution, leaves: int | None, to_beat: float = math.inf
+) -> Rule | None:
+    """Show a rule with at most `leaves`, and return it. With None, choose the size.
+
+    A rule whose size is chosen here is shown only if it is good, and its regret is below `to_beat`.
+    """
+    mdp, steps = best.mdp, best.objective.horizon or 1
+    if leaves == 0 or mdp.is_terminal.all() or len(mdp.actions) < 2:
+        return None
+    page.heading("The best policy as a rule")
+    is_large = len(mdp.states) * steps > _MAX_STATES or steps > _MAX_HORIZON
+    if leaves is None and (is_large or mdp.transition_count * steps > _MAX_TRANSITIONS):
+        page.note("The model is large, so no short rule was sought. Ask with rule=4 (--rule 4).")
+        return None
+    value = mean_over_start(mdp, best.values)
+    try:
+        rule = find_rule(best, leaves, 0, 1, True) if leaves else _short_rule(best, value)
+    except BellmarkError as error:
+        page.note(f"{error} Follow the full table.")
+        return None
+    loss = f"{format_value(rule.regret, 3)}{share_text(rule.regret, value)}"
+    is_good = rule.regret == 0 or rule.regret <= _WORTH_SHOWING * abs(value) < math.inf
+    if not leaves and not (is_good and (rule.regret < to_beat or rule.regret == 0)):
+        verdict = "beats the current policy" if is_good else "comes close to the best policy"
+        page.note(
+            f"No rule of up to {_MOST_LEAVES} lines was found that {verdict}: the nearest loses "
+            f"{loss}. Follow the full table, or ask for a longer rule with rule=12 (--rule 12)."
+        )
+        return None
+    page.lines(rule_lines(rule))
+    within = " in the estimated model" * mdp.is_estimated + " on the grid" * bool(mdp.grid)
+    page.note(
+        f"This rule's {value_name(mdp)} is {format_value(rule.value)}{within}. It loses "
+        f"{loss if rule.regret else 'nothing'} against the best policy"
+        f"{', and keeps to the limits' * bool(rule.constraints)}."
+    )
+    return rule
+
+
+def rule_lines(rule: Rule) -> list[str]:
+    """Return a rule's sentences, with its exceptions spelt out if they are few."""
+    lines, features = rule.sentences(), rule.features
+    if not 0 < len(rule.exceptions) <= _MOST_EXCEPTIONS:
+        return lines
+    first, *others = [
+        f"if {condition_text(features, case.path)}: {action_text(features, case)}"
+        for case in rule.exceptions
+    ]
+    usual = f"else {lines[0]}" if rule.leaves > 1 else lines[0].replace("always", "else", 1)
+    return [first, *(f"else {line}" for line in others), usual, *lines[1:-1]]
+
+
+def _short_rule(best: Solution, value: float) -> Rule:
+    """Return the shortest rule that is nearly as good as the longest."""
+    longest = find_rule(best, _MOST_LEAVES, 0, _EFFORT, True)
+    regrets, least = longest.regret_by_leaves, longest.regret
+    if not least <= _WORTH_SHOWING * abs(value) < math.inf:
+        return longest
+    slack = min(_WORTH_MORE_LEAVES * abs(value), _SHARE_OF_GAIN * (max(regrets.values()) - least))
+    enough = min(least + slack, _WORTH_SHOWING * abs(value))
+    leaves = min(size for size, regret in regrets.items() if regret <= enough)
+    return longest if regrets[leaves] == least else find_rule(best, leaves, 0, _EFFORT, True)
