@@ -105,7 +105,7 @@ def command(
             "--rule simplifies the optimal policy of a model whose state is seen. It does not go "
             "with hidden state, --baseline, --confidence or --improved."
         )
-    keywords = problem.objective | {
+    keywords: dict[str, Any] = problem.objective | {
         "at_most": most,
         "at_least": least,
         "deterministic": deterministic,
