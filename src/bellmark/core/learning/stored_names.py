@@ -139,7 +139,7 @@ STORED: dict[str, Stored] = {
     "envs.vectors._CopyFinalStep": Stored("_LastStep"),
     "envs.to_gymnasium.ModelEnvironment": Stored(
         "ModelEnvironment",
-        "_horizon _max_episode_steps _start_sums _state _terminal _time action_space "
+        "_horizon _max_episode_steps _start_sums _state _terminal _time _timing action_space "
         "initial_state_distrib mdp observation_space render_mode spec",
     ),
     "envs.simulator_env.SimulatorEnvironment": Stored(
