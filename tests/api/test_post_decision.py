@@ -91,3 +91,51 @@ def test_results_are_saved_exported_and_drawn(forms, tmp_path, monkeypatch):
     monkeypatch.undo()  # A small model is flattened to see whether it is a grid world.
     bm.report(best, tmp_path / "report.html")
     assert "Optimal policy" in (tmp_path / "report.html").read_text()
+
+
+def offers(**options):
+    """Return both forms of a model in which 40 states share two rows of 41 outcomes."""
+
+    def decide(price, buys):
+        return buys, buys * (30.0 - price), {"bought": buys}
+
+    def draw(bought):
+        ending = 0.1 + 0.1 * bought if options.get("discount") == 1 else 0.0
+        prices = [((1 - ending) / 40, price / (2 - bought), 0.0) for price in range(40)]
+        return [*prices, (ending, "closed", 0.0)]
+
+    mdp = bm.from_function(
+        draw, [0, 1], post_decision=decide, start=3.0, terminal=["closed"], **options
+    )
+    return mdp, replace(mdp).flat
+
+
+@pytest.mark.parametrize("objective", [{"discount": 0.9}, {"discount": 1}, {"average": True}])
+def test_limits_are_met_without_a_row_for_each_state(objective, monkeypatch):
+    mdp, flat = offers(**objective)
+    monkeypatch.delattr(PostDecisionMDP.flat, "func")
+    limit = {"bought": 0.31 if "average" in objective else 2.1}
+    found, expected = (bm.solve(it, at_most=limit) for it in (mdp, flat))
+    assert found.measures == pytest.approx(limit)
+    assert found.value(3.0) == pytest.approx(expected.value(3.0))
+
+
+@pytest.mark.parametrize("objective", [{"discount": 0.9}, {"discount": 1}, {"average": True}])
+def test_the_ends_of_a_grid_are_checked_without_a_row_for_each_state(objective, monkeypatch):
+    mdp, flat = offers(grid=np.linspace(0, 39, 9), **objective)
+    monkeypatch.delattr(PostDecisionMDP.flat, "func")
+    found, expected = (bm.evaluate(it, lambda price: {0: 0.3, 1: 0.7}) for it in (mdp, flat))
+    shares = [end.share for end in expected.grid_ends]
+    assert min(shares) > 0.01
+    assert [end.share for end in found.grid_ends] == pytest.approx(shares)
+
+
+def test_many_actions_are_not_flattened_to_look_for_a_grid_world(monkeypatch):
+    mdp = bm.from_function(
+        lambda kept: [(0.25, kept + income, 0.0) for income in range(4)],
+        lambda wealth: range(min(wealth + 1, 80)),
+        post_decision=lambda wealth, kept: (kept, (wealth - kept) ** 0.5),
+        start=0,
+    )
+    monkeypatch.delattr(PostDecisionMDP.flat, "func")
+    assert not bm.plot(bm.solve(mdp, discount=0.9), "values").axes[0].images

@@ -5,6 +5,7 @@ earns the step's whole expected reward. The single pair of a post-decision state
 totals, reachability and end components are the same as in the model, and gains are half as large.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,7 +22,8 @@ from bellmark.core.rows import Rows
 class DerivedMDP(MDP):
     """A flat model whose rewards were computed from those of another model."""
 
-    pair_errors: Floats  # [pairs]: how far rounding may have moved each reward
+    # [pairs]: how far rounding may have moved each reward. Kernels take it as a writable array.
+    pair_errors: Floats
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -52,6 +54,11 @@ class _WithPostStates(Labels):
         return self._own[index] if index < len(self._own) else "(post-decision)"
 
 
+def discount_per_stage(discount: float) -> float:
+    """Return the root of a discount below 1, which must not be rounded up to 1."""
+    return min(math.sqrt(discount), math.nextafter(1.0, 0.0))
+
+
 def two_stage_rows(shared: SharedRows) -> Rows:
     first_pair, post_state, reward, after = shared
     states, pairs = shared.state_count, len(reward)
@@ -74,5 +81,5 @@ def two_stage(mdp: PostDecisionMDP, pair_errors: Floats) -> TwoStageMDP:
         reward_error=float(pair_errors.max(initial=0.0)),
         minimize=mdp.minimize,
         own_states=states,
-        pair_errors=frozen(np.pad(pair_errors, (0, posts))),
+        pair_errors=np.pad(pair_errors, (0, posts)),
     )

@@ -87,13 +87,14 @@ def solve_within(
         return _solve_in_continuous_time(mdp, objective, tolerance, method, record_values)
     if isinstance(mdp, PostDecisionMDP):
 
-        def solve(model: MDP) -> Solution:
-            return solve_within(model, objective, tolerance, method, record_values)
+        def solve(model: MDP, target: float) -> Solution:
+            return solve_within(model, objective, target, method, record_values)
 
         if objective.horizon is None and shares_little(mdp):
-            return replace(solve(flat_copy(mdp)), mdp=mdp)
+            return replace(solve(flat_copy(mdp), tolerance), mdp=mdp)
         if SOLVERS[type(objective)].evaluate_shared is None:
-            return solve_in_two_stages(mdp, two_stage(mdp, reward_errors(mdp)), objective, solve)
+            staged = two_stage(mdp, reward_errors(mdp))
+            return solve_in_two_stages(mdp, staged, objective, tolerance, solve)
     with SolverMonitor(tolerance, record_values=record_values) as monitor:
         solver = load_function(SOLVERS[type(objective)].solve)
         solution: Solution = interruptibly(

@@ -9,7 +9,7 @@ from bellmark.core.objective import Average, Objective
 from bellmark.core.post_decision import PostDecisionMDP, common_fields
 from bellmark.core.results.solution import Solution
 from bellmark.core.two_stage import DerivedMDP, TwoStageMDP
-from bellmark.exact.bellman.advantages import reward_errors, with_rewards
+from bellmark.exact.bellman.advantages import reward_errors
 
 _FEW_STATES = 1000  # Any form of such a model is solved quickly.
 _FEW_ACTIONS = 8  # per state, on average
@@ -32,32 +32,34 @@ def flat_copy(mdp: PostDecisionMDP) -> MDP:
 
 
 def solve_in_two_stages(
-    mdp: MDP, model: TwoStageMDP, objective: Objective, solve: Callable[[MDP], Solution]
+    mdp: MDP,
+    model: TwoStageMDP,
+    objective: Objective,
+    tolerance: float,
+    solve: Callable[[MDP, float], Solution],
 ) -> Solution:
     """Solve `model`, a two-stage form of `mdp`, and keep the results for the states of `mdp`."""
-    if isinstance(objective, Average):
-        # With doubled rewards, the gain per stage is the gain per step, as is its error bound.
-        model = replace(
-            model,
-            rows=with_rewards(model.rows, 2 * model.rows.reward),
-            reward_error=2 * model.reward_error,
-            pair_errors=2 * model.pair_errors,
-        )
+    scale = 2 if isinstance(objective, Average) else 1  # A step gains twice as much as a stage.
 
     def own(values: Floats) -> Floats:
-        return values[: model.own_states].copy()
+        return scale * values[: model.own_states]
 
-    found = solve(model)
+    found = solve(model, tolerance / scale)
     # The biases of the two stages differ by the gain on average, and are centred together.
-    biases = None if found.biases is None else own(found.biases / 2 - found.values / 4)
+    biases = None if found.biases is None else found.biases - found.values / 2
     return replace(
         found,
         mdp=mdp,
         values=own(found.values),
-        biases=biases,
+        biases=None if biases is None else biases[: model.own_states],
         pairs=found.pairs[: model.own_states].copy(),
+        error_bound=scale * found.error_bound,
+        tolerance=tolerance,
         history=tuple(
-            step if step.values is None else step._replace(values=own(step.values))
+            step._replace(
+                error_bound=scale * step.error_bound,
+                values=None if step.values is None else own(step.values),
+            )
             for step in found.history
         ),
     )

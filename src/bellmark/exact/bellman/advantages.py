@@ -62,7 +62,7 @@ def reward_errors(mdp: MDP) -> Floats:
     """
     if isinstance(mdp, DerivedMDP):
         assert len(mdp.pair_errors) == len(mdp.pair_reward)
-        return mdp.pair_errors.copy()
+        return mdp.pair_errors
     if not mdp.reward_error:
         return np.zeros(len(mdp.pair_reward))
     if not isinstance(mdp, PostDecisionMDP):

@@ -36,6 +36,7 @@ def restricted(mdp: PostDecisionMDP, choices: SparsePolicy) -> tuple[PostDecisio
         after_reward=after_reward,
         pair_action=frozen(mdp.pair_action[pairs]),
         measures={},
+        overshoots={},
     )
     return model, choices._replace(pairs=frozen(np.arange(len(pairs), dtype=np.uint32)))
 
@@ -74,6 +75,7 @@ def chain_of(mdp: MDP, choices: SparsePolicy) -> MDP:
         outcome_reward=None,
         reward_error=reward_error + float(rounding),
         measures={},
+        overshoots={},
     )
 
 

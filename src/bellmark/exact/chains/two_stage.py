@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from bellmark.core.arrays import frozen
 from bellmark.core.mdp import MDP
 from bellmark.core.post_decision import PostDecisionMDP
 from bellmark.core.sparse_policy import SparsePolicy
@@ -38,7 +37,7 @@ def two_stage_chain(
         rows=mixed.rows,
         pair_action=mixed.pair_action,
         reward_error=float(errors.max()),
-        pair_errors=frozen(errors),
+        pair_errors=errors,
     )
 
 

@@ -7,9 +7,15 @@ import numpy as np
 from scipy import sparse
 
 from bellmark.core.arrays import Bools, Floats
-from bellmark.core.objective import Objective
+from bellmark.core.mdp import MDP
+from bellmark.core.objective import Discounted, Objective
+from bellmark.core.post_decision import PostDecisionMDP
 from bellmark.core.rows import Rows
+from bellmark.core.sparse_policy import SparsePolicy
+from bellmark.core.two_stage import discount_per_stage
+from bellmark.exact.chains.induced_chain import chain_of
 from bellmark.exact.chains.long_run import LongRun, off_diagonal
+from bellmark.exact.chains.two_stage import two_stage_chain
 from bellmark.exact.chains.visits import expected_visits
 
 # Some states are reached and yet carry no weight: the transient ones under an average, and the
@@ -20,6 +26,7 @@ _ACCURACY, _WARM_ACCURACY = 1e-14, 1e-10  # of the flow equations, relative to a
 _MAX_CHECKS, _STEPS_PER_CHECK = 40, 5
 _SPREADING_CHECKS = 4  # Until the start has spread over the states, the residual hardly falls.
 _FEW_STATES = 1000
+_FLAT_GROWTH = 8
 _LEAST_ENDING_RATE = 1e-3  # The errors of the shares are divided by it.
 
 
@@ -28,11 +35,33 @@ class Visits(NamedTuple):
     endless: Bools | None = None  # [states], for a total: those that are visited for ever
 
 
-def visits_of(chain: Rows, start: Floats, objective: Objective, guess: Floats | None) -> Visits:
-    """Return the occupation measure of a Markov chain, under an objective with no horizon.
+def visits_of(
+    mdp: MDP, choices: SparsePolicy, start: Floats, objective: Objective, guess: Floats | None
+) -> Visits:
+    """Return a policy's occupation measure, under an objective with no horizon.
 
     With a guess, such as the visits of a similar policy, it may be quicker and less accurate.
     """
+    if not (isinstance(mdp, PostDecisionMDP) and _shares_much(mdp, choices)):
+        return _chain_visits(chain_of(mdp, choices).rows, start, objective, guess)
+    chain, count = two_stage_chain(mdp, choices).rows, len(start)
+    if objective.discount < 1:
+        objective = Discounted(discount_per_stage(objective.discount))
+    weights, endless = _chain_visits(
+        chain, np.pad(start, (0, chain.state_count - count)), objective, None
+    )
+    # Until an episode ends, half of its stages are in post-decision states.
+    scale = np.where(mdp.is_terminal, 1.0, 2.0) if objective.average else 1.0
+    return Visits(scale * weights[:count], None if endless is None else endless[:count])
+
+
+def _shares_much(mdp: PostDecisionMDP, choices: SparsePolicy) -> bool:
+    """Return whether the flat chain is far larger. Otherwise it is the quicker to solve."""
+    lengths = np.diff(mdp.shared.after.first_outcome)[mdp.shared.post_state[choices.pairs]]
+    return int(lengths.sum(dtype=np.int64)) > _FLAT_GROWTH * (len(lengths) + mdp.transition_count)
+
+
+def _chain_visits(chain: Rows, start: Floats, objective: Objective, guess: Floats | None) -> Visits:
     discount, is_large = objective.discount, len(start) > _FEW_STATES
     if discount < 1:
         if (shares := _by_power_iteration(chain, start, discount, guess)) is not None:

@@ -25,7 +25,7 @@ from bellmark.core.sparse_policy import SparsePolicy
 from bellmark.core.system.memory import available_memory
 from bellmark.exact.bellman.advantages import reward_errors
 from bellmark.exact.chains.bound_policy import bind_by_time
-from bellmark.exact.chains.induced_chain import chain_of, step_forward
+from bellmark.exact.chains.induced_chain import step_forward
 from bellmark.exact.constrained.occupancy import visits_of
 from bellmark.exact.evaluation.measures import with_pair_rewards
 from bellmark.exact.evaluation.regret import mean_over_start, start_of
@@ -116,11 +116,8 @@ class ConstrainedProblem:
         """Return a policy's visits to each point and its totals, which may be infinite."""
         if self.objective.horizon is not None:
             return self._occupancy_by_time(choices)
-        chain, guess = (
-            chain_of(self.mdp, choices),
-            self._latest_visits if self.warm_starts else None,
-        )
-        visits, endless = visits_of(chain.rows, self._start, self.objective, guess)
+        guess = self._latest_visits if self.warm_starts else None
+        visits, endless = visits_of(self.mdp, choices, self._start, self.objective, guess)
         self._latest_visits = visits
         rewards, counts = (
             self._rewards[self.mdp].mean.take(choices.pairs, 1),

@@ -1,6 +1,5 @@
 """Discounted policy evaluation in the two-stage form, with the root of the discount per stage."""
 
-import math
 from fractions import Fraction
 
 import numpy as np
@@ -9,6 +8,7 @@ from bellmark.core.arrays import EPSILON
 from bellmark.core.objective import Discounted
 from bellmark.core.post_decision import PostDecisionMDP
 from bellmark.core.results.valuation import Valuation
+from bellmark.core.two_stage import discount_per_stage
 from bellmark.exact.chains.bound_policy import BoundPolicy
 from bellmark.exact.chains.two_stage import as_plain, two_stage_policy
 from bellmark.exact.discounted.evaluation import evaluate_discounted
@@ -21,7 +21,7 @@ def evaluate_shared(
     mdp, discount = policy.mdp, objective.discount
     assert isinstance(mdp, PostDecisionMDP)
     model, choices = two_stage_policy(mdp, policy.choices())
-    root = min(math.sqrt(discount), math.nextafter(1.0, 0.0))
+    root = discount_per_stage(discount)
     staged = BoundPolicy(as_plain(model, model.reward_error), choices)
     found, bound = evaluate_discounted(staged, Discounted(root), tolerance / 2)
     values = found.values[: model.own_states]

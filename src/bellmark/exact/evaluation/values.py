@@ -63,15 +63,15 @@ def _solve_induced_chain(
     """Evaluate a policy by solving its Markov chain, as a model with one action per state."""
     mdp = policy.mdp
 
-    def solve(chain: MDP) -> Solution:
-        return solve_within(replace(chain, objective=objective), objective, tolerance)
+    def solve(chain: MDP, target: float) -> Solution:
+        return solve_within(replace(chain, objective=objective), objective, target)
 
     try:
         if isinstance(mdp, PostDecisionMDP):
             chain = two_stage_chain(mdp, policy.choices(), exact=True)
-            found = solve_in_two_stages(mdp, chain, objective, solve)
+            found = solve_in_two_stages(mdp, chain, objective, tolerance, solve)
         else:
-            found = solve(exact_chain_of(mdp, policy.choices()))
+            found = solve(exact_chain_of(mdp, policy.choices()), tolerance)
     except BellmarkError as error:
         raise type(error)(f"With this policy as the only choice: {error}") from None
     valuation = Valuation(mdp=mdp, objective=objective, values=found.values, biases=found.biases)

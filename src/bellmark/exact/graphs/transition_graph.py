@@ -99,6 +99,8 @@ class Graph:
 
     def scc_labels(self, allowed: Bools) -> Indices:
         """Label each state with its strongly connected component."""
+        if allowed.all():
+            return strong_components(self.rows).labels
         if self.is_dense:  # Then a few of the pairs often connect everything.
             few = np.zeros_like(allowed)
             few[::4] = allowed[::4]

@@ -130,10 +130,11 @@ def _solve(
 
 
 def _has_wide_rows(rows: Rows) -> bool:
-    """Judge by a sample of the states how many other states a pair leads to."""
-    moves = pairs = 0
+    """Judge by a sample of the states how many other states a policy's pair leads to."""
+    widths = []
     for state in np.linspace(0, rows.state_count - 1, 37).astype(int).tolist():
         begin, end = rows.first_pair[state : state + 2].tolist()
         targets = rows.next_state[rows.first_outcome[begin] : rows.first_outcome[end]]
-        moves, pairs = moves + int(np.count_nonzero(targets != state)), pairs + end - begin
-    return moves > _WIDE_ROW * pairs
+        if begin < end:
+            widths.append(int(np.count_nonzero(targets != state)) / (end - begin))
+    return bool(sum(widths) > _WIDE_ROW * len(widths))

@@ -88,7 +88,7 @@ def find_grid(mdp: MDP) -> GridLayout | None:
         )
     if not 4 <= len(mdp.actions) <= 16:
         return None
-    if isinstance(mdp, PostDecisionMDP) and np.diff(mdp.shared.after.first_outcome).max() > 25:
+    if isinstance(mdp, PostDecisionMDP) and mdp.flat_transition_count > 100 * len(mdp.states):
         return None  # These are not moves to neighbouring cells, and the flat form may be large.
     parts = [*map(Part.of, split_labels(mdp.states, ~mdp.is_terminal))]
     if len(parts) > 2 or any(part.categories or np.nanmax(part.positions % 1) for part in parts):

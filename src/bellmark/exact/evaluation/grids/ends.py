@@ -21,6 +21,7 @@ from bellmark.core.outcomes import Outcomes
 from bellmark.core.results.grid_accuracy import GridEnd
 from bellmark.core.results.valuation import Valuation
 from bellmark.core.sparse_policy import SparsePolicy
+from bellmark.core.two_stage import TwoStageMDP, discount_per_stage
 from bellmark.exact.chains.bound_policy import BoundPolicy
 from bellmark.exact.evaluation.grids.coarsening import transition_matrix
 from bellmark.exact.horizon.results import HorizonValuation
@@ -183,12 +184,16 @@ def _best_pairs(q: Floats, first_pair: Indices) -> Integers:
 def _discounted_visits(policy: BoundPolicy, start: Floats, discount: float) -> Floats:
     from bellmark.exact.chains.visits import expected_visits
 
-    rows, is_live = policy.chain().rows, ~policy.mdp.is_terminal
+    chain, count = policy.compact_chain(), len(start)
+    rows, is_live = chain.rows, ~chain.is_terminal
     discount = min(discount, 1 - 1 / _LONG_RUN_STEPS)
-    moves = discount * transition_matrix(rows, rows.first_outcome[rows.first_pair], len(start))
+    if isinstance(chain, TwoStageMDP):
+        discount = discount_per_stage(discount)
+    moves = discount * transition_matrix(rows, rows.first_outcome[rows.first_pair], len(is_live))
     moves = sparse.csr_array(sparse.triu(moves, 1) + sparse.tril(moves, -1))
-    visits: Floats = expected_visits(moves, np.where(is_live, 1 - discount, 1.0), start) * is_live
-    return visits
+    leak, source = np.where(is_live, 1 - discount, 1.0), np.pad(start, (0, len(is_live) - count))
+    visits: Floats = expected_visits(moves, leak, source) * is_live
+    return visits[:count]
 
 
 def _horizon_periods(
