@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from bellmark.core.arrays import Integers
 from bellmark.core.errors import BellmarkError
 from bellmark.core.labels import Labels
 from bellmark.core.learning.snapshot import Arrays, require
@@ -29,7 +28,7 @@ def with_observations(mdp: MDP, data: dict[str, Any], arrays: Arrays) -> POMDP:
     except BellmarkError as error:
         raise ValueError(error) from None
     needed = observed_arrivals(mdp).ravel()
-    lengths: Integers = np.diff(first.astype(np.int64))
+    lengths = np.subtract(first[1:], first[:-1], dtype=np.int64)
     require(
         lengths.shape == needed.shape
         and observation.shape == probability.shape == (first[-1],)
