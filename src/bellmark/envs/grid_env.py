@@ -11,6 +11,7 @@ from gymnasium.spaces import Box, Discrete
 
 from bellmark.core.arrays import Bools, Floats
 from bellmark.core.errors import BellmarkError
+from bellmark.core.grid.dynamics import Dynamics
 from bellmark.core.grid.nodes import GridStates
 from bellmark.core.grid_actions import action_kinds, nearest_action
 from bellmark.core.labels import Label
@@ -29,16 +30,14 @@ class GridEnvironment(gymnasium.Env[Any, int]):
     metadata = {"render_modes": ["ansi"], "render_fps": 4}  # noqa: RUF012
 
     def __init__(self, mdp: MDP, max_steps: int | None, render_mode: str | None = None) -> None:
-        assert mdp.dynamics is not None
-        assert isinstance(mdp.states, GridStates)
         self.mdp, self.render_mode = mdp, render_mode
         self.state: Label = None
-        self._dynamics, self._states = mdp.dynamics, mdp.states
         self._is_listed = action_kinds(mdp).is_fixed_list
         count = len(mdp.actions) if self._is_listed else int(np.diff(mdp.first_pair).max())
         self.action_space: Discrete[Any] = Discrete(count)
-        labels = iter(zip(*mdp.states.blocks, strict=True))
-        self._codes = [_codes(next(labels)) if it is None else None for it in mdp.states.grid.parts]
+        labels = iter(zip(*self._states.blocks, strict=True))
+        parts = self._states.grid.parts
+        self._codes = [_codes(next(labels)) if it is None else None for it in parts]
         self.observation_space: Box = self._observation_space()
         self.spec = EnvSpec("bellmark/Grid-v0", partial(GridEnvironment, mdp, max_steps))
         self._horizon = mdp.objective.horizon if mdp.objective else None
@@ -97,6 +96,17 @@ class GridEnvironment(gymnasium.Env[Any, int]):
 
     def render(self) -> Any:
         return str(self.state) if self.render_mode else None
+
+    # These two are not attributes, since a checkpoint would then hold a copy of each.
+    @property
+    def _dynamics(self) -> Dynamics:
+        assert self.mdp.dynamics is not None
+        return self.mdp.dynamics
+
+    @property
+    def _states(self) -> GridStates:
+        assert isinstance(self.mdp.states, GridStates)
+        return self.mdp.states
 
     def _enter(self, state: Label) -> None:
         actions = self._dynamics.actions(state, min(self._time, (self._horizon or 2**62) - 1))

@@ -142,6 +142,11 @@ STORED: dict[str, Stored] = {
         "_horizon _max_episode_steps _start_sums _state _terminal _time _timing action_space "
         "initial_state_distrib mdp observation_space render_mode spec",
     ),
+    "envs.grid_env.GridEnvironment": Stored(
+        "GridEnvironment",
+        "_codes _horizon _is_listed _legal _max_episode_steps _time action_space mdp "
+        "observation_space render_mode spec state",
+    ),
     "envs.simulator_env.SimulatorEnvironment": Stored(
         "SimulatorEnvironment",
         "_max_episode_steps _time action_space observation_space simulator state",
