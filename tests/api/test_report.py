@@ -151,6 +151,17 @@ def test_a_report_opens_with_the_money_and_the_shortest_good_rule(reported):
     assert [row[0] for row in page.rows[-4:]] == ["day", "0", "1", "2"]
 
 
+def test_the_changes_that_a_log_supports_come_before_the_policy(reported):
+    # Each action is taken half of the time, so always calling gains about 4.5.
+    rewards = np.tile([1.0, 10.0], 100) + np.random.default_rng(0).normal(0, 0.1, 200)
+    steps = {"state": "lead", "action": ["mail", "call"] * 100, "next_state": "end", "done": True}
+    mdp = bm.from_logs(pl.DataFrame({"reward": rewards} | steps), discount=0.9, start="lead")
+    for result in bm.solve(mdp), bm.improve(mdp):
+        page = reported(result)
+        assert float(page.after("Expected gain")) == pytest.approx(4.5, abs=0.1)
+        assert page.rows[1][:3] == ["lead", "mail", "call"]
+
+
 def test_a_poor_rule_is_shown_only_if_asked_for(reported):
     best = bm.solve(ring(list("abcdefghij")))
     assert any(text.startswith("No rule of up to 6 lines") for text in reported(best).texts)

@@ -46,6 +46,8 @@ def add_policy(
     if picture is not None:
         page.picture(picture)
     if table is not None:
+        # The page has already said where the model came from.
+        table = pl.DataFrame([it for it in table if it.name != "model"])
         if table.height > 1:  # A column with nothing in it only takes room.
             table = pl.DataFrame([it for it in table if it.null_count() < table.height])
         page.table(in_own_words(sorted_by_state(table), mdp))

@@ -14,7 +14,8 @@ from bellmark.plotting.page import Page
 
 _MOST_LEAVES, _MOST_EXCEPTIONS, _EFFORT = 6, 4, 0.5
 # These keep the search to a few seconds. Each is multiplied by the steps of a horizon.
-_MAX_STATES, _MAX_TRANSITIONS, _MAX_HORIZON = 20_000, 2_000_000, 200
+_MAX_STATES, _MAX_TRANSITIONS, _MAX_HORIZON = 10_000, 500_000, 200
+_FEW_TRANSITIONS, _MOST_LEAVES_IF_MORE = 50_000, 4
 _WORTH_SHOWING = 0.05  # the share of the value that a rule may lose
 # More leaves must gain one of these: a share of the value, or of all that leaves can gain.
 _WORTH_MORE_LEAVES, _SHARE_OF_GAIN = 0.002, 0.05
@@ -36,8 +37,10 @@ def add_rule(
         page.note("The model is large, so no short rule was sought. Ask with rule=4 (--rule 4).")
         return None
     value = mean_over_start(mdp, best.values)
+    is_small = mdp.transition_count * steps <= _FEW_TRANSITIONS
+    most = _MOST_LEAVES if is_small else _MOST_LEAVES_IF_MORE
     try:
-        rule = find_rule(best, leaves, 0, 1, True) if leaves else _short_rule(best, value)
+        rule = find_rule(best, leaves, 0, 1, True) if leaves else _short_rule(best, value, most)
     except BellmarkError as error:
         page.note(f"{error} Follow the full table.")
         return None
@@ -46,7 +49,7 @@ def add_rule(
     if not leaves and not (is_good and (rule.regret < to_beat or rule.regret == 0)):
         verdict = "beats the current policy" if is_good else "comes close to the best policy"
         page.note(
-            f"No rule of up to {_MOST_LEAVES} lines was found that {verdict}: the nearest loses "
+            f"No rule of up to {most} lines was found that {verdict}: the nearest loses "
             f"{loss}. Follow the full table, or ask for a longer rule with rule=12 (--rule 12)."
         )
         return None
@@ -73,9 +76,9 @@ def rule_lines(rule: Rule) -> list[str]:
     return [first, *(f"else {line}" for line in others), usual, *lines[1:-1]]
 
 
-def _short_rule(best: Solution, value: float) -> Rule:
+def _short_rule(best: Solution, value: float, most_leaves: int) -> Rule:
     """Return the shortest rule that is nearly as good as the longest."""
-    longest = find_rule(best, _MOST_LEAVES, 0, _EFFORT, True)
+    longest = find_rule(best, most_leaves, 0, _EFFORT, True)
     regrets, least = longest.regret_by_leaves, longest.regret
     if not least <= _WORTH_SHOWING * abs(value) < math.inf:
         return longest
