@@ -61,7 +61,7 @@ def _visits_and_losses(evaluation: ExactEvaluation) -> Iterator[tuple[Floats, Fl
     if mdp.rates is not None and objective.discount < 1:
         ticks -= math.log(objective.discount)
         objective = Discounted(tick_rate(mdp) / ticks)
-    visits = visits_of(policy.chain().rows, start, objective, None).weights
+    visits = visits_of(mdp, policy.choices(), start, objective, None).weights
     yield visits / (1 if objective.average else ticks), _losses(best, policy.choices())
 
 
