@@ -2,6 +2,8 @@
 
 import math
 import pickle
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -95,6 +97,18 @@ def test_a_simulated_evaluation_of_costs_keeps_its_bad_end(tmp_path):
     found = bm.load(tmp_path / "saved")
     assert (found.quantile(0.1), found.cvar(0.1), found.cvar(0.1).exact) == (9, 9, False)
     assert found.cvar(1) == pytest.approx(found.mean)
+
+
+def test_a_saved_evaluation_that_does_not_know_its_bad_end_refuses(tmp_path):
+    sample = Path(__file__).parents[1] / "store" / "samples" / "evaluation-simulated"
+    bm.save(bm.load(sample), tmp_path / "again")
+    found = bm.load(tmp_path / "again")
+    for tail in (found.quantile, found.cvar):
+        with pytest.raises(bm.BellmarkError, match="rewards or costs"):
+            tail(0.1)
+    assert replace(found, minimize=True).quantile(1e-6) == found.returns.max()
+    bm.save(replace(found, minimize=False), tmp_path / "rewards")
+    assert bm.load(tmp_path / "rewards").quantile(1e-6) == found.returns.min()
 
 
 @pytest.mark.parametrize("cost", [stats.norm(), stats.expon(), stats.lognorm(0.75)])

@@ -39,7 +39,7 @@ class SimulatedEvaluation(Evaluation):
     capped: int  # the number of episodes truncated at `max_steps`
     seed: int
     origin: str = ""  # Describes the log that the model was estimated from, if any.
-    minimize: bool = False  # Whether the returns are costs.
+    minimize: bool | None = False  # Whether the returns are costs. None if its folder does not say.
 
     @classmethod
     def from_episodes(
@@ -83,6 +83,12 @@ class SimulatedEvaluation(Evaluation):
 
     @property
     def _distribution(self) -> Returns:
+        if self.minimize is None:
+            raise BellmarkError(
+                "This evaluation was saved without saying whether its returns are rewards or "
+                "costs, so the bad end is unknown. Evaluate again, or use "
+                "dataclasses.replace(evaluation, minimize=False), with True for costs."
+            )
         return Returns.of_sample(self.returns, -1.0 if self.minimize else 1.0, self.origin)
 
     def to_frame(self) -> "pl.DataFrame":

@@ -31,8 +31,8 @@ def pack(evaluation: Evaluation, contents: Contents) -> None:
     }
     if isinstance(evaluation, SimulatedEvaluation):
         contents.about |= {name: int(getattr(evaluation, name)) for name in _COUNTS}
-        if evaluation.minimize:
-            contents.about["minimize"] = True
+        if evaluation.minimize is not None:
+            contents.about["minimize"] = bool(evaluation.minimize)
         if evaluation.origin:
             contents.about["origin"] = evaluation.origin
         if evaluation.objective.is_continuous:
@@ -62,7 +62,7 @@ def unpack(folder: Folder) -> Evaluation:
         interval=(low, high),
         returns=episodes["return"].to_numpy().astype(float),
         lengths=episodes["length"].to_numpy().astype(float if is_timed else np.int64),
-        minimize=bool(about.get("minimize")),
+        minimize=bool(about["minimize"]) if "minimize" in about else None,
         origin=str(about.get("origin", "")),
         **{name: entry(about, name, int) for name in _COUNTS},
     )
