@@ -100,7 +100,7 @@ def test_a_simulated_evaluation_of_costs_keeps_its_bad_end(tmp_path):
 
 
 def test_a_saved_evaluation_that_does_not_know_its_bad_end_refuses(tmp_path):
-    sample = Path(__file__).parents[1] / "store" / "samples" / "evaluation-simulated"
+    sample = Path(__file__).parents[1] / "store/samples/format-1/evaluation-simulated"
     bm.save(bm.load(sample), tmp_path / "again")
     found = bm.load(tmp_path / "again")
     for tail in (found.quantile, found.cvar):

@@ -39,12 +39,20 @@ class LongRun:
         may_never_end = (self.recurrent & ~self._terminal).any()
         return math.inf if may_never_end else float(self.transient_visits.sum())
 
-    def shares(self) -> Floats:
-        """Return the long-run fraction of time in each state. Terminal states are absorbing."""
+    def shares(self, visits: Floats | None = None) -> Floats:
+        """Return the long-run fraction of time in each state. Terminal states are absorbing.
+
+        `visits`, if known, are in proportion to the stationary distribution of each class.
+        """
         states = np.flatnonzero(self.recurrent)
         shares = np.zeros(len(self._start))
-        within = _stationary(self._moves[states][:, states], self._component[states])
-        shares[states] = self._class_probabilities[self._component[states]] * within
+        classes = self._component[states]
+        if visits is None:
+            steps = _steps_between_returns(self._moves[states][:, states], classes)
+        else:
+            steps = visits[states]
+        within = steps / np.bincount(classes, steps)[classes]
+        shares[states] = self._class_probabilities[classes] * within
         return shares
 
     @cached_property
@@ -87,12 +95,12 @@ def _visits_within(moves: sparse.csr_array, inside: Bools, source: Floats) -> Fl
     return visits
 
 
-def _stationary(moves: sparse.csr_array, classes: Indices) -> Floats:
-    """Return the stationary distribution of each recurrent class, periodic or not.
+def _steps_between_returns(moves: sparse.csr_array, classes: Indices) -> Floats:
+    """Return the expected visits between returns to a reference state of each recurrent class.
 
-    It is proportional to the expected visits between returns to a reference state. With a rarely
-    visited reference the system is singular in float64, so the reference is the most visited state
-    of a long random walk.
+    They are proportional to its stationary distribution, periodic or not. With a rarely visited
+    reference the system is singular in float64, so the reference is the most visited state of a
+    long random walk.
     """
     leaving = moves.sum(axis=1)
     leaving[leaving == 0] = 1.0
@@ -102,4 +110,4 @@ def _stationary(moves: sparse.csr_array, classes: Indices) -> Floats:
     steps = np.zeros(len(classes))
     steps[references] = 1 / leaving[references]
     steps += _visits_within(moves, steps == 0, steps @ moves)
-    return np.asarray(steps / np.bincount(classes, steps)[classes])
+    return steps

@@ -101,7 +101,10 @@ class ColumnGeneration:
         """Add columns until the duality gap is within the tolerance, or `upper` within `cutoff`."""
         self.upper = math.inf
         if not self.columns:
-            self._tighten(self.add(np.eye(len(floors) + 1)[0], tolerance / 2), floors)
+            self.add(np.eye(len(floors) + 1)[0], tolerance / 2)
+        for column in self.columns:
+            if column.weights[0] == 1:  # Its other weights are prices.
+                self._tighten(column, floors)
         self.problem.warm_starts = False
         self.problem.warm_starts = self.make_feasible(floors) and self.problem.is_large
         stalls, gap, is_smoothed = 0, math.inf, self.problem.is_large

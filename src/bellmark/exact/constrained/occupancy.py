@@ -1,10 +1,8 @@
 """How often a stationary policy visits each state, weighted as the objective weights rewards."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from bellmark.core.arrays import Bools, Floats
 from bellmark.core.mdp import MDP
@@ -15,6 +13,7 @@ from bellmark.core.sparse_policy import SparsePolicy
 from bellmark.core.two_stage import discount_per_stage
 from bellmark.exact.chains.induced_chain import chain_of
 from bellmark.exact.chains.long_run import LongRun, off_diagonal
+from bellmark.exact.chains.sweeps import visits_by_sweeps
 from bellmark.exact.chains.two_stage import two_stage_chain
 from bellmark.exact.chains.visits import expected_visits
 
@@ -23,11 +22,9 @@ from bellmark.exact.chains.visits import expected_visits
 # they keep their actions unless another policy gives them real weight.
 _TRACE = 1e-100
 _ACCURACY, _WARM_ACCURACY = 1e-14, 1e-10  # of the flow equations, relative to all visits
-_MAX_CHECKS, _STEPS_PER_CHECK = 40, 5
-_SPREADING_CHECKS = 4  # Until the start has spread over the states, the residual hardly falls.
 _FEW_STATES = 1000
 _FLAT_GROWTH = 8
-_LEAST_ENDING_RATE = 1e-3  # The errors of the shares are divided by it.
+_LONGEST_EPISODE = 1000  # in steps. The errors of the sweeps are multiplied by it.
 
 
 class Visits(NamedTuple):
@@ -63,50 +60,26 @@ def _shares_much(mdp: PostDecisionMDP, choices: SparsePolicy) -> bool:
 
 def _chain_visits(chain: Rows, start: Floats, objective: Objective, guess: Floats | None) -> Visits:
     discount, is_large = objective.discount, len(start) > _FEW_STATES
+    accuracy = _ACCURACY if guess is None else _WARM_ACCURACY
+    ends = chain.first_pair[1:] == chain.first_pair[:-1]
     if discount < 1:
-        if (shares := _by_power_iteration(chain, start, discount, guess)) is not None:
-            return Visits(shares / (1 - discount))
+        visits = visits_by_sweeps(chain, start, discount, accuracy, guess)
+        if visits is not None and (visits.sum() < _LONGEST_EPISODE or not ends.any()):
+            visits[ends] /= 1 - discount
+            return Visits(visits)
         leak = np.full(len(start), 1 - discount)
         return Visits(expected_visits(discount * off_diagonal(chain), leak, start))
     long_run = LongRun(chain, start)
     recurrent, transient = long_run.recurrent, long_run.transient
-    ends = chain.first_pair[1:] == chain.first_pair[:-1]
-    if is_large and not (objective.average or (recurrent & ~ends).any()):
-        # If each episode is followed by another, the visits are the steps for each ending.
-        shares = _by_power_iteration(chain, start, 1.0, guess, restarts=True)
-        if shares is not None and (rate := shares[ends].sum()) > _LEAST_ENDING_RATE:
-            return Visits(np.maximum(shares / rate, _TRACE) * (recurrent | transient))
+    loops = recurrent & ~ends
+    if is_large and not (objective.average or loops.any()):
+        visits = visits_by_sweeps(chain, start, 1.0, accuracy, guess)
+        if visits is not None and visits[ends].any() and visits.sum() < _LONGEST_EPISODE:
+            return Visits(np.maximum(visits, _TRACE) * (recurrent | transient))
     passing = np.maximum(long_run.transient_visits, _TRACE * transient)
     if not objective.average:
         return Visits(passing + _TRACE**2 * recurrent, recurrent)
-    shares = _by_power_iteration(chain, start, 1.0, None) if is_large else None
-    shares = long_run.shares() if shares is None else shares * recurrent
+    is_swept = is_large and loops.any()
+    visits = visits_by_sweeps(chain, loops.astype(float), 1.0, _ACCURACY) if is_swept else None
+    shares = long_run.shares(None if visits is None else visits + ends)
     return Visits(np.maximum(shares, _TRACE * (recurrent + passing)))
-
-
-def _by_power_iteration(
-    chain: Rows, start: Floats, discount: float, guess: Floats | None, restarts: bool = False
-) -> Floats | None:
-    """Return each state's share of all visits, or None unless the chain mixes fast."""
-    edges = chain.first_outcome[chain.first_pair]
-    moves = discount * chain.probability, chain.next_state, edges
-    inflow = sparse.csc_array(moves, (len(start), len(start)))
-    # A terminal state restarts or loops, so the shares sum to 1, which removes the slowest error.
-    ends, sources = np.flatnonzero(edges[1:] == edges[:-1]), np.flatnonzero(start)
-    shares, target = (start, _ACCURACY) if guess is None else (guess / guess.sum(), _WARM_ACCURACY)
-    earlier = math.inf
-    for check in range(_MAX_CHECKS):
-        for _ in range(_STEPS_PER_CHECK):
-            before, shares = shares, inflow @ shares
-            if restarts:
-                shares[sources] += before[ends].sum() * start[sources]
-            else:
-                shares[ends] += discount * before[ends]
-                shares[sources] += (1 - discount) * start[sources]
-        if (residual := float(abs(shares - before).sum())) <= target:
-            return shares
-        expected = residual * min(residual / earlier, 1.0) ** (_MAX_CHECKS - check)
-        if check >= _SPREADING_CHECKS and expected > target:
-            break
-        earlier = residual
-    return None

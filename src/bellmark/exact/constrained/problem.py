@@ -144,6 +144,10 @@ class ConstrainedProblem:
         total, bound = self._from_start(found.values, bound)
         return constraint.sign * total + 0.0, bound
 
+    def weighted_rewards(self, weights: Floats) -> Floats:
+        """Return each pair's weighted sum of the rewards, in a model that does not vary in time."""
+        return weights @ self._rewards[self.mdp].mean
+
     def pairs_at(self, point: int) -> range:
         time, state = divmod(point, len(self._start))
         return self.mdp.at(time).pairs_of(state)

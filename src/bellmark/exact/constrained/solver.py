@@ -18,6 +18,7 @@ from bellmark.core.sparse_policy import SparsePolicy
 from bellmark.exact.chains.bound_policy import bind_by_time
 from bellmark.exact.constrained.columns import ROUNDING, ColumnGeneration, InfeasibleError
 from bellmark.exact.constrained.deterministic import DeterministicSearch
+from bellmark.exact.constrained.heuristic import seeded_search
 from bellmark.exact.constrained.master import Mixture, best_mixture
 from bellmark.exact.constrained.problem import ConstrainedProblem
 from bellmark.exact.constrained.results import ConstrainedSolution, constrained_solution
@@ -50,10 +51,10 @@ def solve_constrained(
     """Solve under constraints, and warn if the tolerance cannot be proved."""
     target = tolerance or default_tolerance(mdp)
     problem = ConstrainedProblem(mdp, objective, constraints, method)
-    search = ColumnGeneration(problem)
     # The prices converge more slowly than the gap, so where it is cheap the search goes further.
     aim = target / (2 if problem.is_large else 1000)
     with SolverMonitor(target) as monitor:
+        search = seeded_search(problem, aim)
         try:
             mixture = search.optimise(problem.floors, aim, partial(monitor.record, METHOD))
         except InfeasibleError:
