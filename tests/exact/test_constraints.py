@@ -9,6 +9,7 @@ import pytest
 from scipy.optimize import linprog
 
 import bellmark as bm
+from bellmark.exact.linalg.partial_evaluation import PartialEvaluation
 
 OBJECTIVES = {
     "discount": {"discount": 0.9},
@@ -122,6 +123,17 @@ def test_agrees_with_a_linear_program(objective, seed, monkeypatch):
     if seed in (0, 1, 3):  # Ties leave the prices open, and large models stop at the tolerance.
         prices = [mdp.sign * best.prices[name] for name in "ab"]
         assert prices == pytest.approx(-expected.ineqlin.marginals, abs=1e-3)
+
+
+def test_poor_heuristic_columns_do_not_weaken_the_proof(monkeypatch):
+    monkeypatch.setattr("bellmark.exact.constrained.problem._LARGE_COST", 0)
+    monkeypatch.setattr("bellmark.exact.constrained.heuristic._SETTLED", 1)
+    monkeypatch.setattr(PartialEvaluation, "correction", lambda *_: np.arange(20.0) % 3 / 10)
+    model = RandomModel(4, "discount", states=20)
+    a, b = model.limits()
+    best = bm.solve(model.build(), **model.keywords, at_most={"a": a}, at_least={"b": b})
+    shortfall = -model.optimum(a, b).fun - model.totals(model.played(best))[0]
+    assert shortfall - 1e-9 <= best.error_bound <= 1e-6
 
 
 @pytest.mark.parametrize("objective", OBJECTIVES)

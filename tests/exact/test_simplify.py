@@ -309,3 +309,14 @@ def test_bad_input_is_refused(tmp_path):
         bm.simplify(best.mdp)
     with pytest.raises(bm.BellmarkError, match="only a rule is exported as code"):
         bm.export(best, tmp_path / "policy.sql")
+
+
+@pytest.mark.parametrize("risk", [1e-11, 1e-14])
+def test_a_limit_of_zero_excludes_a_tiny_risk(risk):
+    def outcomes(state, action):
+        return [(1, (state + 1) % 4, action, {"risk": risk * action * (state < 2)})]
+
+    best = bm.solve(bm.from_function(outcomes, [0, 1], start=0, discount=0.5), at_most={"risk": 0})
+    assert bm.simplify(best, leaves=1).value == 0
+    rule = bm.simplify(best, leaves=2)
+    assert ([rule(state) for state in range(4)], rule.measures) == ([0, 0, 1, 1], {"risk": 0})

@@ -32,6 +32,7 @@ class Goal(NamedTuple):
     action_values: Floats  # [pairs]: with the constraints at their prices
     floors: Floats  # [constraints]
     prices: Floats  # [constraints]
+    sizes: Floats  # [constraints]: against which a small violation is judged
 
 
 class Score(NamedTuple):
@@ -63,7 +64,7 @@ class TreeSearch:
         self._moves = Moves(points, self._rng, self._is_strict)
         self._weights = np.append(1.0, goal.prices)
         self._optimal, self._optimal_values = goal.estimate, goal.action_values
-        self._scales = np.maximum(abs(self._optimal.totals), abs(np.append(0, goal.floors)))
+        self._scales = np.maximum(abs(self._optimal.totals), np.append(0, goal.sizes))
         self._scales[self._scales == 0] = 1.0
         self._totals: dict[bytes, Floats] = {}
         self._latest: tuple[Integers, Estimate] = goal.pairs, self._optimal

@@ -9,6 +9,7 @@ from threadpoolctl import threadpool_limits
 from bellmark.core.arrays import Indices
 from bellmark.core.constraint import Constraint
 from bellmark.core.errors import BellmarkError
+from bellmark.core.mdp import MDP
 from bellmark.core.results.solution import Solution
 from bellmark.core.rows import NO_PAIR
 from bellmark.core.sparse_policy import SparsePolicy
@@ -31,6 +32,7 @@ _FULL_EFFORT_SIZE = 30_000  # The steps shrink in proportion for larger models.
 _STEP_SIZE = 2000  # The overhead of one step of a horizon, in transitions.
 _EXCEPTIONS_PAY = 0.5  # A rule with exceptions must cut the regret to this fraction.
 _MEASURE_ACCURACY = 1e-9
+_LEAST_SIZE = 1e-7  # of a measure's largest amount. Below it, rounding would look like a violation.
 
 
 class _Verdict(NamedTuple):
@@ -104,14 +106,26 @@ def _goal(best: Solution, points: Points, estimator: Estimator) -> Goal:
         pairs[period.points] = np.where(own == NO_PAIR, first, own + np.int64(period.pairs.start))
     value = best.mdp.sign * mean_over_start(best.mdp, best.values)
     estimate, floors, prices = estimator(pairs), np.empty(0), np.empty(0)
+    sizes = np.empty(0)
     if isinstance(best, ConstrainedSolution):
         floors = np.array([it.sign * it.limit for it in best.constraints])
+        sizes = np.array([_size(best.mdp, it) for it in best.constraints])
         prices = np.abs([best.prices[it.measure] for it in best.constraints])
         prices[~np.isfinite(prices)] = 0.0
     elif best.objective.horizon is None:  # The estimate is finite, and errs as the trees' do.
         value = float(estimate.totals[0])
     action_values = estimate.action_values(np.append(1.0, prices))
-    return Goal(value, pairs, estimate, action_values, floors, prices)
+    return Goal(value, pairs, estimate, action_values, floors, prices, sizes)
+
+
+def _size(mdp: MDP, constraint: Constraint) -> float:
+    """Return the size of a limit. One of 0 must notice the measure's smallest amount."""
+    if constraint.limit:
+        return abs(constraint.limit)
+    models = [mdp] if mdp.stages is None else mdp.stages.models
+    amounts = abs(np.concatenate([it.measures[constraint.measure].amount for it in models]))
+    smallest = amounts.min(initial=1.0, where=amounts > 0)
+    return float(max(smallest, _LEAST_SIZE * amounts.max()))
 
 
 class _Judge:
@@ -173,10 +187,11 @@ class _Judge:
         choices = SparsePolicy.from_pairs(np.append(pairs, ended))
         measures, is_feasible = {}, True
         for it in self.constraints:
-            accuracy = _MEASURE_ACCURACY * (abs(it.limit) or 1)
+            accuracy = _MEASURE_ACCURACY * _size(mdp, it)
             total, error = self._problem.proved_measure(choices, it, accuracy)
             measures[it.measure] = total
-            is_feasible &= it.sign * (total - it.limit) >= -min(error, accuracy) - accuracy / 1000
+            rounding = min(error, _MEASURE_ACCURACY * (abs(it.limit) or 1)) + accuracy / 1000
+            is_feasible &= it.sign * (total - it.limit) >= -rounding
         return _Verdict(tree, value, 0.0 if gap <= best.tolerance else gap, measures, is_feasible)
 
     def _pairs(self, tree: Tree, time: int) -> Indices:
