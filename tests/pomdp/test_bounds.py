@@ -1,5 +1,6 @@
 """Both bounds against a search of every history, in exact fractions."""
 
+import time
 from dataclasses import replace
 from fractions import Fraction
 from functools import cache
@@ -11,9 +12,13 @@ from scipy import sparse
 import bellmark as bm
 from bellmark.core.labels import Labels
 from bellmark.core.objective import Objective
-from bellmark.core.pomdp import POMDP, ObservationRows
+from bellmark.jit.stopwatch import Stopwatch
+from bellmark.models.assemble.observations import assemble_pomdp
+from bellmark.pomdp import lower_bound
 from bellmark.pomdp.beliefs import block_model, branches
 from bellmark.pomdp.search import search
+from bellmark.pomdp.upper_bound import UpperBound
+from bellmark.problems.hidden import inspection, tiger
 
 
 def sixteenths(rng, size, most):
@@ -52,13 +57,12 @@ class Tiny:
             start={state: share for state, share in enumerate(self.start) if share},
             terminal=np.flatnonzero(~self.going_on).tolist(),
         )
-        rows = sparse.csr_array(self.seen[list(mdp.actions)].reshape(-1, self.seen.shape[2]))
-        return POMDP(
-            mdp=replace(mdp, final_reward=1.0 * self.final if objective.horizon else None),
-            observations=Labels("observation", range(self.seen.shape[2])),
-            observation_rows=ObservationRows(
-                rows.indptr.astype(np.uint32), rows.indices.astype(np.uint32), rows.data
-            ),
+        seen = self.seen[list(mdp.actions)]
+        return assemble_pomdp(
+            replace(mdp, final_reward=1.0 * self.final if objective.horizon else None),
+            Labels("observation", range(seen.shape[2])),
+            *seen.nonzero(),
+            seen[seen > 0],
         )
 
     def best(self, discount, horizon, final):
@@ -146,6 +150,64 @@ def test_a_part_of_the_state_that_is_seen_splits_the_states_into_blocks():
         [-1, 1],
         start={(0, side): 1 / 3 for side in range(3)},
     )
-    nothing = ObservationRows(np.arange(31, dtype=np.uint32), np.zeros(30, np.uint32), np.ones(30))
-    pomdp = POMDP(mdp=mdp, observations=Labels("observation", [0]), observation_rows=nothing)
+    pomdp = bm.partially_observed(mdp, lambda action, state: [(1, "nothing")])
     assert np.diff(block_model(pomdp, Objective.given(0.9)).first_slot).tolist() == [3] * 6
+
+
+TIGER_VALUE = 19.37136837  # published as 19.3714
+
+
+def test_a_model_that_is_fully_observed_is_solved_without_a_search():
+    rng, states, actions = np.random.default_rng(0), 300, 3
+    moves = np.array([sixteenths(rng, states, 4) for _ in range(states * actions)])
+    pairs = np.divmod(np.arange(len(moves)), actions)
+    mdp = bm.from_pairs(*pairs, moves, rng.random(len(moves)), start=0, discount=0.95)
+    pomdp = bm.partially_observed(mdp, lambda action, state: [(1, state)])
+    ((_, lower, upper),) = search(pomdp, mdp.objective, 1e-3, 60).history
+    assert upper - 1e-3 <= lower <= bm.solve(mdp, tolerance=1e-10).values[0] + 1e-10
+    assert upper >= bm.solve(mdp, tolerance=1e-10).values[0] - 1e-10
+
+
+def test_the_gap_closes_with_a_discount_near_one():
+    pomdp = inspection(discount=0.99999)
+    solution = bm.solve(pomdp, tolerance=100, seconds=8)
+    assert solution.converged
+    assert solution.lower - 1 <= bm.evaluate(pomdp, solution.controller).mean <= solution.upper
+
+
+def test_the_search_goes_on_when_it_has_too_many_nodes_to_keep(monkeypatch):
+    monkeypatch.setattr(lower_bound, "_MOST_NUMBERS", 0)
+    solution = bm.solve(tiger(), seconds=60)
+    assert solution.converged
+    assert solution.lower - 1e-7 <= TIGER_VALUE <= solution.upper + 1e-7
+
+
+def test_ctrl_c_keeps_the_bounds_and_stops_the_other_thread(monkeypatch):
+    watches, improve = [], UpperBound.improve
+
+    def interrupted(upper, vectors, gap, seconds, is_late):
+        watches.append(is_late)
+        improve(upper, vectors, gap, seconds, is_late)
+        if len(watches) == 2:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(UpperBound, "improve", interrupted)
+    # Ctrl-C may have left the vectors half written.
+    monkeypatch.delattr(lower_bound.LowerBound, "smallest")
+    solution = bm.solve(tiger(), seconds=600)
+    assert solution.lower - 1e-7 <= TIGER_VALUE <= solution.upper + 1e-7
+    assert watches[-1]()
+
+
+def test_the_time_limit_does_not_pass_while_another_thread_compiles(monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr(time, "perf_counter", lambda: now[0])
+    watch = Stopwatch(limit=2)
+    now[0] = 1.0
+    watch.on_start(None)
+    now[0] = 30.0
+    assert not watch.is_late()
+    watch.on_end(None)
+    now[0] = 31.0
+    assert watch.elapsed() == 2
+    assert watch.is_late()

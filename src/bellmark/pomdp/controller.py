@@ -1,5 +1,7 @@
 """Finite-state controllers, whose values are the alpha vectors of the lower bound."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -42,6 +44,15 @@ def blind_controller(model: BlockModel) -> Controller:
     node = np.where(model.offered, node, node[np.arange(len(node)), model.offered.argmax(1), None])
     repeated = np.repeat(action, np.diff(controller.first_edge))
     controller.edges[:] = node[model.branch_block[: len(repeated)], repeated]
+    return controller
+
+
+def memoryless_controller(model: BlockModel, action: Integers) -> Controller:
+    """Return the policy that takes one action in each block."""
+    block = np.arange(len(action))
+    controller = new_controller(model, block, action)
+    first = model.first_branch[block * model.offered.shape[1] + action]
+    controller.edges[:] = model.branch_block[spans(first, np.diff(controller.first_edge))]
     return controller
 
 
@@ -102,7 +113,12 @@ def write_nodes(controller: Controller, first: int, added: Controller) -> int:
 
 
 def evaluate(
-    model: BlockModel, controller: Controller, work: Successors, weight: float, error: float
+    model: BlockModel,
+    controller: Controller,
+    work: Successors,
+    weight: float,
+    error: float,
+    is_late: Callable[[], bool],
 ) -> None:
     """Solve for the nodes' values, aiming at this error, then lower them until they are proved.
 
@@ -115,12 +131,20 @@ def evaluate(
         _sweep(model, controller._replace(values=values), reward_share, work, values)
         return values
 
+    def note(values: Floats) -> None:
+        found[:] = values
+        if is_late():
+            raise TimeoutError
+
     # Gauss-Seidel sweeps precondition the system, and solve it at once if there is a horizon.
     system = LinearOperator((size, size), lambda values: values - sweep(values, 0.0), dtype=float)
     rewards, guess = sweep(np.zeros(size), 1.0), sweep(controller.values, 1.0)
-    with np.errstate(all="ignore"):
-        values, _ = bicgstab(system, rewards, guess, rtol=1e-14, atol=error / weight, maxiter=100)
-    controller.values[:] = sweep(values if np.isfinite(values).all() else guess, 1.0)
+    found = guess.copy()
+    with np.errstate(all="ignore"), suppress(TimeoutError):
+        found[:], _ = bicgstab(
+            system, rewards, guess, rtol=1e-14, atol=error / weight, maxiter=100, callback=note
+        )
+    controller.values[:] = sweep(found if np.isfinite(found).all() else guess, 1.0)
     controller.values[:] -= largest_excess(model, controller, work) * weight
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bellmark.core.arrays import Floats, Integers
+from bellmark.jit.stopwatch import Stopwatch
 from bellmark.pomdp.alpha_vectors import (
     AlphaVectors,
     Singles,
@@ -32,7 +33,9 @@ _BATCH_SECONDS = 0.004
 _EVALUATION_SHARE = 0.2  # of the time
 _LEAST_GAIN = 0.01  # The share of the gap that may be lost by leaving out vectors that gain little.
 _EVALUATION_ERROR = 1e-3  # as a share of the gap
-_MOST_VALUES = 30_000_000
+_MOST_NUMBERS = (
+    20_000_000  # in the nodes that are kept. Their arrays have room for three times that.
+)
 
 
 class Incumbent(NamedTuple):
@@ -47,14 +50,17 @@ class Incumbent(NamedTuple):
 class LowerBound:
     """Point-based backups, and now and then a step of policy iteration on the whole controller."""
 
-    def __init__(self, model: BlockModel, start: Floats, weight: float, error: float) -> None:
+    def __init__(
+        self, model: BlockModel, start: Floats, weight: float, error: float, watch: Stopwatch
+    ) -> None:
         self._model, self._start, self._weight = model, start, weight
+        self._error, self._watch = error, watch
         self._sizes, self._work = np.diff(model.first_slot), new_successors(model)
         self._rng = np.random.default_rng(0)
         self._steps = 50  # in one batch of episodes
         self._evaluation_due = 0.0
         self._nodes = blind = blind_controller(model)
-        evaluate(model, blind, self._work, weight, error)
+        self._evaluate(blind, error)
         nodes = np.arange(len(blind.block))
         self._counts = np.array([len(nodes), 0])
         self.best = Incumbent(-np.inf, blind, len(nodes), 0)
@@ -81,20 +87,33 @@ class LowerBound:
         )
         count = int(beliefs.size[0])
         self._make_room(count, int(self._sizes[beliefs.block[:count]].sum()))
-        is_full = self._nodes.first_value[self._counts[0]] > 2 * _MOST_VALUES
-        least_gain = np.inf if is_full else _LEAST_GAIN * gap / self._weight
+        least_gain = _LEAST_GAIN * gap / self._weight
         back_up(model, self._nodes, self._vectors, self._usage, beliefs, least_gain, work)
         self._note_best()
         speed = count / (time.perf_counter() - began)
         self._steps = int(min(2 * self._steps + 1, speed * _BATCH_SECONDS))
 
     def consolidate(self, gap: float) -> None:
-        """Drop the vectors that are no longer best at any witness, and try to improve the rest."""
+        """Drop the vectors that are no longer best at any witness, and try to improve the rest.
+
+        Linking them (Ji and others, 2007) closes loops that backups would take many steps to reach.
+        """
         self._prune()
-        began = time.perf_counter()
-        if began >= self._evaluation_due:
-            self._improve_controller(gap)
-            self._evaluation_due = began + (time.perf_counter() - began) / _EVALUATION_SHARE
+        began = self._watch.elapsed()
+        if began >= self._evaluation_due and not self._watch.is_late():
+            self._merge(self._linked(_EVALUATION_ERROR * gap), self._witness_weights())
+            self._evaluation_due = began + (self._watch.elapsed() - began) / _EVALUATION_SHARE
+
+    def add(self, controller: Controller, witnesses: Singles | None = None) -> None:
+        """Evaluate a controller, and use those of its nodes that are best at some witness."""
+        self._evaluate(controller, self._error)
+        uniform = np.ones(len(controller.values), np.float32)
+        self._merge(controller, uniform if witnesses is None else witnesses)
+
+    def add_nodes_of(self, other: "LowerBound") -> None:
+        """Use the nodes that were found for the same model with another discount."""
+        other._prune()
+        self.add(other._linked(other._error), other._witness_weights())
 
     def smallest(self, enough: float, error: float) -> Incumbent:
         """Return a controller of only the nodes in use if it is worth enough, or else the best."""
@@ -109,20 +128,21 @@ class LowerBound:
         best, _ = best_vectors(self._vectors, self._witnesses(columns_in_use(self._vectors)))
         self._keep(np.unique(best))
 
-    def _improve_controller(self, gap: float) -> None:
-        """Add a controller of only the nodes in use (Ji and others, 2007).
-
-        The loops that this closes give at once what backups would take many steps to reach.
-        """
-        linked = self._linked(_EVALUATION_ERROR * gap)
-        self._make_room(len(linked.block), len(linked.values))
-        columns, added = (
-            columns_in_use(self._vectors),
-            self._counts[0] + np.arange(len(linked.block)),
+    def _merge(self, added: Controller, witnesses: Singles) -> None:
+        """Put evaluated nodes in use beside the others, then prune."""
+        self._make_room(len(added.block), len(added.values))
+        columns, first = columns_in_use(self._vectors), int(self._counts[0])
+        self._counts[0] = write_nodes(self._nodes, first, added)
+        nodes = np.r_[first : self._counts[0], self._vectors.node[columns]]
+        last_used = np.r_[
+            np.full(len(added.block), self._counts[1]), self._usage.last_used[columns]
+        ]
+        blocks = self._nodes.block[nodes]
+        order, sizes = np.argsort(blocks, kind="stable"), self._sizes[blocks]
+        cells = spans(offsets(sizes)[order], sizes[order])
+        self._lay_out(
+            nodes[order], last_used[order], np.r_[witnesses, self._witness_weights()][cells]
         )
-        self._counts[0] = write_nodes(self._nodes, int(self._counts[0]), linked)
-        order = np.argsort(np.tile(linked.block, 2), kind="stable")
-        self._keep(np.tile(columns, 2)[order], np.r_[added, self._vectors.node[columns]][order])
         self._prune()
 
     def _linked(self, error: float) -> Controller:
@@ -131,8 +151,15 @@ class LowerBound:
         linked = copy_nodes(model, self._nodes, self._vectors.node[columns])
         best_edges(model, linked, self._vectors, self._witnesses(columns), self._work)
         linked.edges[:] = np.searchsorted(columns, linked.edges)
-        evaluate(model, linked, self._work, self._weight, error)
+        self._evaluate(linked, error)
         return linked
+
+    def _evaluate(self, controller: Controller, error: float) -> None:
+        evaluate(self._model, controller, self._work, self._weight, error, self._watch.is_late)
+
+    def _witness_weights(self) -> Singles:
+        """Return the witnesses of the columns in use, laid out like their nodes' values."""
+        return self._usage.witness[self._witness_cells(columns_in_use(self._vectors))[1]]
 
     def _witness_cells(self, columns: Integers) -> tuple[Integers, Integers]:
         """Return the columns' blocks, and the cells of their witnesses."""
@@ -171,7 +198,10 @@ class LowerBound:
         self._note_best()
 
     def _make_room(self, more_nodes: int, more_values: int) -> None:
-        """If the controller is nearly full, copy the nodes still needed to a larger one."""
+        """If the controller is nearly full, copy the nodes still needed to a larger one.
+
+        If they are too many, go on from only the nodes in use. The best so far is not lost.
+        """
         nodes, count = self._nodes, int(self._counts[0])
         more_edges = more_nodes * len(self._work.first)
         if (
@@ -182,12 +212,15 @@ class LowerBound:
             return
         columns = columns_in_use(self._vectors)
         needed = reachable(nodes, count, self._vectors.node[columns])
-        kept = subset(self._model, nodes, needed)
-        self._nodes, self._counts[0] = (
-            with_room(kept, more_nodes, more_values, more_edges),
-            len(needed),
-        )
-        self._keep(columns, np.searchsorted(needed, self._vectors.node[columns]))
+        ends = nodes.first_value[: count + 1] + nodes.first_edge[: count + 1]
+        if np.diff(ends)[needed].sum() + 4 * len(needed) > _MOST_NUMBERS:
+            kept, in_use = self._linked(self._error), np.arange(len(columns))
+        else:
+            kept = subset(self._model, nodes, needed)
+            in_use = np.searchsorted(needed, self._vectors.node[columns])
+        self._nodes = with_room(kept, more_nodes, more_values, more_edges)
+        self._counts[0] = len(kept.block)
+        self._keep(columns, in_use)
 
     def _start_values(self, values: Floats, starts: Integers) -> Floats:
         expected: Floats = values[starts[:, None] + np.arange(len(self._start))] @ self._start

@@ -22,8 +22,7 @@ from bellmark.pomdp.beliefs import (
 )
 from bellmark.pomdp.interpolation import Mixture, Points, interpolate
 
-# While the lower bound is still flat it shows no loss, so a little of the gap counts as one.
-_GAP_SHARE = 0.05
+_NEW_POINT_SHARE = 0.02  # of `gap_share`: the gain that a new point is given in advance
 
 
 class Transitions(NamedTuple):
@@ -33,9 +32,7 @@ class Transitions(NamedTuple):
     first: Integers  # [points, actions]
     stop: Integers  # [points, actions]: 0 if there is no row
     reward: Floats  # [points, actions]
-    loss: (
-        Floats  # [points, actions]: the most that a point for one branch may gain. NaN if unknown.
-    )
+    loss: Floats  # [points, actions]: the most that a new point for a branch may gain, or NaN
     target: Indices
     probability: Floats
     dense: Floats  # [points]: the row being written, and zero between rows
@@ -43,6 +40,7 @@ class Transitions(NamedTuple):
 
 class Limits(NamedTuple):
     rounding: float  # relative
+    gap_share: float  # A flat lower bound shows no loss, so this much of the gap counts as one.
     least_weight: float  # A new point leaves out smaller weights, so that it fits more beliefs.
     least_score: float  # The visits times the loss that earn a branch a point of its own.
     most_points: int
@@ -122,10 +120,10 @@ def _write_row(
         if len(following.weight) > 1 and not is_first:
             listed = interpolate(points, following, mixture, limits.rounding)
             _, lower = best_vector(vectors, following)
-            upper, loss = _loss(points, mixture, following, first_slot, listed, lower)
+            upper, loss = _loss(points, mixture, following, first_slot, listed, lower, limits)
             if loss > least_loss and points.beliefs.size[0] < limits.most_points:
                 points.visits[points.beliefs.size[0]] = points.visits[point] * model.discount
-                _add_point(points, following, first_slot, upper, lower, limits.least_weight)
+                _add_point(points, following, first_slot, upper, lower, limits)
                 listed = interpolate(points, following, mixture, limits.rounding)
             else:
                 rows.loss[point, action] = max(rows.loss[point, action], loss)
@@ -194,7 +192,13 @@ def _finish_row(
 
 @subroutine
 def _loss(
-    points: Points, mixture: Mixture, belief: Belief, first_slot: int, listed: int, lower: float
+    points: Points,
+    mixture: Mixture,
+    belief: Belief,
+    first_slot: int,
+    listed: int,
+    lower: float,
+    limits: Limits,
 ) -> tuple[float, float]:
     """Return a mixture's upper bound, and what it gains unfairly by telling which part is true."""
     upper, mixed_lower, largest = 0.0, 0.0, 0.0
@@ -206,22 +210,23 @@ def _loss(
         upper += mixture.rest[position] * points.upper[first_slot + position]
         mixed_lower += mixture.rest[position] * points.lower[first_slot + position]
     unmatched = 1 - largest / mass(belief)
-    return upper, min(mixed_lower, upper) - lower + _GAP_SHARE * unmatched * (upper - lower)
+    return upper, min(mixed_lower, upper) - lower + limits.gap_share * unmatched * (upper - lower)
 
 
 @subroutine
 def _add_point(
-    points: Points, belief: Belief, first_slot: int, upper: float, lower: float, least_weight: float
+    points: Points, belief: Belief, first_slot: int, upper: float, lower: float, limits: Limits
 ) -> None:
     """Add a belief as a point, without its small weights. This reorders the belief's entries."""
     point, total, size = points.beliefs.size[0], mass(belief), len(belief.weight)
     _sort(belief)
-    while size > 2 and belief.weight[size - 1] < least_weight * total:
+    while size > 2 and belief.weight[size - 1] < limits.least_weight * total:
         size -= 1
     append(points.beliefs, Belief(belief.block, belief.position[:size], belief.weight[:size]))
     corners = dot(belief_at(points.beliefs, point), points.upper, first_slot)
     # Its own rows will lower its bound, so let it be chosen over the mixture that it replaces.
-    points.gain[point] = max(corners - upper / total, 0.0) + 1e-3 * (upper - lower) / total
+    advance = _NEW_POINT_SHARE * limits.gap_share * (upper - lower) / total
+    points.gain[point] = max(corners - upper / total, 0.0) + advance
     points.upper[point], points.lower[point] = corners - points.gain[point], lower / total
     points.previous[point], points.last[belief.block] = points.last[belief.block], point
     points.visits[point] *= total

@@ -25,6 +25,7 @@ from bellmark.pomdp.beliefs import (
     offsets,
     relative_rounding,
 )
+from bellmark.pomdp.controller import Controller, memoryless_controller
 from bellmark.pomdp.interpolation import first_points, new_mixture
 from bellmark.pomdp.refinement import Limits, Transitions, list_gains, refine
 from bellmark.pomdp.sampling import Hints
@@ -34,6 +35,8 @@ _MOST_POINTS = 1_000_000
 _MOST_ENTRIES = 20_000_000
 _SOLVER_ERROR = 1e-3  # as a share of the gap
 _TRUNCATION_ERROR = 0.01  # likewise, from the small weights that points leave out
+_GAP_SHARE = 0.05  # See `Limits.gap_share`.
+_GAP_STEPS = 100  # The gap grows with the steps that count, and what one mixture loses does not.
 _LEAST_BATCH = 8
 _POINTS_PER_CALL = 64  # Short calls leave time for Ctrl-C.
 
@@ -68,7 +71,8 @@ class UpperBound:
         self._work, self._mixture = new_successors(model), new_mixture(size)
         self._refined_at = np.zeros(room)  # the number of points when each was last refined
         self._batch = float(_LEAST_BATCH)  # the points to add in one round
-        self._limits = Limits(relative_rounding(model), 0.0, np.inf, 0, 0)
+        self._scale = min(1.0, _GAP_STEPS / objective.weight_range()[1])
+        self._limits = Limits(relative_rounding(model), _GAP_SHARE * self._scale, 0.0, np.inf, 0, 0)
         self.value, self.rounding = np.inf, 0.0
         self._refine(vectors, np.r_[:slots, self._start], lambda: False)
         self._most_outcomes = self._rows.size[0] + _MOST_OUTCOMES
@@ -78,6 +82,19 @@ class UpperBound:
     def hints(self) -> Hints:
         visits = np.cumsum(self._points.visits[: len(self._action)])
         return Hints(self._points.beliefs, self._start, visits, self._best_if_seen)
+
+    def controller_if_seen(self) -> Controller:
+        """Return the policy that takes each block for its first state, with guessed values."""
+        model = self._model
+        controller = memoryless_controller(model, self._best_if_seen[model.first_slot[:-1]])
+        controller.values[:] = self._points.upper[: len(controller.values)]
+        return controller
+
+    def take_points_of(self, other: "UpperBound", tolerance: float) -> None:
+        """Use the points that were found for the same model with another discount."""
+        self._points, self._rows = other._points, other._rows
+        self._refined_at, self._batch = other._refined_at, other._batch
+        self._solve(tolerance)
 
     def improve(
         self, vectors: AlphaVectors, gap: float, seconds: float, is_late: Callable[[], bool]
@@ -101,7 +118,7 @@ class UpperBound:
             if not self._refine(vectors, added, is_late):
                 return  # Some points have no rows, so this is the last round.
         refined = time.perf_counter()
-        self._solve(_SOLVER_ERROR * gap)
+        self._solve(_SOLVER_ERROR * self._scale * gap)
         solving = time.perf_counter() - refined
         growth = min(max(seconds - solving, 2 * solving) / (refined - began), 2.0)
         self._batch = float(np.clip(self._batch * growth, _LEAST_BATCH, count + _LEAST_BATCH))
@@ -123,7 +140,8 @@ class UpperBound:
     def _refine(self, vectors: AlphaVectors, chosen: Integers, is_late: Callable[[], bool]) -> bool:
         """Refine these points, and return whether all were done in time."""
         actions, work, mixture = self._rows.stop.shape[1], self._work, self._mixture
-        longest_row = len(work.weight) + len(work.first) * len(mixture.point) + 1
+        corners = min(len(work.weight), self._start)
+        longest_row = corners + len(work.first) * len(mixture.point) + 1
         spare = (2 * actions + 1) * longest_row
         self._refined_at[chosen] = self._points.beliefs.size[0]
         while len(chosen) and not is_late():
