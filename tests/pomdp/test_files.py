@@ -228,3 +228,8 @@ def test_a_lost_robot_finds_its_cell_from_the_walls():
     assert robot.update(robot.start, "up", "up down left") == pytest.approx(
         {(1, 1): 0.9, (2, 1): 0.1}
     )
+
+
+def test_a_start_of_ones_and_zeros_is_probabilities_even_if_states_have_those_names(read):
+    text = "states: 0 1 2\nactions: 1\nobservations: 1\nstart: 0 1 0\nT: * identity\nO: * uniform"
+    assert read(text).start == {"1": 1.0}

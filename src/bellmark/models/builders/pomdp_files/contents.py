@@ -105,7 +105,8 @@ class Contents:
         if statement is None or statement.fields[0] == ["uniform"]:
             return np.full(count, 1 / count)
         words = statement.fields[0]
-        are_names = all(word in self._numbers["states"] for word in words)
+        # "start: 1 0" gives probabilities, even if the states are named 0 and 1.
+        are_names = all(word in self._numbers["states"] and not word.isdecimal() for word in words)
         if statement.keyword == "start" and not are_names and (len(words) > 1 or count == 1):
             start = np.array(_values(statement, words, count))
             if abs(start.sum() - 1) > SUM_TOLERANCE:
