@@ -75,9 +75,9 @@ def two_stage(mdp: PostDecisionMDP, pair_errors: Floats) -> TwoStageMDP:
     states, posts = len(mdp.states), len(mdp.shared.after.reward)
     return TwoStageMDP(
         states=_WithPostStates(mdp.states, states + posts),
-        actions=mdp.actions,
+        actions=Labels("action", ["any"]),  # Only the pairs matter, and zeros take no memory.
         rows=two_stage_rows(mdp.shared),
-        pair_action=frozen(np.pad(mdp.pair_action, (0, posts))),
+        pair_action=frozen(np.zeros(len(pair_errors) + posts, np.uint32)),
         reward_error=float(pair_errors.max(initial=0.0)),
         minimize=mdp.minimize,
         own_states=states,

@@ -45,13 +45,13 @@ class SharedBackup:
         errors = SumErrors.of(self._longest_row, float(abs(values).max()), self.compensated)
         is_compensated = errors.actual < errors.plain
         self._look_ahead(evaluate_pairs_compensated if is_compensated else evaluate_pairs, values)
-        low, high, switches = self._choose(values, errors.tie_margin, False, self._parts)
+        low, high, switches = self._choose(values, errors.tie_margin, locally=False)
         return Residual(low, high, errors.rounding(low, high), switches)
 
     def approximate(self, values: Floats) -> Residual:
         """Improve each state's pair by a local search among its neighbours. It gives no bound."""
         self._look_ahead(evaluate_pairs, values)
-        low, high, switches = self._choose(values, 0.0, True, [(0, len(values))])
+        low, high, switches = self._choose(values, 0.0, locally=True)
         return Residual(low, high, math.inf, switches)
 
     def _look_ahead(self, evaluate: Callable[..., None], values: Floats) -> None:
@@ -60,12 +60,11 @@ class SharedBackup:
             self._row_parts,
         )
 
-    def _choose(
-        self, values: Floats, tie_margin: float, locally: bool, parts: list[tuple[int, int]]
-    ) -> tuple[float, float, int]:
+    def _choose(self, values: Floats, tie_margin: float, locally: bool) -> tuple[float, float, int]:
         inputs = self.rows, self._ahead, self.discount, values, tie_margin, locally
+        results = self.backed_up, self.pairs
         return combined_residuals(
-            in_parallel(lambda part: _choose(*inputs, self.backed_up, self.pairs, *part), parts)
+            in_parallel(lambda part: _choose(*inputs, *results, *part), self._parts)
         )
 
 

@@ -13,7 +13,7 @@ from functools import reduce
 import numpy as np
 from scipy import sparse
 
-from bellmark.core.arrays import Floats, Indices
+from bellmark.core.arrays import Floats
 from bellmark.core.errors import BellmarkError
 from bellmark.core.grid.nodes import GridStates
 from bellmark.core.mdp import MDP
@@ -73,14 +73,15 @@ def coarsened(mdp: MDP, weights: sparse.csr_array) -> MDP:
     return replace(mdp, rows=_redirected(mdp.rows, weights), outcome_reward=None, reward_error=0.0)
 
 
-def transition_matrix(rows: Rows, first_outcome: Indices, columns: int) -> sparse.csr_array:
+def transition_matrix(rows: Rows, columns: int) -> sparse.csr_array:
+    """Return a matrix with a row for each pair. It shares the outcomes' memory."""
     index = np.int32 if len(rows.next_state) < 2**31 else np.int64
-    entries = rows.probability, rows.next_state.view(np.int32), first_outcome.astype(index)
-    return sparse.csr_array(entries, (len(first_outcome) - 1, columns))
+    entries = rows.probability, rows.next_state.view(np.int32), rows.first_outcome.astype(index)
+    return sparse.csr_array(entries, (len(rows.reward), columns))
 
 
 def _redirected(rows: Rows, weights: sparse.csr_array) -> Rows:
-    moved = transition_matrix(rows, rows.first_outcome, weights.shape[0]) @ weights
+    moved = transition_matrix(rows, weights.shape[0]) @ weights
     return Rows.of(rows.first_pair, moved.indptr, moved.indices, moved.data, rows.reward)
 
 

@@ -11,7 +11,6 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from bellmark.core.arrays import Floats, Indices, Integers
 from bellmark.core.errors import ModelError
@@ -123,7 +122,7 @@ class EndCheck:
     def _clipping(self, period: _Period, end: End) -> _Clipping:
         mdp, choices, discount = period.mdp, period.choices, self._valuation.objective.discount
         outcomes, overshoot = Outcomes.of(mdp), mdp.overshoots[end]
-        rows = transition_matrix(outcomes.stored, outcomes.stored.first_outcome, len(mdp.states))
+        rows = transition_matrix(outcomes.stored, len(mdp.states))
         slopes, is_at_end = self._slopes(period, end)
         pairs = np.flatnonzero(overshoot)
         probability, distance, gain = np.zeros((3, len(overshoot)))
@@ -182,17 +181,16 @@ def _best_pairs(q: Floats, first_pair: Indices) -> Integers:
 
 
 def _discounted_visits(policy: BoundPolicy, start: Floats, discount: float) -> Floats:
+    from bellmark.exact.chains.long_run import off_diagonal
     from bellmark.exact.chains.visits import expected_visits
 
     chain, count = policy.compact_chain(), len(start)
-    rows, is_live = chain.rows, ~chain.is_terminal
+    is_live = ~chain.is_terminal
     discount = min(discount, 1 - 1 / _LONG_RUN_STEPS)
     if isinstance(chain, TwoStageMDP):
         discount = discount_per_stage(discount)
-    moves = discount * transition_matrix(rows, rows.first_outcome[rows.first_pair], len(is_live))
-    moves = sparse.csr_array(sparse.triu(moves, 1) + sparse.tril(moves, -1))
     leak, source = np.where(is_live, 1 - discount, 1.0), np.pad(start, (0, len(is_live) - count))
-    visits: Floats = expected_visits(moves, leak, source) * is_live
+    visits: Floats = expected_visits(discount * off_diagonal(chain.rows), leak, source) * is_live
     return visits[:count]
 
 
