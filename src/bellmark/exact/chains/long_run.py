@@ -11,7 +11,7 @@ from bellmark.core.rows import Rows
 from bellmark.core.system.interrupts import interruptibly
 from bellmark.exact.chains.visits import expected_visits
 from bellmark.exact.graphs.components import strong_components
-from bellmark.exact.graphs.dijkstra import distances_from
+from bellmark.jit.decorators import lean
 
 _LONG_WALK = 1e6  # moves
 
@@ -20,16 +20,16 @@ class LongRun:
     """The limiting behaviour from one initial distribution. Each state has at most one pair."""
 
     def __init__(self, chain: Rows, start: Floats) -> None:
-        self._start = start
-        self._moves = off_diagonal(chain)
+        self._chain, self._start = chain, start
         self._terminal: Bools = np.diff(chain.first_pair) == 0
-        reached = interruptibly(partial(distances_from, self._moves, start > 0), self._moves.nnz)
-        self._component = strong_components(chain).labels
-        origin, target = (self._component[states] for states in self._moves.tocoo().coords)
-        closed = np.ones(len(start), bool)
-        closed[origin[origin != target]] = False
-        self.recurrent: Bools = closed[self._component] & (reached < math.inf)
-        self.transient: Bools = ~closed[self._component] & (reached < math.inf)
+        components = strong_components(chain)
+        self._component = component = components.labels
+        reached, is_left = np.zeros((2, len(start)), bool)
+        reached[component[start > 0]] = True
+        follow = partial(_follow_moves, chain, components.order, component, reached, is_left)
+        interruptibly(follow, len(chain.next_state))
+        self.recurrent: Bools = (reached & ~is_left)[component]
+        self.transient: Bools = is_left[component]
 
     def endings(self) -> Floats:
         """Return the probability of absorption in each terminal state."""
@@ -60,6 +60,10 @@ class LongRun:
         return _visits_within(self._moves, self.transient, self._start)
 
     @cached_property
+    def _moves(self) -> sparse.csr_array:
+        return off_diagonal(self._chain)
+
+    @cached_property
     def _class_probabilities(self) -> Floats:
         """The probability of absorption in each strongly connected component."""
         classes = self._component[self.recurrent]
@@ -69,6 +73,25 @@ class LongRun:
             arrivals = (self._start + self.transient_visits @ self._moves)[self.recurrent]
         probabilities = np.bincount(classes, arrivals, len(self._start))
         return np.asarray(probabilities / probabilities.sum())
+
+
+@lean
+def _follow_moves(
+    chain: Rows, order: Indices, component: Indices, reached: Bools, is_left: Bools
+) -> None:
+    """Mark the components that are reached from those marked, and which of them can be left.
+
+    In `order`, a component leads only to earlier ones.
+    """
+    for position in range(len(order) - 1, -1, -1):
+        state = order[position]
+        own = component[state]
+        if reached[own]:
+            begin, end = chain.first_pair[state], chain.first_pair[state + 1]
+            for outcome in range(chain.first_outcome[begin], chain.first_outcome[end]):
+                other = component[chain.next_state[outcome]]
+                if other != own:
+                    reached[other] = is_left[own] = True
 
 
 def off_diagonal(chain: Rows) -> sparse.csr_array:
