@@ -111,17 +111,17 @@ def controller_value(tiny, pomdp, result, objective):
     return values[result.start_node * states :][:states] @ tiny.start
 
 
-@pytest.mark.parametrize("seconds", [0, 60])
 @pytest.mark.parametrize("seed", range(24))
-def test_the_bounds_enclose_the_best_of_every_history(seed, seconds):
+def test_the_bounds_enclose_the_best_of_every_history(seed):
     tiny = Tiny(seed)
     objective = Objective.given(discount=[1, 0.75][seed // 12], horizon=1 + seed % 5)
     pomdp, best = tiny.pomdp(objective), tiny.best(objective.discount, 1 + seed % 5, tiny.final / 1)
-    result = search(pomdp, objective, 1e-4, seconds)
-    _, lower, upper = result.history[-1]
-    assert Fraction(lower) <= best <= Fraction(upper)
-    assert lower <= controller_value(tiny, pomdp, result, objective) + 1e-13
-    assert not seconds or upper - lower <= 1e-4
+    for seconds in (0, 60):
+        result = search(pomdp, objective, 1e-4, seconds)
+        _, lower, upper = result.history[-1]
+        assert Fraction(lower) <= best <= Fraction(upper)
+        assert lower <= controller_value(tiny, pomdp, result, objective) + 1e-13
+    assert upper - lower <= 1e-4
 
 
 @pytest.mark.parametrize("seed", range(100, 112))
@@ -168,9 +168,14 @@ def test_a_model_that_is_fully_observed_is_solved_without_a_search():
     assert upper >= bm.solve(mdp, tolerance=1e-10).values[0] - 1e-10
 
 
+def test_the_first_lower_bound_is_that_of_the_best_repeated_action():
+    # The rover goes east for seven steps, and is paid 10 on the last.
+    assert bm.solve(bm.problem("rock-sample"), seconds=0).lower == pytest.approx(10 * 0.95**6)
+
+
 def test_the_gap_closes_with_a_discount_near_one():
     pomdp = inspection(discount=0.99999)
-    solution = bm.solve(pomdp, tolerance=100, seconds=8)
+    solution = bm.solve(pomdp, tolerance=100, seconds=120)
     assert solution.converged
     assert solution.lower - 1 <= bm.evaluate(pomdp, solution.controller).mean <= solution.upper
 

@@ -1,5 +1,6 @@
 """Finite-state controllers, whose values are the alpha vectors of the lower bound."""
 
+import itertools
 from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
@@ -11,6 +12,9 @@ from scipy.sparse.linalg import LinearOperator, bicgstab
 from bellmark.core.arrays import Floats, Integers
 from bellmark.jit.decorators import inlined, lean, subroutine
 from bellmark.pomdp.beliefs import BlockModel, Successors, branches, offsets
+
+_RELATIVE_ERROR = 1e-14  # about the least that a solve can reach
+_LEAST_STEPS = 10  # of a solve, even if time is up
 
 
 class Controller(NamedTuple):
@@ -124,28 +128,52 @@ def evaluate(
 
     `weight` is the total weight of an episode's rewards.
     """
-    size = len(controller.values)
 
     def sweep(values: Floats, reward_share: float) -> Floats:
         values = values.copy()
         _sweep(model, controller._replace(values=values), reward_share, work, values)
         return values
 
-    def note(values: Floats) -> None:
-        found[:] = values
-        if is_late():
-            raise TimeoutError
+    def swept(values: Floats) -> tuple[Floats, float]:
+        """Return the values after a sweep, and the largest change beyond rounding."""
+        after = sweep(values, 1.0)
+        return after, abs(after - values).max() - _RELATIVE_ERROR * abs(values).max()
 
     # Gauss-Seidel sweeps precondition the system, and solve it at once if there is a horizon.
+    size, enough = len(controller.values), error / weight
     system = LinearOperator((size, size), lambda values: values - sweep(values, 0.0), dtype=float)
-    rewards, guess = sweep(np.zeros(size), 1.0), sweep(controller.values, 1.0)
-    found = guess.copy()
-    with np.errstate(all="ignore"), suppress(TimeoutError):
-        found[:], _ = bicgstab(
-            system, rewards, guess, rtol=1e-14, atol=error / weight, maxiter=100, callback=note
-        )
-    controller.values[:] = sweep(found if np.isfinite(found).all() else guess, 1.0)
+    rewards, (values, change) = sweep(np.zeros(size), 1.0), swept(controller.values)
+    for _ in range(2):
+        with np.errstate(all="ignore"):
+            solved, its_change = swept(_solve(system, rewards, values, enough, is_late))
+        if its_change < change:
+            values, change = solved, its_change
+        # BiCGSTAB can break down, above all on certain moves. Sweeps cannot, and let it restart.
+        for _ in range(_LEAST_STEPS):
+            if change > enough:
+                values, change = swept(values)
+        if change <= enough or is_late():
+            break
+    controller.values[:] = values
     controller.values[:] -= largest_excess(model, controller, work) * weight
+
+
+def _solve(
+    system: LinearOperator, right: Floats, guess: Floats, error: float, is_late: Callable[[], bool]
+) -> Floats:
+    """Return BiCGSTAB's last estimate, which may be far off."""
+    found, steps = guess.copy(), itertools.count(1)
+
+    def note(estimate: Floats) -> None:
+        found[:] = estimate
+        if next(steps) >= _LEAST_STEPS and is_late():
+            raise TimeoutError
+
+    with suppress(TimeoutError):
+        found[:], _ = bicgstab(
+            system, right, guess, rtol=_RELATIVE_ERROR, atol=error, maxiter=100, callback=note
+        )
+    return found
 
 
 def largest_excess(model: BlockModel, controller: Controller, work: Successors) -> float:

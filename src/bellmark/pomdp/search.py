@@ -22,7 +22,8 @@ from bellmark.pomdp.upper_bound import UpperBound
 _ROUND_SHARE = 0.1  # of the time so far
 _LONGEST_ROUND = 0.4  # seconds
 # With a discount above this, the gap dwarfs the differences between beliefs that guide the search.
-_EASY_DISCOUNT = 0.999
+_HARD_DISCOUNT = 0.999
+_EASY_DISCOUNT = 0.99
 _EASY_SHARE = 0.25  # of the time
 
 
@@ -64,7 +65,7 @@ def search(pomdp: POMDP, objective: Objective, tolerance: float, seconds: float)
 
         # Ctrl-C leaves both bounds in mid-step. Only `lower.best` and `upper.value` stay sound.
         with suppress(KeyboardInterrupt):
-            if objective.discount > _EASY_DISCOUNT and not objective.horizon and bounds.is_open():
+            if objective.discount > _HARD_DISCOUNT and not objective.horizon and bounds.is_open():
                 bounds.start_from_easy_discount(_EASY_SHARE * seconds, note_progress)
             bounds.close(seconds, note_progress)
             if bounds.gap <= bounds.aim:
@@ -110,7 +111,8 @@ class _BothBounds:
     def start_from_easy_discount(self, until: float, before_round: Callable[[], None]) -> None:
         """Search with a smaller discount, then value its nodes and points with the true one."""
         model, objective = self._model._replace(discount=_EASY_DISCOUNT), Discounted(_EASY_DISCOUNT)
-        easy = _BothBounds(model, self._start, objective, self._tolerance, self._watch)
+        tolerance = self._tolerance * (1 - self._model.discount) / (1 - _EASY_DISCOUNT)
+        easy = _BothBounds(model, self._start, objective, tolerance, self._watch)
         easy.close(until, before_round)
         if not self._watch.is_late():  # A late round leaves points without rows.
             self.lower.add_nodes_of(easy.lower)
