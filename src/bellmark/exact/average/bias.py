@@ -83,12 +83,12 @@ def _class_means(
     """Return a policy's recurrent classes, and the stationary mean of `numbers` in each."""
     chain = Graph(with_rewards(policy_rows(graph.rows, pairs), numbers[pairs != NO_PAIR]))
     classes = end_components(chain, chain.every_pair())
-    target = max(tolerance, 1e-10 * float(np.abs(numbers).max()))
-    means = optimal_gains(
-        chain.rows,
-        np.zeros(len(chain.rows.reward)),
-        classes,
-        "auto",
-        lambda _, low, high: bool((high - low).max() <= target),
-    )
+    largest = float(np.abs(numbers).max())
+
+    def is_enough(method: str, low: Floats, high: Floats) -> bool:
+        # What follows refinement is slow, and the bias has no error bound to meet.
+        fraction = 1e-5 if method == "refinement" else 1e-10
+        return bool((high - low).max() <= max(tolerance, fraction * largest))
+
+    means = optimal_gains(chain.rows, np.zeros(len(chain.rows.reward)), classes, "auto", is_enough)
     return classes, means.middle

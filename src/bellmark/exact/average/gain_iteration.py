@@ -29,6 +29,7 @@ class GainIteration(UndiscountedIteration):
 
     leak = 1e-8
     repair_is_a_stall = False
+    max_growth = 1e40
 
     def __init__(self, rows: Rows, starts: Indices, pairs: Indices, values: Floats) -> None:
         super().__init__(rows, pairs, values)

@@ -13,6 +13,7 @@ import numpy as np
 from bellmark.core.arrays import Bools, Floats, Indices, Integers
 from bellmark.core.rows import NO_PAIR, Rows
 from bellmark.exact.average.gain_iteration import GainIteration
+from bellmark.exact.average.rare_events import bound_rare_gains
 from bellmark.exact.bellman.advantages import advantages, with_rewards
 from bellmark.exact.graphs.end_components import EndComponents, end_components, members_by_node
 from bellmark.exact.graphs.quotient import quotient
@@ -20,6 +21,8 @@ from bellmark.exact.graphs.transition_graph import Graph, distances_to, policy_r
 
 _SMALL = 300  # Up to this many states, full precision costs little more than six digits.
 _LAST_SWEEPS = 200
+_REFINEMENTS = 3
+_WIDE = 1e-11  # of the largest reward: a wider bound is limited by the precision of the bias
 
 # Called with a method's name and the bounds on each gain. Returns whether to stop.
 StoppingRule = Callable[[str, Floats, Floats], bool]
@@ -160,13 +163,30 @@ def _refine(
         again.leak = iteration.leak
         return _tighten(again, again.iterate_policies(), 0.0, _never)[0]
 
-    lower, upper = map(solve_with, advantages(iteration.rows, errors, gains.values, precise=True))
-    refined = lower._replace(high=upper.high, values=gains.values + lower.values)
-    gains = min(refined, gains, key=lambda each: each.largest_width)
-    if not should_stop("refinement", gains.low, gains.high) and iteration.has_choices:
+    def advantages_under(values: Floats, rewards: Floats) -> tuple[Floats, Floats]:
+        rows = with_rewards(iteration.rows, rewards)
+        return advantages(rows, np.zeros(len(errors)), values, precise=True)
+
+    values, wide = gains.values, _WIDE * abs(iteration.rows.reward[iteration.pairs]).max()
+    low, high = advantages(iteration.rows, errors, values, precise=True)
+    for _ in range(_REFINEMENTS):
+        lower, upper = solve_with(low), solve_with(high)
+        values, before = values + lower.values, gains.largest_width
+        refined = lower._replace(high=upper.high, values=values)
+        gains = min(refined, gains, key=lambda each: each.largest_width)
+        if should_stop("refinement", gains.low, gains.high):
+            return gains
+        if not wide < gains.largest_width < before / 10:
+            break
+        low, high = advantages_under(lower.values, low)[0], advantages_under(upper.values, high)[1]
+    if iteration.has_choices:
         gains = min(
             gains, _bound_without_traps(iteration, errors), key=lambda each: each.largest_width
         )
+        if should_stop("refinement", gains.low, gains.high):
+            return gains
+    if gains.largest_width > wide and (rare := bound_rare_gains(iteration, errors)) is not None:
+        gains = min(gains, Gains(*rare), key=lambda each: each.largest_width)
     return gains
 
 

@@ -23,6 +23,8 @@ _HALVING_SWEEPS = 2000  # If halving the residual takes more sweeps, use policy 
 _POLICY_STEPS = 8
 _MAX_STALLS = 4
 _JUMP_INTERVAL = 6
+_SMALL_LEAK = 1e-10
+_MAX_RECENTRINGS = 12  # With the least leak, each gains only a digit.
 _FEW_ACTIONS = 8  # With fewer actions per state, a sweep is cheaper than an evaluation.
 _LOOSE_REDUCTION = 1e-3  # With a looser reduction, the remaining error swamps small rewards.
 _TIGHT_REDUCTION = 1e-9  # The largest reduction of the residual that one solve aims for.
@@ -43,6 +45,8 @@ class UndiscountedIteration(ABC):
     leak: float
     # Whether a greedy policy that needs repair is a sign that the values are wrong.
     repair_is_a_stall: bool
+    # Policy iteration has diverged if the residual grows by this factor.
+    max_growth = math.inf
 
     def __init__(self, rows: Rows, pairs: Indices, values: Floats) -> None:
         self.rows, self.pairs, self.values = rows, pairs, values
@@ -155,6 +159,8 @@ class UndiscountedIteration(ABC):
                 self._linear = self._linear and self._linear.with_discount(self._discount)
             if not switched and self.residual <= self.rounding / 8:
                 return
+            if self.residual > self.max_growth * best_residual:
+                return
             if self.residual < 0.7 * best_residual:
                 best_residual, since_best, stalls = self.residual, 0, 0
             elif not switched and self.residual <= self.rounding:
@@ -175,7 +181,16 @@ class UndiscountedIteration(ABC):
         if not target:
             return 0.0
         self._linear = self._linear or LinearSolver(self.rows, self._discount)
-        change = self._linear.solve(self.pairs, self.bellman_errors(advantages), target)
+        residuals = self.bellman_errors(advantages)
+        change = self._linear.solve(self.pairs, residuals, target)
+        # For an average, the change includes the residuals' stationary mean divided by the leak.
+        # If the rounding error of that offset matters, solve again without the mean.
+        for _ in range(_MAX_RECENTRINGS if self.leak < _SMALL_LEAK else 0):
+            offset = change - self.bellman_errors(change)
+            if not max_norm(offset) > 100 * max_norm(change - offset):
+                break
+            residuals = residuals - (1 - self._discount) * offset
+            change = self._linear.solve(self.pairs, residuals, target)
         self.shift(change)
         return self.leak * max_norm(self.bellman_errors(change))
 

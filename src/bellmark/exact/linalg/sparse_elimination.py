@@ -43,6 +43,11 @@ class Factors(NamedTuple):
     upper: SparseRows  # the probability that each later state is the first one visited
     leak: Floats  # the probability that none is
 
+    @property
+    def work(self) -> float:
+        """The multiplications that the elimination took, at most."""
+        return float(np.square(np.diff(self.upper.first), dtype=np.float64).sum())
+
     def solve(self, rhs: Floats) -> Floats:
         """Return the expected total of `rhs` from each state."""
         solution = self.forward(rhs)

@@ -13,31 +13,37 @@ import numpy as np
 from bellmark.core.arrays import EPSILON, Floats, Indices
 from bellmark.core.rows import NO_PAIR, Rows
 from bellmark.exact.bellman.advantages import best_by_state
+from bellmark.exact.bellman.fixed_point_advantages import fixed_point_advantages
 from bellmark.exact.graphs.transition_graph import Graph
-from bellmark.exact.linalg.fixed_point import FixedPoint, difference
+from bellmark.exact.linalg.fixed_point import FixedPoint
 from bellmark.exact.linalg.policy_system import policy_moves
 from bellmark.exact.linalg.sparse_elimination import Factors, factorise
 from bellmark.exact.shortest_path.certificate import Certificate
-from bellmark.jit.decorators import lean
 
 _MAX_WORK = 3e10  # for each policy
+_WORK_PER_TRANSITION = 1000  # for each policy, besides its elimination
 _MIN_LEAK = 1e-290  # Keeps every pivot above zero, and the values of poor policies finite.
 _MIN_SLACK = 1e-300  # Covers underflow.
 _MAX_TOO_SLOW = 10  # policies that only the leak ends. They can be improved, but prove nothing.
 _MAX_REFINEMENTS = 30  # Each gains about 15 digits.
 
 
-def certify_rare_events(rows: Rows, errors: Floats, pairs: Indices) -> Certificate | None:
-    """Solve from a proper policy. Return None if the model is too large or nothing is proved."""
+def certify_rare_events(
+    rows: Rows, errors: Floats, pairs: Indices, budget: float = math.inf
+) -> Certificate | None:
+    """Solve from a proper policy. Return None if the model is too large or nothing is proved.
+
+    `budget` limits the operations for all policies together.
+    """
     if not (rows.reward.any() or errors.any()):
         return None
     with np.errstate(all="ignore"):  # An overflow fails the proof.
-        return _RareEventIteration(rows, errors, pairs).run()
+        return _RareEventIteration(rows, errors, pairs, budget).run()
 
 
 class _RareEventIteration:
-    def __init__(self, rows: Rows, errors: Floats, pairs: Indices) -> None:
-        self.rows, self.errors, self.pairs = rows, errors, pairs
+    def __init__(self, rows: Rows, errors: Floats, pairs: Indices, budget: float) -> None:
+        self.rows, self.errors, self.pairs, self.budget = rows, errors, pairs, budget
         self.graph = Graph(rows)
         self.acting = pairs != NO_PAIR
         self.every_pair = np.arange(len(errors), dtype=np.uint32)
@@ -66,7 +72,12 @@ class _RareEventIteration:
         leak = np.where(self.acting, moves @ (1.0 - self.acting), 1.0)
         moves.data *= self.acting[moves.indices]
         moves.eliminate_zeros()
-        return factorise(moves, np.maximum(leak, _MIN_LEAK), _MAX_WORK)
+        if self.budget <= 0:
+            return None
+        factors = factorise(moves, np.maximum(leak, _MIN_LEAK), min(self.budget, _MAX_WORK))
+        if factors is not None:
+            self.budget -= factors.work + _WORK_PER_TRANSITION * len(self.rows.next_state)
+        return factors
 
     def _zeros(self, factors: Factors) -> FixedPoint | None:
         """Return values with the range and precision that the policy needs, if float64 has them."""
@@ -110,38 +121,17 @@ class _RareEventIteration:
         if not self.graph.states_with(near_optimal)[self.acting].all():
             return None
         low, high = lower.rounded(), upper.rounded()
-        half_width = float((high - low + 8 * EPSILON * np.maximum(-low, high)).max()) / 2
-        return Certificate(low / 2 + high / 2, near_optimal, half_width, half_width)
+        values = np.where((low <= 0) & (high >= 0), 0.0, low / 2 + high / 2)
+        rounding = 4 * EPSILON * np.maximum(-low, high)
+        above, below = (high - values + rounding).max(), (values - low + rounding).max()
+        return Certificate(values, near_optimal, float(above), float(below))
 
     def _advantages(self, values: FixedPoint, pairs: Indices) -> tuple[Floats, Floats]:
         """Return the advantages of these pairs, and a bound on their rounding errors."""
-        advantages, slack = np.empty((2, len(pairs)))
-        _fill_advantages(self.rows, self.errors, self.graph.owner, values, pairs, advantages, slack)
+        advantages, slack = fixed_point_advantages(self.graph, self.errors, values, pairs)
         return advantages, slack + self.floor
 
     def _by_state(self, numbers: Floats) -> Floats:
         spread = np.zeros(len(self.pairs))
         spread[self.acting] = numbers
         return spread
-
-
-@lean
-def _fill_advantages(
-    rows: Rows,
-    errors: Floats,
-    owner: Indices,
-    values: FixedPoint,
-    pairs: Indices,
-    advantages: Floats,
-    slack: Floats,
-) -> None:
-    for index, pair in enumerate(pairs):
-        total = rows.reward[pair]
-        size = abs(total) + errors[pair]
-        for outcome in range(rows.first_outcome[pair], rows.first_outcome[pair + 1]):
-            change = difference(values, int(rows.next_state[outcome]), int(owner[pair]))
-            total += rows.probability[outcome] * change
-            size += rows.probability[outcome] * abs(change)
-        # As in `advantages`, with two more ulps for the differences and one for the comparison.
-        terms = int(rows.first_outcome[pair + 1] - rows.first_outcome[pair])
-        advantages[index], slack[index] = total, (2 * terms + 7) * EPSILON * size
