@@ -85,8 +85,10 @@ def earned(tiny, pomdp, policy, weights, time, objective):
     )
 
 
+@pytest.mark.parametrize("lookahead_work", [0, 10**6])
 @pytest.mark.parametrize("seed", range(16))
-def test_the_policy_earns_what_it_promises_from_any_belief(seed):
+def test_the_policy_earns_what_it_promises_from_any_belief(seed, lookahead_work, monkeypatch):
+    monkeypatch.setattr("bellmark.pomdp.policy._MAX_LOOKAHEAD_WORK", lookahead_work)
     tiny, objective = Tiny(seed), Objective.given(discount=0.75, horizon=3)
     pomdp = tiny.pomdp(objective)
     best = bm.solve(pomdp, discount=0.75, horizon=3, seconds=60 * (seed % 4 > 0))
@@ -139,7 +141,9 @@ def test_what_cannot_be_done_is_refused_with_a_remedy(call, message):
         call(tiger())
 
 
-def test_a_saved_solution_acts_as_it_did(tmp_path):
+@pytest.mark.parametrize("lookahead_work", [0, 10**6])
+def test_a_saved_solution_acts_as_it_did(tmp_path, lookahead_work, monkeypatch):
+    monkeypatch.setattr("bellmark.pomdp.policy._MAX_LOOKAHEAD_WORK", lookahead_work)
     best = bm.solve(boxes(), horizon=3, final_reward={"full": 1})
     bm.save(best, tmp_path / "best")
     loaded = bm.load(tmp_path / "best")

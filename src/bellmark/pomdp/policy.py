@@ -1,7 +1,9 @@
 """The policy of a solution, which acts on beliefs by looking one step ahead to alpha vectors.
 
 No vector exceeds its own backup, so the policy that is greedy for them earns at least their best
-value. Looking ahead also finds the actions that are good only far from the beliefs searched.
+value. Looking ahead also finds the actions that are good only far from the beliefs searched. It
+multiplies the work by the number of actions and observations, so a policy with very many vectors
+takes the action of the best vector instead, which has the same guarantee.
 """
 
 from collections import defaultdict
@@ -21,11 +23,13 @@ from bellmark.core.learning.settings import checked_count
 from bellmark.core.objective import Objective
 from bellmark.core.policy import Carry
 from bellmark.core.pomdp import POMDP, BeliefBatch
+from bellmark.core.rows import widest_gap
 from bellmark.pomdp.controller import spans
 from bellmark.pomdp.search import SearchResult, search
 
 _SECONDS_FOR_A_NEW_BELIEF = 1.0
 _CELLS_AT_ONCE = 2_000_000
+_MAX_LOOKAHEAD_WORK = 2_000_000  # multiplications for one decision
 
 
 class VectorSet(NamedTuple):
@@ -34,6 +38,7 @@ class VectorSet(NamedTuple):
     time: int  # 0 without a horizon
     states: Integers
     vectors: Floats  # [vectors, states]
+    actions: Integers  # [vectors]: the first action of each
 
 
 class Memory(NamedTuple):
@@ -52,7 +57,8 @@ def vector_sets(result: SearchResult, objective: Objective, time: int = 0) -> li
     for block, nodes in zip(blocks.tolist(), np.split(order, firsts[1:]), strict=True):
         states = model.slot_state[model.first_slot[block] : model.first_slot[block + 1]]
         vectors = controller.values[controller.first_value[nodes, None] + np.arange(len(states))]
-        sets.append(VectorSet(time + block // per_time, states.astype(np.int64), vectors))
+        when, actions = time + block // per_time, controller.action[nodes]
+        sets.append(VectorSet(when, states.astype(np.int64), vectors, actions))
     return sets
 
 
@@ -80,6 +86,9 @@ class BeliefPolicy(ObservationPolicy):
         self.pomdp, self.objective, self.tolerance = pomdp, objective, tolerance
         self._sets: dict[int, list[VectorSet]] = defaultdict(list)
         self._add(sets)
+        branches = len(pomdp.actions) * widest_gap(pomdp.observation_rows.first)
+        largest = max((each.vectors.size for each in self.sets), default=0)
+        self._looks_ahead = branches * largest <= _MAX_LOOKAHEAD_WORK
 
     @property
     def sets(self) -> list[VectorSet]:
@@ -116,9 +125,17 @@ class BeliefPolicy(ObservationPolicy):
 
     def action_values(self, beliefs: BeliefBatch, time: int) -> Floats:
         """Return [beliefs, actions]: the reward that each first action is sure of, or -inf."""
-        pomdp, horizon = self.pomdp, self.objective.horizon
+        horizon = self.objective.horizon
         time = checked_count("The time", time, at_least=0, below=horizon) if horizon else 0
-        self._cover(beliefs, time)
+        best, actions = self._best_after_search(beliefs, time)
+        if self._looks_ahead:
+            return self._lookahead_values(beliefs, time)
+        values = np.full((beliefs.size, len(self.pomdp.actions)), -np.inf)
+        values[np.arange(beliefs.size), actions] = best
+        return values
+
+    def _lookahead_values(self, beliefs: BeliefBatch, time: int) -> Floats:
+        pomdp, horizon = self.pomdp, self.objective.horizon
         offered, rows = pomdp.offered(beliefs), pomdp.mdp.rows
         entry, action = np.nonzero(offered[beliefs.owner])
         choice = beliefs.owner[entry] * offered.shape[1] + action
@@ -148,14 +165,15 @@ class BeliefPolicy(ObservationPolicy):
         keys = choice[arrival] * len(pomdp.observations) + seen.observation[entries]
         branches, branch = np.unique(keys, return_inverse=True)
         joint = arrivals.data[arrival] * seen.probability[entries]
-        best = self._best(BeliefBatch(len(branches), branch, state[arrival], joint), time)
+        best, _ = self._best(BeliefBatch(len(branches), branch, state[arrival], joint), time)
         return np.bincount(branches // len(pomdp.observations), best, predicted.shape[0]).astype(
             float
         )
 
-    def _best(self, beliefs: BeliefBatch, time: int) -> Floats:
-        """Return the best value of any vector that covers each belief, or -inf."""
+    def _best(self, beliefs: BeliefBatch, time: int) -> tuple[Floats, Integers]:
+        """Return the best value of any vector that covers each belief, or -inf, and its action."""
         sets, best = self._sets[time], np.full(beliefs.size, -np.inf)
+        chosen = np.zeros(beliefs.size, np.int64)
         shape, places = (beliefs.size, len(self.pomdp.states)), (beliefs.owner, beliefs.state)
         weights = sparse.csr_array((beliefs.probability, places), shape)
         allowed = sparse.csr_array((np.ones(weights.nnz), weights.indices, weights.indptr), shape)
@@ -164,18 +182,22 @@ class BeliefPolicy(ObservationPolicy):
             it[inside.data == np.diff(allowed.indptr)[inside.row]] for it in inside.coords
         )
         for each in np.unique(number):
-            _, states, vectors = sets[each]
+            _, states, vectors, actions = sets[each]
             covered = belief[number == each]
             for part in np.array_split(
                 covered, 1 + len(covered) * max(vectors.shape) // _CELLS_AT_ONCE
             ):
                 values = weights[part][:, states].toarray() @ vectors.T
-                best[part] = np.maximum(best[part], values.max(axis=1))
-        return best
+                winner = values.argmax(axis=1)
+                value = values[np.arange(len(part)), winner]
+                chosen[part] = np.where(value > best[part], actions[winner], chosen[part])
+                best[part] = np.maximum(best[part], value)
+        return best, chosen
 
-    def _cover(self, beliefs: BeliefBatch, time: int) -> None:
-        """Search from each belief whose states no vector covers."""
-        while len(missing := np.flatnonzero(self._best(beliefs, time) == -np.inf)):
+    def _best_after_search(self, beliefs: BeliefBatch, time: int) -> tuple[Floats, Integers]:
+        """Return `_best`, after a search from each belief whose states no vector covers."""
+        best, actions = self._best(beliefs, time)
+        while len(missing := np.flatnonzero(best == -np.inf)):
             belief = beliefs.select(np.arange(beliefs.size) == missing[0])
             if not self.pomdp.offered(belief).any():
                 raise BellmarkError("No action is legal in every state that the belief allows.")
@@ -184,6 +206,8 @@ class BeliefPolicy(ObservationPolicy):
             pomdp = starting_from(self.pomdp, belief)
             found = search(pomdp, rest, self.tolerance, _SECONDS_FOR_A_NEW_BELIEF)
             self._add(vector_sets(found, rest, time))
+            best, actions = self._best(beliefs, time)
+        return best, actions
 
     def _add(self, sets: Iterable[VectorSet]) -> None:
         for each in sets:

@@ -14,7 +14,7 @@ from bellmark.store.reader import Folder, cast_arrays
 from bellmark.store.writer import Contents
 
 _HISTORY, _ARRAYS = "history.json", "solution.safetensors"
-_TYPES = {np.float64: ("vectors",), np.int64: ("sets", "states", *Graph._fields)}
+_TYPES = {np.float64: ("vectors",), np.int64: ("sets", "states", "vector_actions", *Graph._fields)}
 
 
 def pack(solution: POMDPSolution, contents: Contents) -> None:
@@ -24,6 +24,7 @@ def pack(solution: POMDPSolution, contents: Contents) -> None:
         "sets": np.array([(each.time, *each.vectors.shape) for each in sets]),
         "states": np.concatenate([each.states for each in sets]),
         "vectors": np.concatenate([each.vectors.ravel() for each in sets]),
+        "vector_actions": np.concatenate([each.actions for each in sets]),
     }
     contents.about |= {
         "objective": solution.objective.keywords(),
@@ -73,15 +74,19 @@ def _graph(arrays: Arrays, pomdp: POMDP) -> Graph:
 
 def _vector_sets(arrays: Arrays, pomdp: POMDP) -> list[VectorSet]:
     (times, counts, sizes), states, vectors = arrays["sets"].T, arrays["states"], arrays["vectors"]
+    actions = arrays["vector_actions"]
     require(
         min(counts.min(), sizes.min()) > 0
         and (states.shape, vectors.shape) == ((sizes.sum(),), (counts @ sizes,))
         and 0 <= states.min() <= states.max() < len(pomdp.states)
+        and actions.shape == (counts.sum(),)
+        and 0 <= actions.min() <= actions.max() < len(pomdp.actions)
         and np.isfinite(vectors).all(),
         "alpha vectors and model",
     )
     members, values = np.split(states, sizes.cumsum()), np.split(vectors, (counts * sizes).cumsum())
+    taken = np.split(actions, counts.cumsum())
     return [
-        VectorSet(time, members[at], values[at].reshape(-1, sizes[at]))
+        VectorSet(time, members[at], values[at].reshape(-1, sizes[at]), taken[at])
         for at, time in enumerate(times.tolist())
     ]
