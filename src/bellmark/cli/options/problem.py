@@ -65,6 +65,9 @@ class ProblemOptions:
         list[str] | None,
         _option("HEADING", "Table or log: a column to add up beside the reward. Several: a,b."),
     ] = None
+    observations: Annotated[
+        str | None, _option("FILE", "Hide the state: a table of what is observed after each step.")
+    ] = None
     sheet: Sheet = None
     encoding: Encoding = None
     logs: Annotated[
@@ -111,7 +114,8 @@ class ProblemOptions:
         from bellmark.api.inputs.problem import input_files
 
         values = _assignments("--set", self.parameters or []).values()
-        return [*input_files(self.name), *map(Path, values)]
+        seen = input_files(self.observations) if self.observations else []
+        return [*input_files(self.name), *seen, *map(Path, values)]
 
     def resolve_mdp(self) -> "MDP":
         with redirect_stdout(sys.stderr):
@@ -131,11 +135,17 @@ class ProblemOptions:
             given["columns"] = grouped_assignments("--columns", given["columns"])
         if "measures" in given:
             given["measures"] = [name for text in given["measures"] for name in _listed(text)]
+        observations = given.pop("observations", None)
         parameters = _assignments("--set", given.pop("parameters", []))
         given |= {name.replace("-", "_"): _literal(text) for name, text in parameters.items()}
         # The redirection keeps a user's prints out of the results.
         with redirect_stdout(sys.stderr), watching_native_reads():
-            return resolve_problem(self.name, **given)
+            problem = resolve_problem(self.name, **given)
+            if observations is None:
+                return problem
+            from bellmark.api.inputs.kinds.pomdp import with_hidden_state
+
+            return with_hidden_state(problem, observations, self.encoding)
 
 
 def takes_problem(command: Callable[..., None]) -> Callable[..., None]:

@@ -37,6 +37,15 @@ class POMDPProblem(Problem):
         return environments if isinstance(environments, kind) else None
 
 
+def with_hidden_state(problem: Problem, table: str, encoding: str | None) -> POMDPProblem:
+    """Hide the state of a problem's MDP, given the file that says what is observed."""
+    from bellmark.models.builders.observations import partially_observed
+
+    return POMDPProblem(
+        partially_observed(problem.to_mdp(), table, encoding=encoding), problem.name
+    )
+
+
 def model_of(problem: Problem) -> MDP | POMDP:
     """Return a problem's known model, whether its state is seen or not."""
     return problem.view(POMDP) or problem.to_mdp()
