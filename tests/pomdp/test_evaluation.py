@@ -165,4 +165,33 @@ def test_a_policy_that_was_trained_with_masks_is_given_them():
 
     # Every action is always on offer, and opening a door blindly loses 45 on average.
     assert bm.evaluate(tiger(), LastOnOffer(), discount=0.5).mean == pytest.approx(-90)
-    assert set(bm.evaluate(boxes(), LastOnOffer(), discount=0.5, seed=0).returns) == {0}
+    assert bm.evaluate(boxes(), LastOnOffer(), discount=0.5).mean == 0
+    assert set(bm.evaluate(boxes(), LastOnOffer(), discount=0.5, episodes=20).returns) == {0}
+
+
+def test_a_run_with_masks_is_exact_and_is_scored_along_its_curve(tmp_path):
+    hidden = boxes(discount=0.9)
+    run = bm.learn(hidden, "q-learning", steps=2000, seed=0, checkpoints=4)
+    bm.export(run, tmp_path / "policy.csv")
+    for policy in run, tmp_path / "policy.csv":
+        assert bm.evaluate(hidden, policy).mean == pytest.approx(-1 + 0.9 * 0.25 * 10)
+    assert run.curve["regret_bound"][-1] == pytest.approx(0, abs=1e-3)
+
+
+def test_the_curve_bounds_the_loss_of_a_learner_without_memory():
+    run = bm.learn(solved_tiger().pomdp, steps=3000, seed=0, checkpoints=3)
+    bounds = run.curve["regret_bound"]
+    assert bounds.min() >= TIGER + 20 - 1e-3
+    assert bounds[-1] == pytest.approx(TIGER + 20, abs=2e-3)
+
+
+@pytest.mark.parametrize("episodes", [None, 20])
+def test_a_report_shows_the_regret(tmp_path, episodes):
+    result = bm.evaluate(solved_tiger().pomdp, "listen", episodes=episodes)
+    bm.report(result, tmp_path / "page.html")
+    assert "39.37" in (tmp_path / "page.html").read_text(encoding="utf-8")
+
+
+def test_a_rule_that_reads_an_impossible_state_is_told_what_to_write():
+    with pytest.raises(KeyError, match=r"belief.get\('full', 0\)"):
+        bm.evaluate(boxes(start_in="empty"), lambda belief: belief["full"], discount=0.5)

@@ -6,7 +6,7 @@ from typing import Any
 from bellmark.api.reporting.comparison import comparison_page
 from bellmark.api.reporting.evaluation import evaluation_page, simulation_page
 from bellmark.api.reporting.improvement import improvement_page
-from bellmark.api.reporting.pomdp import pomdp_page
+from bellmark.api.reporting.pomdp import controller_page, pomdp_page
 from bellmark.api.reporting.run import run_page
 from bellmark.api.reporting.solution import solution_page
 from bellmark.api.saving import load
@@ -23,6 +23,7 @@ from bellmark.exact.improvement.results import Improvement
 from bellmark.io.writing.files import atomic_write, check_output
 from bellmark.plotting.mdp.slices import At
 from bellmark.plotting.page import Page
+from bellmark.pomdp.evaluation.results import ControllerEvaluation
 from bellmark.pomdp.solution import POMDPSolution
 
 PAGE_SUFFIXES = (".html", ".htm")
@@ -83,6 +84,8 @@ def _page_without_states(result: Any, title: str | None) -> Page:
         return improvement_page(result, title)
     if isinstance(result, POMDPSolution):
         return pomdp_page(result, title)
+    if isinstance(result, ControllerEvaluation):
+        return controller_page(result, title)
     if isinstance(result, Comparison):
         return comparison_page(result, title)
     raise BellmarkError(

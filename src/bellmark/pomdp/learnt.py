@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bellmark.core.controller import ObservationPolicy
+from bellmark.core.controller import FiniteController, ObservationPolicy
 from bellmark.core.labels import Label
 from bellmark.core.policy import Carry, Policy
 from bellmark.core.pomdp import POMDP
 from bellmark.core.results.run import Estimates, Run
 from bellmark.models.observing import observation_position, offers_every_action
+from bellmark.models.policies.controllers import by_last_observation
+from bellmark.pomdp.masked import masked_controller
 
 if TYPE_CHECKING:
     import polars as pl
@@ -44,14 +46,23 @@ class LearntPolicy(ObservationPolicy):
         observations = list(dict.fromkeys([None, *self.pomdp.observations]))
         return dict(zip(observations, self.batch(observations), strict=True))
 
+    def as_controller(self) -> FiniteController | None:
+        """Return the same policy as a controller, or None if it has memory or is too large."""
+        if self.has_memory:
+            return None
+        if self.needs_mask:
+            return masked_controller(self.pomdp, self)
+        return by_last_observation(self.pomdp, self.as_mapping())
+
     def table(self) -> "pl.DataFrame | None":
-        """Return `as_mapping` as a table, in which the first step's observation is empty."""
+        """Return `as_mapping`, with an empty observation for the first step, or the controller."""
         import polars as pl
 
         from bellmark.core.results.dataframes import label_column
 
         if self.has_memory or self.needs_mask:
-            return None
+            controller = self.as_controller()
+            return None if controller is None else controller.to_frame()
         pomdp, mapping = self.pomdp, self.as_mapping()
         seen = [-1, *map(pomdp.observations.index, list(mapping)[1:])]
         taken = list(map(pomdp.actions.index, mapping.values()))

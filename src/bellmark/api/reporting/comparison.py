@@ -18,7 +18,7 @@ _MAX_CURVES = 12
 
 def comparison_page(comparison: Comparison, title: str | None) -> Page:
     measure, count, name = comparison.headline, comparison.seed_count, comparison.problem
-    smaller_is_better = measure in ("regret", "error")
+    smaller_is_better = measure in ("regret", "regret_bound", "error")
     frame = fork_safe(pl.DataFrame.sort)(
         comparison.to_frame(),
         measure,

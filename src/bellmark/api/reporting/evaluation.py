@@ -19,6 +19,7 @@ from bellmark.api.reporting.headlines import (
 )
 from bellmark.api.reporting.improvement import add_improvement
 from bellmark.api.reporting.parts import add_log_summary, add_policy, choice_text, model_fields
+from bellmark.api.reporting.pomdp import regret_cards
 from bellmark.api.reporting.rule import add_rule, rule_lines
 from bellmark.api.reporting.tables import in_own_words
 from bellmark.core.number_text import column_texts, format_value
@@ -33,6 +34,8 @@ from bellmark.exact.horizon.results import HorizonSolution
 from bellmark.plotting.mdp.slices import At
 from bellmark.plotting.page import Page
 from bellmark.plotting.plot import plot, plot_states
+from bellmark.pomdp.evaluation.results import POMDPEvaluation
+from bellmark.pomdp.solution import has_finite_weight
 
 _MAX_DIFFERENCES = 10
 
@@ -83,7 +86,10 @@ def simulation_page(evaluation: SimulatedEvaluation, title: str | None) -> Page:
             Card("Mean length", float(evaluation.lengths.mean()), capped * bool(evaluation.capped)),
         ]
     )
-    page.note("A simulation does not show how far the policy is from the best.")
+    if isinstance(evaluation, POMDPEvaluation) and has_finite_weight(evaluation.objective):
+        page.cards(regret_cards(evaluation))
+    else:
+        page.note("A simulation does not show how far the policy is from the best.")
     page.picture(plot(evaluation))
     page.table(evaluation.to_frame(), folded_as="The episodes as a table")
     page.heading("Settings")

@@ -1,4 +1,4 @@
-"""The report on the solution of a partially observed model."""
+"""The reports on a solution or an evaluation in a partially observed model."""
 
 from bellmark.core.number_text import format_value
 from bellmark.core.results.card import Card
@@ -8,6 +8,7 @@ from bellmark.plotting.page import Page
 from bellmark.plotting.plot import plot
 from bellmark.plotting.pomdp.graph import MAX_NODES
 from bellmark.plotting.pomdp.regions import has_regions
+from bellmark.pomdp.evaluation.results import ControllerEvaluation, POMDPEvaluation
 from bellmark.pomdp.solution import POMDPSolution
 
 DEFAULT_TITLE = "The policy with the state hidden"
@@ -62,3 +63,26 @@ def pomdp_page(solution: POMDPSolution, title: str | None) -> Page:
         }
     )
     return page
+
+
+def controller_page(evaluation: ControllerEvaluation, title: str | None) -> Page:
+    mdp = evaluation.pomdp.mdp
+    page = Page(title or "The current policy", f"Evaluated exactly{in_model(mdp.origin)}.")
+    value = Card("Cost" if mdp.minimize else "Value", evaluation.mean, "from the start")
+    page.cards([value, *regret_cards(evaluation)])
+    page.heading("Settings")
+    page.fields(
+        {"objective": evaluation.objective, "nodes of the controller": f"{evaluation.nodes:,}"}
+    )
+    return page
+
+
+def regret_cards(evaluation: POMDPEvaluation) -> list[Card]:
+    mdp = evaluation.pomdp.mdp
+    where = " in the estimated model only" * bool(mdp.origin)
+    certainty = "proved" if isinstance(evaluation, ControllerEvaluation) else "with 95% confidence"
+    best = f"Best {'cost' if mdp.minimize else 'value'}"
+    return [
+        Card(best, range_text(*evaluation.optimum), f"with the state hidden, proved{where}"),
+        Card("Distance from the optimum", range_text(*evaluation.regret_bounds), certainty + where),
+    ]

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 CONFIDENCE = 0.95
 _RESAMPLES = 1_000
-_HEADLINES = ("regret", "error", "score", "mean_return", "mean_reward")
+_HEADLINES = ("regret", "regret_bound", "error", "score", "mean_return", "mean_reward")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

@@ -28,8 +28,8 @@ def as_controller(pomdp: POMDP, policy: Any) -> FiniteController | None:
             "The policy acts on the state, which is hidden. Evaluate it on the model's `.mdp`, or "
             "apply it to the likeliest state: lambda belief: policy(max(belief, key=belief.get))."
         )
-    if isinstance(policy, LearntPolicy) and not (policy.has_memory or policy.needs_mask):
-        policy = policy.as_mapping()
+    if isinstance(policy, LearntPolicy):
+        return policy.as_controller()
     if isinstance(policy, FiniteController):
         return policy.relabelled(pomdp.actions, pomdp.observations)
     if isinstance(policy, defaultdict):
@@ -95,6 +95,13 @@ def _calling(pomdp: POMDP, policy: Policy, on_beliefs: bool) -> Callable[[Step, 
                 action = actors[episode](given[at], **inputs)
             except TypeError:
                 explain_type_error(policy)
+                raise
+            except KeyError as error:
+                if on_beliefs and error.args and (state := error.args[0]) in pomdp.states:
+                    error.add_note(
+                        "A belief leaves out the states with probability 0. Write "
+                        f"belief.get({state!r}, 0)."
+                    )
                 raise
             chosen[at] = _drawn(pomdp, given[at], action, rng)
         return chosen

@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from bellmark.core.controller import ObservationPolicy
+from bellmark.core.controller import FiniteController, ObservationPolicy
 from bellmark.core.objective import Objective
 from bellmark.core.policy import ModelPolicy, Policy, policy_of
 from bellmark.core.pomdp import POMDP
@@ -88,6 +88,23 @@ class SimulatedPOMDPEvaluation(SimulatedEvaluation, POMDPEvaluation):
     """A simulated value. Its `regret_bounds` hold with 95% confidence."""
 
 
+def evaluate_exactly(
+    pomdp: POMDP, controller: FiniteController, objective: Objective, tolerance: float | None = None
+) -> ControllerEvaluation | None:
+    """Evaluate a controller over the model's labels, or return None if that is too large a job."""
+    tolerance = tolerance or default_tolerance(pomdp.mdp)
+    if (found := controller_value(pomdp, controller, objective, tolerance)) is None:
+        return None
+    mean, error = pomdp.mdp.sign * found[0] + 0.0, found[1]
+    return ControllerEvaluation(
+        pomdp=pomdp,
+        objective=objective,
+        mean=mean,
+        interval=(mean - error, mean + error),
+        nodes=len(controller.nodes),
+    )
+
+
 def evaluate_pomdp(
     pomdp: POMDP,
     policy: Any,
@@ -105,17 +122,13 @@ def evaluate_pomdp(
     if isinstance(policy, BeliefPolicy) and episodes is None:
         policy = policy.controller
     controller = as_controller(pomdp, policy)
-    if controller is not None and episodes is None and has_finite_weight(objective):
-        tolerance = tolerance or default_tolerance(pomdp.mdp)
-        if (found := controller_value(pomdp, controller, objective, tolerance)) is not None:
-            mean, error = sign * found[0] + 0.0, found[1]
-            return ControllerEvaluation(
-                pomdp=pomdp,
-                objective=objective,
-                mean=mean,
-                interval=(mean - error, mean + error),
-                nodes=len(controller.nodes),
-            )
+    is_exact = episodes is None and has_finite_weight(objective)
+    if (
+        controller
+        and is_exact
+        and (found := evaluate_exactly(pomdp, controller, objective, tolerance))
+    ):
+        return found
     agent = agent_for(pomdp, controller or policy)
     max_steps = max_steps or objective.horizon or DEFAULT_MAX_STEPS
     sums, lengths, capped = simulate(

@@ -3,21 +3,34 @@
 import math
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
 
 from bellmark.core.arrays import Floats
+from bellmark.core.objective import Objective
+from bellmark.core.policy import Policy
+from bellmark.core.pomdp import POMDP
+from bellmark.core.problem import Problem
 from bellmark.core.results.run import Columns, Run
 from bellmark.training.hooks.progress import ProgressHook, StepCounter
 from bellmark.training.options import TrainOptions
 from bellmark.training.runner import Runner
-from bellmark.training.trainer import Trainer
+from bellmark.training.trainer import Row, Trainer
 
 _NOT_COMPARED = "step", "episodes", "unfinished"
 _SHORT_CHUNK_SECONDS = 0.05
+
+
+def policy_scorer(problem: Problem, objective: Objective) -> Callable[[Policy], Row]:
+    """Return what gives a policy's exact columns in the curve. A plain environment has none."""
+    if (pomdp := problem.view(POMDP)) is None:
+        return lambda _: {}
+    from bellmark.training.pomdp_task import POMDPTask
+
+    return POMDPTask(pomdp, objective).metrics
 
 
 class TrainerFactory(ABC):

@@ -2,6 +2,7 @@
 
 import logging
 import math
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
 
@@ -23,6 +24,7 @@ from bellmark.deep.drivers.stepped import SteppedDriver
 from bellmark.deep.policy import NetworkPolicy
 from bellmark.training.options import TrainOptions, default_objective
 from bellmark.training.trainer import Row
+from bellmark.training.trainers.base import policy_scorer
 from bellmark.training.trainers.deep import DeepFactory, DeepTrainer, learning_discount
 
 _MAX_EVALUATION_ENVS = 20
@@ -39,24 +41,27 @@ class DeepEnvTrainer(DeepTrainer):
         objective: Objective,
         source: EnvSource,
         episodes: int,
+        score_policy: Callable[[NetworkPolicy], Row],
     ) -> None:
         super().__init__(driver, seeds, objective)
-        self._source, self._episodes = source, episodes
+        self._source, self._episodes, self._score_policy = source, episodes, score_policy
         self._eval_envs: EnvBatch | None = None
 
     def _policy_metrics(self, policy: NetworkPolicy) -> Row:
-        return {"score": math.nan, "unfinished": 0} if self._episodes else {}
+        unscored = {"score": math.nan, "unfinished": 0} if self._episodes else {}
+        return self._score_policy(policy) | unscored
 
     def _evaluate_policy(self, policy: NetworkPolicy, seed: int) -> Row:
+        row = self._policy_metrics(policy)
         if not self._episodes:
-            return {}
+            return row
         if self._eval_envs is None:
             self._eval_envs = self._source.make_batch(min(self._episodes, _MAX_EVALUATION_ENVS))
         stream = new_stream(seed, _EVALUATION_STREAM, self.driver.iterations)
         result = score(self._eval_envs, policy, self._episodes, int(stream[0] >> np.uint64(34)))
         if isinstance(self.driver, SteppedDriver) and self._source.is_instance:
             self.driver.restart()  # Evaluation has used the training environment.
-        return {"score": result.mean, "unfinished": result.unfinished}
+        return row | {"score": result.mean, "unfinished": result.unfinished}
 
 
 class DeepEnvFactory(DeepFactory):
@@ -72,6 +77,7 @@ class DeepEnvFactory(DeepFactory):
         self._source = problem.require(Environments, "an environment").source
         self._simulator = problem.view(Simulator)
         self._discount = learning_discount(self._objective)
+        self._score_policy = policy_scorer(problem, self._objective)
 
     def parallel_trainer(
         self, config: Deep, seeds: list[int], earlier: Snapshot | None, exits: ExitStack
@@ -92,7 +98,7 @@ class DeepEnvFactory(DeepFactory):
             envs = self._training_envs(source, learner.copies, exits)
             driver = SteppedDriver(learner, envs, seeds[0], arrays)
         episodes = self.options.episodes_to_score()
-        return DeepEnvTrainer(driver, seeds, self._objective, source, episodes)
+        return DeepEnvTrainer(driver, seeds, self._objective, source, episodes, self._score_policy)
 
     def _training_envs(self, source: EnvSource, count: int, exits: ExitStack) -> EnvBatch:
         if (address := self.options.cluster) is None:

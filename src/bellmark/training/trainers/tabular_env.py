@@ -29,7 +29,7 @@ from bellmark.tabular.states.layout import layout_of, restore_table
 from bellmark.tabular.states.spaces import coder_for
 from bellmark.training.options import TrainOptions, default_objective
 from bellmark.training.trainer import Row, Trainer, snapshot_of, warn_episode_restarted
-from bellmark.training.trainers.base import TrainerFactory
+from bellmark.training.trainers.base import TrainerFactory, policy_scorer
 from bellmark.training.trainers.tabular import TabularTrainer, check_policy_option
 
 _RECORDED_STEPS = 1_000  # before deciding whether a run that is not being saved needs its recorder
@@ -56,6 +56,7 @@ class TabularEnvFactory(TrainerFactory):
                 "truncate its episodes, pass episode_steps. For a policy that depends on the time "
                 "left, pass from_gymnasium(environment) as the problem."
             )
+        self.score_policy = policy_scorer(problem, self.objective)
 
     def check(self, config: TabularAlgorithm) -> None:
         check_policy_option(config, self.options, has_choices=False)
@@ -85,6 +86,7 @@ class TabularEnvTrainer(TabularTrainer):
         self._options = options = factory.options
         self._config, self._seed, self.objective = config, seed, factory.objective
         self._predicts = isinstance(config, Prediction)
+        self._score_policy = factory.score_policy
         self.score_sign = -1 if self._predicts else 1
         self._env = env = exits.enter_context(open_environment(factory.environments.source))
         self._actions = [None] if options.policy is not None else list_actions(env.action_space)
@@ -116,7 +118,8 @@ class TabularEnvTrainer(TabularTrainer):
 
     def metrics(self) -> Row:
         unscored = {} if self._eval_env is None else {"score": math.nan, "unfinished": 0}
-        return super().metrics() | unscored
+        exact = {} if self._predicts else self._score_policy(self._greedy())
+        return super().metrics() | exact | unscored
 
     def evaluate(self) -> Row:
         row = super().evaluate()
