@@ -206,7 +206,9 @@ def test_each_part_of_an_action_has_its_own_level(tmp_path):
 
     # A second unit of the cheap item sells with probability 1/3, which does not pay for 0.5.
     rule = bm.simplify(bm.solve(bm.from_function(outcomes, orders, start=(0, 0)), discount=0.9))
-    assert str(rule) == "always: action_0 up to state_0 2, action_1 up to state_1 1"
+    assert (
+        str(rule) == "always: action_0 to bring state_0 up to 2, action_1 to bring state_1 up to 1"
+    )
     assert_exports_agree(rule, tmp_path)
 
 

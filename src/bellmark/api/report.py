@@ -18,6 +18,7 @@ from bellmark.core.results.evaluation import SimulatedEvaluation
 from bellmark.core.results.run import Run
 from bellmark.core.results.solution import Solution
 from bellmark.core.system.paths import PathLike
+from bellmark.core.trees.rule import Rule
 from bellmark.exact.evaluation.result import ExactEvaluation
 from bellmark.exact.improvement.results import Improvement
 from bellmark.io.writing.files import atomic_write, check_output
@@ -37,7 +38,7 @@ def report(
     problem: Any = None,
     episodes: int = 100,
     at: At | None = None,
-    rule: int | None = None,
+    rule: int | Rule | None = None,
 ) -> None:
     """Write a report on a result, as one self-contained HTML page.
 
@@ -51,16 +52,22 @@ def report(
         episodes: The number of episodes or games to evaluate a run on, or 0 for none.
         at: The slice of the states over which to draw the policy, as for `plot`.
         rule: The most leaves of the rule that is shown for a solution or an evaluation, or 0 for
-            no rule. By default it is the shortest good rule of up to 6 leaves.
+            no rule. By default it is the shortest good rule of up to 6 leaves. A `Rule` from
+            `simplify` is shown as it is.
     """
     check_output(path, PAGE_SUFFIXES)
     episodes = checked_count("episodes", episodes, at_least=0)
     title = None if title is None else str(title)
     result = load(result) if isinstance(result, str | os.PathLike) else result
-    if rule is not None:
+    if isinstance(result, Rule):
+        raise BellmarkError(
+            "A rule is reported beside a solution or an evaluation: "
+            "report(solution, path, rule=rule)."
+        )
+    if not isinstance(rule, Rule | None):
         rule = checked_count("rule", rule, at_least=0, at_most=MAX_LEAVES)
-        if rule and not isinstance(result, Solution | ExactEvaluation):
-            raise BellmarkError("A rule needs a solution or an exact evaluation. Leave out rule=.")
+    if rule and not isinstance(result, Solution | ExactEvaluation):
+        raise BellmarkError("A rule needs a solution or an exact evaluation. Leave out rule=.")
     if isinstance(result, Run):
         page = run_page(result, title, problem, episodes, at)
     elif problem is not None:

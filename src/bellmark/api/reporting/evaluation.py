@@ -20,7 +20,7 @@ from bellmark.api.reporting.headlines import (
 from bellmark.api.reporting.improvement import add_improvement
 from bellmark.api.reporting.parts import add_log_summary, add_policy, choice_text, model_fields
 from bellmark.api.reporting.pomdp import regret_cards
-from bellmark.api.reporting.rule import add_rule, rule_lines
+from bellmark.api.reporting.rule import RuleChoice, add_rule, rule_lines
 from bellmark.api.reporting.tables import in_own_words
 from bellmark.core.number_text import column_texts, format_value
 from bellmark.core.results.card import Card
@@ -41,7 +41,7 @@ _MAX_DIFFERENCES = 10
 
 
 def evaluation_page(
-    evaluation: ExactEvaluation, title: str | None, at: At | None, leaves: int | None
+    evaluation: ExactEvaluation, title: str | None, at: At | None, leaves: RuleChoice
 ) -> Page:
     mdp = evaluation.mdp
     subtitle = f"Judged by the {goal_text(evaluation)}{in_model(mdp.origin)}."

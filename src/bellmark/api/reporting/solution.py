@@ -15,7 +15,7 @@ from bellmark.api.reporting.headlines import (
 )
 from bellmark.api.reporting.improvement import add_improvement
 from bellmark.api.reporting.parts import add_log_summary, add_policy, model_fields
-from bellmark.api.reporting.rule import add_rule
+from bellmark.api.reporting.rule import RuleChoice, add_rule
 from bellmark.core.number_text import format_value
 from bellmark.core.results.resampling import in_model
 from bellmark.core.results.solution import Solution
@@ -26,7 +26,7 @@ from bellmark.plotting.page import Page
 from bellmark.plotting.plot import plot, plot_states
 
 
-def solution_page(solution: Solution, title: str | None, at: At | None, leaves: int | None) -> Page:
+def solution_page(solution: Solution, title: str | None, at: At | None, leaves: RuleChoice) -> Page:
     mdp, history = solution.mdp, solution.history
     subtitle = f"Solved for the {goal_text(solution)}{in_model(mdp.origin)}."
     page = Page(title or default_title(solution), subtitle)

@@ -74,7 +74,12 @@ def _sections(result: Solution | ExactEvaluation) -> dict[str, list[Card]]:
     if result.resampling:
         return {"Estimated from a log": [*headlines.log_cards(result.resampling), goal]}
     if isinstance(result, ExactEvaluation):
-        cards, measures = headlines.evaluation_cards(result), _measure_cards(result.measures)
+        cards, best = headlines.evaluation_cards(result), result.best
+        measures = [
+            Card(name, total, f"under the {whose} policy, added up as the value is")
+            for name, best_total in headlines.measures_of(best, best.policy).items()
+            for whose, total in [("current", result.measures[name]), ("best", best_total)]
+        ]
     elif isinstance(result, ConstrainedSolution):
         cards = headlines.solution_cards(result)
         measures = []
@@ -99,6 +104,6 @@ def _rule_cards(rule: Rule) -> list[Card]:
         *([Card("Model", None, rule.origin)] if rule.origin else []),
         headlines.value_card(mdp, rule.value),
         Card("Regret", rule.regret, f"what it loses against the full table{within}"),
-        *_measure_cards(rule.measures),
+        *(Card(it.measure, rule.measures[it.measure], f"with {it}") for it in rule.constraints),
         Card("Objective", None, str(rule.objective)),
     ]

@@ -133,19 +133,22 @@ def command(
         better = None
         if mdp.is_estimated and rule is None:
             better = _improve(mdp, problem.objective, baseline, confidence, improved, is_asked)
+        found = None
         if rule is None:
             write_files(solution, solution.to_frame, out, plot, shown)
+        else:
+            from bellmark.api.simplify import simplify
+
+            found = simplify(solution, rule)
         if page is not None and is_asked:  # The solution's page has the default baseline.
             report(better, page)
         elif page is not None:
             title = f"{default_title(solution)} for {problem.name}"
-            report(solution, page, title=title, at=shown, rule=rule)
-        if rule is not None:
+            report(solution, page, title=title, at=shown, rule=found)
+        if found is not None:
             from bellmark.api.export import export
-            from bellmark.api.simplify import simplify
             from bellmark.cli.output.rule import print_rule, print_rule_as_json
 
-            found = simplify(solution, rule)
             if out is not None:
                 export(found, out)
             write_files(found, found.to_frame, None, plot, shown)

@@ -20,12 +20,14 @@ Deterministic = Annotated[
 
 
 def read_limits(option: str, texts: list[str] | None) -> dict[str, float]:
+    from bellmark.io.reading.parsing.numbers import parse_number
+
     limits = {}
     for name, text in grouped_assignments(option, texts or []).items():
         if not isinstance(text, str):
             raise BellmarkError(f"{option} gives {name!r} more than one limit. Keep one.")
         try:
-            limits[name] = float(text)
+            limits[name] = parse_number(text, ".") if text.endswith("%") else float(text)
         except ValueError:
             raise BellmarkError(
                 f"{option} gives {name!r} the limit {text!r}. Give a number, such as {name}=0.25."

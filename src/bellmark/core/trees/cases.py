@@ -9,7 +9,7 @@ import numpy as np
 from bellmark.core.arrays import Bools, Floats, Integers
 from bellmark.core.number_text import rounded_text
 from bellmark.core.trees.features import Features
-from bellmark.core.trees.nodes import Leaf, Path, Test, Tree, leaves_of
+from bellmark.core.trees.nodes import Leaf, Path, Test, Tree, leaves_of, with_node
 
 _MAX_NUMBER_LENGTH = 10  # A longer one was computed, not typed, so a sentence rounds it.
 
@@ -63,11 +63,23 @@ def threshold(features: Features, test: Test) -> float:
     return plain(next((it for it in rounded if below <= it < above), below))
 
 
+def without_idle_levels(features: Features, tree: Tree) -> Tree:
+    """Replace each level that always gives the same action, as "up to 0" does, by that action."""
+    if features.mdp.grid is not None:  # Between the nodes it may give others.
+        return tree
+    for leaf, path, _ in _branches(tree):
+        if leaf.levels and all(level.part != features.time_part for level in leaf.levels):
+            wanted = np.unique(features.wanted(leaf, _rows(features, path)), axis=0)
+            if len(wanted) == 1 and (same := (features.action_rows == wanted).all(axis=1)).any():
+                tree = with_node(tree, path, Leaf(int(same.argmax())))
+    return tree
+
+
 def cases_of(features: Features, tree: Tree) -> list[Case]:
     """Return a case for each leaf."""
     cases = []
     for leaf, path, stated in _branches(tree):
-        rows = np.hstack([features.rows(it, time or 0) for it, time in _reached(features, path)])
+        rows = _rows(features, path)
         terms = list(_terms(features, leaf.action))
         for slot, part, sign, level in leaf.levels:
             low, high = features.ranges[slot]
@@ -116,13 +128,13 @@ def action_text(features: Features, case: Case, in_full: bool = False) -> str:
             shown = rounded_text(term) if is_long and not in_full else term
             texts.append(f"{slot.name} {_word(shown)}")
             continue
-        part = f"{features.parts[term.part].name} " * (features.time_part > 1)
+        part = f"to bring {features.parts[term.part].name} " * (features.time_part > 1)
         limits = [f"at least {term.low}"] * bool(term.low) + [
             f"at most {term.high}"
         ] * term.is_capped
         direction = "up" if term.sign > 0 else "down"
         limit = f" ({', '.join(limits)})" * bool(limits)
-        texts.append(f"{slot.name} {direction} to {part}{term.level}{limit}")
+        texts.append(f"{slot.name} {part}{direction} to {term.level}{limit}")
     return ", ".join(texts)
 
 
@@ -155,6 +167,10 @@ def _reached(features: Features, path: Path) -> Iterator[tuple[Integers, int | N
             if time is not None or test.part != features.time_part:
                 follows &= test.passes(rows[test.part]) == answer
         yield states[follows], time
+
+
+def _rows(features: Features, path: Path) -> Floats:
+    return np.hstack([features.rows(it, time or 0) for it, time in _reached(features, path)])
 
 
 def _conditions(features: Features, path: Path) -> tuple[Condition, ...]:

@@ -14,6 +14,7 @@ from bellmark.core.results.solution import Solution
 from bellmark.core.rows import NO_PAIR
 from bellmark.core.sparse_policy import SparsePolicy
 from bellmark.core.system.progress import Progress
+from bellmark.core.trees.cases import without_idle_levels
 from bellmark.core.trees.features import Features
 from bellmark.core.trees.nodes import Tree
 from bellmark.core.trees.rule import Rule
@@ -74,7 +75,7 @@ def find_rule(best: Solution, leaves: int, seed: int, effort: float, exceptions:
     return Rule(
         features=features,
         objective=best.objective,
-        tree=chosen.tree,
+        tree=without_idle_levels(features, chosen.tree),
         value=chosen.value,
         regret_by_leaves=regrets,
         constraints=judge.constraints,

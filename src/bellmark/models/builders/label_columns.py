@@ -50,6 +50,13 @@ class LabelColumns:
                 "columns={'state': ['A', 'B']} (--columns state=A,B)."
             ) from None
 
+    @property
+    def notes(self) -> dict[str, Any]:
+        """The table's notes, and the user's own heading for a state or an action in one column."""
+        chosen = self.table.chosen
+        names = {f"{kind}_parts": [chosen[kind]] for kind in ("state", "action") if kind in chosen}
+        return self.table.notes | names
+
     def has(self, name: str) -> bool:
         return all(column in self.table for column in self._columns(name))
 

@@ -95,7 +95,7 @@ def from_table(
             rounding=rounding_allowance,
             locate=table.where,
             borrowed=False,
-            notes=table.notes,
+            notes=found.notes,
             finish=assemble if rates is None else assemble_rates,
         )
     return mdp if rates is None else rates.with_reward_rates(mdp, state, action)

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from bellmark.core.errors import BellmarkError, suggestion
-from bellmark.core.label_parts import label_texts, numbered_names, part_table
+from bellmark.core.label_parts import POLICY_HEADINGS, label_texts, numbered_names, part_table
 from bellmark.core.labels import Label, Labels
 from bellmark.core.mdp import MDP
 from bellmark.io.reading.table import InputTable, Source, TableFile
@@ -41,9 +41,13 @@ def read_policy(
     for part, name in zip(parts, mdp.states.names, strict=False):
         if name not in ("state", "action", "probability", "time", "value"):
             aliases[part] = [name, *aliases[part]]  # It may be `count`, for `state_count`.
+    for kind in ("state", "action"):
+        if len(own := mdp.notes.get(f"{kind}_parts", ())) == 1 and own[0] not in POLICY_HEADINGS:
+            aliases[kind] = [*aliases[kind], *own]
     optional = [*parts, "state", "probability", "time", "chosen"]
     file = TableFile.of(source)
-    table = file.read(["action"], optional, numeric=["probability"], aliases=aliases)
+    naming = "the heading {name!r}"
+    table = file.read(["action"], optional, numeric=["probability"], aliases=aliases, naming=naming)
     if "chosen" in table and not any(name in table for name in ["state", *parts]):
         return dict.fromkeys(
             compress(mdp.states, ~mdp.is_terminal), _chosen_arm(table, mdp.actions)

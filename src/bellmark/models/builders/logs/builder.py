@@ -93,7 +93,7 @@ def from_logs(
             borrowed=False,
         )
     notes = {"counts": frozen(_pair_counts(outcomes, outcomes is seen)), "logged": len(log.row)}
-    return replace(mdp, notes=notes | {"gaps": log.gaps} | log.table.notes)
+    return replace(mdp, notes=notes | {"gaps": log.gaps} | log.notes)
 
 
 def _renumber(positions: Positions, is_used: Bools) -> Indices:

@@ -44,6 +44,7 @@ class Transitions:
     """One entry per observed step. States and actions are positions among the labels."""
 
     table: InputTable
+    notes: dict[str, Any]
     states: Labels
     actions: Labels
     terminal: Bools  # [states]: as declared
@@ -154,6 +155,7 @@ def read_transitions(
     kept = slice(None) if len(row) == len(table) else row
     return Transitions(
         table=table,
+        notes=found.notes,
         states=states,
         actions=actions,
         terminal=terminal,
