@@ -16,6 +16,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
+import polars as pl
 
 import bellmark as bm
 from bellmark.core.learning.registry import built_in_algorithms
@@ -27,6 +28,7 @@ from tests.store.stopping import Crash, crashing_at
 BANDITS = built_in_algorithms("bandit")
 TABULAR = built_in_algorithms("tabular")
 SAMPLES = Path(__file__).parent / "samples" / "format-1"
+FORMAT_2 = SAMPLES.with_name("format-2")
 EXAMPLES = Path(__file__).parents[2] / "examples"
 NETWORKS = {"CartPole-v1": "dqn a2c ppo trpo", "Pendulum-v1": "ddpg td3 d4pg sac"}
 SELF_PLAY = "alphazero:simulations=4,channels=4,blocks=1,games=8,batch_size=32"
@@ -60,6 +62,10 @@ def answers(thing):
             return [answers(thing.to_frame([1, 2])), thing.log()["reward"].to_list()]
         case bm.Plan():
             return [thing.action, thing.value, thing.line]
+        case bm.POMDPSolution():
+            return [thing.lower, thing.upper, thing.policy({"left": 0.99, "right": 0.01})]
+        case _ if hasattr(thing, "improvement"):
+            return [thing.improvement, thing.interval, answers(thing.changes)]
         case _ if hasattr(thing, "to_frame"):
             return answers(thing.to_frame())
         case _ if hasattr(thing, "to_dicts"):
@@ -162,6 +168,39 @@ def _makers():
     }
 
 
+def _format_2_results():
+    def sales(shelf):
+        for demand in (0, 1, 2):
+            yield 1 / 3, max(shelf - demand, 0), 3 * min(shelf, demand), {"lost": demand > shelf}
+
+    def events(jobs, speed):
+        return [(1, min(jobs + 1, 3), 0), (speed, max(jobs - 1, 0), 2 * (jobs > 0) - speed / 2)]
+
+    def growth(wealth, share):
+        return [(1, 0.5 + share * wealth / 2, ((1 - share) * wealth) ** 0.5)]
+
+    shop = bm.from_function(
+        sales,
+        lambda stock: range(4 - stock),
+        post_decision=lambda stock, order: (stock + order, -2 * order - stock),
+        start=0,
+        discount=0.9,
+    )
+    steps = {"state": [0] * 200, "action": [0, 1] * 100, "next_state": [0] * 200}
+    log = bm.from_logs(pl.DataFrame(steps | {"reward": [0, 2, 1, 3] * 50}), discount=0.9)
+    return {
+        "post-decision": lambda: bm.solve(shop),
+        "constrained": lambda: bm.solve(shop, at_most={"lost": 1}),
+        "rule": lambda: bm.simplify(bm.solve(shop), leaves=2),
+        "rates": lambda: bm.solve(bm.from_rates(events, [1, 2], start=0, average=True)),
+        "grid": lambda: bm.solve(
+            bm.from_function(growth, [0.0, 0.5], grid=np.linspace(0, 2, 5)), discount=0.9
+        ),
+        "improvement": lambda: bm.improve(log, seed=0),
+        "hidden-state": lambda: bm.solve(bm.problem("tiger")),
+    }
+
+
 def _seasons(stock, order, time):
     yield 0.5, stock + order, -order * (1 + time)
     yield 0.5, max(stock + order - 1, 0), 5 * (stock + order > 0) - order
@@ -232,17 +271,22 @@ def summary(name, run):
     return {key: checksum(array) for key, array in arrays_of(run).items()}
 
 
-def recorded(file):
-    return json.loads((SAMPLES / file).read_text()) if (SAMPLES / file).exists() else {}
+def recorded(file, folder=SAMPLES):
+    return json.loads((folder / file).read_text()) if (folder / file).exists() else {}
 
 
-def _record(file, name, value):
-    known = recorded(file) | {name: value}
+def _record(file, name, value, folder=SAMPLES):
+    known = recorded(file, folder) | {name: value}
     lines = (f"{json.dumps(name)}: {json.dumps(known[name])}" for name in sorted(known))
-    (SAMPLES / file).write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    (folder / file).write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
 def main():
+    for name, make in _format_2_results().items():
+        if not (path := FORMAT_2 / name).exists():
+            bm.save(result := make(), path)
+            (path / ".lock").unlink(missing_ok=True)
+            _record("answers.json", name, answers(result), FORMAT_2)
     for name, make in _makers().items():
         if not (path := SAMPLES / name).exists():
             make(path)

@@ -11,6 +11,7 @@ from bellmark.core.learning.registry import built_in_algorithms
 from bellmark.core.learning.settings import Settings
 from bellmark.core.learning.stored_names import KINDS, POLICY_FORMS, STORED, class_path
 from tests.store.sampling import (
+    FORMAT_2,
     SAMPLES,
     answers,
     as_json,
@@ -39,10 +40,18 @@ def leaves(value):
 
 @pytest.mark.parametrize("name", [name for name in USABLE if ANSWERS[name] is not None])
 def test_a_sample_gives_its_answers(name):
-    found = as_json(answers(bm.load(SAMPLES / name)))
-    assert leaves(found) == [
+    assert_answers(SAMPLES / name, ANSWERS[name])
+
+
+@pytest.mark.parametrize(("name", "expected"), recorded("answers.json", FORMAT_2).items())
+def test_a_sample_of_format_2_gives_the_answers_of_what_was_saved(name, expected):
+    assert_answers(FORMAT_2 / name, expected)
+
+
+def assert_answers(path, expected):
+    assert leaves(as_json(answers(bm.load(path)))) == [
         pytest.approx(it, rel=1e-4, abs=1e-5, nan_ok=True) if isinstance(it, float) else it
-        for it in leaves(ANSWERS[name])
+        for it in leaves(expected)
     ]
 
 
@@ -83,7 +92,7 @@ def test_a_sample_comparison_goes_on(tmp_path):
 
 def test_every_kind_and_every_form_of_policy_has_a_sample():
     def found(file, key):
-        return {json.loads(path.read_bytes())[key] for path in SAMPLES.glob(f"*/{file}")}
+        return {json.loads(path.read_bytes())[key] for path in SAMPLES.parent.glob(f"*/*/{file}")}
 
     assert found("bellmark.json", "kind") == set(KINDS)
     assert found("policy.json", "form") == set(POLICY_FORMS.values())
