@@ -133,6 +133,22 @@ def test_a_total_is_not_made_endless():
         bm.improve(mdp, {"a": "loop"})
 
 
+def test_a_chain_of_changes_counts_its_one_doubt_once():
+    """Swimming pays only in the last state, where it was tried 40 times."""
+    groups, moves = [], np.zeros((6, 6))
+    rewards = [-0.05] * 5 + [2]
+    for state, tries in enumerate([400] * 5 + [40]):
+        down, up = max(state - 1, 0), min(state + 1, 5)
+        groups.append((state, "rest", 0.05, down, 400))
+        for following, tenths in [(down, 1), (state, 3), (up, 6)]:
+            groups.append((state, "swim", rewards[state], following, tries * tenths // 10))
+            moves[state, following] += tenths / 10
+    better = bm.improve(bm.from_logs(log_of(*groups), start=0, discount=0.95), lambda state: "rest")
+    assert [better.policy(state) for state in range(6)] == ["swim"] * 6
+    gain = np.linalg.solve(np.eye(6) - 0.95 * moves, rewards)[0] - 0.05 / (1 - 0.95)
+    assert 0 < better.interval[0] < gain < better.interval[1]
+
+
 def test_a_loss_seen_anywhere_makes_a_rare_action_suspect():
     calm = log_of(("a", "old", 1, "a", 2000), ("a", "new", 3, "a", 60), ("b", "old", 0, "a", 50))
     loss = pl.DataFrame({"state": "b", "action": "old", "reward": -200.0, "next_state": "a"})

@@ -11,7 +11,7 @@ from bellmark.core.arrays import Bools, Floats, Indices
 from bellmark.core.errors import ConvergenceWarning
 from bellmark.core.learning.settings import checked_count
 from bellmark.core.mdp import MDP
-from bellmark.core.objective import Objective, Total
+from bellmark.core.objective import Average, Objective, Total
 from bellmark.core.results.resampling import ModelResult, Resampling
 from bellmark.core.results.runners_up import pair_losses
 from bellmark.core.results.solution import Solution
@@ -29,6 +29,7 @@ from bellmark.exact.solve import solve_mdp
 
 _BATCH_TRANSITIONS = 200_000
 _BATCH_STATES = 20_000
+_MAX_BATCHED_AVERAGE = 3_000  # transitions in one resample
 _MAX_KEPT = 1_000  # resamples of every state's value
 _WORK_BUDGET = 50_000_000  # transitions to draw, above which fewer resamples are the default
 # The best of several tied actions looks better than it is by some b. In a resample the noise is
@@ -158,8 +159,11 @@ class FixedPolicy(NamedTuple):
         return estimate.mdp.sign * self.objective.discount * later
 
 
-def batch_size(resampler: Resampler, state_count: int) -> int:
+def batch_size(resampler: Resampler, state_count: int, objective: Objective) -> int:
     """Return how many resamples to evaluate together."""
+    # Several large recurrent classes are solved far more slowly together than one by one.
+    if isinstance(objective, Average) and resampler.size > _MAX_BATCHED_AVERAGE:
+        return 1
     return max(min(_BATCH_TRANSITIONS // resampler.size, _BATCH_STATES // state_count), 1)
 
 
@@ -178,7 +182,7 @@ def _draw(
     limits: tuple[Floats, Floats],
 ) -> _Draws:
     state_count = len(weights)
-    batch = batch_size(resampler, state_count)
+    batch = batch_size(resampler, state_count, policy.objective)
     means, kept, survived, regrets = [], [], np.zeros(state_count), np.zeros(state_count)
     with Progress("Resampling") as progress:
         for done in range(0, resamples, batch):
@@ -203,17 +207,21 @@ def _intervals(
     is_finite = np.isfinite(estimates) & np.isfinite(draws).all(axis=0)
     draws = np.where(is_finite, draws, 0.0)
     low, high = np.quantile(draws, [0.025, 0.975], axis=0, method="weibull")
-    # The maximisation bias of the best of n policies is at most √(2 ln n) of its own standard
-    # deviations, however little is known of the others.
-    log_policies = float(np.log(np.maximum(np.diff(mdp.rows.first_pair), 1)).sum())
-    max_optimism = math.sqrt(2 * log_policies) * draws.std(axis=0)
-    optimism = np.minimum(OPTIMISM_PER_REGRET * regrets, max_optimism)
+    optimism = np.minimum(OPTIMISM_PER_REGRET * regrets, max_optimism(mdp) * draws.std(axis=0))
     # Pseudo-observations shift the resamples from the estimate, and either may be more accurate.
     shift = estimates - draws.mean(axis=0)
     low = np.where(is_finite, low + np.minimum(shift, 0) - optimism, -np.inf)
     high = np.where(is_finite, high + np.maximum(shift, 0), np.inf)
     ends = np.stack([np.clip(end, *limits) for end in (low, high)], axis=-1)
     return np.sort(mdp.sign * ends + 0.0)
+
+
+def max_optimism(mdp: MDP, times: int = 1) -> float:
+    """Return the most that a chosen policy is overrated on average, in its standard deviations.
+
+    Among n policies it is √(2 ln n), however little is known of the others.
+    """
+    return math.sqrt(2 * times * np.log(np.maximum(np.diff(mdp.rows.first_pair), 1)).sum())
 
 
 def _in_copies(pairs: Indices, mdp: MDP, copies: MDP) -> Indices:

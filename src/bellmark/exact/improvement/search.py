@@ -89,7 +89,8 @@ class Search(ABC):
         count = min(max(_WORK_BUDGET // resampler.size, _MIN_RESAMPLES), _MAX_RESAMPLES)
         # An action that the log lacks may return anything that the logged ones do.
         doubt = self.unlogged * (np.ptp(returns.mean) / 2 + spread)
-        rng, batch = np.random.default_rng([self.seed, 1]), batch_size(resampler, states)
+        rng = np.random.default_rng([self.seed, 1])
+        batch = batch_size(resampler, states, self.objective)
         for done in range(0, count, batch):
             copies = resampler.draw(size := min(batch, count - done))
             if doubt.any():

@@ -9,7 +9,7 @@ from bellmark.core.arrays import Floats
 from bellmark.core.errors import BellmarkError
 from bellmark.core.mdp import MDP
 from bellmark.core.objective import Objective
-from bellmark.exact.evaluation.resampling import state_weights
+from bellmark.exact.evaluation.resampling import max_optimism, state_weights
 from bellmark.exact.improvement.baseline import read_baseline
 from bellmark.exact.improvement.results import Improvement
 from bellmark.exact.improvement.search import (
@@ -22,6 +22,8 @@ from bellmark.exact.improvement.search import (
 
 _MAX_HORIZON = 10_000
 _MAX_DECISIONS = 10_000_000  # pairs times steps
+# The rest of the risk is left for logs that happen to lack a rare loss, which no test can see.
+_TESTED_RISK = 0.25
 
 
 def improve_policy(
@@ -37,9 +39,10 @@ def improve_policy(
     baseline = read_baseline(mdp, policy, objective.horizon)
     method = PolicyIteration if objective.horizon is None else BackwardInduction
     search, (weights, where) = method(mdp, objective, baseline, seed), state_weights(mdp, True)
+    limit = max_optimism(mdp, objective.horizon or 1)
     for candidate in reversed(_candidates(search, 1 - confidence)):
         estimate = search.estimate(candidate)
-        improvement, low, high = _interval(estimate, weights, confidence)
+        improvement, low, high = _interval(estimate, weights, confidence, limit)
         if low >= -4 * search.tolerance:
             break
     return Improvement(
@@ -59,10 +62,10 @@ def improve_policy(
 def _candidates(search: Search, risk: float) -> list[Candidate]:
     """Return the baseline and up to two policies, each with more changes than the one before.
 
-    The first shares the risk among all tests (Bonferroni), so a baseline that cannot be improved
-    is rarely changed. Only if that finds a change does the second give each test the whole risk.
+    The first shares part of the risk among all tests (Bonferroni), so an optimal baseline is rarely
+    changed. Only if that finds a change does the second give each test the whole risk.
     """
-    strict = search.improve(search.unchanged, risk / search.tests)
+    strict = search.improve(search.unchanged, _TESTED_RISK * risk / search.tests)
     if np.array_equal(strict.target, search.unchanged.target):
         return [search.unchanged]
     bold = search.improve(strict, risk)
@@ -71,11 +74,18 @@ def _candidates(search: Search, risk: float) -> list[Candidate]:
     return [search.unchanged, strict, bold._replace(optimism=bold.optimism + bold.near_misses)]
 
 
-def _interval(estimate: Estimate, weights: Floats, confidence: float) -> tuple[float, float, float]:
-    """Return the improvement without its optimism, and the two ends of its interval."""
-    gain, optimism = float(estimate.gains @ weights), float(estimate.optimism @ weights)
-    draws = estimate.draws @ weights
-    margin = float(stdtrit(len(draws) - 1, (1 + confidence) / 2) * draws.std(ddof=1))
+def _interval(
+    estimate: Estimate, weights: Floats, confidence: float, limit: float
+) -> tuple[float, float, float]:
+    """Return the improvement without its optimism, and the two ends of its interval.
+
+    The optimism is at most `limit` standard deviations. Its sum over the states can be far more,
+    since each change in a chain that leads to one uncertain reward counts that same doubt again.
+    """
+    gain, draws = float(estimate.gains @ weights), estimate.draws @ weights
+    deviation = float(draws.std(ddof=1))
+    optimism = min(float(estimate.optimism @ weights), limit * deviation)
+    margin = float(stdtrit(len(draws) - 1, (1 + confidence) / 2) * deviation)
     # Pseudo-observations shift the resamples from the estimate, and either may be more accurate.
     low, high = sorted([gain, float(draws.mean())])
     return gain - optimism, low - optimism - margin, high + margin
