@@ -1,15 +1,16 @@
-"""Totals whose policies take over 1e15 steps to end, against arithmetic in 400 digits."""
+"""Very long waits and very small probabilities, against fractions or arithmetic in 400 digits."""
 
 from fractions import Fraction
 from functools import partial
 
 import numpy as np
 import pytest
+from scipy import sparse
 
 import bellmark as bm
 from bellmark.exact.total.solver import METHODS
 from tests.exact import rare_models
-from tests.exact.enumeration import model_of
+from tests.exact.enumeration import Chain, chosen_pairs, model_of, policies
 
 
 def check(solution):
@@ -72,3 +73,88 @@ def test_random_models_with_probabilities_of_every_size(seed):
 
     table = {state: {action: outcomes(state) for action in "abc"} for state in range(12)}
     check(bm.solve(model_of(table), discount=1))
+
+
+def race(seed, **options):
+    """Reach a loss through rare failures, or recover. Some actions wait or give up for free."""
+    rng, table = np.random.default_rng(seed), {}
+    for level in range(4):
+        table[level] = {}
+        for action in range(2):
+            up, aside = rng.random() * 10.0 ** -rng.integers(8, 14), rng.random() / 2
+            table[level][action] = [
+                (up, level + 1, float(level == 3)),
+                (aside, int(rng.integers(level + 1)), 0),
+                (1 - up - aside, level - 1, 0),
+            ]
+        if rng.random() < 0.2:
+            table[level][2] = [(1, int(rng.choice([-1, level, 0])), 0)]
+    return model_of(table, start=0, discount=1, **options)
+
+
+@pytest.mark.parametrize("minimize", [False, True])
+@pytest.mark.parametrize("seed", range(4))
+def test_the_probability_of_a_rare_loss_has_a_small_relative_error(seed, minimize):
+    mdp = race(seed, minimize=minimize)
+    best, sign = bm.solve(mdp), -1 if minimize else 1
+    optimum = np.max([Chain(mdp, pairs).totals() for pairs in policies(mdp)], axis=0)
+    expected = pytest.approx(optimum.astype(float), rel=1e-9, abs=0)
+    assert sign * best.values == expected
+    assert np.array(Chain(mdp, chosen_pairs(best)).totals(), float) == expected
+    assert all(
+        abs(sign * Fraction(value) - exact) <= best.error_bound
+        for value, exact in zip(best.values, optimum, strict=True)
+    )
+
+
+def test_evaluating_an_overflow_before_two_queues_empty_agrees_with_the_absorption_probability():
+    def outcomes(state, _):
+        first, second = state
+        moved = (first - 1, second + 1) if first else state
+        events = (0.1, (first + 1, second)), (0.5, moved), (0.4, (first, max(second - 1, 0)))
+        return [(p, "full" if sum(to) == 100 else to, float(sum(to) == 100)) for p, to in events]
+
+    queues = bm.from_function(outcomes, ["serve"], start=(1, 0), terminal=["full", (0, 0)])
+    found = bm.evaluate(queues, discount=1)
+    assert 0 < found.mean < 1e-50
+    assert found.mean == pytest.approx(found.endings()["full"], rel=1e-9, abs=0)
+
+
+@pytest.mark.parametrize("link", [1e-13, 1e-20, 1e-100])
+@pytest.mark.parametrize("seed", range(4))
+def test_the_average_over_blocks_that_are_rarely_left(seed, link):
+    rng, table = np.random.default_rng(seed), {}
+    for state in range(6):
+        table[state] = {}
+        for action in range(1 + state % 2):
+            stay, reward = rng.random(), rng.random()
+            table[state][action] = [
+                (stay, state, reward),
+                (1 - stay, state ^ 1, reward),
+                (link * rng.random(), (state + 2) % 6, reward),
+            ]
+    mdp = model_of(table)
+    best = bm.solve(mdp, average=True)
+    optimum = max(Chain(mdp, pairs).gains()[0] for pairs in policies(mdp))
+    assert best.error_bound <= 1e-6
+    assert abs(Fraction(best.value(0)) - optimum) <= best.error_bound
+    assert optimum - Chain(mdp, chosen_pairs(best)).gains()[0] <= best.error_bound
+
+
+def test_policy_iteration_converges_on_large_blocks_that_are_left_at_very_different_rates():
+    rng, size, count = np.random.default_rng(3), 300, 6000
+    state = np.repeat(np.arange(count), 2)
+    block = state // size
+    targets = size * block[:, None] + rng.integers(size, size=(len(state), 4))
+    targets[:, 0] = size * block + (state + 1) % size
+    targets[:, 3] = rng.integers(count, size=len(state))
+    link = 1e-6 * rng.random(len(state)) / 100 ** (block % 4)
+    weights = np.c_[rng.dirichlet(np.ones(3), len(state)) * (1 - link[:, None]), link]
+    matrix = sparse.csr_array((weights.ravel(), targets.ravel(), 4 * np.arange(len(state) + 1)))
+    rewards = rng.random(len(state)) + rng.random(count // size)[block]
+    mdp = bm.from_pairs(state, np.tile([0, 1], count), matrix, rewards, average=True)
+    best = bm.solve(mdp)
+    assert best.converged
+    assert len(best.history) < 40
+    shares = bm.evaluate(mdp, best).long_run_shares(start=0).array
+    assert shares @ rewards[best.pairs] == pytest.approx(best.value(0), abs=1e-6)

@@ -47,6 +47,7 @@ class StoppingProblem(NamedTuple):
     payoffs: Floats  # [components]
     by_components: bool = False  # whether to try one strongly connected component at a time
     is_relaxation: bool = False  # whether it is the relaxation of another problem
+    relative_budget: float = 0.0  # the operations to spend on the relative error of small values
 
 
 class StoppingSolution(NamedTuple):
@@ -122,6 +123,9 @@ def _solve_quotient(
         certificate, is_refined = _certify_whole(
             iteration, errors, tolerance, method, record_lifted, problem.is_relaxation
         )
+        if problem.relative_budget and not is_refined:
+            precise = certify_rare_events(rows, errors, iteration.pairs, problem.relative_budget)
+            certificate, is_refined = precise or certificate, precise is not None
 
     near_optimal[source[certificate.near_optimal & (source != NO_PAIR)]] = True
     stops = (component_nodes == END) | certificate.near_optimal[rows.first_pair[component_nodes]]
