@@ -6,12 +6,15 @@ oracle values one block at a time. Set BELLMARK_MODELS to try more than the usua
 
 import math
 import os
+from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
 import pytest
 
 import bellmark as bm
+from bellmark.core.objective import Total
+from bellmark.exact.solve import solve_within
 from bellmark.exact.topological import solver
 from bellmark.exact.total import solver as total
 from tests.exact.enumeration import chosen_pairs, exact_row, model_of
@@ -205,3 +208,21 @@ def test_an_endless_gain_far_downstream_reaches_every_state_before_it():
     table |= {1: {"on": [(1, 0, 2)]}, 0: {"back": [(1, 1, -1)], "quit": [(1, "end", 0)]}}
     solution = bm.solve(model_of(table), discount=1)
     assert {solution.value(state) for state in range(50)} == {math.inf}
+
+
+def test_a_tolerance_close_to_rounding_is_proved_by_refining_the_whole_model(monkeypatch):
+    found, refine = [], solver.refine_model
+    monkeypatch.setattr(solver, "refine_model", lambda *a: found.append(refine(*a)) or found[-1])
+    for seed in SEEDS:
+        mdp, blocks = blocks_model(seed)
+        solution = solve_within(mdp, Total(), 1e-14)
+        check_guarantee(mdp, blocks, replace(solution, tolerance=1e-6))
+    assert sum(result is not None for result in found) > len(found) / 2
+
+
+def test_recorded_values_show_the_iterations_of_the_whole_model():
+    mdp, blocks = blocks_model(1)
+    solution = bm.solve(mdp, record_values=True)
+    assert len(solution.history) > 1
+    assert all(len(step.values) == len(mdp.states) for step in solution.history)
+    check_guarantee(mdp, blocks, solution)

@@ -57,6 +57,11 @@ class ComponentSearch(NamedTuple):
         return cls(order[:states], first, nodes, stack, path, np.zeros(7, np.int64))
 
     @property
+    def found(self) -> Components:
+        """The components so far."""
+        return Components(self.order, self.first[: self.progress[_COUNT] + 1])
+
+    @property
     def open_count(self) -> int:
         """The number of states that are known to lie on a cycle whose component is still open."""
         return int(self.progress[_HEIGHT])
@@ -68,7 +73,7 @@ def strong_components(rows: Rows, pairs: Indices = EVERY_PAIR) -> Components:
     start_search(rows, pairs, rows.state_count, DOWNWARDS, search)
     while search.first[count] < rows.state_count:
         count = continue_search(rows.next_state, search, _BUDGET)
-    return Components(search.order, search.first[: count + 1])
+    return search.found
 
 
 @lean

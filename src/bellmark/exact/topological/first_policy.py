@@ -46,12 +46,30 @@ def staying_pair(model: Submodel, state: int | np.uint32) -> np.uint32:
 
 
 @inlined
-def list_predecessors(model: Submodel, analysis: Analysis, size: int, count: int) -> None:
-    """Prepare a component of `size` states, and `count` with its exits, for the two searches."""
-    rows, first, outcomes = model.rows, analysis.first, np.uint32(0)
+def list_staying_candidates(model: Submodel, analysis: Analysis, size: int, count: int) -> int:
+    """Clear `can_stay` for as long as that is quick. Queue the states left, and count them.
+
+    The component has `size` states, and `count` with its exits. In post-order, a pass clears most.
+    """
     for state in range(np.uint32(count)):
         model.can_stay[state] = analysis.is_open[state] = state < size
-        analysis.is_queued[state], first[state] = False, 0
+        analysis.is_queued[state], analysis.queue[state] = False, state
+    left, before = size, 2 * size
+    while 0 < 4 * left <= 3 * before:
+        left, before = 0, left
+        for state in analysis.queue[:before]:
+            can_stay = staying_pair(model, state) != NO_PAIR
+            model.can_stay[state] = analysis.is_queued[state] = can_stay
+            analysis.queue[np.uint32(left)] = state
+            left += can_stay
+    return left
+
+
+@inlined
+def list_predecessors(model: Submodel, analysis: Analysis, size: int, count: int) -> None:
+    rows, first, outcomes = model.rows, analysis.first, np.uint32(0)
+    for state in range(np.uint32(count)):
+        first[state] = 0
     for outcome in range(rows.first_outcome[rows.first_pair[size]]):
         first[rows.next_state[outcome]] += 1
     for state in range(np.uint32(count)):  # Each list is filled from its end.
@@ -65,14 +83,10 @@ def list_predecessors(model: Submodel, analysis: Analysis, size: int, count: int
 
 
 @inlined
-def find_staying_states(model: Submodel, analysis: Analysis, size: int) -> bool:
-    """Clear `can_stay` in the states that have no staying pair. Return False if too slow."""
+def find_staying_states(model: Submodel, analysis: Analysis, size: int, height: int) -> bool:
+    """Clear `can_stay` in the queued states that have no staying pair. Return False if too slow."""
     _, is_queued, stack, first, source = analysis
-    budget, height = _MAX_RECHECKS * int(model.rows.first_pair[size]), 0
-    for state in range(np.uint32(size)):  # In post-order, this pass alone clears most.
-        model.can_stay[state] = is_queued[state] = staying_pair(model, state) != NO_PAIR
-        stack[height] = state
-        height += is_queued[state]
+    budget = _MAX_RECHECKS * int(model.rows.first_pair[size])
     while height and budget >= 0:
         height -= 1
         last = stack[height]

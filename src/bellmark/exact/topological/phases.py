@@ -14,6 +14,7 @@ from bellmark.exact.topological.first_policy import (
     find_first_policy,
     find_staying_states,
     list_predecessors,
+    list_staying_candidates,
     staying_pair,
 )
 from bellmark.exact.topological.single_states import (
@@ -50,9 +51,12 @@ _FIELDS = [
     ("outcomes", np.int64),
     ("inherited", np.float64),  # the largest error of an exit
     ("policy_error", np.float64),  # the largest error of the policy's values
+    ("largest", np.float64),  # of those values, in magnitude
     ("best_sum", np.float64),  # of a policy's values
     ("margin", np.float64),
     ("error", np.float64),  # the largest of all solved states
+    ("allowance", np.float64),  # for that error
+    ("has_policy", np.bool_),  # whether `Totals.pairs` holds a proper policy to start from
 ]
 PROGRESS = np.dtype((np.record, np.dtype(_FIELDS, align=True)))
 
@@ -63,6 +67,7 @@ _FILL = 100  # Elimination is given up after this many operations for each outco
 _MIN_OPERATIONS, _MAX_OPERATIONS = 200_000, 50_000_000
 _SWEEPS, _BACKWARD_SWEEP = 4, 2  # of those that follow an evaluation, one goes upstream
 _MARGIN = 64.0  # Rounding can make tied pairs swap for ever, so a gain must be this many errors.
+_ROUNDING = 2.0**-37  # The allowance grows to this part of a value. Refinement does the rest.
 _SMALL = 64  # A component of this size first tries for a bound that is close to rounding.
 
 
@@ -97,12 +102,7 @@ class Workspace(NamedTuple):
 
 @lean
 def solve_components(
-    totals: Totals,
-    components: Components,
-    space: Workspace,
-    records: Any,
-    allowance: float,
-    budget: int,
+    totals: Totals, components: Components, space: Workspace, records: Any, budget: int
 ) -> None:
     """Go on for about `budget` operations, or until a component or the allowed error is too much.
 
@@ -115,6 +115,8 @@ def solve_components(
             prefetch_rows(rows, components.order, int(begin))
             state = components.order[begin]
             progress.error = max(progress.error, solve_state(totals, state))
+            if totals.results[state, 0] > -math.inf:
+                _allow_rounding(progress, totals.results[state, 0])
             phase, budget = START, budget - 1 - _outcome_count(rows, state)
         else:
             if progress.phase == START:
@@ -124,25 +126,30 @@ def solve_components(
                     progress.outcomes += _outcome_count(rows, state)
             members = components.order[progress.begin : end]
             # A path can cross every component, so each has its share of the allowance.
-            share = allowance * len(members) / len(totals.pairs)
+            share = progress.allowance * len(members) / len(totals.pairs)
             if progress.phase == COPY:
                 phase = _copy(totals, members, space, progress)
             elif progress.phase == ANALYSE:
                 phase = _analyse(totals, members, space, progress)
             elif progress.phase < IMPROVE:
-                phase = _evaluate(space, len(members), progress, allowance)
+                phase = _evaluate(space, len(members), progress)
             elif progress.phase == IMPROVE:
                 phase = _improve(space, len(members), progress, share)
             elif progress.phase == BOUND:
-                phase = _bound(space, len(members), progress, allowance, share)
+                phase = _bound(space, len(members), progress, share)
             else:
                 phase = _finish(totals, members, space, progress)
             progress.passes = progress.passes + 1 if phase == progress.phase else 0
             budget -= 4 * progress.outcomes
-        progress.phase = phase if progress.error <= allowance else FAILED
+        progress.phase = phase if progress.error <= progress.allowance else FAILED
         if progress.phase >= UNSOLVED:
             return
         progress.component += phase == START
+
+
+@inlined
+def _allow_rounding(progress: Any, value: float) -> None:
+    progress.allowance = max(progress.allowance, _ROUNDING * abs(value))
 
 
 @inlined
@@ -165,10 +172,13 @@ def _copy(totals: Totals, members: Indices, space: Workspace, progress: Any) -> 
 def _analyse(totals: Totals, members: Indices, space: Workspace, progress: Any) -> int:
     """Find a first policy, or else remove the states that lose for ever and start again."""
     model, analysis, size = space.model, space.analysis, len(members)
-    list_predecessors(model, analysis, size, progress.count)
-    if not find_staying_states(model, analysis, size):
-        return FAILED
-    if find_first_policy(model, analysis, size, progress.count):
+    candidates = list_staying_candidates(model, analysis, size, progress.count)
+    has_policy = progress.has_policy and not candidates
+    if not has_policy:
+        list_predecessors(model, analysis, size, progress.count)
+        if not find_staying_states(model, analysis, size, candidates):
+            return FAILED
+    if has_policy or find_first_policy(model, analysis, size, progress.count):
         for own in range(size, progress.count):
             space.errors[own] = 0.0
         progress.best_sum, progress.margin, progress.is_first_attempt = -math.inf, _MARGIN, True
@@ -193,7 +203,7 @@ def _analyse(totals: Totals, members: Indices, space: Workspace, progress: Any) 
 
 
 @inlined
-def _evaluate(space: Workspace, size: int, progress: Any, allowance: float) -> int:
+def _evaluate(space: Workspace, size: int, progress: Any) -> int:
     """Evaluate the policy. If it was changed only to break ties, undo that if it does harm."""
     model, errors, saved = space.model, space.errors, space.saved
     pairs = np.int64(model.rows.first_pair[size])
@@ -202,7 +212,7 @@ def _evaluate(space: Workspace, size: int, progress: Any, allowance: float) -> i
     is_evaluated = evaluate(model, size, space.search, space.factor, errors, budget)
     if progress.phase == BREAK_TIES:
         # Pairs that tie to within rounding can still lose much, by putting off the end.
-        limit = min(_MARGIN * progress.policy_error, allowance / 4)
+        limit = min(_MARGIN * progress.policy_error, progress.allowance / 4)
         for own in range(size):
             is_evaluated &= saved[own] - model.values[own] + errors[own] <= limit
         if not is_evaluated:
@@ -210,15 +220,16 @@ def _evaluate(space: Workspace, size: int, progress: Any, allowance: float) -> i
             return KEEP_POLICY
     if not is_evaluated:
         return UNSOLVED
-    total = policy_error = 0.0
+    total = policy_error = largest = 0.0
     for own in range(size):
         saved[own], total = model.values[own], total + model.values[own]
-        policy_error = max(policy_error, errors[own])
-    progress.policy_error = policy_error
+        policy_error, largest = max(policy_error, errors[own]), max(largest, abs(saved[own]))
+    progress.policy_error, progress.largest = policy_error, largest
     if progress.phase != EVALUATE:
         return BOUND
-    if pairs == size:
-        return FINISH if policy_error <= allowance else UNSOLVED  # There is no other policy.
+    if pairs == size:  # There is no other policy.
+        _allow_rounding(progress, largest)
+        return FINISH if policy_error <= progress.allowance else UNSOLVED
 
     if total <= progress.best_sum:
         progress.margin *= 8
@@ -236,6 +247,7 @@ def _improve(space: Workspace, size: int, progress: Any, share: float) -> int:
         return IMPROVE if progress.passes + 1 < _SWEEPS else EVALUATE
     if progress.passes:
         return EVALUATE
+    _allow_rounding(progress, progress.largest)
     if not find_first_ties(space.model, size, progress.margin, space.other_pairs):
         return BOUND
     _swap_policies(space, size)
@@ -250,10 +262,10 @@ def _swap_policies(space: Workspace, size: int) -> None:
 
 
 @inlined
-def _bound(space: Workspace, size: int, progress: Any, allowance: float, share: float) -> int:
+def _bound(space: Workspace, size: int, progress: Any, share: float) -> int:
     """Do one sweep towards an upper bound, starting from the policy's values."""
     model = space.model
-    if progress.policy_error > allowance:
+    if progress.policy_error > progress.allowance:
         return _start_again(progress) if progress.is_first_attempt else UNSOLVED
     if not progress.passes:
         can_any_stay = False

@@ -7,13 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from bellmark.core.arrays import Floats
+from bellmark.core.arrays import EPSILON, Floats, Indices
 from bellmark.core.rows import Rows
 from bellmark.core.system.threads import in_parallel
 from bellmark.exact.graphs.components import (
     DOWNWARDS,
     EVERY_PAIR,
-    Components,
     ComponentSearch,
     continue_search,
     start_search,
@@ -27,7 +26,7 @@ from bellmark.exact.topological.phases import (
     Workspace,
     solve_components,
 )
-from bellmark.exact.topological.refinement import refine
+from bellmark.exact.topological.refinement import refine_component, refine_model
 from bellmark.exact.topological.single_states import Totals
 
 # Given rows, their reward errors and a tolerance, returns finite values or else None.
@@ -42,91 +41,110 @@ _MAX_UNSOLVED = 16  # With more components to solve from Python, the whole model
 def solve_topologically(
     rows: Rows, reward_errors: Floats, tolerance: float, iterate: IterativeSolver
 ) -> SolverResult | None:
-    """Solve to within the tolerance, or return None if the model is better solved as a whole.
+    """Return proved values, or None if the model is better solved as a whole.
 
-    That includes every model with a total that is `inf` or undefined. `reward_errors` may be empty
-    if the rewards are exact. `iterate` solves the components that are too tangled to eliminate.
+    That includes every model with a total that is `inf` or undefined. Rounding can leave the bound
+    above the tolerance. `reward_errors` may be empty if the rewards are exact. `iterate` solves the
+    components that are too tangled to eliminate.
     """
-    unsolved = 0
+    search = _begin_search(rows)
+    if search is None:
+        return None
+    solve = partial(_solve, search, Workspace.of(rows), partial(_refine_or_iterate, iterate))
+    first = solve(rows, reward_errors, tolerance)
+    if first is None or first.error_bound <= tolerance or not np.isfinite(first.values).all():
+        return first
+    target = max(tolerance, EPSILON * float(np.abs(first.values).max())) / 4
+    again = partial(solve, tolerance=target, policy=first.pairs)
+    return refine_model(rows, reward_errors, first, again)
 
-    def solve_otherwise(space: Workspace, size: int, progress: Any) -> SolverResult | None:
-        nonlocal unsolved
-        unsolved += 1
-        is_refinable = _lacks_only_proof(progress, tolerance)
-        is_minor = 2 * progress.outcomes < len(rows.next_state)
-        if unsolved > _MAX_UNSOLVED or not (is_refinable or is_minor):
-            return None
-        part = space.model.standalone(size, int(progress.count))
-        target, result = tolerance / 4 * max(size / rows.state_count, 1 / _MAX_UNSOLVED), None
-        if is_refinable:
-            values = np.r_[space.saved[:size], space.model.values[size : progress.count], 0.0]
-            can_stay = space.model.can_stay[:size]
-            result = refine(*part, values, can_stay, partial(_solve_or_estimate, tolerance=target))
-        return iterate(*part, target) if result is None and is_minor else result
 
-    return _solve(rows, reward_errors, tolerance, solve_otherwise)
+def _refine_or_iterate(
+    iterate: IterativeSolver, rows: Rows, space: Workspace, size: int, progress: Any
+) -> SolverResult | None:
+    is_refinable = _lacks_only_proof(progress)
+    is_minor = 2 * progress.outcomes < len(rows.next_state)
+    if not (is_refinable or is_minor):
+        return None
+    part, result = space.model.standalone(size, int(progress.count)), None
+    target = float(progress.allowance) / 2 * max(size / rows.state_count, 1 / _MAX_UNSOLVED)
+    if is_refinable:
+        values = np.r_[space.saved[:size], space.model.values[size : progress.count], 0.0]
+        solve = partial(_solve_or_estimate, tolerance=target)
+        result = refine_component(*part, values, space.model.can_stay[:size], solve)
+    return iterate(*part, target) if result is None and is_minor else result
 
 
 def _solve_or_estimate(rows: Rows, errors: Floats, tolerance: float) -> SolverResult | None:
     """Where only the proof fails, go on with the values found, and return an infinite bound."""
-    estimated = 0
+    is_proved = True
 
-    def estimate(space: Workspace, size: int, progress: Any) -> SolverResult | None:
-        nonlocal estimated
-        estimated += 1
-        if estimated > _MAX_UNSOLVED or not _lacks_only_proof(progress, tolerance):
+    def estimate(rows: Rows, space: Workspace, size: int, progress: Any) -> SolverResult | None:
+        nonlocal is_proved
+        is_proved = False
+        unproved = SolverResult(space.saved, space.model.pairs, 0.0)
+        return unproved if _lacks_only_proof(progress) else None
+
+    search = _begin_search(rows)
+    result = search and _solve(search, Workspace.of(rows), estimate, rows, errors, tolerance)
+    return result if result is None or is_proved else result._replace(error_bound=math.inf)
+
+
+def _lacks_only_proof(progress: Any) -> bool:
+    return bool(not progress.is_first_attempt or progress.policy_error > progress.allowance)
+
+
+def _begin_search(rows: Rows) -> ComponentSearch | None:
+    """Find the first components, or return None if one is too large and tangled."""
+    part, search = rows.state_count // _PART, ComponentSearch.empty(rows.state_count)
+    start_search(rows, EVERY_PAIR, rows.state_count, DOWNWARDS, search)
+    while search.first[_find_more(rows, search)] < part:
+        if search.open_count > part and _has_wide_rows(rows):
             return None
-        return SolverResult(space.saved, space.model.pairs, 0.0)
-
-    result = _solve(rows, errors, tolerance, estimate)
-    return result._replace(error_bound=math.inf) if result and estimated else result
+    return search
 
 
-def _lacks_only_proof(progress: Any, tolerance: float) -> bool:
-    return bool(not progress.is_first_attempt or progress.policy_error > tolerance / 2)
+def _find_more(rows: Rows, search: ComponentSearch) -> int:
+    budget = min(max(len(rows.next_state) // 8, _MIN_BUDGET), _MAX_BUDGET)
+    return continue_search(rows.next_state, search, budget)
 
 
 def _solve(
+    search: ComponentSearch,
+    space: Workspace,
+    solve_otherwise: Callable[[Rows, Workspace, int, Any], SolverResult | None],
     rows: Rows,
     reward_errors: Floats,
     tolerance: float,
-    solve_otherwise: Callable[[Workspace, int, Any], SolverResult | None],
+    policy: Indices | None = None,
 ) -> SolverResult | None:
-    states = rows.state_count
-    search = ComponentSearch.empty(states)
-    start_search(rows, EVERY_PAIR, states, DOWNWARDS, search)
-    budget = min(max(len(rows.next_state) // 8, _MIN_BUDGET), _MAX_BUDGET)
-    find = partial(continue_search, rows.next_state, search, budget)
-    count = find()
-    while search.first[count] < states // _PART:
-        if search.open_count > states // _PART and _has_wide_rows(rows):
-            return None
-        count = find()
-
-    totals = Totals(rows, reward_errors, np.zeros((states, 2)), np.empty(states, np.uint32))
-    space, records = Workspace.of(rows), np.zeros(1, PROGRESS)
+    states, unsolved = rows.state_count, 0
+    pairs = np.zeros(states, np.uint32) if policy is None else policy.copy()
+    totals = Totals(rows, reward_errors, np.zeros((states, 2)), pairs)
+    records = np.zeros(1, PROGRESS)
     progress: Any = records[0]
     # The optimal values and the policy's may be on opposite sides of those found.
-    allowance = tolerance / 2
-    while progress.component < count or search.first[count] < states:
-        found = Components(search.order, search.first[: count + 1])
-        solve = partial(solve_components, totals, found, space, records, allowance, _MAX_BUDGET)
-        if search.first[count] < states:
-            jobs: list[Callable[[], Any]] = [solve, find]
-            count = in_parallel(lambda job: job(), jobs)[1]
-        else:
-            solve()
+    progress.allowance, progress.has_policy = tolerance / 2, policy is not None
+    while (found := search.found).first[progress.component] < states:
+        jobs: list[Callable[[], Any]] = [
+            partial(solve_components, totals, found, space, records, _MAX_BUDGET)
+        ]
+        if found.first[-1] < states:
+            jobs.append(partial(_find_more, rows, search))
+        in_parallel(lambda job: job(), jobs)
         if progress.phase == FAILED:
             return None
         if progress.phase == UNSOLVED:
-            size = int(search.first[progress.component + 1]) - int(progress.begin)
-            result = solve_otherwise(space, size, progress)
+            size, unsolved = int(found.first[progress.component + 1] - progress.begin), unsolved + 1
+            if unsolved > _MAX_UNSOLVED:
+                return None
+            result = solve_otherwise(rows, space, size, progress)
             if result is None:
                 return None
             space.model.values[:size] = space.saved[:size] = result.values[:size]
             space.model.pairs[:size], space.errors[:size] = result.pairs[:size], result.error_bound
             progress.phase, progress.policy_error = FINISH, 0.0
-    return SolverResult(totals.results[:, 0].copy(), totals.pairs, 2 * float(progress.error))
+    return SolverResult(totals.results[:, 0].copy(), pairs, 2 * float(progress.error))
 
 
 def _has_wide_rows(rows: Rows) -> bool:

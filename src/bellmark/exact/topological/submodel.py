@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bellmark.core.arrays import EPSILON, Bools, Floats, Indices
-from bellmark.core.rows import Rows
+from bellmark.core.rows import NO_PAIR, Rows
 from bellmark.exact.topological.single_states import (
     LARGEST,
     Totals,
@@ -77,7 +77,7 @@ def copy_component(
         model.values[own] = 0.0
     for own in range(np.uint32(len(members))):
         prefetch_rows(rows, members, own)
-        state = members[own]
+        state, model.pairs[own] = members[own], NO_PAIR
         for pair in range(rows.first_pair[state], rows.first_pair[state + 1]):
             first, stop = rows.first_outcome[pair], rows.first_outcome[pair + 1]
             begin, leaving, is_safe = outcomes, 0.0, True
@@ -111,6 +111,7 @@ def copy_component(
                 inherited = math.inf
             slot = np.uint32(pairs)
             new.reward[slot], model.reward_errors[slot], numbering.pairs[slot] = reward, error, pair
+            model.pairs[own] = slot if pair == totals.pairs[state] else model.pairs[own]
             new.first_outcome[slot + 1], pairs = outcomes, pairs + 1
         new.first_pair[own + 1] = pairs
     for state in numbering.states[:count]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bellmark.core.arrays import Floats
+from bellmark.core.arrays import EPSILON, Floats
 from bellmark.core.errors import BellmarkError
 from bellmark.core.mdp import MDP
 from bellmark.core.objective import Total
@@ -45,6 +45,8 @@ def _solve_quickly(mdp: MDP, monitor: SolverMonitor) -> SolverResult | None:
     result: SolverResult | None
     if _is_deterministic_with_costs(mdp):
         name, result = "shortest-paths", _solve_by_dijkstra(rows, reward_errors(mdp), tolerance)
+    elif monitor.record_values:  # Components are solved once each, with no iterations to show.
+        return None
     else:
         is_exact = not (mdp.reward_error or isinstance(mdp, DerivedMDP))
         errors = np.empty(0) if is_exact else reward_errors(mdp)
@@ -52,7 +54,11 @@ def _solve_quickly(mdp: MDP, monitor: SolverMonitor) -> SolverResult | None:
     if result is None:
         return None
     monitor.record(name, result.error_bound, result.values)
-    return result if result.error_bound <= tolerance else None
+    if result.error_bound <= tolerance:
+        return result
+    # No method can prove more than the last digit.
+    largest = np.abs(result.values).max(initial=0.0, where=np.isfinite(result.values))
+    return result if result.error_bound <= EPSILON * largest else None
 
 
 def _solve_component(rows: Rows, errors: Floats, tolerance: float) -> SolverResult | None:
