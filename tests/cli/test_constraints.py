@@ -43,7 +43,7 @@ def test_solve_keeps_to_a_limit(command, road):
 
 def test_bad_limits_are_refused(command, road):
     assert "is risk at least 0.4." in command(f"solve {road} --at-least risk=0.5", 2)
-    assert "Give a number" in command(f"solve {road} --at-most risk=25%", 2)
+    assert "Give a number" in command(f"solve {road} --at-most risk=low", 2)
     assert "Keep one" in command(f"solve {road} --at-most risk=1,risk=2", 2)
     assert "Did you mean 'risk'" in command(f"frontier {road} Risk", 2)
 
