@@ -97,9 +97,10 @@ def solve_within(
             return solve_in_two_stages(mdp, staged, objective, tolerance, solve)
     with SolverMonitor(tolerance, record_values=record_values) as monitor:
         solver = load_function(SOLVERS[type(objective)].solve)
+        # A long horizon makes a small model a large job.
         solution: Solution = interruptibly(
             partial(solver, mdp, objective, _checked_method(method), monitor),
-            max(mdp.transition_count, len(mdp.pair_action)),
+            max(mdp.transition_count, len(mdp.pair_action)) * (1 + (objective.horizon or 0) // 100),
         )
     return solution
 

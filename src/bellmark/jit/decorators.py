@@ -1,6 +1,7 @@
 """Functions that Numba compiles on first use, without importing Numba before then."""
 
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -11,6 +12,12 @@ import bellmark.jit.source  # noqa: F401  (It notes the time, before any kernel 
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _interpreting = ContextVar("interpreting", default=False)
+abandoned_threads: set[int | None] = set()  # Each ends at its next call of a kernel.
+
+
+def exit_if_abandoned() -> None:
+    if threading.get_ident() in abandoned_threads:
+        raise SystemExit
 
 
 class Kernel:
@@ -22,6 +29,8 @@ class Kernel:
         self._options = options
 
     def __call__(self, *arguments: Any) -> Any:
+        if abandoned_threads:
+            exit_if_abandoned()
         return (self.py_func if _interpreting.get() else self.dispatcher)(*arguments)
 
     def __reduce__(self) -> Any:

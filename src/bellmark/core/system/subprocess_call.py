@@ -4,6 +4,7 @@ import pickle
 import subprocess
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from io import BytesIO
 from typing import Any, TypeVar
 
@@ -12,28 +13,46 @@ import polars as pl
 
 from bellmark.core.errors import BellmarkError
 from bellmark.core.system.processes import python_command
+from bellmark.jit.decorators import exit_if_abandoned
 
 _Result = TypeVar("_Result")
+
+_POLL_SECONDS = 0.1
 
 
 def call_in_new_process(function: Callable[[], _Result], advice: str) -> _Result:
     """Return the function's result, or raise its error. `advice` is shown if the process fails."""
     request = _dumps(function)
     try:
-        reply = subprocess.run(
-            python_command(serve_one_call),
-            input=request,
-            stdout=subprocess.PIPE,
-            check=True,
-            start_new_session=True,  # Ctrl-C is for the caller, which may want to finish saving.
-        )
+        reply = _run(request)
     except (OSError, subprocess.CalledProcessError) as error:
         raise BellmarkError(f"A helper process failed, and {advice}") from error
     result: _Result
-    result, failure = pickle.loads(reply.stdout)
+    result, failure = pickle.loads(reply)
     if failure is not None:
         raise failure
     return result
+
+
+def _run(request: bytes) -> bytes:
+    """Return the process's reply. If the wait is interrupted, the process is ended."""
+    command, pipe = python_command(serve_one_call), subprocess.PIPE
+    # Ctrl-C is for the caller, which may want to finish saving, so the session is a new one.
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe, start_new_session=True) as process:
+        try:
+            assert process.stdin is not None
+            process.stdin.write(request)
+            reply = None
+            while reply is None:
+                exit_if_abandoned()
+                with suppress(subprocess.TimeoutExpired):
+                    reply, _ = process.communicate(timeout=_POLL_SECONDS)
+        finally:
+            process.kill()
+            process.wait()
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, command)
+    return reply
 
 
 def serve_one_call() -> None:
