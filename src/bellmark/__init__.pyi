@@ -54,6 +54,7 @@ from .core.results.run import Run as Run
 from .core.results.solution import Solution as Solution
 from .core.simulator import Simulator as Simulator
 from .core.trees.rule import Rule as Rule
+from .datasets.dataset import Dataset as Dataset
 from .deep.algorithms.a2c import A2C as A2C
 from .deep.algorithms.d4pg import D4PG as D4PG
 from .deep.algorithms.ddpg import DDPG as DDPG

@@ -22,6 +22,7 @@ KINDS = {
     "game": "GameProblem",
     "simulator": "SimulatorProblem",
     "bandit": "ArmsProblem",
+    "dataset": "DatasetProblem",
     "environment": "EnvironmentProblem",
 }
 

@@ -267,6 +267,7 @@ KINDS = {
         "core.mdp.MDP",
         "core.pomdp.POMDP",
         "bandits.problem.BanditProblem",
+        "datasets.dataset.Dataset",
     ),
     "solution": ("store.kinds.solutions", "core.results.solution.Solution"),
     "pomdp solution": ("store.kinds.pomdp_solutions", "pomdp.solution.POMDPSolution"),

@@ -1,8 +1,8 @@
-"""model.json and model.safetensors: an MDP, a POMDP or a bandit problem."""
+"""model.json and model.safetensors: an MDP, a POMDP, a bandit problem or a dataset."""
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +23,9 @@ from bellmark.store.encoding.values import decode, decode_fields, encode, encode
 from bellmark.store.kinds.labels import pack_labels, unpack_labels
 from bellmark.store.reader import Folder, cast_arrays, entry
 from bellmark.store.writer import Contents
+
+if TYPE_CHECKING:
+    from bellmark.datasets.dataset import Dataset
 
 MODEL = "model.json"
 _ARRAYS = "model.safetensors"
@@ -58,11 +61,17 @@ _TYPES = {
 }
 
 
-def pack(model: MDP | POMDP | BanditProblem, contents: Contents) -> None:
+def pack(model: "MDP | POMDP | BanditProblem | Dataset", contents: Contents) -> None:
     if MODEL in contents:
         return
     data: dict[str, Any]
     arrays: Arrays
+    if not isinstance(model, MDP | POMDP | BanditProblem):
+        from bellmark.store.kinds.datasets import pack_dataset
+
+        contents.require_format(2)
+        contents.files[MODEL], contents.files[_ARRAYS] = pack_dataset(model)
+        return
     if isinstance(model, POMDP):
         from bellmark.store.kinds.observations import observation_data
 
@@ -92,11 +101,18 @@ def pack(model: MDP | POMDP | BanditProblem, contents: Contents) -> None:
 
 def unpack(folder: Folder) -> Any:
     if MODEL not in folder.shared:
-        data = folder.json(MODEL)
-        arrays = {name: frozen(array) for name, array in folder.arrays(_ARRAYS, _TYPES).items()}
-        read = {"arms": _decode_bandit, "mdp": _decode_mdp, "pomdp": _decode_pomdp}[data["form"]]
-        folder.shared[MODEL] = read(folder, data, arrays)
+        folder.shared[MODEL] = _decode(folder, folder.json(MODEL))
     return folder.shared[MODEL]
+
+
+def _decode(folder: Folder, data: dict[str, Any]) -> Any:
+    if data["form"] == "dataset":
+        from bellmark.store.kinds.datasets import unpack_dataset
+
+        return unpack_dataset(data, folder.arrays(_ARRAYS))
+    arrays = {name: frozen(array) for name, array in folder.arrays(_ARRAYS, _TYPES).items()}
+    read = {"arms": _decode_bandit, "mdp": _decode_mdp, "pomdp": _decode_pomdp}[data["form"]]
+    return read(folder, data, arrays)
 
 
 def _decode_bandit(folder: Folder, data: dict[str, Any], arrays: Arrays) -> BanditProblem:

@@ -1,0 +1,151 @@
+"""A fixed log of transitions."""
+
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from bellmark.core.arrays import Bools, Floats, frozen
+from bellmark.core.errors import ModelError
+from bellmark.core.seeds import checked_seed
+from bellmark.datasets.arrays import (
+    Batch,
+    any_in_row,
+    check_lengths,
+    conform,
+    infer_action_space,
+    infer_observation_space,
+    leaves,
+    map_batch,
+    to_batch,
+)
+from bellmark.envs.spaces import Space
+
+
+class Dataset:
+    """A fixed log, from which `learn` and `evaluate` work with no environment.
+
+    Each array has a row for each step, with the steps of an episode together and in order.
+    They are copied, and kept as read-only attributes of the same names.
+
+    Args:
+        observations: An array, or a dict of arrays.
+        actions: Whole numbers for discrete actions, or real numbers.
+        rewards: The reward of each step.
+        next_observations: What was observed after each step, before any reset.
+        terminated: Whether the episode ended with the step, so that no more reward can follow.
+        truncated: Whether the episode was cut short after the step, as by a time limit.
+        action_space: A Gymnasium space. By default, the range of the logged actions.
+        observation_space: By default `Discrete` for one whole number, and otherwise a `Box`.
+    """
+
+    def __init__(
+        self,
+        *,
+        observations: Any,
+        actions: Any,
+        rewards: Any,
+        next_observations: Any,
+        terminated: Any,
+        truncated: Any = None,
+        action_space: Space[Any] | None = None,
+        observation_space: Space[Any] | None = None,
+    ) -> None:
+        observations = to_batch("observations", observations, observation_space)
+        parts = observation_space
+        if parts is None and isinstance(observations, dict):
+            check_lengths({"observations": observations})
+            parts = infer_observation_space(observations)
+        given = {
+            "observations": observations,
+            "actions": to_batch("actions", actions, action_space),
+            "rewards": to_batch("rewards", rewards),
+            "next_observations": to_batch("next_observations", next_observations, parts),
+            "terminated": to_batch("terminated", terminated),
+        }
+        if truncated is not None:
+            given["truncated"] = to_batch("truncated", truncated)
+        count = check_lengths(given)
+        if observation_space is None:
+            observation_space = infer_observation_space(observations, given["next_observations"])
+        if action_space is None:
+            action_space = infer_action_space(given["actions"])
+        self.observation_space, self.action_space = observation_space, action_space
+        self.observations: Batch = conform("observations", observations, observation_space, False)
+        self.next_observations: Batch = conform(
+            "next_observations", given["next_observations"], observation_space, False
+        )
+        self.actions: Batch = conform("actions", given["actions"], action_space, True)
+        self.rewards: Floats = frozen(_scalars("rewards", given["rewards"]).astype(float))
+        self.terminated = _flags("terminated", given["terminated"])
+        self.truncated = _flags("truncated", given.get("truncated", np.zeros(count)))
+
+    @classmethod
+    def record(
+        cls,
+        env: Any,
+        policy: Any = None,
+        *,
+        steps: int | None = None,
+        episodes: int | None = None,
+        exploration: float = 0.0,
+        seed: int | None = None,
+    ) -> Self:
+        """Record what a policy does in an environment.
+
+        Args:
+            env: A Gymnasium environment, its id, a function that makes one, or an `MDP`.
+            policy: A function, a mapping, a solution or a run. By default, actions are random.
+            steps, episodes: How much to record. Give one of them.
+            exploration: The probability of a random action at each step.
+            seed: The random seed.
+        """
+        from bellmark.datasets.recording import record_steps
+
+        return cls(**record_steps(env, policy, steps, episodes, exploration, checked_seed(seed)))
+
+    def __len__(self) -> int:
+        return len(self.rewards)
+
+    def __repr__(self) -> str:
+        return f"<dataset of {len(self):,} steps in {self.episodes:,} episodes>"
+
+    @cached_property
+    def is_first(self) -> Bools:
+        """Whether each step begins an episode."""
+        return frozen(np.append(True, (self.terminated | self.truncated)[:-1]))
+
+    @cached_property
+    def is_last(self) -> Bools:
+        """Whether the next row does not follow from each step: the episode ends, or has a gap."""
+        differs = map_batch(
+            lambda after, then: any_in_row(~np.isclose(after[:-1], then[1:], 1e-6, 0)),
+            self.next_observations,
+            self.observations,
+        )
+        return frozen(np.append(self.is_first[1:] | np.any(list(leaves(differs)), axis=0), True))
+
+    @property
+    def episodes(self) -> int:
+        """The number of episodes."""
+        return int(np.count_nonzero(self.is_first))
+
+    def returns(self, discount: float = 1.0) -> Floats:
+        """Return the sum of each episode's logged rewards."""
+        episode = np.cumsum(self.is_first) - 1
+        time = np.arange(len(self)) - np.flatnonzero(self.is_first)[episode]
+        return np.bincount(episode, self.rewards * discount**time).astype(float)
+
+
+def _scalars(name: str, array: Any) -> Any:
+    if isinstance(array, dict) or array.size != len(array):
+        raise ModelError(f"Each row of {name} must be a single value.")
+    return array.ravel()
+
+
+def _flags(name: str, given: Any) -> Bools:
+    array = _scalars(name, given)
+    for row in np.flatnonzero((array != 0) & (array != 1))[:1]:
+        raise ModelError(f"Row {row} of {name} is {array[row]}. Give true or false, or 1 or 0.")
+    flags: Bools = array.astype(bool)
+    return frozen(flags)
