@@ -9,15 +9,16 @@ import numpy as np
 from bellmark.core.errors import BellmarkError
 from bellmark.core.policy import Carry, Policy
 from bellmark.deep.algorithms.base import DeepLearner, LearnerState
-from bellmark.deep.backend.libraries import jnp
-from bellmark.deep.backend.portable import Array
-from bellmark.deep.networks.actions import DiscreteActions
+from bellmark.deep.backend.libraries import jax, jnp
+from bellmark.deep.backend.portable import Array, tree_map
+from bellmark.deep.networks.actions import BoxActions
 from bellmark.deep.networks.input_scaling import Scaling, normalise
 from bellmark.deep.networks.model import BoundModule
 from bellmark.deep.networks.observations import Observation
 from bellmark.envs.atari import preprocess_atari
 from bellmark.envs.masks import join_mask
 from bellmark.envs.opening import Environment
+from bellmark.envs.spaces import unbatch
 
 
 class NetworkPolicy(Policy):
@@ -32,9 +33,7 @@ class NetworkPolicy(Policy):
 
     def __call__(self, observation: Any, mask: Any = None) -> Any:
         greedy = self.greedy_actions(self._encode(observation, 1, mask))
-        action = self.actions.to_space(np, greedy)[0]
-        is_integer = action.ndim == 0 and isinstance(self.actions, DiscreteActions)
-        return int(action) if is_integer else action
+        return unbatch(self.actions.space, self.actions.to_space(np, greedy))[0]
 
     def act(
         self, observations: Iterable[Any], carry: Carry, *, mask: Any = None, time: Any = None
@@ -42,7 +41,8 @@ class NetworkPolicy(Policy):
         """Return the actions for a list of observations, or for a vector environment's batch."""
         batch, count = self.encoder.batched(observations)
         if not count:
-            return np.zeros((0, *self.actions.space.shape), self.actions.space.dtype), carry
+            none = np.zeros((0, self.actions.size), self.actions.dtype)
+            return self.actions.to_space(np, none), carry
         actions, carry = self.act_encoded(self._encode(batch, count, mask), carry)
         return self.actions.to_space(np, actions), carry
 
@@ -60,7 +60,8 @@ class NetworkPolicy(Policy):
 
         def act(observation: Any, mask: Array) -> Array:
             scaled = normalise(jnp, scaling, self.encoder.encode(jnp, observation, 1, mask))
-            return self.actions.to_space(jnp, self._learner.greedy(jnp, actor, scaled))[0]
+            batch = self.actions.to_space(jnp, self._learner.greedy(jnp, actor, scaled))
+            return tree_map(lambda part: part[0], batch)
 
         return act
 
@@ -90,14 +91,15 @@ class NetworkPolicy(Policy):
         """Return each allowed action's value, or for a Box the value of `action`."""
         self._check_action_values()
         observation = self._encode(state, 1, mask)
-        if not isinstance(self.actions, DiscreteActions):
+        if isinstance(self.actions, BoxActions):
             if action is None:
                 raise BellmarkError(
                     "A Box has too many actions to list. Pass action= for its value."
                 )
             return float(self.action_values(observation, self.actions.from_space(action))[0])
         values = self.action_values(observation).tolist()
-        labels = self.actions.to_space(np, np.arange(len(values))[:, None]).ravel().tolist()
+        (labels,) = jax.tree.leaves(self.actions.to_space(np, np.arange(len(values))[:, None]))
+        labels = labels.ravel().tolist()
         allowed = (
             range(len(values)) if observation.mask is None else np.flatnonzero(observation.mask)
         )
@@ -129,9 +131,10 @@ class NetworkPolicy(Policy):
                 "This policy was trained with action masks, so it has never learnt to avoid a "
                 "forbidden action. Pass mask=, true for each action that is allowed."
             )
-        if mask is not None and not isinstance(self.actions, DiscreteActions):
+        if mask is not None and not self.actions.mask_size:
             raise BellmarkError(f"A mask is for discrete actions, not {self.actions.space}.")
-        mask = join_mask(mask) if isinstance(mask, tuple) and count == 1 else mask
+        if isinstance(mask, dict) or (isinstance(mask, tuple) and count == 1):
+            mask = join_mask(mask, self.actions.space)
         try:
             observation = self.encoder.encode(np, batch, count, mask)
         except BellmarkError as error:

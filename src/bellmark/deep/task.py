@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from bellmark.deep.networks.actions import BoxActions, DiscreteActions
+from bellmark.deep.networks.actions import Actions
 from bellmark.deep.networks.architectures import Network
 from bellmark.deep.networks.observations import Encoder
 
@@ -15,7 +15,7 @@ class DeepTask:
     """What a learner knows about its problem: the spaces, the discount and how it is run."""
 
     encoder: Encoder
-    actions: DiscreteActions | BoxActions
+    actions: Actions
     discount: float
     masked: bool = False
     stacked: bool = False  # Observations are frame stacks that shift by one frame at each step.

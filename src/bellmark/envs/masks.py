@@ -1,6 +1,7 @@
 """Action masks, in both usual conventions: `info["action_mask"]` and `env.action_masks()`."""
 
 from collections.abc import Callable, Mapping
+from itertools import repeat
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,9 +16,21 @@ MASK_KEY = "action_mask"
 MASK_METHOD = "action_masks"
 
 
-def join_mask(mask: Any) -> NDArray[Any]:
-    """Return a mask as one array. For a MultiDiscrete, Gymnasium gives a tuple of arrays."""
-    return np.hstack(mask) if isinstance(mask, tuple) and mask else np.asarray(mask)
+def join_mask(mask: Any, space: Any = None) -> NDArray[Any]:
+    """Return a mask as one array, from any of the forms that Gymnasium's `sample` takes.
+
+    Those are a tuple for a MultiDiscrete or a Tuple, a dict for a Dict, and None for a Box in one.
+    """
+    subspaces = getattr(space, "spaces", None)
+    if isinstance(mask, Mapping) and isinstance(subspaces, Mapping):
+        parts = [(mask.get(key), part) for key, part in subspaces.items()]
+    elif isinstance(mask, tuple) and mask:
+        parts = list(
+            zip(mask, subspaces if isinstance(subspaces, tuple) else repeat(None), strict=False)
+        )
+    else:
+        return np.asarray(mask)
+    return np.hstack([join_mask(*part) for part in parts if part[0] is not None] or [[]])
 
 
 def mask_method(env: "Env[Any, Any]") -> Callable[[], Any] | None:
@@ -28,6 +41,6 @@ def mask_method(env: "Env[Any, Any]") -> Callable[[], Any] | None:
 def action_mask(env: "Env[Any, Any]", info: Mapping[str, Any]) -> Bools | None:
     """Return which actions are legal in the current state, if the environment says so."""
     if MASK_KEY in info:
-        return join_mask(info[MASK_KEY]).astype(bool)
+        return join_mask(info[MASK_KEY], env.action_space).astype(bool)
     method = mask_method(env)
-    return None if method is None else np.array(method(), bool)
+    return None if method is None else join_mask(method(), env.action_space).astype(bool)

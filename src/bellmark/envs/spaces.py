@@ -1,5 +1,6 @@
 """Gymnasium's spaces, for the rest of the package, and their descriptions as plain values."""
 
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,39 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Sp
 from bellmark.core.errors import BellmarkError
 
 __all__ = ["Box", "Dict", "Discrete", "MultiBinary", "MultiDiscrete", "Space", "Text", "Tuple"]
-__all__ += ["describe_space", "make_space"]
+__all__ += ["choices_of", "describe_space", "make_space", "nest", "unbatch"]
 
 _KINDS: dict[str, Any] = {
     kind.__name__: kind for kind in (Box, Discrete, MultiDiscrete, MultiBinary, Text, Tuple, Dict)
 }
+
+
+def choices_of(space: Any) -> tuple[Any, Any]:
+    """Return the number of options, and the first one, of each choice in a discrete space."""
+    if isinstance(space, MultiBinary):
+        return np.full(space.shape, 2).ravel(), np.zeros(space.shape, int).ravel()
+    return np.ravel(space.n if isinstance(space, Discrete) else space.nvec), np.ravel(space.start)
+
+
+def nest(space: Space[Any], leaves: Iterator[Any]) -> Any:
+    """Arrange one value for each innermost part of a space in its dicts and tuples."""
+    if isinstance(space, Dict):
+        return {key: nest(part, leaves) for key, part in space.spaces.items()}
+    if isinstance(space, Tuple):
+        return tuple([nest(part, leaves) for part in space.spaces])
+    return next(leaves)
+
+
+def unbatch(space: Space[Any], batch: Any) -> Sequence[Any]:
+    """Return the members of a vector environment's batch, each as a single environment takes it."""
+    if isinstance(space, Discrete):
+        return list(batch.tolist())
+    if isinstance(space, Dict):
+        columns = [unbatch(part, batch[key]) for key, part in space.spaces.items()]
+        return [dict(zip(space.spaces, row, strict=True)) for row in zip(*columns, strict=True)]
+    if isinstance(space, Tuple):
+        return list(zip(*map(unbatch, space.spaces, batch), strict=True))
+    return batch  # type: ignore[no-any-return]
 
 
 def describe_space(space: Space[Any]) -> dict[str, Any]:

@@ -78,6 +78,15 @@ def final_step(info: Info, rows: Integers) -> tuple[list[Any], Info]:
     return [info["final_obs"][row] for row in rows], info.get("final_info", {})
 
 
+def info_of(info: Info, row: int) -> Info:
+    """Return one environment's entries in a vector's info. `_key` says which ones have `key`."""
+    return {
+        key: info_of(values, row) if isinstance(values, dict) else values[row]
+        for key, values in info.items()
+        if f"_{key}" in info and info[f"_{key}"][row]
+    }
+
+
 def vector_mask_method(env: VectorEnvironment) -> Callable[[], Any] | None:
     """Return a function that gets `action_masks()` of every environment, if they have it."""
     inner = env.unwrapped
@@ -89,14 +98,21 @@ def vector_mask_method(env: VectorEnvironment) -> Callable[[], Any] | None:
     return None
 
 
-def vector_masks(info: Info, method: Callable[[], Any] | None, count: int, size: int) -> Bools:
+def vector_masks(
+    info: Info, method: Callable[[], Any] | None, count: int, size: int, space: Any = None
+) -> Bools:
     """Return masks as [count, size]. Where an environment gives none, every action is legal."""
     if MASK_KEY not in info:
-        return np.array(method(), bool) if method else np.ones((count, size), bool)
+        if method is None:
+            return np.ones((count, size), bool)
+        return np.array([join_mask(mask, space) for mask in method()], bool)
     masks = info[MASK_KEY]
+    if isinstance(masks, dict):
+        each = (info_of(masks, row) for row in range(count))
+        masks = [join_mask(mask, space) if mask else np.ones(size) for mask in each]
     given = np.asarray(info.get(f"_{MASK_KEY}", True)).reshape(-1, 1)
     if np.asarray(masks).dtype == object:  # Gymnasium batches only arrays, not lists or tuples.
-        masks = [np.ones(size) if mask is None else join_mask(tuple(mask)) for mask in masks]
+        masks = [np.ones(size) if mask is None else join_mask(tuple(mask), space) for mask in masks]
     return np.asarray(np.asarray(masks, bool).reshape(count, -1) | ~given)
 
 

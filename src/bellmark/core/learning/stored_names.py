@@ -43,7 +43,13 @@ STORED: dict[str, Stored] = {
         "Choices", "_exists _is_ragged _places _starts noise_shape outputs size space"
     ),
     "deep.networks.actions.BoxActions": Stored(
-        "Ranges", "_centre _high _is_whole _low _radius is_bounded noise_shape outputs size space"
+        "Ranges",
+        "_centre _high _low _radius is_bounded noise_shape outputs size space",
+        dropped="_is_whole",
+    ),
+    "deep.networks.actions.HybridActions": Stored(
+        "HybridActions",
+        "_is_box box continuous_size discrete mask_size noise_shape outputs size space",
     ),
     "deep.alpha_zero.network.ResNet": Stored(
         "Tower",
@@ -56,9 +62,9 @@ STORED: dict[str, Stored] = {
     "deep.algorithms.continuous.ActorAndCritic": Stored("ActorAndCritic", "actor critic extra"),
     "deep.drivers.env_batch.SyncEnvBatch": Stored(
         "Separate",
-        "_elapsed _envs _everywhere _has_masks _is_discrete actions count encoder observation "
-        "stacked _is_atari",
+        "_elapsed _envs _everywhere _has_masks actions count encoder observation stacked _is_atari",
         renamed={"_all_true": "_everywhere"},
+        dropped="_is_discrete",
     ),
     "deep.drivers.env_batch.VectorEnvBatch": Stored(
         "Vector",

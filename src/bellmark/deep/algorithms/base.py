@@ -14,7 +14,7 @@ from bellmark.core.simulator import Namespace, Random
 from bellmark.deep.backend.libraries import jax
 from bellmark.deep.backend.portable import Array, Tree
 from bellmark.deep.backend.programs import Program
-from bellmark.deep.networks.actions import BoxActions, DiscreteActions
+from bellmark.deep.networks.actions import Actions, BoxActions, DiscreteActions
 from bellmark.deep.networks.architectures import Layers
 from bellmark.deep.networks.input_scaling import Clipped, Compressed, Scaling
 from bellmark.deep.networks.model import BoundModule, FlatModule, Optimiser
@@ -84,7 +84,7 @@ class Deep(Algorithm):
         None, "Clip rewards to between -1 and 1 for learning (SB3: like ClipRewardEnv)."
     )
 
-    def check_actions(self, actions: DiscreteActions | BoxActions) -> None:
+    def check_actions(self, actions: Actions) -> None:
         """Raise an error if the algorithm does not support this action space."""
 
     def defaults(self, task: DeepTask) -> Settings:
@@ -114,7 +114,7 @@ class Deep(Algorithm):
         unset = {member.name for member in fields(self) if getattr(self, member.name) is None}
         return replace(self, **{name: values[name] for name in unset & values.keys()})
 
-    def reject_actions(self, actions: DiscreteActions | BoxActions, wanted: str) -> None:
+    def reject_actions(self, actions: Actions, wanted: str) -> None:
         others = "PPO, A2C or TRPO"
         if isinstance(actions, BoxActions) and actions.is_bounded:
             others = "SAC, TD3, DDPG, D4PG or PPO"

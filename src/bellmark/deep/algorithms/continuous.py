@@ -13,7 +13,7 @@ from bellmark.deep.algorithms.base import LearnerState, Settings
 from bellmark.deep.algorithms.off_policy import OffPolicy, OffPolicyLearner, UpdateContext
 from bellmark.deep.backend.libraries import jnp
 from bellmark.deep.backend.portable import Array, linear_scan
-from bellmark.deep.networks.actions import BoxActions, DiscreteActions
+from bellmark.deep.networks.actions import Actions, BoxActions
 from bellmark.deep.networks.model import BoundModule, FlatModule, TrainableWeights
 from bellmark.deep.networks.observations import Observation
 from bellmark.deep.replay.buffer import Sample
@@ -30,7 +30,7 @@ class Continuous(OffPolicy):
         None, "Coefficient of the penalty on actor outputs that saturate the tanh.", at_least=0
     )
 
-    def check_actions(self, actions: DiscreteActions | BoxActions) -> None:
+    def check_actions(self, actions: Actions) -> None:
         if not (isinstance(actions, BoxActions) and actions.is_bounded):
             self.reject_actions(actions, "actions in a Box with finite bounds")
 

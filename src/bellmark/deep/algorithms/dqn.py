@@ -15,7 +15,7 @@ from bellmark.deep.algorithms.base import LearnerState, Settings
 from bellmark.deep.algorithms.off_policy import OffPolicy, OffPolicyLearner, UpdateContext
 from bellmark.deep.backend.libraries import jnp, optax
 from bellmark.deep.backend.portable import Array, linear_scan, schedule_value
-from bellmark.deep.networks.actions import BoxActions, DiscreteActions
+from bellmark.deep.networks.actions import Actions, DiscreteActions
 from bellmark.deep.networks.model import BoundModule, TrainableWeights
 from bellmark.deep.networks.observations import Observation
 from bellmark.deep.replay.buffer import Sample
@@ -153,7 +153,7 @@ class DQN(OffPolicy, name="dqn"):
         "(SB3: terminal_on_life_loss).",
     )
 
-    def check_actions(self, actions: DiscreteActions | BoxActions) -> None:
+    def check_actions(self, actions: Actions) -> None:
         if not isinstance(actions, DiscreteActions) or actions.size > 1:
             self.reject_actions(actions, "one Discrete action")
 

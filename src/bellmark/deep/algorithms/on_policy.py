@@ -10,7 +10,6 @@ from bellmark.core.simulator import Namespace, Random
 from bellmark.deep.algorithms.base import Deep, DeepLearner, LearnerState, Settings
 from bellmark.deep.backend.libraries import jnp
 from bellmark.deep.backend.portable import Array, fori_loop, linear_scan, schedule_value
-from bellmark.deep.networks.actions import BoxActions
 from bellmark.deep.networks.input_scaling import normalise
 from bellmark.deep.networks.model import BoundModule, TrainableWeights
 from bellmark.deep.networks.observations import Observation
@@ -84,11 +83,11 @@ class OnPolicyLearner(DeepLearner):
     def __init__(self, config: Any, task: DeepTask) -> None:
         super().__init__(config, task)
         self._is_shared = isinstance(config, PolicyGradient) and config.shared
-        self._is_gaussian = isinstance(self.actions, BoxActions)
+        self._is_gaussian = self.actions.continuous_size > 0
         outputs = self.actions.outputs
         self.actor = self.make_module(
             [outputs + 1] if self._is_shared else [outputs, 1],
-            free_params=[math.log(config.initial_deviation)] * (outputs * self._is_gaussian),
+            free_params=[math.log(config.initial_deviation)] * self.actions.continuous_size,
         )
 
     @property
@@ -106,9 +105,7 @@ class OnPolicyLearner(DeepLearner):
     def policy(self, xp: Namespace, actor: BoundModule, observation: Observation) -> Array:
         outputs = actor.apply(observation)
         outputs = outputs[:, :-1] if self._is_shared else outputs
-        if self._is_gaussian:
-            return outputs, actor.free_params
-        return self.actions.distribution(xp, outputs, observation.mask)
+        return self.actions.distribution(xp, outputs, observation.mask, actor.free_params)
 
     def critic(self, actor: BoundModule, observation: Observation) -> Array:
         return actor.apply(observation, index=0 if self._is_shared else 1)[:, -1]

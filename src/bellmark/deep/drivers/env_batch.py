@@ -11,7 +11,7 @@ import numpy as np
 from bellmark.core.errors import BellmarkError
 from bellmark.core.learning.rewards import checked_rewards
 from bellmark.deep.backend.portable import Array, tree_map
-from bellmark.deep.networks.actions import DiscreteActions, make_actions
+from bellmark.deep.networks.actions import make_actions
 from bellmark.deep.networks.observations import Encoder, Observation
 from bellmark.deep.replay.transitions import concatenate, take_rows
 from bellmark.deep.task import DeepTask
@@ -31,7 +31,7 @@ from bellmark.envs.snapshots.state import (
     record_origin,
     restore_state,
 )
-from bellmark.envs.spaces import Discrete
+from bellmark.envs.spaces import unbatch
 from bellmark.envs.vectors import AutoresetMode, VectorEnvironment, is_vector
 
 BY_COPY = "copies"  # A run on a cluster saves this tag and one state for each environment.
@@ -96,10 +96,6 @@ class EnvBatch(ABC):
 
     def _check(self, live: Array) -> None:
         if self.masked:
-            if not isinstance(self.actions, DiscreteActions):
-                raise BellmarkError(
-                    f"The environment gives masks, but {self.actions.space} cannot be masked."
-                )
             self.actions.check_mask(self.observation.mask[live])
 
     def _refuse_late_mask(self, info: dict[str, Any]) -> None:
@@ -118,7 +114,6 @@ class SyncEnvBatch(EnvBatch):
         space = envs[0].observation_space
         super().__init__(len(envs), space, envs[0].action_space, stacks_frames(envs[0], space))
         self._envs = envs
-        self._is_discrete = isinstance(self.actions.space, Discrete)
         self._is_atari = is_atari(envs[0].unwrapped)
 
     def set_state(self, state: Any) -> bool:
@@ -150,7 +145,7 @@ class SyncEnvBatch(EnvBatch):
         return self._encode(self._envs, observations, infos)
 
     def _step(self, actions: Array) -> StepResult:
-        batch = actions.tolist() if self._is_discrete else actions
+        batch = unbatch(self.actions.space, actions)
         lives = self._lives_left() if self._is_atari else None
         results = [env.step(action) for env, action in zip(self._envs, batch, strict=True)]
         observations, rewards, terminated, truncated, infos = zip(*results, strict=True)
@@ -178,7 +173,7 @@ class SyncEnvBatch(EnvBatch):
         if self._has_masks:  # A last step may come without one.
             found = map(action_mask, envs, infos)
             masks = [
-                np.ones(self.actions.outputs, bool) if mask is None else mask for mask in found
+                np.ones(self.actions.mask_size, bool) if mask is None else mask for mask in found
             ]
         return self.encoder.encode_each(observations, masks)
 
@@ -258,7 +253,8 @@ class VectorEnvBatch(EnvBatch):
         return self.encoder.encode_each(observations, masks)
 
     def _masks(self, info: dict[str, Any], method: Any) -> Array:
-        return vectors.vector_masks(info, method, self.count, self.actions.outputs)
+        actions = self.actions
+        return vectors.vector_masks(info, method, self.count, actions.mask_size, actions.space)
 
 
 class EnvSource:

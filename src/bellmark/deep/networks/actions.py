@@ -1,6 +1,7 @@
 """Action spaces, and the policy distributions over them.
 
-A batch of actions is [batch, size]: indices from 0, or floats scaled to between -1 and 1.
+A batch of actions is [batch, size]: indices from 0, or floats scaled to between -1 and 1. The parts
+of a Dict or Tuple are side by side, with the discrete ones first.
 """
 
 import math
@@ -12,10 +13,12 @@ from bellmark.core.errors import BellmarkError
 from bellmark.core.simulator import Namespace, Random
 from bellmark.deep.backend.libraries import jax
 from bellmark.deep.backend.portable import Array
+from bellmark.deep.networks.observations import leaf_spaces, part_at
 from bellmark.envs import spaces
 from bellmark.envs.spaces import Space
 
 _MASKED_LOGIT = -1e30  # Finite, so that 0 times it is 0.
+_DISCRETE_SPACES = spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary
 _LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 
 
@@ -23,16 +26,24 @@ class DiscreteActions:
     """One or more categorical choices. A distribution is logits, [batch, size, max options]."""
 
     dtype = np.int32
+    continuous_size = 0
 
-    def __init__(self, space: Space[Any], counts: Any, starts: Any) -> None:
+    def __init__(self, space: Space[Any]) -> None:
         self.space = space
-        counts = np.ravel(counts).astype(np.int64)
+        counts, starts = (
+            np.concatenate(column).astype(np.int64)
+            for column in zip(*map(spaces.choices_of, _leaves(space)), strict=True)
+        )
         self.size, self.outputs = len(counts), int(counts.sum())
-        self._starts = np.ravel(starts).astype(np.int64)
+        self._starts = starts
         self._exists = np.arange(counts.max()) < counts[:, None]
         self._places = (np.cumsum(self._exists) - 1).reshape(self._exists.shape)
         self._is_ragged = not self._exists.all()
         self.noise_shape = self._exists.shape
+
+    @property
+    def mask_size(self) -> int:
+        return self.outputs
 
     def to_space(self, xp: Namespace, actions: Array) -> Array:
         return _cast(xp, actions + self._starts, self.space)
@@ -49,7 +60,9 @@ class DiscreteActions:
         """Return which masks leave some choice with no allowed action."""
         return ~self._group(xp, mask, False).any(axis=-1).all(axis=-1)
 
-    def distribution(self, xp: Namespace, outputs: Array, mask: Array) -> Array:
+    def distribution(
+        self, xp: Namespace, outputs: Array, mask: Array, log_std: Array = None
+    ) -> Array:
         allowed = outputs if mask is None else xp.where(mask, outputs, _MASKED_LOGIT)
         return self._group(xp, allowed, _MASKED_LOGIT)
 
@@ -82,35 +95,48 @@ class DiscreteActions:
 
 
 class BoxActions:
-    """A Box. A distribution is a Gaussian's mean and log std, each [batch, size]."""
+    """One Box or more. A distribution is a Gaussian's mean and log std, each [batch, size]."""
 
     dtype = np.float32
+    mask_size = 0
 
-    def __init__(self, space: spaces.Box) -> None:
-        self.space = space
-        self.size = self.outputs = math.prod(space.shape)
+    def __init__(self, space: Space[Any]) -> None:
+        self.space, boxes = space, _leaves(space)
+        self.size = self.outputs = sum(math.prod(box.shape) for box in boxes)
         self.noise_shape = (self.size,)
-        self._low, self._high = space.low.ravel(), space.high.ravel()
+        self._low = np.concatenate([box.low.ravel() for box in boxes])
+        self._high = np.concatenate([box.high.ravel() for box in boxes])
         # Some environments write the largest float for infinity.
         low, high = np.clip([self._low.astype(float), self._high.astype(float)], -1e30, 1e30)
         bounded = (low > -1e30) & (high < 1e30)
         self.is_bounded = bool(bounded.all())
         self._centre = np.where(bounded, (low + high) / 2, np.clip(0, low + 1, high - 1))
         self._radius = np.where(bounded, (high - low) / 2, 1.0)
-        self._is_whole = not np.issubdtype(space.dtype, np.floating)
+
+    @property
+    def continuous_size(self) -> int:
+        return self.size
 
     def to_space(self, xp: Namespace, actions: Array) -> Array:
         scaled = xp.minimum(
             xp.maximum(self._centre + self._radius * actions, self._low), self._high
         )
-        return _cast(xp, xp.round(scaled) if self._is_whole else scaled, self.space)
+        return _cast(xp, scaled, self.space)
 
     def from_space(self, action: Any) -> Array:
         try:
-            offsets = np.array(action, float).reshape(1, self.size) - self._centre
-        except (TypeError, ValueError) as error:
+            parts = [part_at(action, path) for path, _ in leaf_spaces(self.space)]
+            flat = np.concatenate([np.array(part, float).ravel() for part in parts])
+            offsets = flat.reshape(1, self.size) - self._centre
+        except (TypeError, ValueError, LookupError) as error:
             raise BellmarkError(f"The action {action!r} is not in {self.space}.") from error
         return (offsets / np.where(self._radius > 0, self._radius, 1)).astype(np.float32)
+
+    def check_mask(self, mask: Array) -> None:
+        raise BellmarkError(f"An action mask is given, but {self.space} cannot be masked.")
+
+    def distribution(self, xp: Namespace, outputs: Array, mask: Array, log_std: Array) -> Array:
+        return outputs, log_std
 
     def noise(self, xp: Namespace, rng: Random, shape: tuple[int, ...]) -> Array:
         return rng.normal(size=shape + self.noise_shape).astype(xp.float32)
@@ -134,19 +160,89 @@ class BoxActions:
         return (new[1] - old[1] + 0.5 * (spread - 1)).sum(axis=-1)
 
 
-def make_actions(space: Space[Any]) -> DiscreteActions | BoxActions:
-    if isinstance(space, spaces.Discrete):
-        return DiscreteActions(space, space.n, space.start)
-    if isinstance(space, spaces.MultiDiscrete):
-        return DiscreteActions(space, space.nvec, space.start)
-    if isinstance(space, spaces.MultiBinary):
-        return DiscreteActions(space, np.full(space.shape, 2), 0)
-    if isinstance(space, spaces.Box):
-        return BoxActions(space)
-    raise BellmarkError(
-        f"The actions are {space}, and no algorithm takes those. Make them Discrete, "
-        "MultiDiscrete or a Box, for instance with gymnasium.wrappers.TransformAction."
-    )
+class HybridActions:
+    """Discrete and Box parts, which are independent given the observation.
+
+    A distribution is the pair of theirs, and a mask covers the discrete parts.
+    """
+
+    dtype = np.float32
+
+    def __init__(self, space: Space[Any]) -> None:
+        self.space, leaves = space, _leaves(space)
+        self._is_box = tuple(isinstance(leaf, spaces.Box) for leaf in leaves)
+        self.box = BoxActions(spaces.Tuple(it for it in leaves if isinstance(it, spaces.Box)))
+        self.discrete = DiscreteActions(
+            spaces.Tuple(it for it in leaves if not isinstance(it, spaces.Box))
+        )
+        self.size = self.discrete.size + self.box.size
+        self.mask_size, self.continuous_size = self.discrete.outputs, self.box.size
+        self.outputs = self.mask_size + self.continuous_size
+        self.noise_shape = (math.prod(self.discrete.noise_shape) + self.box.size,)
+
+    def to_space(self, xp: Namespace, actions: Array) -> Array:
+        indices, numbers = self._split(xp, actions)
+        choices = iter(self.discrete.to_space(xp, indices))
+        boxes = iter(self.box.to_space(xp, numbers))
+        return spaces.nest(self.space, (next(boxes if it else choices) for it in self._is_box))
+
+    def check_mask(self, mask: Array) -> None:
+        self.discrete.check_mask(mask)
+
+    def allows_nothing(self, xp: Namespace, mask: Array) -> Array:
+        return self.discrete.allows_nothing(xp, mask)
+
+    def distribution(self, xp: Namespace, outputs: Array, mask: Array, log_std: Array) -> Array:
+        logits = self.discrete.distribution(xp, outputs[:, : self.mask_size], mask)
+        return logits, (outputs[:, self.mask_size :], log_std)
+
+    def noise(self, xp: Namespace, rng: Random, shape: tuple[int, ...]) -> Array:
+        gumbel = self.discrete.noise(xp, rng, shape).reshape(*shape, -1)
+        return xp.concatenate([gumbel, self.box.noise(xp, rng, shape)], axis=-1)
+
+    def sample(self, xp: Namespace, pair: Array, noise: Array) -> Array:
+        logits, gaussian = pair
+        gumbel, normal = noise[:, : -self.box.size], noise[:, -self.box.size :]
+        indices = self.discrete.sample(xp, logits, gumbel.reshape(logits.shape))
+        return self._join(xp, indices, self.box.sample(xp, gaussian, normal))
+
+    def mode(self, xp: Namespace, pair: Array) -> Array:
+        return self._join(xp, self.discrete.mode(xp, pair[0]), self.box.mode(xp, pair[1]))
+
+    def log_prob(self, xp: Namespace, pair: Array, actions: Array) -> Array:
+        indices, numbers = self._split(xp, actions)
+        discrete = self.discrete.log_prob(xp, pair[0], indices)
+        return discrete + self.box.log_prob(xp, pair[1], numbers)
+
+    def entropy(self, xp: Namespace, pair: Array) -> Array:
+        return self.discrete.entropy(xp, pair[0]) + self.box.entropy(xp, pair[1])
+
+    def kl_divergence(self, xp: Namespace, old: Array, new: Array) -> Array:
+        discrete = self.discrete.kl_divergence(xp, old[0], new[0])
+        return discrete + self.box.kl_divergence(xp, old[1], new[1])
+
+    def _join(self, xp: Namespace, indices: Array, numbers: Array) -> Array:
+        return xp.concatenate([indices.astype(xp.float32), numbers], axis=1)
+
+    def _split(self, xp: Namespace, actions: Array) -> tuple[Array, Array]:
+        return actions[:, : self.discrete.size].astype(xp.int32), actions[:, self.discrete.size :]
+
+
+Actions = DiscreteActions | BoxActions | HybridActions
+
+
+def make_actions(space: Space[Any]) -> Actions:
+    leaves = _leaves(space)
+    if not (leaves and all(isinstance(leaf, (spaces.Box, *_DISCRETE_SPACES)) for leaf in leaves)):
+        raise BellmarkError(
+            f"The actions are {space}, and no algorithm takes those. Make them Discrete, "
+            "MultiDiscrete or a Box, alone or in a Dict or Tuple, for instance with "
+            "gymnasium.wrappers.TransformAction."
+        )
+    boxes = sum(isinstance(leaf, spaces.Box) for leaf in leaves)
+    if 0 < boxes < len(leaves):
+        return HybridActions(space)
+    return BoxActions(space) if boxes else DiscreteActions(space)
 
 
 def log_softmax(xp: Namespace, logits: Array) -> Array:
@@ -161,6 +257,18 @@ def log_density(noise: Array, log_std: Array) -> Array:
     return -0.5 * noise**2 - log_std - _LOG_ROOT_TWO_PI
 
 
+def _leaves(space: Space[Any]) -> list[Any]:
+    return [leaf for _, leaf in leaf_spaces(space)]
+
+
 def _cast(xp: Namespace, actions: Array, space: Any) -> Array:
-    shaped = actions.reshape(-1, *space.shape)
+    """Return [batch, size] as a vector environment takes it: a Dict is a dict of batches."""
+    if space.shape is None:
+        leaves = _leaves(space)
+        ends = np.cumsum([math.prod(leaf.shape) for leaf in leaves])
+        parts = zip(xp.split(actions, ends[:-1], axis=1), leaves, strict=True)
+        return spaces.nest(space, (_cast(xp, *part) for part in parts))
+    shaped = actions.reshape(len(actions), *space.shape)
+    if shaped.dtype.kind == "f" and space.dtype.kind != "f":
+        shaped = xp.round(shaped)
     return shaped.astype(space.dtype if xp is np else jax.dtypes.canonicalize_dtype(space.dtype))

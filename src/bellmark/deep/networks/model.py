@@ -14,8 +14,10 @@ from bellmark.core.simulator import Namespace
 from bellmark.deep.backend.libraries import jax, jnp, optax
 from bellmark.deep.backend.portable import Array, Tree, tree_map
 from bellmark.deep.backend.programs import Program
-from bellmark.deep.networks.architectures import Network
-from bellmark.deep.networks.observations import Encoder, Observation
+from bellmark.deep.networks.architectures import Layers, Network
+from bellmark.deep.networks.observation_parts import features_of, locate_parts
+from bellmark.deep.networks.observations import Encoder, Features, Observation
+from bellmark.envs.spaces import nest
 
 _MAX_NUMPY_WEIGHTS = 500_000  # Larger networks act through a compiled program.
 
@@ -37,7 +39,8 @@ class FlatModule:
         self.network, self.encoder = network, encoder
         self.outputs, self._free_params = outputs, np.array(free_params, float)
         action = np.zeros((1, action_size), np.float32) if action_size else None
-        self._example = encoder.features(np, encoder.blank(1), action)
+        self._parts = list(locate_parts(encoder).values())
+        self._example = self._features(np, encoder.blank(1), action)
         self._leaves: list[Any] = []
         self._structure: Any = None
         self._programs: dict[tuple[Any, ...], Program] = {}
@@ -66,6 +69,13 @@ class FlatModule:
         )
         return BoundModule(partial(self._apply_compiled, jax.device_put(weights)), free_params)
 
+    def _features(self, xp: Namespace, observation: Observation, action: Array) -> Features:
+        features = self.encoder.features(xp, observation, action)
+        if type(self.network) is Layers:  # It reads no part by key, so it need not pay for them.
+            return features
+        parts = nest(self.encoder.space, (features_of(part, features) for part in self._parts))
+        return features._replace(parts=parts, action=action)
+
     def _unflatten(self, xp: Namespace, weights: Array) -> Tree:
         pieces = iter(xp.split(weights, self._offsets[:-1]))
         return self._structure.unflatten(
@@ -81,7 +91,7 @@ class FlatModule:
         action: Array = None,
         index: int = 0,
     ) -> Array:
-        features = self.encoder.features(xp, observation, action)
+        features = self._features(xp, observation, action)
         outputs = self.network.apply(xp, trees[index], features)
         if outputs.shape != (len(features.vector), self.outputs[index]):
             raise BellmarkError(

@@ -40,6 +40,8 @@ class Features(NamedTuple):
 
     vector: Array  # [batch, n]: normalised continuous parts, one-hot parts, and a critic's action
     images: tuple[Array, ...]  # [batch, height, width, channels] each, scaled to at most 1
+    parts: Any = None  # The same observations by key, in the dicts and tuples of their space.
+    action: Array = None  # [batch, size], for a critic of continuous actions
 
 
 class Image(NamedTuple):
@@ -55,7 +57,8 @@ class Image(NamedTuple):
         return min(self.layout[1:3]) >= _SMALLEST_SCREEN
 
     def to_array(self, xp: Namespace, batch: Any, count: int) -> Array:
-        image, shape = xp.array(_at(batch, self.path), _stored_type(self.space)), self.space.shape
+        image = xp.array(part_at(batch, self.path), _stored_type(self.space))
+        shape = self.space.shape
         if image.squeeze().shape[-2:] != tuple(side for side in shape if side > 1)[-2:]:
             raise ValueError(f"an image of shape {image.shape}")  # Reshaping would scramble it.
         return image.reshape(count, *shape)
@@ -101,11 +104,11 @@ class Encoder:
         dtype = self.float_type if xp is np else xp.float32
         try:
             continuous = [
-                xp.array(_at(batch, path), dtype).reshape(count, size)
+                xp.array(part_at(batch, path), dtype).reshape(count, size)
                 for path, size in self._continuous_parts
             ]
             discrete = [
-                xp.asarray(_at(batch, path)).reshape(count, size)
+                xp.asarray(part_at(batch, path)).reshape(count, size)
                 for path, size in self._discrete_parts
             ]
             images = [image.to_array(xp, batch, count) for image in self.images]
@@ -114,7 +117,7 @@ class Encoder:
             raise self._space_error(error) from error
         if mask is None and self.holds_mask:
             parts = leaf_spaces(self.space[MASK_KEY], (MASK_KEY,))  # type: ignore[index]
-            mask = _concatenate(xp, [_mask(xp, _at(batch, path), count) for path, _ in parts])
+            mask = _concatenate(xp, [_mask(xp, part_at(batch, path), count) for path, _ in parts])
         elif mask is not None:
             mask = _mask(xp, mask, count)
         return Observation(
@@ -134,7 +137,7 @@ class Encoder:
             is_batch = isinstance(observations, Mapping | np.ndarray)
         try:
             batch = observations if is_batch else _transpose(self.space, list(observations))
-            return batch, len(_at(batch, next(leaf_spaces(self.space))[0]))
+            return batch, len(part_at(batch, next(leaf_spaces(self.space))[0]))
         except _CONVERSION_ERRORS as error:
             raise self._space_error(error) from error
 
@@ -229,7 +232,7 @@ def leaf_spaces(space: Space[Any], path: Path = ()) -> Iterator[tuple[Path, Spac
         yield path, space
 
 
-def _at(value: Any, path: Path) -> Any:
+def part_at(value: Any, path: Path) -> Any:
     for key in path:
         value = value[key]
     return value

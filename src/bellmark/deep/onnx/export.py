@@ -16,7 +16,7 @@ from bellmark.deep.backend.libraries import jax
 from bellmark.deep.backend.portable import Array
 from bellmark.deep.backend.programs import Program
 from bellmark.deep.networks.input_scaling import Compressed, Scaling
-from bellmark.deep.networks.observations import Path, leaf_spaces
+from bellmark.deep.networks.observations import Path, leaf_spaces, part_at
 from bellmark.deep.onnx.graph import OPSET, Port, to_graph
 from bellmark.deep.policy import NetworkPolicy
 from bellmark.envs import spaces
@@ -34,26 +34,28 @@ _MAX_INPUT_ROUNDING = 1e-3  # in stds. A float64 input with more rounding stays 
 def policy_model(policy: NetworkPolicy) -> bytes:
     """Return the serialised model, after checking in onnxruntime that it matches the policy."""
     parts, action_space = dict(leaf_spaces(policy.encoder.space)), policy.actions.space
-    names = _make_unique([*map(_input_name, parts), *["mask"] * policy.needs_mask, "action"])
+    action_parts = dict(leaf_spaces(action_space))
+    output_names = [".".join(map(str, ("action", *path))) for path in action_parts]
+    names = _make_unique([*map(_input_name, parts), *["mask"] * policy.needs_mask, *output_names])
     ports, scaling = _centre_inputs(
         policy, dict(zip(parts, map(_port, names, parts.values()), strict=True))
     )
     inputs = list(ports.values())
     if policy.needs_mask:
-        inputs.append(Port(names[-2], (policy.actions.outputs,), bool))
+        inputs.append(Port(names[len(parts)], (policy.actions.mask_size,), bool))
     act = policy.traceable(scaling)
 
-    def choose(*values: Array) -> Array:
-        return _clip_to_bounds(action_space, act(*_arguments(list(parts), values)))
+    def choose(*values: Array) -> list[Array]:
+        action = act(*_arguments(list(parts), values))
+        return [_clip_to_bounds(it, part_at(action, path)) for path, it in action_parts.items()]
 
     examples = _sample_inputs(policy, parts, inputs)
     with _full_precision():
         actions = policy.actions_for(*_arguments(list(parts), examples), _TEST_INPUTS)
-    expected = [_Expected(actions, _ranges(action_space))]
+    expected = [_Expected(part_at(actions, path), _ranges(it)) for path, it in action_parts.items()]
+    outputs = list(map(_port, names[len(inputs) :], action_parts.values()))
     metadata = {"observation_space": str(policy.encoder.space), "action_space": str(action_space)}
-    return _build_and_verify(
-        choose, inputs, [_port(names[-1], action_space)], metadata, examples, expected
-    )
+    return _build_and_verify(choose, inputs, outputs, metadata, examples, expected)
 
 
 def game_model(network: ResNetEvaluator, game: str) -> bytes:
@@ -247,7 +249,7 @@ def _sample_inputs(
 
 def _sample_masks(policy: NetworkPolicy, rng: np.random.Generator) -> Array:
     actions: Any = policy.actions
-    masks = rng.uniform(size=(_TEST_INPUTS, actions.outputs)) < 0.7
+    masks = rng.uniform(size=(_TEST_INPUTS, actions.mask_size)) < 0.7
     for row in masks:
         try:
             actions.check_mask(row[None])
