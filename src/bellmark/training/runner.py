@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from bellmark.core.results.run import Columns, Run, Stage
+from bellmark.core.results.run import MAIN_COLUMNS, Columns, Run, Stage
 from bellmark.training.options import TrainOptions
 from bellmark.training.trainer import Row, Trainer
 
@@ -30,11 +30,17 @@ class Runner:
     """Advances a trainer from one evaluation point to the next, and builds the `Run`."""
 
     def __init__(
-        self, trainer: Trainer, start: Run, options: TrainOptions, hooks: Sequence[Hook]
+        self,
+        trainer: Trainer,
+        start: Run,
+        options: TrainOptions,
+        hooks: Sequence[Hook],
+        diagnostics: bool = True,
     ) -> None:
         """`start` is the run before this call. It has no state if nothing has been learnt."""
         self.trainer, self._start, self._options, self._hooks = trainer, start, options, hooks
         self._curve = partial(_curve, cache(start.compute_columns), trainer.row_step)
+        self._has_diagnostics = diagnostics
         self.rows: list[Row] = []
 
     def run(self) -> Run:
@@ -53,7 +59,7 @@ class Runner:
                 trainer.advance(remaining)
                 for hook in self._hooks:
                     hook.after_chunk(self)
-            self.rows.append(self._with_score(trainer.evaluate()))
+            self.rows.append(self._completed(trainer.evaluate(), clear=True))
             stops = [hook.after_evaluation(self) for hook in self._hooks]  # Each sees every row.
             if any(stops):
                 return
@@ -61,12 +67,12 @@ class Runner:
     def current_run(self) -> Run:
         """Return the run in progress. Its curve ends with the incomplete row, if there is one."""
         row = self.trainer.metrics()
-        return self._build(self.rows + ([] if row is None else [self._with_score(row)]), "running")
+        return self._build(self.rows + ([] if row is None else [self._completed(row)]), "running")
 
-    def _with_score(self, row: Row) -> Row:
-        if self._options.target is None or "score" in row:
-            return row
-        return row | {"score": self.trainer.exact_score(row)}
+    def _completed(self, row: Row, clear: bool = False) -> Row:
+        if self._options.target is not None and "score" not in row:
+            row = row | {"score": self.trainer.exact_score(row)}
+        return row | self.trainer.diagnostics(clear) if self._has_diagnostics else row
 
     def _build(self, rows: list[Row], stage: Stage) -> Run:
         start, trainer = self._start, self.trainer
@@ -89,7 +95,8 @@ def columns_of(rows: Sequence[Row]) -> Columns:
     """Return rows as columns, computing any deferred values."""
     if not rows:
         return {"step": np.zeros(0, np.int64)}
-    return {name: np.array([_computed(row[name]) for row in rows]) for name in rows[0]}
+    names = dict.fromkeys(name for row in rows for name in row)
+    return {name: np.array([_computed(row.get(name, np.nan)) for row in rows]) for name in names}
 
 
 def _computed(value: Any) -> Any:
@@ -99,7 +106,10 @@ def _computed(value: Any) -> Any:
 
 
 def _curve(earlier: Callable[[], Columns], row_step: int, rows: list[Row]) -> Columns:
-    """Return an earlier run's complete rows followed by these, with the columns that both have."""
+    """Join an earlier run's complete rows to these, with the main columns that both have.
+
+    A diagnostic is NaN in the rows that lack it.
+    """
     new = columns_of(rows)
     if not row_step:
         return new
@@ -107,4 +117,8 @@ def _curve(earlier: Callable[[], Columns], row_step: int, rows: list[Row]) -> Co
     old = {name: column[old["step"] <= row_step] for name, column in old.items()}
     if not rows:
         return old
-    return {name: np.concatenate([old[name], new[name]]) for name in old if name in new}
+    return {
+        name: np.concatenate([it.get(name, np.full(len(it["step"]), np.nan)) for it in (old, new)])
+        for name in old | new
+        if name not in MAIN_COLUMNS or name in old.keys() & new
+    }

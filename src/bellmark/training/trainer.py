@@ -51,6 +51,10 @@ class Trainer(ABC):
     def snapshot(self) -> Snapshot:
         """Return everything that is needed to continue from this step."""
 
+    def diagnostics(self, clear: bool = False) -> Row:
+        """Return the means of losses and the like since they were last cleared."""
+        return {}
+
     def frozen_policy(self) -> Any:
         """Return the greedy policy in a form that further training does not change."""
         return self.policy()

@@ -96,8 +96,14 @@ class Settings:
         for member in fields(self):
             where = f"{type(self).__name__}'s {member.name}"
             kinds, limits = _kinds(member.type), member.metadata.get("limits", {})
-            value = _checked(where, getattr(self, member.name), kinds, **limits)
-            object.__setattr__(self, member.name, value)
+            value = getattr(self, member.name)
+            if isinstance(value, Schedule) and Schedule not in kinds:
+                others = ", ".join(it.name for it in fields(self) if Schedule in _kinds(it.type))
+                raise BellmarkError(
+                    f"{where} is the schedule {value}, but it cannot change during a run. Give one "
+                    "value." + (others and f" These settings take a schedule: {others}.")
+                )
+            object.__setattr__(self, member.name, _checked(where, value, kinds, **limits))
 
     def __str__(self) -> str:
         """Return the text that `configured` reads back: the name and whatever is not a default."""

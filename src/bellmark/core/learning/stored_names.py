@@ -88,7 +88,7 @@ STORED: dict[str, Stored] = {
     ),
     "deep.drivers.fused.FusedTrainState": Stored(
         "Journal",
-        "state places tally key rounds",
+        "state places tally key rounds means",
         renamed={"envs": "places", "totals": "tally", "iterations": "rounds"},
     ),
     "deep.drivers.fused.EpisodeState": Stored(
@@ -110,7 +110,7 @@ STORED: dict[str, Stored] = {
         renamed={"normaliser": "inputs", "return_stats": "returns", "replay_state": "memory"},
     ),
     "deep.networks.model.TrainableWeights": Stored(
-        "Trained", "weights moments target", renamed={"opt_state": "moments"}
+        "Trained", "weights moments target diagnostics", renamed={"opt_state": "moments"}
     ),
     "deep.networks.observations.Encoder": Stored(
         "Encoder",

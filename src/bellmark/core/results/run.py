@@ -20,6 +20,11 @@ if TYPE_CHECKING:
 
 Columns = dict[str, NDArray[Any]]  # The first is "step". NaN stands for no value.
 Stage = Literal["starting", "running", "finished"]
+# The columns that count and score. The others are diagnostics.
+MAIN_COLUMNS = frozenset(
+    {"step", "episodes", "unfinished", "mean_reward", "mean_return", "score", "error"}
+    | {"regret", "regret_bound", "total_regret"}
+)
 DEFAULT_DISCOUNT = 0.99
 MAX_STEPS = 10**15
 

@@ -16,13 +16,15 @@ class A2CLearner(OnPolicyLearner):
     def update(
         self, networks: TrainableWeights, batch: Batch, learning_rate: Array
     ) -> tuple[TrainableWeights, Array]:
-        def loss_fn(weights: Array) -> tuple[Array, Array]:
+        def loss_fn(weights: Array) -> tuple[Array, Array, dict[str, Array]]:
             actor = self.actor.bind(jnp, weights)
             policy = self.policy(jnp, actor, batch.observation)
             surrogate = self.actions.log_prob(jnp, policy, batch.action) * batch.advantage
-            loss = self.config.value_weight * self.value_loss(actor, batch)
+            value_loss = self.value_loss(actor, batch)
+            loss = self.config.value_weight * value_loss
             loss -= surrogate.mean() + self.entropy_bonus(policy, batch)
-            return loss, loss
+            diagnostics = self.policy_diagnostics(batch, policy, policy_loss=-surrogate)
+            return loss, loss, diagnostics | {"value_loss": value_loss}
 
         return self.optimiser.gradient_step(networks, loss_fn, learning_rate)
 

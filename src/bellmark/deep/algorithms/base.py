@@ -1,6 +1,8 @@
 """The base classes of the deep algorithms: a config, and the learner that a driver calls."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from copy import copy
 from dataclasses import fields, replace
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
@@ -12,7 +14,7 @@ from bellmark.core.learning.schedule import Schedule
 from bellmark.core.learning.settings import setting
 from bellmark.core.simulator import Namespace, Random
 from bellmark.deep.backend.libraries import jax
-from bellmark.deep.backend.portable import Array, Tree
+from bellmark.deep.backend.portable import Array, Tree, schedule_value
 from bellmark.deep.backend.programs import Program
 from bellmark.deep.networks.actions import Actions, BoxActions, DiscreteActions
 from bellmark.deep.networks.architectures import Layers
@@ -55,10 +57,10 @@ class Deep(Algorithm):
     optimiser: Literal["adam", "rmsprop", "centred-rmsprop", None] = setting(
         None, "The optimiser (SB3: optimizer_class)."
     )
-    optimiser_epsilon: float | None = setting(
+    optimiser_epsilon: float | Schedule | None = setting(
         None, "The epsilon of Adam or RMSprop (SB3: eps in optimizer_kwargs).", above=0
     )
-    largest_gradient: float | None = setting(
+    largest_gradient: float | Schedule | None = setting(
         None, "Clip gradients to this norm, or 0 for no clipping (SB3: max_grad_norm).", at_least=0
     )
     hidden: tuple[int, ...] | None = setting(
@@ -144,9 +146,12 @@ class DeepLearner(ABC):
     `update` for each minibatch. The methods are pure, and those that take `xp` run in both NumPy
     and JAX. `act`, `greedy` and `values` receive normalised observations. `step` is the number of
     environment steps before the current iteration.
+
+    A driver calls them on the result of `at`, whose config holds numbers in place of schedules.
     """
 
     actor: FlatModule
+    diagnostics: tuple[str, ...] = ()  # columns of the curve: see `Optimiser.record`
     has_action_values = True  # The critic gives Q-values, not only state values.
     allows_stale_weights = False  # The next rollout may be collected while updates are running.
 
@@ -156,11 +161,31 @@ class DeepLearner(ABC):
         self.copies: int = config.copies
         self.rollout_length: int = -(-config.round_steps // self.copies)
         self.round_steps = self.rollout_length * self.copies
-        self.optimiser = Optimiser(
-            config.optimiser, config.optimiser_epsilon, config.largest_gradient
-        )
-        self._all_updates, self._one_update = Program(self._scan_updates), Program(self.update)
+        self._schedules = {key: it for key, it in vars(config).items() if isinstance(it, Schedule)}
+        self._scheduled: Settings = {}  # their current values
+        self._programs: dict[Any, Program] = {}
         self.loops: dict[int, Program] = {}  # compiled training loops, by number of seeds
+
+    @property
+    def optimiser(self) -> Optimiser:
+        config = self.config
+        return Optimiser(
+            config.optimiser, config.optimiser_epsilon, config.largest_gradient, self.diagnostics
+        )
+
+    def at(self, xp: Namespace, step: Array) -> Self:
+        """Return the learner with each schedule in its config replaced by its value at a step."""
+        return self._with_settings(
+            {name: schedule_value(xp, it, step) for name, it in self._schedules.items()}
+        )
+
+    def compiled(self, xp: Namespace, method: Callable[..., Any], *arguments: Any) -> Any:
+        """Call `method(self, *arguments)` in JAX. The values of schedules are inputs too."""
+        if method not in self._programs:
+            self._programs[method] = Program(
+                lambda settings, *inputs: method(self._with_settings(settings), *inputs)
+            )
+        return self._programs[method](xp, self._scheduled, *arguments)
 
     @abstractmethod
     def init(self, rng: np.random.Generator) -> LearnerState:
@@ -236,13 +261,20 @@ class DeepLearner(ABC):
     def run_updates(self, xp: Namespace, networks: Tree, batches: Any, context: Any) -> Any:
         """Call `update` on each of a stack of minibatches. Return the networks and the losses."""
         if xp is not np or not (self.task.network and self.task.encoder.images):
-            return self._all_updates(xp, networks, batches, context)
+            return self.compiled(xp, type(self)._scan_updates, networks, batches, context)
         # A custom network's convolutions are slow inside a compiled loop: see convolution.py.
         losses = []
         for number in range(len(batches.weight)):
-            networks, loss = self._one_update(np, networks, take_rows(batches, number), context)
+            batch = take_rows(batches, number)
+            networks, loss = self.compiled(np, type(self).update, networks, batch, context)
             losses.append(loss)
         return networks, np.stack(losses)
+
+    def _with_settings(self, settings: Settings) -> Self:
+        learner = copy(self)
+        learner.config, learner._scheduled = copy(self.config), settings
+        vars(learner.config).update(settings)  # `replace` would refuse JAX's traced numbers.
+        return learner
 
     def _initial_normaliser(self) -> Scaling | None:
         continuous, discrete, _, _ = self.task.encoder.blank(1)

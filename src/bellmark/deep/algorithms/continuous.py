@@ -1,6 +1,6 @@
 """The base of DDPG, TD3, D4PG and SAC: an actor that maximises a Q-function over a Box."""
 
-import math
+from collections.abc import Callable
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ from bellmark.core.simulator import Namespace, Random
 from bellmark.deep.algorithms.base import LearnerState, Settings
 from bellmark.deep.algorithms.off_policy import OffPolicy, OffPolicyLearner, UpdateContext
 from bellmark.deep.backend.libraries import jnp
-from bellmark.deep.backend.portable import Array, linear_scan
+from bellmark.deep.backend.portable import Array, is_zero, linear_scan
 from bellmark.deep.networks.actions import Actions, BoxActions
 from bellmark.deep.networks.model import BoundModule, FlatModule, TrainableWeights
 from bellmark.deep.networks.observations import Observation
@@ -23,10 +23,10 @@ _SATURATED = 2.5  # Beyond this, the gradient of tanh is too small for the actor
 
 
 class Continuous(OffPolicy):
-    actor_pace: float | None = setting(
+    actor_pace: float | Schedule | None = setting(
         None, "The actor's learning rate, as a multiple of the critic's.", above=0
     )
-    saturation_cost: float | None = setting(
+    saturation_cost: float | Schedule | None = setting(
         None, "Coefficient of the penalty on actor outputs that saturate the tanh.", at_least=0
     )
 
@@ -75,6 +75,7 @@ class ActorAndCritic(NamedTuple):
 
 class ContinuousLearner(OffPolicyLearner):
     critic: FlatModule
+    diagnostics = ("policy_loss", *OffPolicyLearner.diagnostics, "actor_gradient_norm")
 
     def make_critics(self, outputs: list[int]) -> FlatModule:
         return self.make_module(outputs, self.config.layer_norm, action_size=self.actions.size)
@@ -86,7 +87,7 @@ class ContinuousLearner(OffPolicyLearner):
         """Sample Ornstein-Uhlenbeck noise with unit variance."""
         persistence, draws = self.config.noise_persistence, super().noise(xp, rng, last)
         factors = xp.full(self.rollout_length, persistence, xp.float32)
-        return linear_scan(xp, draws * math.sqrt(1 - persistence**2), factors, last)
+        return linear_scan(xp, draws * (1 - persistence**2) ** 0.5, factors, last)
 
     def with_warm_up(self, xp: Namespace, action: Array, noise: Array, step: Array) -> Array:
         """Return the action, or a random one during the warm-up."""
@@ -105,7 +106,7 @@ class ContinuousLearner(OffPolicyLearner):
 
     def saturation_penalty(self, outputs: Array) -> Array:
         """Return the penalty on the actor's pre-tanh outputs."""
-        if not self.config.saturation_cost:
+        if is_zero(self.config.saturation_cost):
             return 0.0
         excess = jnp.where(jnp.abs(outputs) > _SATURATED, jnp.abs(outputs) - _SATURATED, 0)
         return self.config.saturation_cost * jnp.mean(excess**2)
@@ -120,18 +121,25 @@ class ContinuousLearner(OffPolicyLearner):
         """Take a gradient step on the critics' squared TD errors. Return the first's errors."""
         targets = batch.reward + batch.discount * next_values
 
-        def loss_fn(weights: Array) -> tuple[Array, Array]:
+        def loss_fn(weights: Array) -> tuple[Array, Array, dict[str, Array]]:
             values = self._q_values(weights, batch.observation, batch.action)
             td_errors = [value - targets for value in values]
-            return sum(jnp.mean(batch.weight * error**2) for error in td_errors), td_errors[0]
+            loss = sum(jnp.mean(batch.weight * error**2) for error in td_errors)
+            mean_q = context.value_scale * values[0].mean()
+            return loss, td_errors[0], {"value_loss": loss / len(values), "mean_q": mean_q}
 
         return self.optimiser.gradient_step(critic, loss_fn, context.learning_rate)
 
+    def actor_step(
+        self, actor: TrainableWeights, loss_fn: Callable[[Array], Any], context: UpdateContext
+    ) -> TrainableWeights:
+        learning_rate = context.learning_rate * self.config.actor_pace
+        return self.optimiser.gradient_step(actor, loss_fn, learning_rate, "actor_gradient_norm")[0]
+
     def values(self, state: LearnerState, observation: Observation, action: Array) -> Array:
         critic = self.critic.bind(np, state.networks.critic.weights)
-        q_value = self.q_value(
-            np, critic, observation, action, self.update_context(np, state.return_stats)
-        )
+        context = self.at(np, 0).update_context(np, state.return_stats)
+        q_value = self.q_value(np, critic, observation, action, context)
         return self.value_scale(np, state.return_stats) * q_value[:, None]
 
     def _q_values(self, weights: Array, observation: Observation, action: Array) -> list[Array]:

@@ -27,17 +27,17 @@ class D4PGLearner(DDPGLearner):
         super().__init__(config, task, critic_outputs=(config.atoms,))
         self._unit_support = np.linspace(0, 1, config.atoms, dtype=np.float32)
 
-    def update_context(self, xp: Namespace, returns: ReturnRange, step: Array = 0) -> UpdateContext:
-        config, (learning_rate, low, high) = self.config, super().update_context(xp, returns, step)
+    def update_context(self, xp: Namespace, returns: ReturnRange) -> UpdateContext:
+        config, context = self.config, super().update_context(xp, returns)
+        _, low, high, value_scale = context
         if config.lowest_value is None:
             # With rewards of both signs, a return can span the whole range.
             is_mixed = (low < 0) & (high > 0)
             low, high = low - high * is_mixed, high - low * is_mixed
             margin = xp.where(high > low, _MARGIN * (high - low), 1)
-            return UpdateContext(learning_rate, low - margin, high + margin)
-        value_scale = self.value_scale(xp, returns)
-        return UpdateContext(
-            learning_rate, config.lowest_value / value_scale, config.highest_value / value_scale
+            return context._replace(low=low - margin, high=high + margin)
+        return context._replace(
+            low=config.lowest_value / value_scale, high=config.highest_value / value_scale
         )
 
     def q_value(
@@ -60,10 +60,13 @@ class D4PGLearner(DDPGLearner):
             returns, jnp.exp(log_softmax(jnp, logits)), context.low, context.high
         )
 
-        def loss_fn(weights: Array) -> tuple[Array, Array]:
+        def loss_fn(weights: Array) -> tuple[Array, Array, dict[str, Array]]:
             logits = self.critic.bind(jnp, weights).apply(batch.observation, batch.action)
-            cross_entropy = -(targets * log_softmax(jnp, logits)).sum(axis=1)
-            return jnp.mean(batch.weight * cross_entropy), cross_entropy
+            log_probs = log_softmax(jnp, logits)
+            cross_entropy = -(targets * log_probs).sum(axis=1)
+            loss = jnp.mean(batch.weight * cross_entropy)
+            q = jnp.exp(log_probs).mean(axis=0) @ self._atoms(context)
+            return loss, cross_entropy, {"value_loss": loss, "mean_q": context.value_scale * q}
 
         return self.optimiser.gradient_step(critic, loss_fn, context.learning_rate)
 
@@ -109,7 +112,7 @@ class D4PG(Deterministic, name="d4pg"):
             copies=32,
             hidden=(256, 256),
             batch_size=256,
-            learning_rate=1e-4,
+            step_size=1e-4,
             actor_pace=1,
             lookahead=5,
             target_rate=0.01,  # The paper makes a hard update every 100 steps.

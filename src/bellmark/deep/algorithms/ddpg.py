@@ -11,7 +11,7 @@ from bellmark.deep.algorithms.base import Settings
 from bellmark.deep.algorithms.continuous import ActorAndCritic, Continuous, ContinuousLearner
 from bellmark.deep.algorithms.off_policy import UpdateContext
 from bellmark.deep.backend.libraries import jnp
-from bellmark.deep.backend.portable import Array, schedule_value
+from bellmark.deep.backend.portable import Array
 from bellmark.deep.networks.model import BoundModule, TrainableWeights
 from bellmark.deep.networks.observations import Observation
 from bellmark.deep.replay.buffer import Sample
@@ -36,10 +36,7 @@ class DDPGLearner(ContinuousLearner):
     def act(
         self, xp: Namespace, actor: BoundModule, observation: Observation, noise: Array, step: Array
     ) -> tuple[Array, None]:
-        action = (
-            self.greedy(xp, actor, observation)
-            + schedule_value(xp, self.config.noise, step) * noise
-        )
+        action = self.greedy(xp, actor, observation) + xp.float32(self.config.noise) * noise
         return self.with_warm_up(xp, xp.minimum(xp.maximum(action, -1), 1), noise, step), None
 
     def update(
@@ -64,14 +61,13 @@ class DDPGLearner(ContinuousLearner):
         """Take a deterministic policy gradient step, and update both target networks."""
         config, critic = self.config, self.critic.bind(jnp, networks.critic.weights)
 
-        def loss_fn(weights: Array) -> tuple[Array, None]:
+        def loss_fn(weights: Array) -> tuple[Array, None, dict[str, Array]]:
             outputs = self.actor.bind(jnp, weights).apply(batch.observation)
             q_value = self.q_value(jnp, critic, batch.observation, jnp.tanh(outputs), context)
-            return self.saturation_penalty(outputs) - q_value.mean(), None
+            loss = self.saturation_penalty(outputs) - q_value.mean()
+            return loss, None, {"policy_loss": -q_value.mean()}
 
-        actor, _ = self.optimiser.gradient_step(
-            networks.actor, loss_fn, context.learning_rate * config.actor_pace
-        )
+        actor = self.actor_step(networks.actor, loss_fn, context)
         rate = config.target_rate
         return networks._replace(
             actor=actor.polyak_update(rate), critic=networks.critic.polyak_update(rate)

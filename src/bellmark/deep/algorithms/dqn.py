@@ -14,7 +14,7 @@ from bellmark.core.simulator import Namespace, Random
 from bellmark.deep.algorithms.base import LearnerState, Settings
 from bellmark.deep.algorithms.off_policy import OffPolicy, OffPolicyLearner, UpdateContext
 from bellmark.deep.backend.libraries import jnp, optax
-from bellmark.deep.backend.portable import Array, linear_scan, schedule_value
+from bellmark.deep.backend.portable import Array, linear_scan
 from bellmark.deep.networks.actions import Actions, DiscreteActions
 from bellmark.deep.networks.model import BoundModule, TrainableWeights
 from bellmark.deep.networks.observations import Observation
@@ -64,9 +64,7 @@ class DQNLearner(OffPolicyLearner):
     def act(
         self, xp: Namespace, actor: BoundModule, observation: Observation, noise: Array, step: Array
     ) -> tuple[Array, Array]:
-        epsilon = xp.where(
-            step < self.config.warm_up, 1, schedule_value(xp, self.config.exploration_rate, step)
-        )
+        epsilon = xp.where(step < self.config.warm_up, 1, xp.float32(self.config.exploration_rate))
         greedy = self.greedy(xp, actor, observation)
         random_action = self._argmax(xp, noise[:, :-1], observation)
         action = xp.where(noise[:, -1:] < epsilon, random_action, greedy)
@@ -91,14 +89,14 @@ class DQNLearner(OffPolicyLearner):
         next_action = self._argmax(jnp, selector_q, next_observation)
         targets = batch.reward + batch.discount * _select(next_q, next_action)
 
-        def loss_fn(weights: Array) -> tuple[Array, Array]:
-            q = self._action_values(jnp, weights, batch.observation)
-            td_errors = _select(q, batch.action) - targets
-            losses = optax.huber_loss(td_errors, delta=config.huber)
-            return jnp.mean(batch.weight * losses), td_errors
+        def loss_fn(weights: Array) -> tuple[Array, Array, dict[str, Array]]:
+            q = _select(self._action_values(jnp, weights, batch.observation), batch.action)
+            td_errors = q - targets
+            loss = jnp.mean(batch.weight * optax.huber_loss(td_errors, delta=config.huber))
+            return loss, td_errors, {"value_loss": loss, "mean_q": context.value_scale * q.mean()}
 
         critic, td_errors = self.optimiser.gradient_step(critic, loss_fn, context.learning_rate)
-        updates = (updates + 1) % config.target_interval
+        updates = (updates + 1) * (updates + 1 < config.target_interval)
         critic = critic.polyak_update(config.target_rate * (updates == 0))
         return Networks(critic, updates), td_errors
 
@@ -137,14 +135,14 @@ class DQN(OffPolicy, name="dqn"):
     duelling: bool | None = setting(
         None, "Duelling (dueling) network: separate value and advantage outputs."
     )
-    target_interval: int | None = setting(
+    target_interval: int | Schedule | None = setting(
         None,
         "Gradient steps between target network updates (SB3: target_update_interval, which counts "
         "environment steps).",
         at_least=1,
         at_most=2**30,
     )
-    huber: float | None = setting(
+    huber: float | Schedule | None = setting(
         None, "Delta of the Huber loss: the TD error beyond which it is linear.", above=0
     )
     terminal_on_life_loss: bool | None = setting(

@@ -10,7 +10,7 @@ from bellmark.core.learning.schedule import Schedule
 from bellmark.core.learning.settings import setting
 from bellmark.core.simulator import Namespace, Random
 from bellmark.deep.algorithms.base import Deep, DeepLearner, LearnerState, Settings
-from bellmark.deep.backend.portable import Array, Tree, cond, schedule_value
+from bellmark.deep.backend.portable import Array, Tree, cond
 from bellmark.deep.networks.input_scaling import normalise
 from bellmark.deep.replay.buffer import ReplayBuffer, Sample, capacity_for
 from bellmark.deep.replay.return_range import ReturnRange
@@ -40,10 +40,10 @@ class OffPolicy(Deep):
     lookahead: int | None = setting(
         None, "The n of n-step returns (SB3: n_steps).", at_least=1, at_most=100
     )
-    target_rate: float | None = setting(
+    target_rate: float | Schedule | None = setting(
         None, "Polyak coefficient of target network updates (SB3: tau).", above=0, at_most=1
     )
-    noise_persistence: float | None = setting(
+    noise_persistence: float | Schedule | None = setting(
         None,
         "Correlation of exploration noise from step to step (SB3: like 1 - theta * dt in "
         "OrnsteinUhlenbeckActionNoise).",
@@ -78,9 +78,11 @@ class UpdateContext(NamedTuple):
     learning_rate: Array
     low: Array  # the range of returns, at the critic's scale
     high: Array
+    value_scale: Array = 1.0  # from the critic's outputs to the units of the rewards
 
 
 class OffPolicyLearner(DeepLearner):
+    diagnostics: tuple[str, ...] = ("value_loss", "mean_q", "gradient_norm")
     allows_stale_weights = True
     records_exploration = False
 
@@ -112,12 +114,13 @@ class OffPolicyLearner(DeepLearner):
         """Return the factor that converts the critic's outputs to the units of the rewards."""
         return returns.value_scale(xp) if self.config.normalise_returns else xp.float32(1)
 
-    def update_context(self, xp: Namespace, returns: ReturnRange, step: Array = 0) -> UpdateContext:
+    def update_context(self, xp: Namespace, returns: ReturnRange) -> UpdateContext:
         value_scale = self.value_scale(xp, returns)
         return UpdateContext(
-            schedule_value(xp, self.config.step_size, step),
+            xp.float32(self.config.step_size),
             returns.low / value_scale,
             returns.high / value_scale,
+            value_scale,
         )
 
     def learn(
@@ -139,7 +142,7 @@ class OffPolicyLearner(DeepLearner):
                 reward=sample.reward / self.value_scale(xp, returns),
                 next_observation=normalise(xp, state.normaliser, sample.next_observation),
             )
-            context = self.update_context(xp, returns, self.steps_after(xp, iterations))
+            context = self.update_context(xp, returns)
             return *self.run_updates(xp, last[0], sample, context), rows
 
         is_warm = self.steps_after(xp, iterations + 1) >= self.config.warm_up

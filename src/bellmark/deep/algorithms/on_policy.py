@@ -1,15 +1,17 @@
 """The base of A2C, PPO and TRPO: an actor and a critic trained on each rollout in turn."""
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from bellmark.core.learning.schedule import Schedule
 from bellmark.core.learning.settings import setting
 from bellmark.core.simulator import Namespace, Random
 from bellmark.deep.algorithms.base import Deep, DeepLearner, LearnerState, Settings
 from bellmark.deep.backend.libraries import jnp
-from bellmark.deep.backend.portable import Array, fori_loop, linear_scan, schedule_value
+from bellmark.deep.backend.portable import Array, fori_loop, is_zero, linear_scan
 from bellmark.deep.networks.input_scaling import normalise
 from bellmark.deep.networks.model import BoundModule, TrainableWeights
 from bellmark.deep.networks.observations import Observation
@@ -21,10 +23,12 @@ _RETURN_WINDOW = 4096
 
 
 class OnPolicy(Deep):
-    trace_decay: float | None = setting(
+    trace_decay: float | Schedule | None = setting(
         None, "GAE lambda (SB3: gae_lambda).", at_least=0, at_most=1
     )
-    entropy_bonus: float | None = setting(None, "Entropy coefficient (SB3: ent_coef).", at_least=0)
+    entropy_bonus: float | Schedule | None = setting(
+        None, "Entropy coefficient (SB3: ent_coef).", at_least=0
+    )
     initial_deviation: float | None = setting(
         None,
         "Initial standard deviation of continuous actions, as a fraction of half their range "
@@ -34,7 +38,7 @@ class OnPolicy(Deep):
     normalise_advantages: bool | None = setting(
         None, "Normalise each rollout's advantages (SB3: normalize_advantage)."
     )
-    min_advantage_std: float | None = setting(
+    min_advantage_std: float | Schedule | None = setting(
         None,
         "Lower bound on the standard deviation that normalises advantages, as a fraction of the "
         "returns' standard deviation.",
@@ -56,7 +60,9 @@ class OnPolicy(Deep):
 
 
 class PolicyGradient(OnPolicy):
-    value_weight: float | None = setting(None, "Value loss coefficient (SB3: vf_coef).", at_least=0)
+    value_weight: float | Schedule | None = setting(
+        None, "Value loss coefficient (SB3: vf_coef).", at_least=0
+    )
     shared: bool | None = setting(
         None,
         "Share one network between the actor and the critic (SB3: like share_features_extractor).",
@@ -77,7 +83,18 @@ class Batch(NamedTuple):
     weight: Array  # 0 for an autoreset step, and otherwise 1
 
 
+Trained = tuple[TrainableWeights, Array]  # the networks, and the losses of their last epoch
+Epoch = Callable[[Array, TrainableWeights], Trained]  # from an epoch's number and the networks
+
+
 class OnPolicyLearner(DeepLearner):
+    diagnostics: tuple[str, ...] = (
+        "policy_loss",
+        "value_loss",
+        "entropy",
+        "explained_variance",
+        "gradient_norm",
+    )
     has_action_values = False
 
     def __init__(self, config: Any, task: DeepTask) -> None:
@@ -147,8 +164,9 @@ class OnPolicyLearner(DeepLearner):
             return_stats.standardise(returns),
             weights,
         )
-        learning_rate = schedule_value(xp, self.config.step_size, self.steps_after(xp, iterations))
-        networks, loss = self.optimise(xp, state.networks, batch, rng, learning_rate)
+        explained = _explained_variance(xp, returns, advantages, weights)
+        networks = self.optimiser.record(xp, state.networks, explained_variance=explained)
+        networks, loss = self.optimise(xp, networks, batch, rng, xp.float32(self.config.step_size))
         return state._replace(networks=networks, return_stats=return_stats, loss=loss)
 
     def optimise(
@@ -165,19 +183,29 @@ class OnPolicyLearner(DeepLearner):
         minibatches = rng.uniform(size=(epochs, total)).argsort(axis=1)
         minibatches = minibatches[:, : total - total % count].reshape(epochs, count, -1)
 
-        def epoch(number: Array, last: tuple[TrainableWeights, Array]) -> Any:
-            return self.run_updates(
-                xp, last[0], take_rows(batch, minibatches[number]), learning_rate
-            )
+        def epoch(number: Array, networks: TrainableWeights) -> Any:
+            rows = take_rows(batch, minibatches[number])
+            return self.run_updates(xp, networks, rows, learning_rate)
 
-        networks, losses = fori_loop(xp, epochs, epoch, (networks, xp.zeros(count, xp.float32)))
+        networks, losses = self.run_epochs(
+            xp, epoch, (networks, xp.zeros(count, xp.float32)), batch
+        )
         return networks, xp.asarray(losses).mean()
+
+    def run_epochs(self, xp: Namespace, epoch: Epoch, start: Trained, batch: Batch) -> Trained:
+        return fori_loop(xp, self.epochs, lambda number, last: epoch(number, last[0]), start)
+
+    def policy_diagnostics(self, batch: Batch, policy: Array, **each: Array) -> dict[str, Array]:
+        """Return the means of the entropy and of `each`, over the batch's valid steps."""
+        each["entropy"] = self.actions.entropy(jnp, policy)
+        weighted = jnp.stack([it * batch.weight for it in each.values()])
+        return dict(zip(each, weighted.sum(axis=1) / batch.weight.sum(), strict=True))
 
     def value_loss(self, actor: BoundModule, batch: Batch) -> Array:
         return jnp.mean(batch.weight * (self.critic(actor, batch.observation) - batch.target) ** 2)
 
     def entropy_bonus(self, policy: Array, batch: Batch) -> Array:
-        if not self.config.entropy_bonus:
+        if is_zero(self.config.entropy_bonus):
             return 0.0
         return self.config.entropy_bonus * jnp.mean(
             batch.weight * self.actions.entropy(jnp, policy)
@@ -215,5 +243,13 @@ class OnPolicyLearner(DeepLearner):
         centred = advantages - (advantages * weights).sum() / total
         std = xp.sqrt((centred**2 * weights).sum() / total) + 1e-4 * returns.std
         # Once a task is solved, advantages are only the critic's noise. Do not scale that up.
-        floor = (self.config.min_advantage_std or 0) * returns.std
-        return centred / xp.maximum(std, floor)
+        fraction = self.config.min_advantage_std
+        return centred / xp.maximum(std, 0 if is_zero(fraction) else fraction * returns.std)
+
+
+def _explained_variance(xp: Namespace, returns: Array, errors: Array, weights: Array) -> Array:
+    """Return 1 - Var(errors) / Var(returns) over the valid steps, or NaN if returns are equal."""
+    both = xp.array([errors, returns]) * weights
+    centred = both - both.sum(axis=1, keepdims=True) / weights.sum()
+    unexplained, total = (centred**2 * weights).sum(axis=1)
+    return 1 - unexplained / total

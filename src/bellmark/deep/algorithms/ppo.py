@@ -1,22 +1,38 @@
 """Proximal policy optimisation (Schulman et al., 2017), with the clipped objective."""
 
+from typing import Any
+
 from bellmark.core.learning.schedule import Schedule
 from bellmark.core.learning.settings import setting
+from bellmark.core.simulator import Namespace
 from bellmark.deep.algorithms.base import Settings
-from bellmark.deep.algorithms.on_policy import Batch, OnPolicyLearner, PolicyGradient
+from bellmark.deep.algorithms.on_policy import (
+    Batch,
+    Epoch,
+    OnPolicyLearner,
+    PolicyGradient,
+    Trained,
+)
 from bellmark.deep.backend.libraries import jnp
-from bellmark.deep.backend.portable import Array
+from bellmark.deep.backend.portable import Array, is_zero, while_loop
 from bellmark.deep.networks.model import TrainableWeights
 from bellmark.deep.task import DeepTask
 
 
 class PPOLearner(OnPolicyLearner):
+    diagnostics = (*OnPolicyLearner.diagnostics, "kl", "clip_fraction")
+
+    def __init__(self, config: Any, task: DeepTask) -> None:
+        super().__init__(config, task)
+        if config.target_kl is not None:
+            self.diagnostics += ("epochs",)
+
     def update(
         self, networks: TrainableWeights, batch: Batch, learning_rate: Array
     ) -> tuple[TrainableWeights, Array]:
         clip = self.config.clip
 
-        def loss_fn(weights: Array) -> tuple[Array, Array]:
+        def loss_fn(weights: Array) -> tuple[Array, Array, dict[str, Array]]:
             actor = self.actor.bind(jnp, weights)
             policy = self.policy(jnp, actor, batch.observation)
             log_prob = self.actions.log_prob(jnp, policy, batch.action)
@@ -24,12 +40,43 @@ class PPOLearner(OnPolicyLearner):
             surrogate = jnp.minimum(
                 ratio * batch.advantage, ratio.clip(1 - clip, 1 + clip) * batch.advantage
             )
-            loss = self.config.value_weight * self.value_loss(actor, batch)
+            value_loss = self.value_loss(actor, batch)
+            loss = self.config.value_weight * value_loss
             loss -= surrogate.mean() + self.entropy_bonus(policy, batch)
             loss += self._kl_penalty(policy, batch)
-            return loss, loss
+            diagnostics = self.policy_diagnostics(
+                batch,
+                policy,
+                policy_loss=-surrogate,
+                kl=_approximate_kl(log_prob - batch.log_prob),
+                clip_fraction=jnp.abs(ratio - 1) > clip,
+            )
+            return loss, loss, diagnostics | {"value_loss": value_loss}
 
         return self.optimiser.gradient_step(networks, loss_fn, learning_rate)
+
+    def run_epochs(self, xp: Namespace, epoch: Epoch, start: Trained, batch: Batch) -> Trained:
+        """Stop after the epoch that takes the policy more than `target_kl` from the rollout's."""
+        if self.config.target_kl is None:
+            return super().run_epochs(xp, epoch, start, batch)
+
+        def next_epoch(last: tuple[Array, Trained, Array]) -> tuple[Array, Trained, Array]:
+            trained = epoch(last[0], last[1][0])
+            kl = self.compiled(xp, type(self)._rollout_kl, trained[0].weights, batch)
+            return last[0] + 1, trained, xp.asarray(kl)
+
+        epochs, (networks, losses), _ = while_loop(
+            xp,
+            lambda last: (last[0] < self.epochs) & (last[2] <= self.config.target_kl),
+            next_epoch,
+            (0, start, xp.float32(0)),
+        )
+        return self.optimiser.record(xp, networks, epochs=epochs), losses
+
+    def _rollout_kl(self, weights: Array, batch: Batch) -> Array:
+        policy = self.policy(jnp, self.actor.bind(jnp, weights), batch.observation)
+        log_ratio = self.actions.log_prob(jnp, policy, batch.action) - batch.log_prob
+        return self.policy_diagnostics(batch, policy, kl=_approximate_kl(log_ratio))["kl"]
 
     def _kl_penalty(self, policy: Array, batch: Batch) -> Array:
         """Penalise each state whose KL divergence exceeds `max_state_kl` (Wang et al., 2019).
@@ -37,11 +84,18 @@ class PPOLearner(OnPolicyLearner):
         The clipped objective has no gradient there, so nothing else would undo a change caused by
         other states' gradients. KL(new, old) is largest for actions that were rarely sampled.
         """
-        if batch.logits is None or not self.config.max_state_kl:
+        if batch.logits is None or is_zero(self.config.max_state_kl):
             return 0.0
         kl = self.actions.kl_divergence(jnp, policy, batch.logits) / self.actions.size
         excess = kl - self.config.max_state_kl
-        return jnp.mean(batch.weight * jnp.where(excess > 0, excess, 0))
+        return jnp.mean(
+            batch.weight * jnp.where((excess > 0) & (self.config.max_state_kl > 0), excess, 0)
+        )
+
+
+def _approximate_kl(log_ratio: Array) -> Array:
+    """Return an unbiased estimate of KL(old, new) from each sampled action, never below 0."""
+    return jnp.maximum(jnp.exp(log_ratio) - 1 - log_ratio, 0)
 
 
 class PPO(PolicyGradient, name="ppo"):
@@ -52,13 +106,19 @@ class PPO(PolicyGradient, name="ppo"):
     epochs: int | None = setting(
         None, "Epochs over each rollout (SB3: n_epochs).", at_least=1, at_most=1000
     )
-    clip: float | None = setting(
+    clip: float | Schedule | None = setting(
         None, "Clip range of the probability ratio (SB3: clip_range).", above=0
     )
-    max_state_kl: float | None = setting(
+    max_state_kl: float | Schedule | None = setting(
         None,
         "With discrete actions, penalise any state's KL divergence above this. 0 turns it off.",
         at_least=0,
+    )
+    target_kl: float | Schedule | None = setting(
+        None,
+        "Skip a rollout's remaining epochs once the policy's mean KL divergence is above this. By "
+        "default there is no limit (SB3: like target_kl).",
+        above=0,
     )
 
     def defaults(self, task: DeepTask) -> Settings:

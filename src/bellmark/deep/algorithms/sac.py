@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from bellmark.core.learning.schedule import Schedule
 from bellmark.core.learning.settings import setting
 from bellmark.core.simulator import Namespace, Random
 from bellmark.deep.algorithms.base import Settings
@@ -22,6 +23,8 @@ _LOG_STD_BOUNDS = -10.0, 2.0
 
 
 class SACLearner(ContinuousLearner):
+    diagnostics = (*ContinuousLearner.diagnostics, "entropy", "temperature")
+
     def __init__(self, config: Any, task: DeepTask) -> None:
         super().__init__(config, task)
         # The log temperature is stored in the actor's weights, so that one optimiser updates both.
@@ -64,18 +67,18 @@ class SACLearner(ContinuousLearner):
             critic, batch, next_values - temperature * log_prob, context
         )
 
-        def loss_fn(weights: Array) -> tuple[Array, None]:
+        def loss_fn(weights: Array) -> tuple[Array, None, dict[str, Array]]:
             policy = self.actor.bind(jnp, weights)
             gaussian = self._gaussian(jnp, policy, batch.observation)
             action, log_prob = self._sample(gaussian, batch.noise[1])
             soft_q = self.min_q(critic.weights, batch.observation, action) - temperature * log_prob
             excess_entropy = -log_prob.mean() - config.entropy * self.actions.size
             temperature_loss = policy.free_params[0] * jax.lax.stop_gradient(excess_entropy)
-            return temperature_loss - soft_q.mean() + self.saturation_penalty(gaussian[0]), None
+            loss = temperature_loss - soft_q.mean() + self.saturation_penalty(gaussian[0])
+            means = dict(policy_loss=-soft_q.mean(), entropy=-log_prob.mean())
+            return loss, None, means | {"temperature": temperature}
 
-        actor, _ = self.optimiser.gradient_step(
-            actor, loss_fn, context.learning_rate * config.actor_pace
-        )
+        actor = self.actor_step(actor, loss_fn, context)
         return ActorAndCritic(actor, critic.polyak_update(config.target_rate)), td_errors
 
     def _gaussian(
@@ -102,7 +105,7 @@ class SAC(Continuous, name="sac"):
     temperature: float | None = setting(
         None, "Initial entropy coefficient, alpha (SB3: ent_coef).", above=0
     )
-    entropy: float | None = setting(
+    entropy: float | Schedule | None = setting(
         None, "Target entropy per action dimension (SB3: target_entropy, which is the total)."
     )
 

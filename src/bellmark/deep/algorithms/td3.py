@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from bellmark.core.learning.schedule import Schedule
 from bellmark.core.learning.settings import setting
 from bellmark.core.simulator import Namespace, Random
 from bellmark.deep.algorithms.base import Settings
@@ -37,7 +38,7 @@ class TD3Learner(DDPGLearner):
         critic, td_errors = self.update_critic(
             critic, batch, (next_action + batch.noise).clip(-1, 1), context
         )
-        updates = (updates + 1) % self.config.actor_interval
+        updates = (updates + 1) * (updates + 1 < self.config.actor_interval)
         networks = ActorAndCritic(actor, critic, updates)
         return cond(
             jnp, updates == 0, lambda current: self.update_actor(current, batch, context), networks
@@ -49,15 +50,15 @@ class TD3(Deterministic, name="td3"):
 
     learner = TD3Learner
 
-    actor_interval: int | None = setting(
+    actor_interval: int | Schedule | None = setting(
         None, "Critic updates per actor update (SB3: policy_delay).", at_least=1, at_most=1000
     )
-    smoothing: float | None = setting(
+    smoothing: float | Schedule | None = setting(
         None,
         "Standard deviation of target policy smoothing noise (SB3: target_policy_noise).",
         at_least=0,
     )
-    smoothing_limit: float | None = setting(
+    smoothing_limit: float | Schedule | None = setting(
         None, "Clip range of that noise (SB3: target_noise_clip).", at_least=0
     )
 

@@ -1,7 +1,6 @@
 """Trust region policy optimisation (Schulman et al., 2015), with generalised advantages."""
 
 from collections.abc import Callable
-from typing import Any
 
 from bellmark.core.learning.schedule import Schedule
 from bellmark.core.learning.settings import setting
@@ -9,8 +8,7 @@ from bellmark.core.simulator import Namespace, Random
 from bellmark.deep.algorithms.base import Settings
 from bellmark.deep.algorithms.on_policy import Batch, OnPolicy, OnPolicyLearner
 from bellmark.deep.backend.libraries import jax, jnp
-from bellmark.deep.backend.portable import Array
-from bellmark.deep.backend.programs import Program
+from bellmark.deep.backend.portable import Array, is_zero
 from bellmark.deep.networks.model import TrainableWeights
 from bellmark.deep.task import DeepTask
 
@@ -19,17 +17,13 @@ _MAX_BACKTRACKS = 10
 
 
 class TRPOLearner(OnPolicyLearner):
-    def __init__(self, config: Any, task: DeepTask) -> None:
-        super().__init__(config, task)
-        self._step_policy = Program(self._natural_step)
+    diagnostics = (*OnPolicyLearner.diagnostics, "kl")
 
     def optimise(
         self, xp: Namespace, networks: TrainableWeights, batch: Batch, rng: Random, step_size: Array
     ) -> tuple[TrainableWeights, Array]:
-        weights, surrogate = self._step_policy(xp, networks.weights, batch)
-        networks, loss = super().optimise(
-            xp, networks._replace(weights=weights), batch, rng, step_size
-        )
+        networks, surrogate = self.compiled(xp, type(self)._natural_step, networks, batch)
+        networks, loss = super().optimise(xp, networks, batch, rng, step_size)
         return networks, loss - xp.asarray(surrogate)
 
     def update(
@@ -37,13 +31,16 @@ class TRPOLearner(OnPolicyLearner):
     ) -> tuple[TrainableWeights, Array]:
         """Update the critic. The actor's weights have no gradient here."""
 
-        def loss_fn(weights: Array) -> tuple[Array, Array]:
-            return (self.value_loss(self.actor.bind(jnp, weights), batch),) * 2
+        def loss_fn(weights: Array) -> tuple[Array, Array, dict[str, Array]]:
+            loss = self.value_loss(self.actor.bind(jnp, weights), batch)
+            return loss, loss, {"value_loss": loss}
 
         return self.optimiser.gradient_step(networks, loss_fn, learning_rate)
 
-    def _natural_step(self, weights: Array, batch: Batch) -> tuple[Array, Array]:
-        config = self.config
+    def _natural_step(
+        self, networks: TrainableWeights, batch: Batch
+    ) -> tuple[TrainableWeights, Array]:
+        config, weights = self.config, networks.weights
 
         def policy_at(weights: Array) -> Array:
             return self.policy(jnp, self.actor.bind(jnp, weights), batch.observation)
@@ -68,22 +65,31 @@ class TRPOLearner(OnPolicyLearner):
         direction = _conjugate_gradient(fisher, gradient, config.solver_steps)
         full_step = direction * jnp.sqrt(2 * config.divergence / (direction @ gradient + 1e-20))
 
-        def line_search_step(search: tuple[Array, Array]) -> tuple[Array, Array]:
+        def line_search_step(search: tuple[Array, ...]) -> tuple[Array, ...]:
             policy = policy_at(weights + _BACKTRACK_FACTOR ** search[0] * full_step)
             in_trust_region = kl(policy) <= config.divergence
-            if config.max_state_kl and not self._is_gaussian:
+            if not (is_zero(config.max_state_kl) or self._is_gaussian):
                 # A bound on the mean KL does not limit the change in a rare state.
                 state_kl = self.actions.kl_divergence(jnp, old, policy) / self.actions.size
-                in_trust_region &= (state_kl * batch.weight).max() <= config.max_state_kl
-            return search[0] + 1, in_trust_region & (surrogate(policy) > old_surrogate)
+                is_near = (state_kl * batch.weight).max() <= config.max_state_kl
+                in_trust_region &= is_near | (config.max_state_kl == 0)
+            gain = surrogate(policy)
+            return search[0] + 1, in_trust_region & (gain > old_surrogate), kl(policy), gain
 
-        tries, accepted = jax.lax.while_loop(
+        tries, accepted, new_kl, new_surrogate = jax.lax.while_loop(
             lambda search: ~search[1] & (search[0] <= _MAX_BACKTRACKS),
             line_search_step,
-            (0.0, False),
+            (0.0, False, 0.0, 0.0),
         )
         step = _BACKTRACK_FACTOR ** (tries - 1) * full_step
-        return jnp.where(accepted, weights + step, weights), old_surrogate
+        networks = self.optimiser.record(
+            jnp,
+            networks._replace(weights=jnp.where(accepted, weights + step, weights)),
+            policy_loss=-jnp.where(accepted, new_surrogate, old_surrogate),
+            kl=jnp.where(accepted, new_kl, 0),
+            **self.policy_diagnostics(batch, old),
+        )
+        return networks, old_surrogate
 
 
 def _conjugate_gradient(multiply: Callable[[Array], Array], target: Array, steps: int) -> Array:
@@ -107,10 +113,10 @@ class TRPO(OnPolicy, name="trpo"):
 
     learner = TRPOLearner
 
-    divergence: float | None = setting(
+    divergence: float | Schedule | None = setting(
         None, "Maximum mean KL divergence of a policy update (SB3: target_kl).", above=0
     )
-    max_state_kl: float | None = setting(
+    max_state_kl: float | Schedule | None = setting(
         None,
         "With discrete actions, the maximum KL divergence in any state. 0 turns it off.",
         at_least=0,
@@ -118,7 +124,7 @@ class TRPO(OnPolicy, name="trpo"):
     solver_steps: int | None = setting(
         None, "Conjugate gradient iterations (SB3: cg_max_steps).", at_least=1, at_most=1000
     )
-    damping: float | None = setting(
+    damping: float | Schedule | None = setting(
         None, "Damping added to the Fisher matrix's diagonal (SB3: cg_damping).", above=0
     )
     epochs: int | None = setting(

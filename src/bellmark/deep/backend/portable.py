@@ -52,6 +52,18 @@ def fori_loop(
     return start
 
 
+def while_loop(
+    xp: Namespace, holds: Callable[[_Tree], Array], body: Callable[[_Tree], _Tree], start: _Tree
+) -> _Tree:
+    """Pass `start` through `body` for as long as the condition holds."""
+    if xp is not np:
+        result: _Tree = jax.lax.while_loop(holds, body, start)
+        return result
+    while holds(start):
+        start = body(start)
+    return start
+
+
 def linear_scan(xp: Namespace, terms: Array, factors: Array, start: Array) -> Array:
     """Return `sums[t] = terms[t] + factors[t] * sums[t - 1]`, with `start` before the first."""
     if xp is not np:
@@ -62,6 +74,11 @@ def linear_scan(xp: Namespace, terms: Array, factors: Array, start: Array) -> Ar
     for time in range(len(terms)):
         start = sums[time] = terms[time] + factors[time] * start
     return sums
+
+
+def is_zero(setting: Array) -> bool:
+    """Return whether a setting is the constant 0 or None, so that its term can be left out."""
+    return setting is None or (isinstance(setting, int | float) and setting == 0)
 
 
 def schedule_value(xp: Namespace, setting: float | Schedule, step: Array) -> Array:

@@ -7,6 +7,7 @@ from bellmark.core.errors import BellmarkError
 from bellmark.core.simulator import Namespace
 from bellmark.deep.algorithms.base import DeepLearner, LearnerState
 from bellmark.deep.backend.portable import Array
+from bellmark.deep.diagnostics import Means
 from bellmark.deep.replay.transitions import EpisodeTotals, Transition, flatten_batch
 
 DATA_ERRORS = (
@@ -26,6 +27,7 @@ class Driver(Protocol):
 
     learner: DeepLearner
     train_state: Any  # everything that a checkpoint saves as arrays
+    means: Means  # of the learner's diagnostics, since the trainer last cleared them
 
     @property
     def iterations(self) -> int: ...

@@ -16,6 +16,7 @@ from bellmark.deep.backend.libraries import jax, jnp
 from bellmark.deep.backend.portable import Array, Tree, tree_map
 from bellmark.deep.backend.programs import Program
 from bellmark.deep.backend.traced_random import TracedRandom
+from bellmark.deep.diagnostics import Means, recording, start_means
 from bellmark.deep.drivers.base import DATA_ERRORS, find_data_errors, training_error
 from bellmark.deep.drivers.env_batch import EnvBatch
 from bellmark.deep.drivers.stepped import make_rng
@@ -55,6 +56,7 @@ class FusedTrainState(NamedTuple):
     totals: EpisodeTotals
     key: Array
     iterations: Array = None
+    means: Means = ()  # of the diagnostics, only inside the loop
 
 
 class FusedDriver:
@@ -75,6 +77,7 @@ class FusedDriver:
         )
         train_state = train_state._replace(iterations=np.int32(0))
         self.train_state = train_state if earlier is None else restore_arrays(train_state, earlier)
+        self.means = () if self._is_batched else start_means(learner, train_state.state)
         loop = Program(_Loop(learner, spec, self._is_batched).advance, donated=(0,))
         self._program = learner.loops.setdefault(len(seeds), loop)
 
@@ -85,8 +88,8 @@ class FusedDriver:
     def advance(self, iterations: int) -> None:
         last_iteration = np.int32(self.iterations + iterations)
         try:
-            self.train_state, data_errors, is_finite = self._program(
-                np, self.train_state, self._tables, last_iteration
+            train_state, data_errors, is_finite = self._program(
+                np, self.train_state._replace(means=self.means), self._tables, last_iteration
             )
         except (TypeError, jax.errors.JAXIndexError) as error:
             raise BellmarkError(
@@ -94,6 +97,7 @@ class FusedDriver:
                 "edit no array in place, and choose with `xp.where`, not `if`. JAX says: "
                 + str(error).partition("\n")[0]
             ) from error
+        self.train_state, self.means = train_state._replace(means=()), train_state.means
         if np.asarray(data_errors).any() or not is_finite:
             raise training_error(self.learner, self.iterations, np.asarray(data_errors))
 
@@ -165,7 +169,8 @@ class _Loop:
     def _iterate(
         self, simulator: Simulator, train_state: FusedTrainState, iterations: Array
     ) -> tuple[FusedTrainState, Array]:
-        learner, state = self.learner, train_state.state
+        steps = self.learner.steps_after(jnp, iterations)
+        learner, state = self.learner.at(jnp, steps), train_state.state
         key = jax.random.wrap_key_data(train_state.key, impl="threefry2x32")
         rng = TracedRandom(jax.random.fold_in(key, iterations))
         actor = learner.actor.bind(jnp, learner.actor_weights(state.networks))
@@ -174,7 +179,6 @@ class _Loop:
             noise, keys = draws
             observation = self._observe(simulator, envs.sim_state)
             normalised = normalise(jnp, state.normaliser, observation)
-            steps = learner.steps_after(jnp, iterations)
             action, exploratory = learner.act(jnp, actor, normalised, noise, steps)
             step_envs = jax.vmap(partial(self._step_env, simulator))
             next_envs, result = step_envs(envs, learner.actions.to_space(jnp, action), keys)
@@ -187,10 +191,14 @@ class _Loop:
         noise = learner.noise(jnp, rng, state.noise)
         keys = jax.random.split(rng.key(), (learner.rollout_length, learner.copies))
         envs, rollout = jax.lax.scan(step, train_state.envs, (noise, keys))
-        state = learner.learn(jnp, state._replace(noise=noise[-1]), rollout, rng, iterations)
+        state, means = recording(
+            state._replace(noise=noise[-1]),
+            train_state.means,
+            lambda state: learner.learn(jnp, state, rollout, rng, iterations),
+        )
         totals = train_state.totals.update(jnp, rollout)
         data_errors = find_data_errors(jnp, learner, rollout)
-        return FusedTrainState(state, envs, totals, train_state.key), data_errors
+        return FusedTrainState(state, envs, totals, train_state.key, means=means), data_errors
 
     def _step_env(
         self, simulator: Simulator, env: EpisodeState, action: Array, key: Array

@@ -8,6 +8,7 @@ from bellmark.core.learning.snapshot import Arrays, restore_arrays
 from bellmark.core.seeds import Stream, new_stream
 from bellmark.deep.algorithms.base import DeepLearner, LearnerState
 from bellmark.deep.backend.portable import Array, tree_map
+from bellmark.deep.diagnostics import recording, start_means
 from bellmark.deep.drivers.base import find_data_errors, training_error
 from bellmark.deep.drivers.blas import one_blas_thread
 from bellmark.deep.drivers.env_batch import EnvBatch
@@ -39,6 +40,7 @@ class SteppedDriver:
         )
         self.train_state = initial if earlier is None else restore_arrays(initial, earlier)
         self._totals = EpisodeTotals.start(np.zeros(envs.count))
+        self.means = start_means(learner, state)
         self._rng = make_rng(self.train_state.stream)
         self.restart()
 
@@ -78,16 +80,21 @@ class SteppedDriver:
         return is_restored
 
     def _iterate(self) -> None:
-        learner, iterations = self.learner, self.iterations
+        iterations = self.iterations
+        learner = self.learner.at(np, self.learner.steps_after(np, iterations))
         previous, acting_weights, stream, _ = self.train_state
         rng = make_rng(stream, self._rng)
         noise = learner.noise(np, rng, previous.noise)
-        rollout = self._rollout(previous, acting_weights, noise)
+        rollout = self._rollout(learner, previous, acting_weights, noise)
         if (data_errors := find_data_errors(np, learner, rollout)).any():
             raise training_error(learner, iterations + 1, data_errors)
         self._totals = self._totals.update(np, rollout)
         with np.errstate(all="ignore"):  # `_check_finite` reports these.
-            state = learner.learn(np, previous._replace(noise=noise[-1]), rollout, rng, iterations)
+            state, self.means = recording(
+                previous._replace(noise=noise[-1]),
+                self.means,
+                lambda state: learner.learn(np, state, rollout, rng, iterations),
+            )
         ready = previous if learner.allows_stale_weights else state
         self._check_finite(ready, iterations + (ready is state))
         stream = rng.bit_generator.state["state"]["state"]
@@ -95,8 +102,10 @@ class SteppedDriver:
             state, learner.actor_weights(ready.networks), stream, np.int64(iterations + 1)
         )
 
-    def _rollout(self, state: LearnerState, acting_weights: Array, noise: Array) -> Transition:
-        learner, envs = self.learner, self._envs
+    def _rollout(
+        self, learner: DeepLearner, state: LearnerState, acting_weights: Array, noise: Array
+    ) -> Transition:
+        envs = self._envs
         actor = learner.actor.bind(np, acting_weights)
         step = learner.steps_after(np, self.iterations)
         rows = []

@@ -12,7 +12,7 @@ import numpy as np
 from bellmark.core.errors import BellmarkError
 from bellmark.core.simulator import Namespace
 from bellmark.deep.backend.libraries import jax, jnp, optax
-from bellmark.deep.backend.portable import Array, Tree, tree_map
+from bellmark.deep.backend.portable import Array, Tree, is_zero, tree_map
 from bellmark.deep.backend.programs import Program
 from bellmark.deep.networks.architectures import Layers, Network
 from bellmark.deep.networks.observation_parts import features_of, locate_parts
@@ -127,6 +127,7 @@ class TrainableWeights(NamedTuple):
     weights: Array
     opt_state: Tree
     target: Array = None
+    diagnostics: Array = None  # [mean and count, diagnostics], only during an iteration
 
     def polyak_update(self, rate: Array) -> "TrainableWeights":
         """Move the target network's weights this fraction of the way to the online weights."""
@@ -134,14 +135,21 @@ class TrainableWeights(NamedTuple):
 
 
 class Optimiser:
-    def __init__(self, kind: str, epsilon: float, max_grad_norm: float) -> None:
+    def __init__(
+        self, kind: str, epsilon: float, max_grad_norm: float, diagnostics: Sequence[str] = ()
+    ) -> None:
+        self._settings, self._diagnostics = (kind, epsilon, max_grad_norm), diagnostics
+
+    @property
+    def _chain(self) -> Any:
+        kind, epsilon, max_grad_norm = self._settings
         scaling = {
             "adam": optax.scale_by_adam(eps=epsilon),
             "rmsprop": optax.scale_by_rms(0.99, epsilon),
             "centred-rmsprop": optax.scale_by_stddev(0.95, epsilon),
         }[kind]
-        clipping = [optax.clip_by_global_norm(max_grad_norm)] if max_grad_norm else []
-        self._chain = optax.chain(*clipping, scaling)
+        clipping = [] if is_zero(max_grad_norm) else [optax.clip_by_global_norm(max_grad_norm)]
+        return optax.chain(*clipping, scaling)
 
     def start(self, weights: Array, has_target: bool = False) -> TrainableWeights:
         # The state is all zeros, and making those in JAX would compile a program for each.
@@ -152,15 +160,38 @@ class Optimiser:
     def gradient_step(
         self,
         state: TrainableWeights,
-        loss: Callable[[Array], tuple[Array, Any]],
+        loss: Callable[[Array], tuple[Any, ...]],
         learning_rate: Array,
+        norm: str = "gradient_norm",
     ) -> tuple[TrainableWeights, Any]:
-        """Take one optimiser step. `loss` returns (loss, aux), and `aux` is passed on."""
-        gradient, aux = jax.grad(loss, has_aux=True)(state.weights)
+        """Take one optimiser step, and record the gradient's norm under the name `norm`.
+
+        `loss` returns the loss, a value that is passed on, and optionally a dict of diagnostics.
+        """
+
+        def with_aux(weights: Array) -> tuple[Array, Any]:
+            value, aux, *diagnostics = loss(weights)
+            return value, (aux, dict(*diagnostics))
+
+        gradient, (aux, diagnostics) = jax.grad(with_aux, has_aux=True)(state.weights)
+        if norm in self._diagnostics:
+            diagnostics[norm] = jnp.sqrt(jnp.sum(gradient * gradient))
         direction, opt_state = self._chain.update(gradient, state.opt_state)
-        return TrainableWeights(
-            state.weights - learning_rate * direction, opt_state, state.target
+        weights = state.weights - learning_rate * direction
+        return self.record(
+            jnp, state._replace(weights=weights, opt_state=opt_state), **diagnostics
         ), aux
+
+    def record(self, xp: Namespace, state: TrainableWeights, **scalars: Array) -> TrainableWeights:
+        """Add scalars to the means of the diagnostics that the learner lists. NaN is left out."""
+        if state.diagnostics is None or not scalars.keys() & self._diagnostics:
+            return state
+        values = xp.array([scalars.get(name, np.nan) for name in self._diagnostics], xp.float32)
+        mean, count = xp.asarray(state.diagnostics)
+        is_given = xp.isfinite(values)
+        # A sum in 32 bits would stop growing in a long run. A mean only stops improving.
+        mean = mean + xp.where(is_given, values - mean, 0) / (count + 1)
+        return state._replace(diagnostics=xp.array([mean, count + is_given]))
 
 
 class _Trainable(NamedTuple):

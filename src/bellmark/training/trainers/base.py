@@ -60,7 +60,8 @@ class TrainerFactory(ABC):
             with ExitStack() as exits:
                 trainer = self.trainer(config, seed, None, exits)
                 start = Run.not_started(config, seed)
-                yield Runner(trainer, start, self.options, [ProgressHook(counter)]).run().columns
+                hooks = [ProgressHook(counter)]
+                yield Runner(trainer, start, self.options, hooks, diagnostics=False).run().columns
 
 
 class ChunkSize:

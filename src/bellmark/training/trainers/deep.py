@@ -8,11 +8,14 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from bellmark.core.errors import BellmarkError
 from bellmark.core.learning.snapshot import Arrays, Snapshot, named_arrays
 from bellmark.core.objective import Objective
 from bellmark.core.results.run import DEFAULT_DISCOUNT, Columns, Run
 from bellmark.deep.algorithms.base import Deep, DeepLearner
+from bellmark.deep.diagnostics import read_means
 from bellmark.deep.drivers.base import Driver
 from bellmark.deep.networks.architectures import Network
 from bellmark.deep.policy import NetworkPolicy
@@ -46,6 +49,10 @@ class DeepTrainer(Trainer):
             warn_episode_restarted(earlier.steps)
         self.row_step = earlier.state.row_step
         self._episodes_before_row = earlier.state.metadata["episodes"]
+        # Older folders lack these, and a user's class may have changed its list.
+        names, means = earlier.state.metadata.get("diagnostics", (None, ()))
+        if names == self.driver.learner.diagnostics:
+            self.driver.means = tuple(map(np.array, means))
 
     @property
     def steps(self) -> int:
@@ -77,6 +84,15 @@ class DeepTrainer(Trainer):
         self._episodes_before_row = rows[0]["episodes"]
         return rows[0]
 
+    def diagnostics(self, clear: bool = False) -> Row:
+        driver = self.driver
+        row = read_means(driver.learner.diagnostics, driver.means)
+        if "mean_q" in row:
+            row["mean_q"] *= self.score_sign
+        if clear:
+            driver.means = tuple(np.zeros(it.shape, np.float32) for it in driver.means)
+        return row
+
     def policy(self) -> Any:
         return self._network_policies()[0]
 
@@ -90,6 +106,7 @@ class DeepTrainer(Trainer):
                 "problem": _signature(learner.task),
                 "place": driver.get_env_state(),
                 "episodes": self._episodes_before_row,
+                "diagnostics": (learner.diagnostics, tuple(map(np.array, driver.means))),
             },
             row_step=self.row_step,
             replay=partial(_replay_arrays, learner, driver.train_state),
@@ -150,7 +167,9 @@ class DeepFactory(TrainerFactory):
             with ExitStack() as exits:
                 trainer = self.parallel_trainer(config, seeds, None, exits)
                 start = Run.not_started(config, seeds[0])
-                runner = Runner(trainer, start, self.options, [ProgressHook(counter)])
+                runner = Runner(
+                    trainer, start, self.options, [ProgressHook(counter)], diagnostics=False
+                )
                 runner.train()
             columns, count = columns_of(runner.rows), trainer.run_count
             for run in range(count):
