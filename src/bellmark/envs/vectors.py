@@ -78,6 +78,23 @@ def final_step(info: Info, rows: Integers) -> tuple[list[Any], Info]:
     return [info["final_obs"][row] for row in rows], info.get("final_info", {})
 
 
+def final_infos(info: Info, mode: AutoresetMode, done: Any) -> list[Info]:
+    """Return the last info of each episode that a step ended. Some vectors give no `_key` masks."""
+    if not (info and done.any()):
+        return []
+    final = info.get("final_info", {}) if mode is AutoresetMode.SAME_STEP else info
+    columns = {
+        key: (values, final.get(f"_{key}", done))
+        for key, values in final.items()
+        if isinstance(values, np.ndarray) and values.shape[:1] == done.shape
+        if not (isinstance(key, str) and key[:1] == "_" and key[1:] in final)
+    }
+    return [
+        {key: values[row] for key, (values, is_given) in columns.items() if is_given[row]}
+        for row in np.flatnonzero(done).tolist()
+    ]
+
+
 def info_of(info: Info, row: int) -> Info:
     """Return one environment's entries in a vector's info. `_key` says which ones have `key`."""
     return {

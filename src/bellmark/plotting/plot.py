@@ -22,7 +22,12 @@ from bellmark.exact.horizon.results import HorizonSolution
 from bellmark.io.writing.files import atomic_write, check_output
 from bellmark.plotting.charts.backtest import draw_backtest
 from bellmark.plotting.charts.convergence import draw_convergence, draw_sweeps
-from bellmark.plotting.charts.curves import draw_comparison, draw_run
+from bellmark.plotting.charts.curves import (
+    diagnostics_of,
+    draw_comparison,
+    draw_diagnostics,
+    draw_run,
+)
 from bellmark.plotting.charts.frontier import draw_frontier
 from bellmark.plotting.charts.regret_by_leaves import draw_regret_by_leaves
 from bellmark.plotting.charts.returns import Simulated, draw_returns
@@ -68,6 +73,7 @@ KINDS = (
     "convergence",
     "sweeps",
     "curve",
+    "diagnostics",
     "returns",
     "regret",
     "frontier",
@@ -109,6 +115,8 @@ def plot(
         for result_type, (name, draw) in _RESULT_PLOTS.items()
         if isinstance(result, result_type)
     }
+    if isinstance(result, Run) and diagnostics_of(result):
+        available["diagnostics"] = partial(draw_diagnostics, result)
     if isinstance(result, POMDPSolution):
         available, time = _belief_plots(result, time), None
     if available and kind is None and not at:

@@ -17,6 +17,7 @@ from bellmark.core.problem import Problem
 from bellmark.core.results.card import Card
 from bellmark.core.results.rounding import range_text
 from bellmark.core.results.run import Run
+from bellmark.plotting.charts.curves import diagnostics_of
 from bellmark.plotting.mdp.slices import At
 from bellmark.plotting.page import Page
 from bellmark.plotting.plot import plot, plot_states
@@ -48,6 +49,8 @@ def run_page(run: Run, title: str | None, given: Any, episodes: int, at: At | No
             page.note("The distance from the optimum is not known.")
     page.heading("Learning")
     page.picture(plot(run))
+    if diagnostics_of(run):
+        page.picture(plot(run, "diagnostics"))
     page.table(run.curve, folded_as="The learning curve as a table")
     if problem and run.problem is None and run.objective and "regret" in metrics:
         # It is an environment with a transition table.

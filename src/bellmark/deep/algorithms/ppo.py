@@ -24,7 +24,7 @@ class PPOLearner(OnPolicyLearner):
 
     def __init__(self, config: Any, task: DeepTask) -> None:
         super().__init__(config, task)
-        if config.target_kl is not None:
+        if not is_zero(config.target_kl):
             self.diagnostics += ("epochs",)
 
     def update(
@@ -57,7 +57,7 @@ class PPOLearner(OnPolicyLearner):
 
     def run_epochs(self, xp: Namespace, epoch: Epoch, start: Trained, batch: Batch) -> Trained:
         """Stop after the epoch that takes the policy more than `target_kl` from the rollout's."""
-        if self.config.target_kl is None:
+        if is_zero(target := self.config.target_kl):
             return super().run_epochs(xp, epoch, start, batch)
 
         def next_epoch(last: tuple[Array, Trained, Array]) -> tuple[Array, Trained, Array]:
@@ -67,7 +67,7 @@ class PPOLearner(OnPolicyLearner):
 
         epochs, (networks, losses), _ = while_loop(
             xp,
-            lambda last: (last[0] < self.epochs) & (last[2] <= self.config.target_kl),
+            lambda last: (last[0] < self.epochs) & ((last[2] <= target) | (target == 0)),
             next_epoch,
             (0, start, xp.float32(0)),
         )
@@ -116,9 +116,9 @@ class PPO(PolicyGradient, name="ppo"):
     )
     target_kl: float | Schedule | None = setting(
         None,
-        "Skip a rollout's remaining epochs once the policy's mean KL divergence is above this. By "
-        "default there is no limit (SB3: like target_kl).",
-        above=0,
+        "Skip a rollout's remaining epochs once the policy's mean KL divergence is above this. 0 "
+        "turns it off (SB3: like target_kl).",
+        at_least=0,
     )
 
     def defaults(self, task: DeepTask) -> Settings:
@@ -129,6 +129,7 @@ class PPO(PolicyGradient, name="ppo"):
             epochs=8,
             clip=0.2,
             max_state_kl=0.2,
+            target_kl=0,
             step_size=Schedule(2e-3, 2e-4, 500_000, "geometric"),
         )
         if task.encoder.images:

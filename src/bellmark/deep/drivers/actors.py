@@ -51,12 +51,11 @@ class RemoteEnvBatch(EnvBatch):
         return self._step(actions)  # Each actor converts its own actions and counts its steps.
 
     def _step(self, actions: Array) -> StepResult:
-        result: StepResult = concatenate(
-            self._ask_all([("step", actions[it]) for it in self._slices])
-        )
+        parts = self._ask_all([("step", actions[it]) for it in self._slices])
+        result: StepResult = concatenate([part._replace(final_infos=()) for part in parts])
         if time.monotonic() - self._saved_at > _SAVE_INTERVAL_SECONDS:
             self.get_state()
-        return result
+        return result._replace(final_infos=[info for part in parts for info in part.final_infos])
 
     def get_state(self) -> Any:
         states = self._ask_all([(_SAVE,)] * len(self._actors))

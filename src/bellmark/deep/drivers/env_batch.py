@@ -17,6 +17,7 @@ from bellmark.deep.replay.transitions import concatenate, take_rows
 from bellmark.deep.task import DeepTask
 from bellmark.envs import vectors
 from bellmark.envs.atari import is_atari, lives_left, preprocess_atari
+from bellmark.envs.info_means import numbers_in
 from bellmark.envs.masks import MASK_KEY, action_mask
 from bellmark.envs.opening import (
     Environment,
@@ -38,7 +39,7 @@ BY_COPY = "copies"  # A run on a cluster saves this tag and one state for each e
 
 
 class StepResult(NamedTuple):
-    """The fields of a `Transition` that the environment fills in."""
+    """The fields of a `Transition` that the environment fills in, and then `final_infos`."""
 
     reward: Array
     next_observation: Observation
@@ -47,6 +48,7 @@ class StepResult(NamedTuple):
     elapsed: Array
     valid: Array
     lost_life: Array
+    final_infos: Sequence[dict[str, float]] = ()  # `numbers_in` each ended episode's last info
 
 
 class EnvBatch(ABC):
@@ -153,8 +155,10 @@ class SyncEnvBatch(EnvBatch):
         self._refuse_late_mask(infos[0])
         self.observation = next_observation = self._encode(self._envs, observations, infos)
         flags = np.array(terminated, bool).reshape(-1), np.array(truncated, bool).reshape(-1)
+        final_infos = []
         if any(terminated) or any(truncated):
             done = np.flatnonzero(flags[0] | flags[1])
+            final_infos = [numbers_in(infos[index]) for index in done.tolist()]
             envs = [self._envs[index] for index in done.tolist()]
             reset_observation = self._encode(
                 envs, *zip(*(env.reset() for env in envs), strict=True)
@@ -162,7 +166,7 @@ class SyncEnvBatch(EnvBatch):
             self.observation = _replace_rows(next_observation, done, reset_observation)
         reward = checked_rewards(rewards, self.count).astype(np.float32)
         return StepResult(
-            reward, next_observation, *flags, self._elapsed, self._all_true, lost_life
+            reward, next_observation, *flags, self._elapsed, self._all_true, lost_life, final_infos
         )
 
     def _lives_left(self) -> Array:
@@ -220,6 +224,7 @@ class VectorEnvBatch(EnvBatch):
         )
         reward = checked_rewards(rewards, self.count).astype(np.float32) * valid
         done = terminated | truncated
+        final_infos = [*map(numbers_in, vectors.final_infos(info, self._mode, done))]
         self.observation = next_observation = self._encode(observations, info)
         if self._resets_on_next_step:
             self._next_valid = ~done
@@ -233,7 +238,7 @@ class VectorEnvBatch(EnvBatch):
                 next_observation, done, tree_map(lambda part: part[done], reset_observation)
             )
         flags = terminated, truncated, self._elapsed, valid, self._lost_life(info)
-        return StepResult(reward, next_observation, *flags)
+        return StepResult(reward, next_observation, *flags, final_infos)
 
     def _lost_life(self, info: dict[str, Any]) -> Array:
         """Return which environments have fewer lives than at the previous call."""

@@ -14,6 +14,7 @@ from bellmark.deep.drivers.blas import one_blas_thread
 from bellmark.deep.drivers.env_batch import EnvBatch
 from bellmark.deep.networks.input_scaling import normalise
 from bellmark.deep.replay.transitions import EpisodeTotals, Transition
+from bellmark.envs.info_means import InfoMeans
 
 _WEIGHTS, _SAMPLING, _ENVIRONMENT = range(3)  # the random streams derived from a seed
 
@@ -40,7 +41,7 @@ class SteppedDriver:
         )
         self.train_state = initial if earlier is None else restore_arrays(initial, earlier)
         self._totals = EpisodeTotals.start(np.zeros(envs.count))
-        self.means = start_means(learner, state)
+        self.means, self.info_means = start_means(learner, state), InfoMeans()
         self._rng = make_rng(self.train_state.stream)
         self.restart()
 
@@ -70,10 +71,15 @@ class SteppedDriver:
         return [self.train_state.state]
 
     def get_env_state(self) -> Any:
-        return {"tally": (*self._totals,), "environments": self._envs.get_state()}
+        return {
+            "tally": (*self._totals,),
+            "environments": self._envs.get_state(),
+            "infos": self.info_means.totals(),
+        }
 
     def set_env_state(self, env_state: Any) -> bool:
         self._totals = EpisodeTotals(*env_state["tally"])
+        self.info_means = InfoMeans(env_state.get("infos", ()))  # Older folders lack them.
         is_restored = self._envs.set_state(env_state["environments"])
         if not is_restored:
             self.restart()
@@ -113,7 +119,9 @@ class SteppedDriver:
             observation = envs.observation
             normalised = normalise(np, state.normaliser, observation)
             action, exploratory = learner.act(np, actor, normalised, step_noise, step)
-            rows.append(Transition(observation, action, exploratory, *envs.step(action)))
+            *outcome, final_infos = envs.step(action)
+            self.info_means.add(final_infos)
+            rows.append(Transition(observation, action, exploratory, *outcome))
         return tree_map(lambda *column: np.array(column), *rows)
 
     def _check_finite(self, state: LearnerState, iterations: int) -> None:

@@ -10,7 +10,7 @@ from matplotlib.ticker import EngFormatter
 
 from bellmark.core.arrays import Floats, Integers
 from bellmark.core.results.comparison import Comparison, headline
-from bellmark.core.results.run import Run
+from bellmark.core.results.run import MAIN_COLUMNS, Run
 from bellmark.plotting.style import PALETTE, label_text, legend, new_figure, style_axes
 
 _AXIS_NAMES = {
@@ -25,6 +25,7 @@ _AXIS_NAMES = {
 }
 _LINE_STYLES = ("-", "--", ":")
 _FEW_POINTS = 12
+_PANELS_IN_A_ROW, _MAX_PANELS = 3, 24
 _LONGEST_LABEL = 80  # A grid search puts the settings at the end of its labels.
 
 
@@ -33,6 +34,27 @@ def draw_run(run: Run) -> Figure:
     figure, panels = _panels(f"Learning by {label_text(run.algorithm)}", measures)
     for axes, measure in zip(panels, measures, strict=True):
         _draw_line(axes, run.columns["step"], run.columns[measure], PALETTE[0], "-", level=0)
+    return figure
+
+
+def diagnostics_of(run: Run) -> list[str]:
+    """Return the curve's diagnostics that have any value. Self-play's are in its main plot."""
+    if run.algorithm.family == "self-play":
+        return []
+    others = {name: it for name, it in run.columns.items() if name not in MAIN_COLUMNS}
+    return [name for name, values in others.items() if np.isfinite(values).any()]
+
+
+def draw_diagnostics(run: Run) -> Figure:
+    names = diagnostics_of(run)[:_MAX_PANELS]
+    rows, columns = -(-len(names) // _PANELS_IN_A_ROW), min(len(names), _PANELS_IN_A_ROW)
+    title = f"Diagnostics of {label_text(run.algorithm)}"
+    figure = new_figure(title, 1.5 + 2.8 * columns, 0.8 + 2.2 * rows)
+    for place, name in enumerate(names, 1):
+        axes = figure.add_subplot(rows, columns, place)
+        style_axes(axes, "steps", label_text(name))
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+        _draw_line(axes, run.columns["step"], run.columns[name], PALETTE[0], "-", level=0)
     return figure
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from bellmark.core.errors import BellmarkError
 from bellmark.core.learning.rewards import bad_reward, reward_or_nan
 from bellmark.envs.acting import Actor
+from bellmark.envs.info_means import InfoMeans, numbers_in
 from bellmark.envs.masks import MASK_KEY, join_mask, mask_method
 from bellmark.envs.opening import Environment, name_of
 from bellmark.envs.snapshots.parts import Part
@@ -62,7 +63,7 @@ class EnvironmentTraining:
         self.has_memory = isinstance(actions, Actor) and actions.policy.has_memory
         self._seed: int | None = int(rng.integers(2**31))
         self._episode_steps, self.position = episode_steps, position
-        self._env_state = _EnvState(env, rng)
+        self._env_state, self.info_means = _EnvState(env, rng), InfoMeans()
         # The type of observation that is its own cell, which spares a call.
         self._plain_type = int if isinstance(table.indexer, LabelIndexer) else None
         self._get_mask = mask_method(env)
@@ -111,6 +112,8 @@ class EnvironmentTraining:
             if pair == NONE:
                 position.episodes += 1
                 position.earned, current = position.earned + current, 0.0
+                if info:
+                    self.info_means.add([numbers_in(info)])
         position.time, position.current, env_state.observation = time, current, observation
         env_state.info = {MASK_KEY: info[MASK_KEY]} if MASK_KEY in info else {}
 

@@ -47,6 +47,12 @@ class DeepEnvTrainer(DeepTrainer):
         self._source, self._episodes, self._score_policy = source, episodes, score_policy
         self._eval_envs: EnvBatch | None = None
 
+    def diagnostics(self, clear: bool = False) -> Row:
+        own = super().diagnostics(clear)
+        if not isinstance(self.driver, SteppedDriver):  # A simulator gives no info.
+            return own
+        return own | self.driver.info_means.columns(clear, taken=own)
+
     def _policy_metrics(self, policy: NetworkPolicy) -> Row:
         unscored = {"score": math.nan, "unfinished": 0} if self._episodes else {}
         return self._score_policy(policy) | unscored

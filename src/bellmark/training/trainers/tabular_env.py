@@ -16,6 +16,7 @@ from bellmark.core.problem import Environments, Problem
 from bellmark.core.results.run import Run
 from bellmark.envs.acting import actor_for
 from bellmark.envs.enumeration import list_actions
+from bellmark.envs.info_means import InfoMeans
 from bellmark.envs.opening import Environment, name_of, open_environment, time_limit
 from bellmark.envs.snapshots.state import make_resumable, stop_recording_if_copyable
 from bellmark.store.policy_sources import policy_for
@@ -125,6 +126,9 @@ class TabularEnvTrainer(TabularTrainer):
         row = super().evaluate()
         return row if self._eval_env is None else row | self._score(self._eval_env)
 
+    def diagnostics(self, clear: bool = False) -> Row:
+        return self._driver.info_means.columns(clear)
+
     def policy(self) -> Any:
         return self._greedy() if self._given_policy is None else self._given_policy
 
@@ -145,6 +149,7 @@ class TabularEnvTrainer(TabularTrainer):
             "position": stored_fields(EpisodeProgress, vars(driver.position)),
             "tally": (*self._row_start,),
             "environment": driver.env_state(),
+            "infos": driver.info_means.totals(),
         }
         return Snapshot(
             family=_STORED_FAMILY,
@@ -209,6 +214,7 @@ def _resume_episode(driver: EnvironmentTraining, earlier: Run | None) -> Trainin
         driver.restart()
         return driver.totals()
     totals = TrainingTotals(*earlier.state.metadata["tally"])
+    driver.info_means = InfoMeans(earlier.state.metadata.get("infos", ()))  # Older folders lack it.
     if driver.restore_env_state(earlier.state.metadata["environment"]):
         return totals
     lost = "policy's memory" if driver.has_memory else "environment's state"
