@@ -1,10 +1,10 @@
 """Longer runs of the deep learners: `python -m benchmarks.deep.long_runs FOLDER [NAME ...]`.
 
-Needs the `atari` extra, mujoco, imageio and minatar. Each run's curve is kept in FOLDER as it goes,
+Needs mujoco, imageio and minatar. Each run's curve is kept in FOLDER as it goes,
 and one that is there already is not run again. The curves are drawn in FOLDER/deep-runs.png.
 
 A run stops when a checkpoint's score passes the target and a second set of episodes agrees, as the
-first of many noisy scores to pass is likely to have been lucky. Pong stops when its time is up.
+first of many noisy scores to pass is likely to have been lucky.
 """
 
 import json
@@ -20,15 +20,14 @@ class Case(NamedTuple):
     environment: str
     config: object
     interval: int  # steps between checkpoints
-    episodes: int | None  # in a score
-    target: float | None
+    episodes: int  # in a score
+    target: float
     cpu_seconds: float
 
 
 CASES = {
     "halfcheetah": Case("HalfCheetah-v5", bm.SAC(), 5000, 5, 3000, 480),
     "breakout": Case("MinAtar/Breakout-v1", bm.DQN(), 10_000, 50, 8, 360),
-    "pong": Case("ALE/Pong-v5", bm.DQN(), 1024, None, None, 45),
 }
 MOST_CHECKPOINTS = 500
 
@@ -44,8 +43,8 @@ def train(case: Case, path: Path) -> None:
         row = dict(step=checkpoint.step, training=checkpoint.mean_return, score=checkpoint.score)
         row["cpu_seconds"] = time.process_time() - began
         done = row["cpu_seconds"] > case.cpu_seconds
-        if done or (case.target and checkpoint.score > case.target):
-            episodes, seed = 4 * (case.episodes or 1), checkpoint.step
+        if done or checkpoint.score > case.target:
+            episodes, seed = 4 * case.episodes, checkpoint.step
             check = bm.evaluate(case.environment, checkpoint.policy, episodes=episodes, seed=seed)
             row["check"] = dict(episodes=episodes, mean=check.mean, interval=list(check.interval))
             done = done or check.mean > case.target
@@ -72,7 +71,7 @@ def draw(folder: Path) -> None:
 
     from bellmark.plotting.style import PALETTE, new_figure, style_axes
 
-    figure = new_figure("Mean return: greedy (line) and while learning (dots)", 10, 3.2)
+    figure = new_figure("Mean return: greedy (line) and while learning (dots)", 8, 3.2)
     for axes, (name, case) in zip(figure.subplots(1, len(CASES)), CASES.items(), strict=True):
         rows = json.loads((folder / f"{name}.json").read_text())
         steps, training, score = (
@@ -80,8 +79,7 @@ def draw(folder: Path) -> None:
         )
         axes.plot(steps, training, ".", color=PALETTE[1])
         axes.plot(steps, score, color=PALETTE[0])
-        if case.target:
-            axes.axhline(case.target, color="grey", linestyle=":")
+        axes.axhline(case.target, color="grey", linestyle=":")
         axes.set(title=f"{type(case.config).__name__} on {case.environment}")
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
         style_axes(axes, "steps")

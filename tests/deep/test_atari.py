@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 
 import gymnasium
 import numpy as np
@@ -10,7 +11,7 @@ from gymnasium.spaces import Discrete
 from gymnasium.wrappers import MaxAndSkipObservation
 
 import bellmark as bm
-from bellmark.envs.atari import preprocess_atari
+from bellmark.envs.atari import make_atari_vector, preprocess_atari
 from tests.deep.probes import Endless, learnt
 
 gymnasium.register_envs(pytest.importorskip("ale_py"))
@@ -73,3 +74,27 @@ def test_an_n_step_return_stops_at_a_lost_life():
     games = gymnasium.vector.SyncVectorEnv([lambda: Mortal(Discrete(2))] * 4)
     run = learnt(games, bm.DQN(terminal_on_life_loss=True, lookahead=5), 5000)
     assert run.value(games.envs[0].reset()[0]) == pytest.approx(1, abs=0.1)
+
+
+def test_the_vector_environment_shows_what_a_single_game_does(monkeypatch):
+    monkeypatch.setattr("bellmark.envs.atari._MAX_NOOPS", 0)
+    name = "BreakoutNoFrameskip-v4"  # It has no sticky actions, so both play the same games.
+    games, game = make_atari_vector(gymnasium.spec(name), 1), preprocess_atari(gymnasium.make(name))
+    rng, rewards = np.random.default_rng(0), []
+    np.testing.assert_array_equal(games.reset(seed=0)[0][0], game.reset(seed=0)[0])
+    for _ in range(2):
+        has_ended = False
+        while not has_ended:
+            action = rng.integers(4, size=1)
+            (stack,), (reward,), (has_ended,), _, _ = games.step(action)
+            expected = game.step(action[0])
+            assert (reward, has_ended) == expected[1:3]
+            assert has_ended or np.array_equal(stack, expected[0])
+            rewards.append(reward)
+        np.testing.assert_array_equal(games.step(action)[0][0], game.reset()[0])
+    assert sum(rewards) > 0
+
+
+def test_a_game_registered_with_other_options_is_not_vectorised_by_ale():
+    spec = gymnasium.spec("ALE/Pong-v5")
+    assert make_atari_vector(replace(spec, kwargs=spec.kwargs | {"difficulty": 1}), 8) is None

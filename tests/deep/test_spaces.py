@@ -201,5 +201,5 @@ def test_the_default_replay_buffer_shrinks_for_large_observations():
 
     screens = spaces.Box(0, 255, (4, 84, 84), np.uint8)
     assert capacity(spaces.Box(0, 1, (2**14,)), discount=1) == 2**32 // (2 * 4 * 2**14)
-    assert capacity(screens, discount=1, stacked=True) == 100_000
+    assert capacity(screens, discount=1, stacked=True) == 500_000
     assert capacity(screens, discount=1, compiled=True) == 2**32 // (2 * 4 * 84 * 84)

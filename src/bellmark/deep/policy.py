@@ -60,6 +60,8 @@ class NetworkPolicy(Policy):
 
         def act(observation: Any, mask: Array) -> Array:
             scaled = normalise(jnp, scaling, self.encoder.encode(jnp, observation, 1, mask))
+            # Networks move bytes about as whole words, which ONNX cannot do.
+            scaled = scaled._replace(images=tuple(map(jnp.float32, scaled.images)))
             batch = self.actions.to_space(jnp, self._learner.greedy(jnp, actor, scaled))
             return tree_map(lambda part: part[0], batch)
 

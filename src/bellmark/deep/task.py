@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from bellmark.deep.backend.portable import Array
 from bellmark.deep.networks.actions import Actions
 from bellmark.deep.networks.architectures import Network
 from bellmark.deep.networks.observations import Encoder
@@ -21,6 +22,7 @@ class DeepTask:
     stacked: bool = False  # Observations are frame stacks that shift by one frame at each step.
     compiled: bool = False  # The simulator is compiled into the training loop.
     network: Network | None = None
+    first_images: tuple[Array, ...] = ()  # of an episode, each as a batch of one
 
     @property
     def float_type(self) -> Any:

@@ -13,7 +13,7 @@ from gymnasium.vector import AutoresetMode as AutoresetMode
 from bellmark.core.arrays import Bools, Integers
 from bellmark.core.errors import BellmarkError
 from bellmark.core.learning.rewards import checked_reward
-from bellmark.envs.atari import is_atari
+from bellmark.envs.atari import is_atari, is_atari_id, make_atari_vector
 from bellmark.envs.masks import MASK_KEY, MASK_METHOD, action_mask, join_mask
 from bellmark.envs.opening import Environment, stacks_frames
 from bellmark.envs.spaces import Space
@@ -59,9 +59,16 @@ def make_native_vector(
 ) -> VectorEnvironment | None:
     """Return an id's own vectorised implementation, if it has one with these observations."""
     spec = gymnasium.registry.get(source) if isinstance(source, str) else None
-    if not (spec and spec.vector_entry_point) or spec.additional_wrappers:
+    if spec is None or spec.additional_wrappers:
         return None
-    native = gymnasium.make_vec(spec.id, count, "vector_entry_point")
+    if is_atari_id(spec):
+        native = make_atari_vector(spec, count)
+    elif spec.vector_entry_point:
+        native = gymnasium.make_vec(spec.id, count, "vector_entry_point")
+    else:
+        native = None
+    if native is None:
+        return None
     if native.single_observation_space == space:
         return exits.enter_context(closing(native))
     native.close()

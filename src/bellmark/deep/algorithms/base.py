@@ -15,9 +15,10 @@ from bellmark.core.learning.settings import setting
 from bellmark.core.simulator import Namespace, Random
 from bellmark.deep.backend.libraries import jax
 from bellmark.deep.backend.portable import Array, Tree, schedule_value
-from bellmark.deep.backend.programs import Program
+from bellmark.deep.backend.programs import Program, device
 from bellmark.deep.networks.actions import Actions, BoxActions, DiscreteActions
 from bellmark.deep.networks.architectures import Layers
+from bellmark.deep.networks.image_encoders import image_encoder
 from bellmark.deep.networks.input_scaling import Clipped, Compressed, Scaling
 from bellmark.deep.networks.model import BoundModule, FlatModule, Optimiser
 from bellmark.deep.networks.observations import Observation
@@ -69,6 +70,11 @@ class Deep(Algorithm):
     activation: Literal["relu", "tanh", None] = setting(
         None, "Activation function of the hidden layers (SB3: activation_fn)."
     )
+    image_encoder: Literal["patches", "nature", None] = setting(
+        None,
+        "The network for images of at least 36 x 36: two light layers over patches, which suit a "
+        "CPU, or the Nature CNN (SB3: features_extractor_class).",
+    )
     normalise_observations: bool | None = setting(
         None,
         "Normalise observations by their running mean and standard deviation (SB3: VecNormalize's "
@@ -95,6 +101,7 @@ class Deep(Algorithm):
             optimiser="adam",
             optimiser_epsilon=1e-8,
             largest_gradient=0,
+            image_encoder=self._image_encoder(task),
             normalise_observations=True,
             observation_scaling="compressed",
             normalise_returns=True,
@@ -115,6 +122,15 @@ class Deep(Algorithm):
             ) | self.paper_settings(task)
         unset = {member.name for member in fields(self) if getattr(self, member.name) is None}
         return replace(self, **{name: values[name] for name in unset & values.keys()})
+
+    def screen_layers(self, task: DeepTask) -> tuple[int, ...]:
+        """Return the hidden layers that suit the image encoder."""
+        return (256,) if self._image_encoder(task) == "patches" else (512,)
+
+    def _image_encoder(self, task: DeepTask) -> str | None:
+        if self.image_encoder or not task.encoder.has_screen:
+            return self.image_encoder
+        return "patches" if self.preset == "auto" and device().platform == "cpu" else "nature"
 
     def reject_actions(self, actions: Actions, wanted: str) -> None:
         others = "PPO, A2C or TRPO"
@@ -235,9 +251,15 @@ class DeepLearner(ABC):
     def make_module(
         self, outputs: list[int], layer_norm: bool = False, **others: Any
     ) -> FlatModule:
-        config = self.config
-        network = self.task.network or Layers(config.hidden, config.activation, layer_norm)
-        return FlatModule(network, self.task.encoder, outputs, **others)
+        config, task = self.config, self.task
+        encoders = tuple(
+            image_encoder(image, config.image_encoder, config.activation)
+            for image in task.encoder.images
+        )
+        network = task.network or Layers(config.hidden, config.activation, layer_norm, encoders)
+        return FlatModule(
+            network, task.encoder, outputs, example_images=task.first_images, **others
+        )
 
     def initial_state(
         self, networks: Tree, returns: Tree, replay_state: Tree = None

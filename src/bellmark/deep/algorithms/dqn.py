@@ -189,12 +189,19 @@ class DQN(OffPolicy, name="dqn"):
             )
         if task.encoder.has_screen:
             values |= dict(
-                round_steps=64,
-                batch_size=32,
-                hidden=(512,),
-                step_size=2e-4,
+                copies=16,
+                round_steps=256,
+                double=False,
+                hidden=self.screen_layers(task),
+                layer_norm=True,
+                step_size=Schedule(7e-4, 7e-5, 1_600_000),
                 optimiser_epsilon=1e-5,
                 warm_up=10_000,
+                updates_per_step=1 / 16,
+                lookahead=5,
+                target_rate=0.005,
+                exploration_rate=Schedule(0.5, 0.005, 200_000, "geometric"),
+                terminal_on_life_loss=True,
             )
         return values
 

@@ -62,11 +62,10 @@ class OffPolicy(Deep):
 
     def defaults(self, task: DeepTask) -> Settings:
         images, screen = task.encoder.images, task.encoder.has_screen
+        capacity = 500_000 if screen else 100_000 if images else 1_000_000
         return super().defaults(task) | dict(
             activation="relu",
-            capacity=min(
-                100_000 if images else 1_000_000, capacity_for(_DEFAULT_REPLAY_BYTES, task)
-            ),
+            capacity=min(capacity, capacity_for(_DEFAULT_REPLAY_BYTES, task)),
             priority_exponent=0,
             priority_correction=Schedule(0.4, 1, 10_000_000 if screen else 200_000),
         )

@@ -48,7 +48,7 @@ class OnPolicy(Deep):
     def defaults(self, task: DeepTask) -> Settings:
         images, screen = task.encoder.images, task.encoder.has_screen
         return super().defaults(task) | dict(
-            hidden=(512,) if screen else (128,) if images else (64, 64),
+            hidden=self.screen_layers(task) if screen else (128,) if images else (64, 64),
             activation="relu" if images else "tanh",
             optimiser_epsilon=1e-5,
             trace_decay=0.95,

@@ -32,6 +32,15 @@ def set_at(xp: Namespace, array: Array, index: Array, values: Array) -> Array:
     return array
 
 
+def relu(xp: Namespace, values: Array) -> Array:
+    # The gradient of `maximum` handles ties, which compiles to several times the code.
+    return np.maximum(values, 0) if xp is np else xp.where(values > 0, values, 0)
+
+
+def stop_gradient(xp: Namespace, values: Array) -> Array:
+    return values if xp is np else jax.lax.stop_gradient(values)
+
+
 def cond(xp: Namespace, condition: Array, body: Callable[[_Tree], _Tree], start: _Tree) -> _Tree:
     """Return `body(start)` if the condition holds, and otherwise `start`."""
     if xp is np:

@@ -300,6 +300,7 @@ class EnvSource:
             discount=discount,
             masked=example.masked,
             stacked=example.stacked,
+            first_images=tuple(images[:1] for images in example.observation.images),
         )
 
     def make_batch(self, count: int) -> EnvBatch:
@@ -311,10 +312,10 @@ class EnvSource:
 
     def make_native_batch(self, count: int) -> VectorEnvBatch | None:
         """Return the environment's own vectorised implementation, if it is likely to be faster."""
-        encoder = self.example.encoder
-        if self._episode_steps is not None or encoder.has_screen or count <= 4:
+        if self._episode_steps is not None or count <= 4:
             return None
-        env = vectors.make_native_vector(self._problem, count, encoder.space, self._exits)
+        space = self.example.encoder.space
+        env = vectors.make_native_vector(self._problem, count, space, self._exits)
         return None if env is None else VectorEnvBatch(env)
 
     def make_sync_batch(self, count: int) -> SyncEnvBatch:

@@ -35,12 +35,15 @@ class FlatModule:
         outputs: Sequence[int],
         action_size: int = 0,
         free_params: Sequence[float] = (),
+        example_images: tuple[Array, ...] = (),
     ) -> None:
         self.network, self.encoder = network, encoder
         self.outputs, self._free_params = outputs, np.array(free_params, float)
         action = np.zeros((1, action_size), np.float32) if action_size else None
         self._parts = list(locate_parts(encoder).values())
-        self._example = self._features(np, encoder.blank(1), action)
+        blank = encoder.blank(1)
+        example = blank._replace(images=example_images or blank.images)
+        self._example = self._features(np, example, action)
         self._leaves: list[Any] = []
         self._structure: Any = None
         self._programs: dict[tuple[Any, ...], Program] = {}
@@ -70,9 +73,10 @@ class FlatModule:
         return BoundModule(partial(self._apply_compiled, jax.device_put(weights)), free_params)
 
     def _features(self, xp: Namespace, observation: Observation, action: Array) -> Features:
-        features = self.encoder.features(xp, observation, action)
         if type(self.network) is Layers:  # It reads no part by key, so it need not pay for them.
-            return features
+            readers = [encoder.read for encoder in self.network.image_encoders]
+            return self.encoder.features(xp, observation, action, readers)
+        features = self.encoder.features(xp, observation, action)
         parts = nest(self.encoder.space, (features_of(part, features) for part in self._parts))
         return features._replace(parts=parts, action=action)
 

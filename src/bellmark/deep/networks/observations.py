@@ -1,7 +1,7 @@
 """Encodes any observation space as one record of arrays."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -141,16 +141,22 @@ class Encoder:
         except _CONVERSION_ERRORS as error:
             raise self._space_error(error) from error
 
-    def features(self, xp: Namespace, observation: Observation, action: Array = None) -> Features:
+    def features(
+        self,
+        xp: Namespace,
+        observation: Observation,
+        action: Array = None,
+        readers: Sequence[Callable[[Image, Namespace, Array], Array]] = (),
+    ) -> Features:
+        """`readers` take the place of `Image.pixels`, one for each image."""
         continuous, discrete, images, _ = observation
+        to_read = zip(readers or [Image.pixels] * len(images), self.images, images, strict=True)
         parts = [
             part for part in (continuous, self._one_hot(xp, discrete), action) if part is not None
         ]
         return Features(
             _concatenate(xp, parts) if parts else xp.zeros((len(images[0]), 0), xp.float32),
-            tuple(
-                [image.pixels(xp, part) for image, part in zip(self.images, images, strict=True)]
-            ),
+            tuple([read(image, xp, stored) for read, image, stored in to_read]),
         )
 
     def blank(
