@@ -35,6 +35,9 @@ class NetworkPolicy(Policy):
         greedy = self.greedy_actions(self._encode(observation, 1, mask))
         return unbatch(self.actions.space, self.actions.to_space(np, greedy))[0]
 
+    def initial_state(self, count: int) -> Carry:
+        return self._learner.memory.start(count)
+
     def act(
         self, observations: Iterable[Any], carry: Carry, *, mask: Any = None, time: Any = None
     ) -> tuple[Array, Carry]:
@@ -48,7 +51,10 @@ class NetworkPolicy(Policy):
 
     def act_encoded(self, observation: Observation, carry: Carry) -> tuple[Array, Carry]:
         """Like `act`, with observations and actions in the form that training uses."""
-        return self.greedy_actions(observation), carry
+        normalised = normalise(np, self._state.normaliser, observation)
+        inputs, hidden = self._actor.recall(normalised, carry)
+        actions = self._learner.greedy(np, self._actor, inputs)
+        return actions, self._learner.memory.write(np, hidden, actions)
 
     def actions_for(self, batch: Any, mask: Any, count: int) -> Array:
         """Return the actions for a batch that has one array for each part of the space."""
@@ -125,6 +131,7 @@ class NetworkPolicy(Policy):
             )
 
     def _normalise(self, observation: Observation) -> Observation:
+        self._check_memoryless()
         return normalise(np, self._state.normaliser, observation)
 
     def _encode(self, batch: Any, count: int, mask: Any) -> Observation:

@@ -83,12 +83,12 @@ STORED: dict[str, Stored] = {
     "deep.replay.transitions.Transition": Stored(
         "Transition",
         "observation action explored reward next_observation terminated truncated elapsed "
-        "happened lost_life",
+        "happened lost_life carry",
         renamed={"exploratory": "explored", "valid": "happened"},
     ),
     "deep.drivers.fused.FusedTrainState": Stored(
         "Journal",
-        "state places tally key rounds means",
+        "state places tally key rounds means carry",
         renamed={"envs": "places", "totals": "tally", "iterations": "rounds"},
     ),
     "deep.drivers.fused.EpisodeState": Stored(

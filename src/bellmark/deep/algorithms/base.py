@@ -16,6 +16,7 @@ from bellmark.core.simulator import Namespace, Random
 from bellmark.deep.backend.libraries import jax
 from bellmark.deep.backend.portable import Array, Tree, schedule_value
 from bellmark.deep.backend.programs import Program, device
+from bellmark.deep.memory import Memory
 from bellmark.deep.networks.actions import Actions, BoxActions, DiscreteActions
 from bellmark.deep.networks.architectures import Layers
 from bellmark.deep.networks.image_encoders import image_encoder
@@ -167,6 +168,7 @@ class DeepLearner(ABC):
     """
 
     actor: FlatModule
+    memory = Memory()
     diagnostics: tuple[str, ...] = ()  # columns of the curve: see `Optimiser.record`
     has_action_values = True  # The critic gives Q-values, not only state values.
     allows_stale_weights = False  # The next rollout may be collected while updates are running.

@@ -81,6 +81,7 @@ class Batch(NamedTuple):
     advantage: Array
     target: Array  # the normalised return
     weight: Array  # 0 for an autoreset step, and otherwise 1
+    carry: Array = None  # of a policy with memory, before the step
 
 
 Trained = tuple[TrainableWeights, Array]  # the networks, and the losses of their last epoch
@@ -163,7 +164,9 @@ class OnPolicyLearner(DeepLearner):
             self._normalise_advantages(xp, advantages, weights, return_stats) * weights,
             return_stats.standardise(returns),
             weights,
+            flatten_batch(rollout.carry),
         )
+        batch = self.memory.to_sequences(batch)
         explained = _explained_variance(xp, returns, advantages, weights)
         networks = self.optimiser.record(xp, state.networks, explained_variance=explained)
         networks, loss = self.optimise(xp, networks, batch, rng, xp.float32(self.config.step_size))
@@ -179,7 +182,7 @@ class OnPolicyLearner(DeepLearner):
     ) -> tuple[TrainableWeights, Array]:
         """Run `epochs` passes over the batch, in shuffled minibatches of equal size."""
         epochs, total = self.epochs, len(batch.weight)
-        count = -(-total // self.config.batch_size)
+        count = min(-(-batch.weight.size // self.config.batch_size), total)
         minibatches = rng.uniform(size=(epochs, total)).argsort(axis=1)
         minibatches = minibatches[:, : total - total % count].reshape(epochs, count, -1)
 
@@ -194,6 +197,12 @@ class OnPolicyLearner(DeepLearner):
 
     def run_epochs(self, xp: Namespace, epoch: Epoch, start: Trained, batch: Batch) -> Trained:
         return fori_loop(xp, self.epochs, lambda number, last: epoch(number, last[0]), start)
+
+    def bind(self, weights: Array, batch: Batch) -> tuple[BoundModule, Batch]:
+        """Return the networks in JAX, and a batch of single steps that has passed any memory."""
+        actor, steps = self.actor.bind(jnp, weights), self.memory.to_steps(batch)
+        observation, _ = actor.recall(steps.observation, steps.carry, self.memory.sequence_length)
+        return actor, steps._replace(observation=observation)
 
     def policy_diagnostics(self, batch: Batch, policy: Array, **each: Array) -> dict[str, Array]:
         """Return the means of the entropy and of `each`, over the batch's valid steps."""
@@ -220,11 +229,15 @@ class OnPolicyLearner(DeepLearner):
             normalise(xp, state.normaliser, flatten_batch(observation))
             for observation in (rollout.observation, rollout.next_observation)
         )
+        flat: Transition = flatten_batch(rollout)
+        observations, hidden = actor.recall(observations, flat.carry)
+        # This carry is never cleared, so a time limit is bootstrapped with its episode's memory.
+        next_carry = self.memory.write(xp, hidden, flat.action)
+        next_observations, _ = actor.recall(next_observations, next_carry)
         values, next_values = (
             state.return_stats.mean + state.return_stats.std * self.critic(actor, observation)
             for observation in (observations, next_observations)
         )
-        flat: Transition = flatten_batch(rollout)
         td_errors = flat.reward + discount * next_values * ~flat.terminated - values
         td_errors = (td_errors * flat.valid).reshape(rollout.reward.shape)
         decay = ~(rollout.terminated | rollout.truncated) * xp.float32(

@@ -1,7 +1,9 @@
 """Proximal policy optimisation (Schulman et al., 2017), with the clipped objective."""
 
+from dataclasses import replace
 from typing import Any
 
+from bellmark.core.errors import BellmarkError
 from bellmark.core.learning.schedule import Schedule
 from bellmark.core.learning.settings import setting
 from bellmark.core.simulator import Namespace
@@ -15,7 +17,10 @@ from bellmark.deep.algorithms.on_policy import (
 )
 from bellmark.deep.backend.libraries import jnp
 from bellmark.deep.backend.portable import Array, is_zero, while_loop
-from bellmark.deep.networks.model import TrainableWeights
+from bellmark.deep.memory import RecurrentMemory
+from bellmark.deep.networks.architectures import Layers
+from bellmark.deep.networks.model import FlatModule, TrainableWeights
+from bellmark.deep.networks.recurrent import RecurrentModule
 from bellmark.deep.task import DeepTask
 
 
@@ -26,14 +31,32 @@ class PPOLearner(OnPolicyLearner):
         super().__init__(config, task)
         if not is_zero(config.target_kl):
             self.diagnostics += ("epochs",)
+        if config.recurrent:  # Each environment's rollout is cut into sequences of equal length.
+            sequences = -(-self.rollout_length // config.sequence_length)
+            length = -(-self.rollout_length // sequences)
+            self.rollout_length = sequences * length
+            self.round_steps = self.rollout_length * self.copies
+            self.memory = RecurrentMemory(config.memory_size, self.actions, length, self.copies)
+
+    def make_module(
+        self, outputs: list[int], layer_norm: bool = False, **others: Any
+    ) -> FlatModule:
+        config = self.config
+        if not config.recurrent:
+            return super().make_module(outputs, layer_norm, **others)
+        encoder = super().make_module([config.memory_size])
+        if isinstance(encoder.network, Layers):
+            encoder.network = replace(encoder.network, hidden=(), has_small_outputs=False)
+        heads = Layers(config.hidden, config.activation, layer_norm)
+        return RecurrentModule(encoder, self.actions.outputs + 1, heads, outputs, **others)
 
     def update(
-        self, networks: TrainableWeights, batch: Batch, learning_rate: Array
+        self, networks: TrainableWeights, minibatch: Batch, learning_rate: Array
     ) -> tuple[TrainableWeights, Array]:
         clip = self.config.clip
 
         def loss_fn(weights: Array) -> tuple[Array, Array, dict[str, Array]]:
-            actor = self.actor.bind(jnp, weights)
+            actor, batch = self.bind(weights, minibatch)
             policy = self.policy(jnp, actor, batch.observation)
             log_prob = self.actions.log_prob(jnp, policy, batch.action)
             ratio = jnp.exp(log_prob - batch.log_prob)
@@ -74,7 +97,8 @@ class PPOLearner(OnPolicyLearner):
         return self.optimiser.record(xp, networks, epochs=epochs), losses
 
     def _rollout_kl(self, weights: Array, batch: Batch) -> Array:
-        policy = self.policy(jnp, self.actor.bind(jnp, weights), batch.observation)
+        actor, batch = self.bind(weights, batch)
+        policy = self.policy(jnp, actor, batch.observation)
         log_ratio = self.actions.log_prob(jnp, policy, batch.action) - batch.log_prob
         return self.policy_diagnostics(batch, policy, kl=_approximate_kl(log_ratio))["kl"]
 
@@ -120,6 +144,34 @@ class PPO(PolicyGradient, name="ppo"):
         "turns it off (SB3: like target_kl).",
         at_least=0,
     )
+    recurrent: bool = setting(
+        False, "Give the policy a memory of the episode so far (sb3-contrib: RecurrentPPO)."
+    )
+    memory_size: int | None = setting(
+        None,
+        "Size of a recurrent policy's hidden state, an even number (SB3: lstm_hidden_size).",
+        at_least=2,
+        at_most=2**12,
+    )
+    sequence_length: int | None = setting(
+        None,
+        "The most steps through which a recurrent policy's gradients flow back in time.",
+        at_least=1,
+        at_most=2**16,
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in ("memory_size", "sequence_length"):
+            if getattr(self, name) is not None and not self.recurrent:
+                raise BellmarkError(
+                    f"PPO's {name} is for a policy with memory. Add recurrent=True."
+                )
+        if self.memory_size is not None and self.memory_size % 2:
+            raise BellmarkError(
+                f"PPO's memory_size is {self.memory_size}, but its units work in pairs. Give an "
+                "even number."
+            )
 
     def defaults(self, task: DeepTask) -> Settings:
         values = super().defaults(task) | dict(
@@ -136,6 +188,19 @@ class PPO(PolicyGradient, name="ppo"):
             values |= dict(batch_size=256, epochs=4, step_size=Schedule(1e-3, 1e-4, 5_000_000))
         if task.encoder.has_screen:
             values |= dict(copies=8, clip=0.1, step_size=Schedule(2.5e-4, 2.5e-5, 10_000_000))
+        return (values | self._recurrent_defaults(task, values)) if self.recurrent else values
+
+    def _recurrent_defaults(self, task: DeepTask, usual: Settings) -> Settings:
+        length, copies = self.sequence_length or 32, self.copies or usual["copies"]
+        values: Settings = dict(
+            memory_size=256 if task.encoder.has_screen else 64,
+            sequence_length=length,
+            round_steps=max(usual["round_steps"], length * copies),
+            batch_size=max(256, 4 * length),
+        )
+        if not task.encoder.images:
+            step_size = Schedule(4e-3, 2e-4, 500_000, "geometric")
+            values |= dict(hidden=(64,), activation="relu", step_size=step_size)
         return values
 
     def paper_settings(self, task: DeepTask) -> Settings:

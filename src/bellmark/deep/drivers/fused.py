@@ -57,6 +57,7 @@ class FusedTrainState(NamedTuple):
     key: Array
     iterations: Array = None
     means: Means = ()  # of the diagnostics, only inside the loop
+    carry: Array = None  # of a policy with memory
 
 
 class FusedDriver:
@@ -130,7 +131,8 @@ class FusedDriver:
         sim_state = tree_map(lambda *parts: _to_32_bits(np.array(parts)), *sim_states)
         envs = EpisodeState(sim_state, np.zeros(copies, np.int32), np.ones(copies, np.int32))
         key = rng.integers(2**32, size=2, dtype=np.uint32)
-        return FusedTrainState(state, envs, EpisodeTotals.start(np.zeros(copies, np.float32)), key)
+        totals = EpisodeTotals.start(np.zeros(copies, np.float32))
+        return FusedTrainState(state, envs, totals, key, carry=self.learner.memory.start(copies))
 
 
 class _Loop:
@@ -175,22 +177,25 @@ class _Loop:
         rng = TracedRandom(jax.random.fold_in(key, iterations))
         actor = learner.actor.bind(jnp, learner.actor_weights(state.networks))
 
-        def step(envs: EpisodeState, draws: tuple[Array, Array]) -> tuple[EpisodeState, Transition]:
-            noise, keys = draws
+        def step(last: tuple[EpisodeState, Array], draws: Tree) -> tuple[Tree, Transition]:
+            (envs, carry), (noise, keys) = last, draws
             observation = self._observe(simulator, envs.sim_state)
             normalised = normalise(jnp, state.normaliser, observation)
-            action, exploratory = learner.act(jnp, actor, normalised, noise, steps)
+            inputs, hidden = actor.recall(normalised, carry)
+            action, exploratory = learner.act(jnp, actor, inputs, noise, steps)
             step_envs = jax.vmap(partial(self._step_env, simulator))
             next_envs, result = step_envs(envs, learner.actions.to_space(jnp, action), keys)
             next_state, reward, terminated, truncated = result
             next_observation = self._observe(simulator, next_state)
             valid = jnp.ones_like(terminated)
             outcome = reward, next_observation, terminated, truncated, envs.elapsed, valid
-            return next_envs, Transition(observation, action, exploratory, *outcome)
+            row = Transition(observation, action, exploratory, *outcome, carry=carry)
+            return (next_envs, learner.memory.after(jnp, hidden, row)), row
 
         noise = learner.noise(jnp, rng, state.noise)
         keys = jax.random.split(rng.key(), (learner.rollout_length, learner.copies))
-        envs, rollout = jax.lax.scan(step, train_state.envs, (noise, keys))
+        first = train_state.envs, train_state.carry
+        (envs, carry), rollout = jax.lax.scan(step, first, (noise, keys))
         state, means = recording(
             state._replace(noise=noise[-1]),
             train_state.means,
@@ -198,7 +203,8 @@ class _Loop:
         )
         totals = train_state.totals.update(jnp, rollout)
         data_errors = find_data_errors(jnp, learner, rollout)
-        return FusedTrainState(state, envs, totals, train_state.key, means=means), data_errors
+        after = FusedTrainState(state, envs, totals, train_state.key, means=means, carry=carry)
+        return after, data_errors
 
     def _step_env(
         self, simulator: Simulator, env: EpisodeState, action: Array, key: Array

@@ -51,6 +51,7 @@ class SteppedDriver:
 
     def restart(self) -> None:
         """Start a new episode in every environment."""
+        self._carry = self.learner.memory.start(self._envs.count)
         self._envs.reset(
             int(new_stream(self._seed, _ENVIRONMENT, self.iterations)[0] >> np.uint64(34))
         )
@@ -75,11 +76,13 @@ class SteppedDriver:
             "tally": (*self._totals,),
             "environments": self._envs.get_state(),
             "infos": self.info_means.totals(),
+            "carry": self._carry,
         }
 
     def set_env_state(self, env_state: Any) -> bool:
         self._totals = EpisodeTotals(*env_state["tally"])
-        self.info_means = InfoMeans(env_state.get("infos", ()))  # Older folders lack them.
+        self.info_means = InfoMeans(env_state.get("infos", ()))  # Older folders lack these two.
+        self._carry = env_state.get("carry")
         is_restored = self._envs.set_state(env_state["environments"])
         if not is_restored:
             self.restart()
@@ -118,10 +121,12 @@ class SteppedDriver:
         for step_noise in noise:
             observation = envs.observation
             normalised = normalise(np, state.normaliser, observation)
-            action, exploratory = learner.act(np, actor, normalised, step_noise, step)
+            inputs, hidden = actor.recall(normalised, self._carry)
+            action, exploratory = learner.act(np, actor, inputs, step_noise, step)
             *outcome, final_infos = envs.step(action)
             self.info_means.add(final_infos)
-            rows.append(Transition(observation, action, exploratory, *outcome))
+            rows.append(Transition(observation, action, exploratory, *outcome, self._carry))
+            self._carry = learner.memory.after(np, hidden, rows[-1])
         return tree_map(lambda *column: np.array(column), *rows)
 
     def _check_finite(self, state: LearnerState, iterations: int) -> None:

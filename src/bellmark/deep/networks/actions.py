@@ -48,6 +48,11 @@ class DiscreteActions:
     def to_space(self, xp: Namespace, actions: Array) -> Array:
         return _cast(xp, actions + self._starts, self.space)
 
+    def features(self, xp: Namespace, actions: Array) -> Array:
+        """Return actions as a network's input, [batch, outputs]: one-hot for each choice."""
+        choices, options = np.array(np.nonzero(self._exists), np.int32)
+        return (actions[:, choices] == options).astype(xp.float32)
+
     def check_mask(self, mask: Array) -> None:
         if mask.shape[-1] != self.outputs:
             raise BellmarkError(
@@ -132,6 +137,9 @@ class BoxActions:
             raise BellmarkError(f"The action {action!r} is not in {self.space}.") from error
         return (offsets / np.where(self._radius > 0, self._radius, 1)).astype(np.float32)
 
+    def features(self, xp: Namespace, actions: Array) -> Array:
+        return xp.minimum(xp.maximum(actions, -1), 1) if self.is_bounded else actions
+
     def check_mask(self, mask: Array) -> None:
         raise BellmarkError(f"An action mask is given, but {self.space} cannot be masked.")
 
@@ -185,6 +193,11 @@ class HybridActions:
         choices = iter(self.discrete.to_space(xp, indices))
         boxes = iter(self.box.to_space(xp, numbers))
         return spaces.nest(self.space, (next(boxes if it else choices) for it in self._is_box))
+
+    def features(self, xp: Namespace, actions: Array) -> Array:
+        indices, numbers = self._split(xp, actions)
+        parts = self.discrete.features(xp, indices), self.box.features(xp, numbers)
+        return xp.concatenate(parts, axis=1)
 
     def check_mask(self, mask: Array) -> None:
         self.discrete.check_mask(mask)

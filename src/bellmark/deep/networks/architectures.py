@@ -41,6 +41,7 @@ class Layers(Network):
     layer_norm: bool = False
     image_encoders: tuple[ImageEncoder, ...] = ()
     runs_in_numpy: bool = True
+    has_small_outputs: bool = True
 
     def init(self, random: np.random.Generator, example: Features, outputs: int) -> Tree:
         inputs, image_layers = example.vector.shape[1], []
@@ -50,6 +51,8 @@ class Layers(Network):
             inputs += size
         sizes = pairwise((inputs, *self.hidden, outputs))
         *dense, last = (self._layer(random, *size) for size in sizes)
+        if not self.has_small_outputs:
+            return image_layers, dense, last
         # Outputs start near 0: uniform probabilities, mid-range actions and zero values.
         output_gain = 0.01 if self.activation == "tanh" else 0.1
         return image_layers, dense, (last[0] * output_gain, last[1] * 0)
@@ -71,13 +74,13 @@ class Layers(Network):
 
     def _layer(self, random: np.random.Generator, inputs: int, outputs: int) -> tuple[Any, Any]:
         if self.activation == "tanh":
-            return _orthogonal(random, inputs, outputs) * math.sqrt(2), np.zeros(outputs)
+            return orthogonal(random, inputs, outputs) * math.sqrt(2), np.zeros(outputs)
         limit = 1 / math.sqrt(inputs)
         weights = random.uniform(-limit, limit, (inputs, outputs))
         return weights, random.uniform(-limit, limit, outputs)
 
 
-def _orthogonal(random: np.random.Generator, inputs: int, outputs: int) -> Array:
+def orthogonal(random: np.random.Generator, inputs: int, outputs: int) -> Array:
     tall, triangle = np.linalg.qr(random.normal(size=(max(inputs, outputs), min(inputs, outputs))))
     tall *= np.sign(np.diag(triangle))
     return tall if inputs >= outputs else tall.T

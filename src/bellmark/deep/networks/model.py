@@ -120,9 +120,14 @@ class FlatModule:
         return np.asarray(self._programs[key](np, weights, inputs))[:count]
 
 
+def _without_memory(observation: Observation, carry: None, steps: int = 1) -> tuple[Any, None]:
+    return observation, None
+
+
 class BoundModule(NamedTuple):
     apply: Callable[..., Array]  # (observation, action=None, index=0) -> [batch, outputs[index]]
     free_params: Array
+    recall: Callable[..., tuple[Observation, Array]] = _without_memory  # see `RecurrentModule`
 
 
 class TrainableWeights(NamedTuple):

@@ -23,6 +23,7 @@ class Transition(NamedTuple):
     elapsed: Array  # steps since the episode began
     valid: Array  # False for a vector environment's autoreset step.
     lost_life: Array = None  # For Atari. The replay buffer does not store it.
+    carry: Array = None  # What a policy with memory remembered before this step.
 
 
 class EpisodeTotals(NamedTuple):
