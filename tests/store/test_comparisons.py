@@ -39,6 +39,7 @@ def one_core(monkeypatch):
     [
         ("maze", {"=1+1": "sarsa", "twin": "sarsa", "q": "q-learning"}, {"discount": 0.5}),
         ("gridworld", ["q-learning"], {"grid": {"step_size": [0.1, "0.5:0.1:100"]}}),
+        ("gridworld", ["q-learning"], {"grid": {"discount": [0.3, 1]}}),
         ("gridworld", ["td", "td-lambda"], {"policy": first_action}),
         ("casino-a", ["thompson", "ucb1"], {}),
         ("FrozenLake-v1", ["sarsa", "q-learning"], {"episode_steps": 5}),

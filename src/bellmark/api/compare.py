@@ -13,7 +13,7 @@ from bellmark.core.results.comparison import Comparison
 from bellmark.core.results.comparison_state import ComparisonState
 from bellmark.core.seeds import checked_seed
 from bellmark.core.system.paths import PathLike
-from bellmark.training.comparison.grid import checked_grid, expand_grid
+from bellmark.training.comparison.grid import checked_grid, discounts_in, expand_grid, labelled
 from bellmark.training.comparison.jobs import run_remaining
 from bellmark.training.hooks.tensorboard import comparison_logger
 from bellmark.training.options import LearningOptions, read_policy_file, run_spec, train_options
@@ -43,7 +43,8 @@ def compare(
         steps: The length of each run.
         seeds: The seeds, or how many to take, counting up from `seed`.
         grid: Values for settings, such as `{"step_size": [0.1, 0.5]}`. Each algorithm is run with
-            every combination of the settings that it has.
+            every combination of the settings that it has. `"discount"` varies the discount to
+            learn with, while all runs are scored for one objective.
         out: A new folder in which to save the runs as they finish, for `load` and `resume`.
         tensorboard: A folder in which to log each algorithm's mean curves, at the end.
         options: As for `learn`. With `cluster`, the runs are shared among its cores.
@@ -57,9 +58,15 @@ def compare(
     read_policy_file(problem, options)
     setup = TrainingSetup(problem, train_options(problem, steps, options))
     setup.options.refuse("A comparison", "target", "callback")
+    bases = labelled(algorithms, setup)
+    if (discounts := discounts_in(varied, bases)) and not (
+        setup.options.objective or problem.objective
+    ):
+        options["discount"] = max(discounts)  # All runs are scored for one objective.
+        setup = TrainingSetup(problem, train_options(problem, steps, options))
     eval_steps, mdp = setup.options.eval_steps, problem.view(MDP)
     state = ComparisonState(
-        algorithms=expand_grid(algorithms, varied, setup),
+        variants=expand_grid(bases, varied, setup),
         seeds=tuple(chosen),
         steps=eval_steps,
         grid=tuple(varied),

@@ -139,7 +139,7 @@ def _resume_comparison(
                 setup.options.refuse("A comparison", "callback")
                 fits = np.array_equal(setup.options.eval_steps, state.steps)
                 require(fits, "steps and options")
-                _warn_of_changes(folder, *map(setup.configure, state.configs))
+                _warn_of_changes(folder, *(setup.configure(it.config) for it in state.distinct))
                 with ComparisonCheckpointer(state, writer) as checkpointer:
                     run_remaining(state, setup, cluster, checkpointer)
         log(comparison := state.comparison())

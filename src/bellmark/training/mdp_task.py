@@ -30,7 +30,10 @@ from bellmark.training.options import default_objective
 
 
 class MDPTask:
-    def __init__(self, mdp: MDP, objective: Objective | None) -> None:
+    def __init__(
+        self, mdp: MDP, objective: Objective | None, scoring: Objective | None = None
+    ) -> None:
+        """Policies are scored for `scoring`, if given, which has the same horizon."""
         objective = objective or mdp.objective or default_objective()
         self.mdp, self._solving = mdp, threading.Lock()
         self._regrets: dict[bytes, float] = {}  # by policy hash, since each save needs them all
@@ -46,6 +49,7 @@ class MDPTask:
             self.sampled = replace(mdp, objective=objective.without_horizon())
         else:
             self.sampled = uniformised(mdp, objective)
+        self._scored = self.sampled if scoring is None else MDPTask(self.mdp, scoring).sampled
 
     @cached_property
     def discount(self) -> float:
@@ -96,7 +100,7 @@ class MDPTask:
 
     @cached_property
     def _best(self) -> Solution:
-        return solve_mdp(self.sampled, self.sampled.objective_for())
+        return solve_mdp(self._scored, self._scored.objective_for())
 
 
 def _has_zero_reward_loop(mdp: MDP) -> bool:

@@ -49,6 +49,7 @@ class TrainOptions:
 
     eval_steps: Integers  # the evaluation points, counted from `run.spec.first`
     objective: Objective | None = None
+    scoring: Objective | None = None  # for regret, where a comparison learns with other discounts
     policy: Any = None
     features: Any = None
     episode_steps: int | None = None

@@ -1,9 +1,12 @@
 """Choosing the algorithm and the trainer for a problem."""
 
+from dataclasses import replace
+
 from bellmark.bandits.problem import BanditProblem
 from bellmark.core.game.base import Game
 from bellmark.core.learning.registry import Algorithm, algorithm_config
 from bellmark.core.mdp import MDP
+from bellmark.core.objective import Objective
 from bellmark.core.problem import Environments, Problem
 from bellmark.core.simulator import Simulator
 from bellmark.core.system.extras import from_extra
@@ -17,6 +20,7 @@ class TrainingSetup:
     def __init__(self, problem: Problem, options: TrainOptions) -> None:
         self.problem, self.options = problem, options
         self._factories: dict[str, TrainerFactory] = {}
+        self._by_discount: dict[float, TrainingSetup] = {}
         self._families: tuple[str, ...] = "tabular", "deep"
         if problem.view(Game) is not None:
             self._families = ("self-play",)
@@ -27,15 +31,31 @@ class TrainingSetup:
 
     def configure(self, algorithm: object) -> Algorithm:
         """Return the config for a name, a config or None, if it suits the problem."""
+        config = self.config_of(algorithm)
+        self.factory(config).check(config)
+        return config
+
+    def config_of(self, algorithm: object) -> Algorithm:
+        """Like `configure`, but check only that the algorithm is of a suitable family."""
         chosen = self._default_algorithm() if algorithm is None else algorithm
         config: Algorithm = algorithm_config(chosen, *self._families)
-        self.factory(config).check(config)
         return config
 
     def factory(self, config: Algorithm) -> TrainerFactory:
         if config.family not in self._factories:
             self._factories[config.family] = _factory(config.family, self.problem, self.options)
         return self._factories[config.family]
+
+    def with_discount(self, discount: float | None) -> "TrainingSetup":
+        """Return the setup that learns with another discount, and is scored as this one is."""
+        if discount is None:
+            return self
+        if discount not in self._by_discount:
+            scoring = self.options.objective or self.problem.objective
+            objective = Objective.given(discount, scoring.horizon if scoring else None)
+            options = replace(self.options, objective=objective, scoring=scoring)
+            self._by_discount[discount] = TrainingSetup(self.problem, options)
+        return self._by_discount[discount]
 
     def _default_algorithm(self) -> str:
         if self.problem.view(Game) is not None:

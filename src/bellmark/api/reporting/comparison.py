@@ -40,6 +40,8 @@ def comparison_page(comparison: Comparison, title: str | None) -> Page:
     is_known = not comparison.origin
     meaning = MEANINGS[measure] if is_known else f"{measure.replace('_', ' ')} in that model"
     page.note(f"The first figure is the {meaning}.")
+    if comparison.scoring:
+        page.note(comparison.scoring)
     if is_known and not smaller_is_better:
         page.note("The distance from the optimum was not measured.")
     page.heading("Learning")

@@ -30,7 +30,7 @@ def command(
     seed: Annotated[int, Option(metavar="N", help="The first run's seed.")] = 0,
     grid: Annotated[
         list[str] | None,
-        Option(metavar="NAME=A,B", help="Grid search over a setting's values. Repeatable."),
+        Option(metavar="NAME=A,B", help="Grid search over a setting or the discount. Repeatable."),
     ] = None,
     out: shared.RunFolder = None,
     cluster: shared.ClusterAddress = None,

@@ -18,6 +18,8 @@ def print_comparison(comparison: Comparison, as_json: bool) -> None:
             print_line(f"The model was {comparison.origin}.")
             print_line("The figures and intervals below take it as true.")
         print_line(f"After {steps:,} steps: means of {seeds:,} runs, with 95% intervals.")
+        if comparison.scoring:
+            print_line(comparison.scoring)
         print_line()
         measures = sorted(comparison.measures, key=lambda name: name != comparison.headline)
         print_rows(

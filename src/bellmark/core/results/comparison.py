@@ -32,6 +32,8 @@ class Comparison:
     seeds: tuple[int, ...] = ()
     # The settings that were varied. Each has a column in the DataFrames.
     grid: tuple[str, ...] = ()
+    # By label, the discount to learn with, if it was varied. All are scored for `objective`.
+    discounts: Mapping[str, float] = field(default_factory=dict)
     problem: str = ""
     objective: Objective | None = None
     origin: str = ""  # Describes the log that the model was estimated from, if any.
@@ -49,6 +51,15 @@ class Comparison:
     @property
     def seed_count(self) -> int:
         return len(next(iter(self.results.values()))[self.headline])
+
+    @property
+    def scoring(self) -> str:
+        """Say how runs that learnt with different discounts are compared, if any did."""
+        if not self.discounts:
+            return ""
+        text = "Each run learnt with its own discount. Rewards and returns are not discounted"
+        is_exact = {"regret", "regret_bound"}.intersection(self.measures)
+        return text + (f", and regret is for one objective: {self.objective}." if is_exact else ".")
 
     @cached_property
     def curves(self) -> "pl.DataFrame":
@@ -86,6 +97,8 @@ class Comparison:
         """Return each algorithm's value of a setting: as text, unless all are numbers or flags."""
         import polars as pl
 
+        if name == "discount" and self.discounts:
+            return pl.Series(name, [self.discounts[label] for label in self.algorithms])
         values = [getattr(config, name, None) for config in self.algorithms.values()]
         if not all(isinstance(value, int | float | None) for value in values):
             values = [None if value is None else str(value) for value in values]

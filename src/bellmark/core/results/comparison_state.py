@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,12 +13,19 @@ from bellmark.core.results.comparison import Comparison
 from bellmark.core.results.run import RunSpec
 
 Metrics = Mapping[str, Floats]  # [seeds, evaluation points] each
-Part = tuple[Sequence[int], Metrics]  # of one config: some seeds, and their metrics
+Part = tuple[Sequence[int], Metrics]  # of one variant: some seeds, and their metrics
+
+
+class Variant(NamedTuple):
+    """What is run once for each seed."""
+
+    config: Algorithm
+    discount: float | None = None  # to learn with, if the comparison varies it
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class ComparisonState:
-    algorithms: Mapping[str, Algorithm]  # by label. Two labels may have one config.
+    variants: Mapping[str, Variant]  # by label. Two labels may have one variant.
     seeds: tuple[int, ...]
     steps: Integers  # [evaluation points]
     grid: tuple[str, ...]
@@ -26,27 +33,27 @@ class ComparisonState:
     spec: RunSpec
     problem: Any  # As for a `Run`.
     origin: str = ""  # As for a `Comparison`.
-    parts: dict[Algorithm, list[Part]] = field(default_factory=dict)
+    parts: dict[Variant, list[Part]] = field(default_factory=dict)
 
     @property
-    def configs(self) -> list[Algorithm]:
-        return list(dict.fromkeys(self.algorithms.values()))
+    def distinct(self) -> list[Variant]:
+        return list(dict.fromkeys(self.variants.values()))
 
-    def add(self, config: Algorithm, seeds: Sequence[int], metrics: Metrics) -> None:
-        self.parts.setdefault(config, []).append((seeds, metrics))
+    def add(self, variant: Variant, seeds: Sequence[int], metrics: Metrics) -> None:
+        self.parts.setdefault(variant, []).append((seeds, metrics))
 
-    def remaining_seeds(self, config: Algorithm) -> list[int]:
-        """Return the seeds that a config has still to be run with."""
-        done = {seed for seeds, _ in self.parts.get(config, ()) for seed in seeds}
+    def remaining_seeds(self, variant: Variant) -> list[int]:
+        """Return the seeds that a variant has still to be run with."""
+        done = {seed for seeds, _ in self.parts.get(variant, ()) for seed in seeds}
         return [seed for seed in self.seeds if seed not in done]
 
     def runs_left(self) -> int:
-        return sum(len(self.remaining_seeds(config)) for config in self.configs)
+        return sum(len(self.remaining_seeds(variant)) for variant in self.distinct)
 
     def finished_runs(self) -> dict[str, Part]:
         """Return each label's finished runs in the seeds' order, with the shared metrics."""
         joined = {one: self._in_order(parts) for one, parts in self.parts.items() if parts}
-        found = {label: joined[one] for label, one in self.algorithms.items() if one in joined}
+        found = {label: joined[one] for label, one in self.variants.items() if one in joined}
         names = [list(metrics) for _, metrics in found.values()] or [[]]
         shared = [name for name in names[0] if all(name in own for own in names)]
         return {
@@ -59,7 +66,8 @@ class ComparisonState:
         return Comparison(
             steps=self.steps,
             results={label: metrics for label, (_, metrics) in self.finished_runs().items()},
-            algorithms=self.algorithms,
+            algorithms={label: it.config for label, it in self.variants.items()},
+            discounts={label: it for label, (_, it) in self.variants.items() if it is not None},
             seeds=self.seeds,
             grid=self.grid,
             problem=self.spec.name,

@@ -12,7 +12,7 @@ from bellmark.core.errors import BellmarkError
 from bellmark.core.learning.snapshot import require
 from bellmark.core.mdp import stated_for
 from bellmark.core.results.comparison import Comparison
-from bellmark.core.results.comparison_state import ComparisonState, Part
+from bellmark.core.results.comparison_state import ComparisonState, Part, Variant
 from bellmark.core.results.run import RunSpec
 from bellmark.core.system.forks import fork_safe
 from bellmark.store.encoding.settings import (
@@ -34,7 +34,9 @@ def pack(result: Comparison | ComparisonState, contents: Contents) -> None:
     stage: Any = "running" if state.runs_left() else "finished"
     contents.about |= {
         "algorithms": [
-            {"label": label, **algorithm_data(config)} for label, config in state.algorithms.items()
+            {"label": label, **algorithm_data(config)}
+            | ({} if discount is None else {"discount": discount})
+            for label, (config, discount) in state.variants.items()
         ],
         "objective": objective_data(state.objective),
         "seeds": list(state.seeds),
@@ -42,6 +44,8 @@ def pack(result: Comparison | ComparisonState, contents: Contents) -> None:
         "curve_steps": state.steps.tolist(),
         "widened": not isinstance(result, Comparison) or result.widened,
     }
+    if any(it.discount is not None for it in state.distinct):
+        contents.require_format(2)
     if state.origin:
         contents.about["origin"] = state.origin
     pack_spec(replace(state.spec, stage=stage), state.problem, contents)
@@ -63,7 +67,7 @@ def unpack(folder: Folder) -> Comparison:
 def unpack_so_far(folder: Folder) -> ComparisonState:
     about, (spec, problem) = folder.manifest, unpack_spec(folder)
     state = ComparisonState(
-        algorithms={one["label"]: algorithm_from(one) for one in about["algorithms"]},
+        variants={one["label"]: _variant_from(one) for one in about["algorithms"]},
         seeds=tuple(about["seeds"]),
         steps=np.array(about["curve_steps"]).astype(np.int64, casting="safe"),
         grid=tuple(map(str, about["grid"])),
@@ -72,20 +76,30 @@ def unpack_so_far(folder: Folder) -> ComparisonState:
         problem=problem,
         origin=str(about.get("origin", getattr(problem, "origin", ""))),
     )
-    require(state.algorithms and {*map(type, state.seeds)} == {int}, "algorithms and seeds")
+    require(state.variants and {*map(type, state.seeds)} == {int}, "algorithms and seeds")
     tables = _by_algorithm(folder.table(_RESULTS)) if _RESULTS in folder else []
     for table in tables:
-        if (config := state.algorithms[table["algorithm"][0]]) not in state.parts:
-            state.add(config, *_part(table, state.steps))
+        if (variant := state.variants[table["algorithm"][0]]) not in state.parts:
+            state.add(variant, *_part(table, state.steps))
     return state
 
 
+def _variant_from(data: Mapping[str, Any]) -> Variant:
+    return Variant(algorithm_from(data), float(data["discount"]) if "discount" in data else None)
+
+
 def _as_state(comparison: Comparison) -> ComparisonState:
-    configs, seeds = comparison.algorithms, comparison.seeds
-    if not (configs and seeds):
+    seeds, variants = (
+        comparison.seeds,
+        {
+            label: Variant(config, comparison.discounts.get(label))
+            for label, config in comparison.algorithms.items()
+        },
+    )
+    if not (variants and seeds):
         raise BellmarkError("Only a comparison that compare made can be saved. Use its curves.")
     return ComparisonState(
-        algorithms=configs,
+        variants=variants,
         seeds=seeds,
         steps=comparison.steps,
         grid=comparison.grid,
@@ -93,7 +107,7 @@ def _as_state(comparison: Comparison) -> ComparisonState:
         spec=RunSpec(name=comparison.problem, total=int(comparison.steps[-1])),
         problem=None,
         origin=comparison.origin,
-        parts={configs[label]: [(seeds, it)] for label, it in comparison.results.items()},
+        parts={variants[label]: [(seeds, it)] for label, it in comparison.results.items()},
     )
 
 

@@ -1,7 +1,7 @@
 """The algorithms of a comparison: labelled, and expanded over a grid of settings."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields, replace
 from itertools import islice, product
 from typing import Any
@@ -9,7 +9,8 @@ from typing import Any
 from bellmark.core.errors import BellmarkError
 from bellmark.core.keywords import keyword_hint
 from bellmark.core.learning.registry import Algorithm
-from bellmark.core.learning.settings import parse_value
+from bellmark.core.learning.settings import checked_number, parse_value
+from bellmark.core.results.comparison_state import Variant
 from bellmark.training.selection import TrainingSetup
 
 MAX_CONFIGS = 10_000
@@ -32,8 +33,8 @@ def checked_grid(grid: object) -> SettingsGrid:
     return checked
 
 
-def expand_grid(algorithms: Any, grid: SettingsGrid, setup: TrainingSetup) -> dict[str, Algorithm]:
-    """Return a config by label for each algorithm and each combination of the settings it has."""
+def labelled(algorithms: Any, setup: TrainingSetup) -> list[tuple[str, Algorithm]]:
+    """Return each algorithm's config, after the user's label or an empty one."""
     if isinstance(algorithms, Mapping):
         listed = [(str(label), one) for label, one in algorithms.items()]
     else:
@@ -41,32 +42,52 @@ def expand_grid(algorithms: Any, grid: SettingsGrid, setup: TrainingSetup) -> di
         listed = [("", one) for one in ([algorithms] if alone else algorithms)]
     if not listed:
         raise BellmarkError("There is nothing to compare. Give at least one algorithm.")
-    bases = [(label, setup.configure(one)) for label, one in listed]
+    return [(label, setup.config_of(one)) for label, one in listed]
+
+
+def discounts_in(grid: SettingsGrid, bases: list[tuple[str, Algorithm]]) -> list[float]:
+    """Return the discounts to learn with, or none if the name is a setting of an algorithm."""
+    if any(member.name == "discount" for _, base in bases for member in fields(base)):
+        return []
+    values = map(_parsed, grid.get("discount", ()))
+    return [checked_number("The grid's discount", it, at_least=0, at_most=1) for it in values]
+
+
+def expand_grid(
+    bases: list[tuple[str, Algorithm]], grid: SettingsGrid, setup: TrainingSetup
+) -> dict[str, Variant]:
+    """Return by label each algorithm with each combination of the settings that it has."""
     grids = _grid_of_each([base for _, base in bases], grid)
-    configs: dict[str, Algorithm] = {}
+    discounts: Sequence[float | None] = discounts_in(grid, bases) or [None]
+    if len(discounts) * sum(math.prod(map(len, own.values())) for own in grids) > MAX_CONFIGS:
+        raise BellmarkError(
+            f"The grid has more than {MAX_CONFIGS:,} combinations. Give fewer values."
+        )
+    variants: dict[str, Variant] = {}
     for (label, base), own in zip(bases, grids, strict=True):
-        for values in product(*own.values()):
-            parsed: Any = (parse_value(it) if isinstance(it, str) else it for it in values)
-            config = setup.configure(replace(base, **dict(zip(own, parsed, strict=True))))
+        for *values, discount in product(*own.values(), discounts):
+            given = dict(zip(own, map(_parsed, values), strict=True))
+            config = setup.with_discount(discount).configure(replace(base, **given))
             varied = (f"{name}={getattr(config, name)}" for name in own)
             key = ", ".join([label, *varied]) if label else str(config)
-            if configs.setdefault(key, config) != config:
+            key += "" if discount is None else f", discount={discount}"
+            if variants.setdefault(key, Variant(config, discount)).config != config:
                 raise BellmarkError(
                     f"Two different algorithms are both labelled {key!r}. Give them different "
                     "names, or pass a mapping from your own labels to them."
                 )
-    return configs
+    return variants
+
+
+def _parsed(value: Any) -> Any:
+    return parse_value(value) if isinstance(value, str) else value
 
 
 def _grid_of_each(bases: list[Algorithm], grid: SettingsGrid) -> list[SettingsGrid]:
     names = [{member.name for member in fields(base)} for base in bases]
     known = sorted(set().union(*names))
-    for name in sorted(grid.keys() - known):
-        hint = keyword_hint(name, known) or f" Their settings are {', '.join(known) or 'none'}."
+    for name in sorted(grid.keys() - {*known, "discount"}):
+        hint = keyword_hint(name, [*known, "discount"])
+        hint = hint or f" Their settings are {', '.join(known) or 'none'}."
         raise BellmarkError(f"None of these algorithms has the grid's setting {name!r}.{hint}")
-    grids = [{name: values for name, values in grid.items() if name in own} for own in names]
-    if sum(math.prod(map(len, own.values())) for own in grids) > MAX_CONFIGS:
-        raise BellmarkError(
-            f"The grid has more than {MAX_CONFIGS:,} combinations. Give fewer values."
-        )
-    return grids
+    return [{name: values for name, values in grid.items() if name in own} for own in names]

@@ -7,9 +7,8 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from bellmark.core.errors import BellmarkError
-from bellmark.core.learning.registry import Algorithm
 from bellmark.core.problem import Environments, Problem
-from bellmark.core.results.comparison_state import ComparisonState, Metrics
+from bellmark.core.results.comparison_state import ComparisonState, Metrics, Variant
 from bellmark.core.system.executors import Executor
 from bellmark.training.comparison.scheduling import schedule
 from bellmark.training.hooks.progress import StepCounter
@@ -27,47 +26,47 @@ def run_remaining(
     checkpointer: "ComparisonCheckpointer | None",
 ) -> None:
     """Add the runs that a comparison lacks."""
-    configs = state.configs
+    variants = state.distinct
     with ExitStack() as exits:
         cluster = None if address is None else _connect(setup, address, exits)
         jobs: dict[Executor, list[_Job]] = {}
         small_jobs = cluster is not None or checkpointer is not None
-        for index, config in enumerate(configs):
-            if seeds := state.remaining_seeds(config):
-                size, local = schedule(setup, config, len(state.seeds), small_jobs)
+        for index, variant in enumerate(variants):
+            if seeds := state.remaining_seeds(variant):
+                own_setup = setup.with_discount(variant.discount)
+                size, local = schedule(own_setup, variant.config, len(state.seeds), small_jobs)
                 jobs.setdefault(cluster or local, []).extend(
                     _Job(index, tuple(seeds[at : at + size])) for at in range(0, len(seeds), size)
                 )
         total = state.spec.total * state.runs_left()
-        worker = _Worker(setup, configs, exits.enter_context(StepCounter("Comparing", total)))
+        worker = _Worker(setup, variants, exits.enter_context(StepCounter("Comparing", total)))
         for executor, own in jobs.items():
             for job, metrics in exits.enter_context(closing(worker.run_all(executor, own))):
-                state.add(configs[job.config], job.seeds, metrics)
+                state.add(variants[job.variant], job.seeds, metrics)
                 if checkpointer is not None:
                     checkpointer.after_job()
 
 
 class _Job(NamedTuple):
-    config: int  # its index
+    variant: int  # its index
     seeds: tuple[int, ...]
 
 
 class _Worker:
-    """Does jobs in this process or another. Only the problem, options and configs are copied."""
+    """Does jobs in this process or another. Only the problem, options and variants are copied."""
 
-    def __init__(
-        self, setup: TrainingSetup, configs: list[Algorithm], counter: StepCounter
-    ) -> None:
-        self._setup, self._configs, self._counter = setup, configs, counter
+    def __init__(self, setup: TrainingSetup, variants: list[Variant], counter: StepCounter) -> None:
+        self._setup, self._variants, self._counter = setup, variants, counter
         self._done_here: set[_Job] = set()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _remote_worker, (self._setup.problem, self._setup.options, self._configs)
+        return _remote_worker, (self._setup.problem, self._setup.options, self._variants)
 
     def __call__(self, job: _Job) -> Metrics:
         self._done_here.add(job)
-        config = self._configs[job.config]
-        return self._setup.factory(config).curves(config, job.seeds, self._counter)
+        config, discount = self._variants[job.variant]
+        factory = self._setup.with_discount(discount).factory(config)
+        return factory.curves(config, job.seeds, self._counter)
 
     def run_all(
         self, executor: Executor, jobs: list[_Job]
@@ -79,8 +78,8 @@ class _Worker:
             yield job, metrics
 
 
-def _remote_worker(problem: Problem, options: TrainOptions, configs: list[Algorithm]) -> _Worker:
-    return _Worker(TrainingSetup(problem, options), configs, StepCounter("", total=None))
+def _remote_worker(problem: Problem, options: TrainOptions, variants: list[Variant]) -> _Worker:
+    return _Worker(TrainingSetup(problem, options), variants, StepCounter("", total=None))
 
 
 def _connect(setup: TrainingSetup, address: str, exits: ExitStack) -> Executor:

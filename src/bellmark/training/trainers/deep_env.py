@@ -83,7 +83,7 @@ class DeepEnvFactory(DeepFactory):
         self._source = problem.require(Environments, "an environment").source
         self._simulator = problem.view(Simulator)
         self._discount = learning_discount(self._objective)
-        self._score_policy = policy_scorer(problem, self._objective)
+        self._score_policy = policy_scorer(problem, options.scoring or self._objective)
 
     def parallel_trainer(
         self, config: Deep, seeds: list[int], earlier: Snapshot | None, exits: ExitStack

@@ -88,7 +88,7 @@ class DeepMDPFactory(DeepFactory):
     def __init__(self, mdp: MDP, options: TrainOptions) -> None:
         options.refuse("An MDP is scored exactly, so it", "evaluation_episodes")
         options.refuse("An MDP is compiled with the learner, so it", "cluster")
-        self._model = model = MDPTask(mdp, options.objective)
+        self._model = model = MDPTask(mdp, options.objective, options.scoring)
         super().__init__(options)
         # Episodes start and are truncated exactly as for a tabular algorithm.
         sampled = replace(model.sampled, start=None) if options.exploring_starts else model.sampled

@@ -50,6 +50,11 @@ def check_policy_option(config: TabularAlgorithm, options: TrainOptions, has_cho
             f"{config.name} finds a policy of its own, so it takes none. "
             f"To learn the values of yours, use {', '.join(names)}."
         )
+    if options.scoring is not None and isinstance(config, Prediction):
+        raise BellmarkError(
+            f"{config.name} learns a policy's values, which differ for each discount, so their "
+            "errors cannot be compared. Leave the discount out of the grid."
+        )
     if options.policy is None and isinstance(config, Prediction) and has_choices:
         raise BellmarkError(
             f"{config.name} learns the values of a given policy, and this problem has choices. "

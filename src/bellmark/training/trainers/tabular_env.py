@@ -57,7 +57,7 @@ class TabularEnvFactory(TrainerFactory):
                 "truncate its episodes, pass episode_steps. For a policy that depends on the time "
                 "left, pass from_gymnasium(environment) as the problem."
             )
-        self.score_policy = policy_scorer(problem, self.objective)
+        self.score_policy = policy_scorer(problem, options.scoring or self.objective)
 
     def check(self, config: TabularAlgorithm) -> None:
         check_policy_option(config, self.options, has_choices=False)

@@ -94,7 +94,7 @@ class TabularMDPFactory(TrainerFactory):
             self._given_policy = policy_for(options.policy, mdp)
             mdp, choices = flat_part(mdp, StochasticTablePolicy.of(mdp, self._given_policy).choices)
             mdp = replace(chain_of(mdp, choices), outcome_reward=rewards_under(mdp, choices))
-        self._model = model = MDPTask(mdp, options.objective)
+        self._model = model = MDPTask(mdp, options.objective, options.scoring)
         self._sampler = Sampler.of(model.sampled, options.episode_steps or model.objective.horizon)
         self._discount = model.discount
 
