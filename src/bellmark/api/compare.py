@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sized
 from contextlib import ExitStack
 from typing import Any, Unpack
 
+from bellmark.api.inputs.learning import resolve_inputs
 from bellmark.api.inputs.problem import resolve_problem
 from bellmark.core.errors import BellmarkError
 from bellmark.core.keywords import explains_keywords
@@ -56,8 +57,9 @@ def compare(
     address = options.pop("cluster", None)
     problem = resolve_problem(problem)
     read_policy_file(problem, options)
+    resolve_inputs(options)
     setup = TrainingSetup(problem, train_options(problem, steps, options))
-    setup.options.refuse("A comparison", "target", "callback")
+    setup.options.refuse("A comparison", "target", "callback", "keep_best")
     bases = labelled(algorithms, setup)
     if (discounts := discounts_in(varied, bases)) and not (
         setup.options.objective or problem.objective

@@ -16,7 +16,7 @@ from bellmark.core.pomdp import POMDP
 from bellmark.core.problem import Environments, Problem
 from bellmark.core.results.evaluation import SimulatedEvaluation
 from bellmark.core.seeds import checked_seed
-from bellmark.core.system.paths import expand_path
+from bellmark.core.system.paths import PathLike, expand_path
 from bellmark.exact.chains.bound_policy import BoundPolicy
 from bellmark.exact.chains.episodes import DEFAULT_MAX_STEPS, MAX_EPISODES
 from bellmark.exact.evaluation.result import ExactEvaluation, evaluate_exactly
@@ -45,6 +45,8 @@ def evaluate(
     episodes: int | None = None,
     seed: int | None = None,
     max_steps: int | None = None,
+    sample: bool = False,
+    video: PathLike | None = None,
     sheet: str | None = None,
     encoding: str | None = None,
 ) -> "ExactEvaluation | ControllerEvaluation | SimulatedEvaluation":
@@ -67,6 +69,9 @@ def evaluate(
         seed: The random seed of a simulation.
         max_steps: The step at which a simulated episode is truncated. By default the horizon, or
             the environment's time limit, or 10,000.
+        sample: Evaluate the stochastic policy that PPO, SAC or another policy gradient has learnt,
+            not its greedy action. With a model this is exact too. Other policies are unchanged.
+        video: A .gif, .webp, .mp4 or .webm file in which to record one episode.
         sheet, encoding: How to read a policy file, as for `from_table`.
 
     Returns:
@@ -81,6 +86,13 @@ def evaluate(
     if max_steps is not None:
         max_steps = checked_count("max_steps", max_steps, at_least=1, at_most=MAX_HORIZON)
     resolved = resolve_problem(problem)
+    if video is not None:
+        from bellmark.api.video import record_video
+
+        seed = checked_seed(seed)
+        given = with_reading_options(load_if_folder(policy), sheet, encoding)
+        limit = max_steps or (objective and objective.horizon)
+        record_video(video, resolved, _sampling(given, seed) if sample else given, limit, seed)
     if (pomdp := resolved.view(POMDP)) is not None:
         from bellmark.pomdp.evaluation.results import evaluate_pomdp
         from bellmark.pomdp.solution import ending_with, objective_for
@@ -92,8 +104,11 @@ def evaluate(
         return evaluate_pomdp(
             ending_with(pomdp, final_reward, objective), policy, objective,
             tolerance=tolerance, episodes=episodes, max_steps=max_steps, seed=checked_seed(seed),
+            sample=sample,
         )  # fmt: skip
     policy = with_reading_options(load_if_folder(policy), sheet, encoding)
+    if sample:
+        policy = _sampling(policy, seed := checked_seed(seed))
     if (environments := resolved.view(Environments)) is None:
         mdp, policy = _as_mdp(resolved, policy)
     else:
@@ -127,6 +142,11 @@ def evaluate(
     if result.grid_accuracy is not None:
         result.grid_accuracy.refuse_if_too_narrow(result.error_bound)
     return result
+
+
+def _sampling(policy: Any, seed: int) -> Any:
+    found = policy_of(policy)
+    return found.stochastic(seed) if isinstance(found, Policy) and found.is_stochastic else policy
 
 
 def _as_mdp(problem: Problem, policy: Any) -> tuple[MDP, Any]:

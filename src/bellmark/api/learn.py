@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any, Unpack
 
+from bellmark.api.inputs.learning import resolve_inputs
 from bellmark.api.inputs.problem import resolve_problem
 from bellmark.core.errors import BellmarkError
 from bellmark.core.keywords import explains_keywords
@@ -56,6 +57,11 @@ def learn(
             algorithm it is the error of the values. A cost or an error must fall to the target.
         evaluation_episodes: The episodes or games that are played for a score that is not exact.
             By default 20 with a `target`, and otherwise none.
+        evaluation_environment: Where those episodes are played, if not in the problem itself.
+        keep_best: Keep the policy with the best score as `run.best`, and in the folder `out`/best.
+            By default it is kept if the run is scored. True has the run scored.
+        initial: A policy, a run or a saved folder whose weights or table to start from. Unlike
+            a continued run, this one has its own algorithm, settings, objective and seed.
         callback: Called with a `Checkpoint` at each evaluation point. It returns True to stop.
         episode_steps: Truncate every episode after this many steps. This is not a termination.
         exploring_starts: Spend half the steps on short episodes from random states of an MDP.
@@ -70,12 +76,15 @@ def learn(
     if earlier is not None:
         if seed not in (None, earlier.seed):
             raise BellmarkError("A run continues with its own random streams. Leave out the seed.")
+        if options.get("initial") is not None:
+            raise BellmarkError("A run continues from its own weights. Leave out initial.")
         algorithm, seed = earlier.algorithm, earlier.seed
     seed, save_every = checked_seed(seed), checked_interval(save_every)
     if save_every is not None and out is None:
         raise BellmarkError("save_every is for a run that is saved in a folder. Give out= too.")
     problem = resolve_problem(problem)
     read_policy_file(problem, options)
+    resolve_inputs(options)
     checked = train_options(problem, steps, options, earlier)
     setup = TrainingSetup(problem, replace(checked, is_saved=out is not None))
     config = setup.configure(algorithm)
@@ -83,6 +92,7 @@ def learn(
     start = replace(
         start,
         problem=problem.data,
+        best=None,  # An earlier run's score may be from another problem.
         spec=run_spec(problem, options, start.steps, int(setup.options.eval_steps[-1])),
     )
     if out is None:

@@ -10,6 +10,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from bellmark.api.inputs.learning import resolve_inputs
 from bellmark.api.inputs.problem import resolve_problem, resolve_saved_problem
 from bellmark.core.errors import BellmarkError
 from bellmark.core.keywords import explains_keywords
@@ -55,6 +56,8 @@ def resume(
     network: Any = None,
     policy: Any = None,
     records: Any = None,
+    initial: Any = None,
+    evaluation_environment: Any = None,
     callback: Callable[[Checkpoint], object] | None = None,
     cluster: str | None = None,
     save_every: float | None = None,
@@ -71,6 +74,8 @@ def resume(
         problem, network, policy: Your own environment, simulator, `Network`, or policy to follow
             in an environment, if the run used one. A folder holds no code.
         records: The games that `AlphaZero` was given, if it had not yet learnt from them.
+        initial: The policy that the run started from, if it stopped before its first checkpoint.
+        evaluation_environment: The one that the run was given, if it is your own code.
         callback, cluster, save_every, tensorboard: As for `learn`.
     """
     path, save_every = checked_path(path), checked_interval(save_every)
@@ -79,6 +84,7 @@ def resume(
     if (kind := read_manifest(path)["kind"]) not in RESUMABLE:
         raise BellmarkError(f"{path} holds a saved {kind}, which is not a run. Open it with load.")
     given = dict(network=network, policy=policy, records=records, callback=callback)
+    given |= dict(initial=initial, evaluation_environment=evaluation_environment)
     if kind == "comparison":
         return _resume_comparison(path, steps, problem, given, cluster, tensorboard)
     with Signals() as signals, Writer(path) as writer:
@@ -92,7 +98,7 @@ def resume(
             options = _options(run.spec, path, given, is_fresh=run.state is None)
             options["cluster"] = cluster
             stage = "running" if run.finished else run.spec.stage
-            spec = replace(run.spec, total=steps or run.spec.total, stage=stage)
+            spec = replace(run.spec, total=steps or run.spec.total, stage=stage, options=options)
             run, resolved = replace(run, spec=spec), _checked_problem(run, path, problem)
             checked = train_options(resolved, spec.total - spec.first, options, run)
             checked = replace(checked, resumes=stage != "starting", is_saved=True)
@@ -186,10 +192,14 @@ def _is_done(run: Run, steps: int | None) -> bool:
 
 
 def _options(spec: RunSpec, path: Path, given: dict[str, Any], is_fresh: bool) -> LearningOptions:
-    """A network and records are options only for a fresh run. Later the snapshot covers them."""
+    """Some options are only for a fresh run. Later the snapshot covers them."""
     options = {**spec.options, "callback": given["callback"]}
+    saved = options.get("evaluation_environment")
+    if saved and saved.parameters is not None and given["evaluation_environment"] is None:
+        named = resolve_saved_problem(saved.name, saved.parameters)
+        given = given | {"evaluation_environment": named}
     for name in UNSAVED:
-        is_needed = name in spec.needs and (is_fresh or name != "records")
+        is_needed = name in spec.needs and (is_fresh or name not in ("records", "initial"))
         if given[name] is None and is_needed:
             raise BellmarkError(
                 f"The run in {path} uses your own {name}, which is not saved with it. "
@@ -197,8 +207,9 @@ def _options(spec: RunSpec, path: Path, given: dict[str, Any], is_fresh: bool) -
             )
         if given[name] is not None and name not in spec.needs:
             raise BellmarkError(f"The run in {path} needs no {name}. Leave it out.")
-        if given[name] is not None and (is_fresh or name == "policy"):
+        if given[name] is not None and (is_fresh or name in ("policy", "evaluation_environment")):
             options[name] = given[name]
+    resolve_inputs(cast(LearningOptions, options))
     return cast(LearningOptions, options)
 
 

@@ -167,3 +167,22 @@ def list_labels(given: Iterable[Label], what: str, limit: int) -> list[Label]:
     if known_too_many or len(labels := list(islice(given, limit + 1))) > limit:
         raise BellmarkError(f"There are more than {limit:,} {what}, which is the limit. Use fewer.")
     return labels
+
+
+def as_label(value: Any) -> Label:
+    """Return a value if it is hashable, or else its contents as tuples."""
+    if isinstance(value, np.ndarray):
+        return as_label(value.tolist()) if value.ndim != 1 else tuple(value.tolist())
+    try:
+        hash(value)
+    except TypeError:
+        if isinstance(value, Mapping):
+            return tuple((name, as_label(value[name])) for name in sorted(value, key=str))
+        if isinstance(value, set):
+            return frozenset(value)
+        if isinstance(value, list | tuple):
+            return tuple(map(as_label, value))
+        raise BellmarkError(
+            f"{value!r} cannot name a state or an action, as it is not hashable. Use a tuple."
+        ) from None
+    return value  # type: ignore[no-any-return]

@@ -1,14 +1,14 @@
 """The interface that every policy implements."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any, Protocol, TypeAlias, runtime_checkable
 
 import numpy as np
 
 from bellmark.core.errors import BellmarkError
-from bellmark.core.labels import Labels
+from bellmark.core.labels import Label, Labels, as_label
 
 Carry: TypeAlias = Any  # What a policy remembers of a batch of episodes. None if it has no memory.
 
@@ -23,6 +23,12 @@ class Policy(ABC):
     needs_mask = False  # Whether code that runs episodes must pass `mask`.
     needs_time = False  # Whether it must pass `time`.
     is_network = False  # Whether it is exported as ONNX, not as a table.
+    is_stochastic = False  # Whether it acts greedily, and `stochastic` gives what it has learnt.
+
+    @property
+    def algorithm(self) -> str | None:
+        """The name of the algorithm that learnt it, if it holds that learner's weights."""
+        return None
 
     def initial_state(self, count: int) -> Carry:
         """Return the carry at the start of `count` episodes."""
@@ -52,6 +58,22 @@ class Policy(ABC):
         """Return the action for each of many observations."""
         self._check_memoryless()
         return self.act(observations, None, mask=mask, time=time)[0]
+
+    def probabilities(self, *observation: Any, **inputs: Any) -> dict[Label, float]:
+        """Return `{action: probability}` for one observation. It takes what a call takes."""
+        return as_distribution(self.stochastic()(*observation, **inputs))
+
+    def sample(self, *observation: Any, rng: Any = None, **inputs: Any) -> Any:
+        """Draw an action for one observation. `rng` is a NumPy `Generator` or a seed."""
+        rng = np.random.default_rng(rng)
+        return drawn(self.stochastic(rng)(*observation, **inputs), rng)
+
+    def stochastic(self, rng: Any = None) -> "Policy":
+        """Return the policy that samples where this one is greedy, or else this one.
+
+        It answers with `{action: probability}`. Actions that cannot be listed are drawn with `rng`.
+        """
+        return self
 
     def episode(self) -> Callable[..., Any]:
         """Return a function to call at each step of one episode, which holds its own carry."""
@@ -113,6 +135,21 @@ class ModelPolicy(PointwisePolicy):
 
     def __repr__(self) -> str:
         return f"<policy over {len(self.states):,} states>"
+
+
+def as_distribution(answer: Any) -> dict[Label, float]:
+    """Return a policy's answer as `{action: probability}`. An array becomes a tuple."""
+    if isinstance(answer, Mapping):
+        return dict(answer)
+    return {} if answer is None else {as_label(answer): 1.0}
+
+
+def drawn(answer: Any, rng: np.random.Generator) -> Any:
+    """Return a policy's answer if it is an action, or else a draw from its probabilities."""
+    if not isinstance(answer, Mapping):
+        return answer
+    weights = np.fromiter(answer.values(), float)
+    return list(answer)[rng.choice(len(weights), p=weights / weights.sum())] if answer else None
 
 
 @runtime_checkable

@@ -1,39 +1,49 @@
 """A trained network as a function from an observation to an action."""
 
+import math
 from collections.abc import Callable, Iterable
+from copy import copy
 from functools import cached_property
+from itertools import product
 from typing import Any
 
 import numpy as np
 
 from bellmark.core.errors import BellmarkError
-from bellmark.core.policy import Carry, Policy
+from bellmark.core.labels import Label, as_label
+from bellmark.core.policy import Carry, Policy, drawn
 from bellmark.deep.algorithms.base import DeepLearner, LearnerState
 from bellmark.deep.backend.libraries import jax, jnp
 from bellmark.deep.backend.portable import Array, tree_map
-from bellmark.deep.networks.actions import BoxActions
+from bellmark.deep.networks.actions import BoxActions, log_softmax
 from bellmark.deep.networks.input_scaling import Scaling, normalise
 from bellmark.deep.networks.model import BoundModule
 from bellmark.deep.networks.observations import Observation
 from bellmark.envs.atari import preprocess_atari
 from bellmark.envs.masks import join_mask
 from bellmark.envs.opening import Environment
-from bellmark.envs.spaces import unbatch
+from bellmark.envs.spaces import Discrete, unbatch
+
+_IMPOSSIBLE = -1e29  # A log probability below this is that of a masked action.
+_MAX_LISTED = 10**6
 
 
 class NetworkPolicy(Policy):
     """A greedy policy. Call it with an observation, and `mask=` if it was trained with masks."""
 
     is_network = True
+    _rng: np.random.Generator | None = None  # Only the result of `stochastic` has one.
 
     def __init__(self, learner: DeepLearner, state: LearnerState) -> None:
         self._learner, self._state = learner, state._replace(replay_state=None)
         self.encoder, self.actions = learner.task.encoder, learner.actions
         self.needs_mask = learner.task.masked and not self.encoder.holds_mask
+        self.is_stochastic = learner.is_stochastic
 
     def __call__(self, observation: Any, mask: Any = None) -> Any:
         greedy = self.greedy_actions(self._encode(observation, 1, mask))
-        return unbatch(self.actions.space, self.actions.to_space(np, greedy))[0]
+        answers = self._answers(greedy)
+        return (answers if self._lists_actions else unbatch(self.actions.space, answers))[0]
 
     def initial_state(self, count: int) -> Carry:
         return self._learner.memory.start(count)
@@ -47,13 +57,40 @@ class NetworkPolicy(Policy):
             none = np.zeros((0, self.actions.size), self.actions.dtype)
             return self.actions.to_space(np, none), carry
         actions, carry = self.act_encoded(self._encode(batch, count, mask), carry)
-        return self.actions.to_space(np, actions), carry
+        return self._answers(actions), carry
+
+    def stochastic(self, rng: Any = None) -> "NetworkPolicy":
+        if not self.is_stochastic:
+            return self
+        sampling = copy(self)
+        sampling._rng = np.random.default_rng(rng)
+        return sampling
+
+    def probabilities(self, observation: Any, mask: Any = None) -> dict[Label, float]:
+        """Return `{action: probability}` for the allowed actions. An array becomes a tuple."""
+        self._check_memoryless()
+        if not self.is_stochastic:
+            return {as_label(self(observation, mask)): 1.0}
+        if self.actions.continuous_size:
+            raise BellmarkError(
+                "A Box has too many actions to list. Use policy.sample(observation) to draw one."
+            )
+        return self._listed(self.logits(self._encode(observation, 1, mask))[0])
+
+    def sample(self, observation: Any, mask: Any = None, *, rng: Any = None) -> Any:
+        sampling = self.stochastic(rng := np.random.default_rng(rng))
+        answer = sampling(observation, mask)
+        return drawn(answer, rng) if sampling._lists_actions else answer
+
+    def logits(self, observation: Observation) -> Array:
+        """Return [batch, choices, options] for encoded observations."""
+        return self._learner.policy(np, self._actor, self._normalise(observation))
 
     def act_encoded(self, observation: Observation, carry: Carry) -> tuple[Array, Carry]:
         """Like `act`, with observations and actions in the form that training uses."""
         normalised = normalise(np, self._state.normaliser, observation)
         inputs, hidden = self._actor.recall(normalised, carry)
-        actions = self._learner.greedy(np, self._actor, inputs)
+        actions = self._choose(inputs)
         return actions, self._learner.memory.write(np, hidden, actions)
 
     def actions_for(self, batch: Any, mask: Any, count: int) -> Array:
@@ -78,7 +115,7 @@ class NetworkPolicy(Policy):
 
     def greedy_actions(self, observation: Observation) -> Array:
         """Return greedy actions in the form that training uses, for encoded observations."""
-        return self._learner.greedy(np, self._actor, self._normalise(observation))
+        return self._choose(self._normalise(observation))
 
     def values(self, observation: Observation) -> tuple[Array, Array]:
         """Return the state values of encoded observations, and the action values if learnt."""
@@ -113,6 +150,10 @@ class NetworkPolicy(Policy):
         )
         return {labels[position]: values[position] for position in allowed}
 
+    @property
+    def algorithm(self) -> str:
+        return str(self._learner.config.name)
+
     def parts(self) -> tuple[DeepLearner, LearnerState]:
         return self._learner, self._state
 
@@ -122,6 +163,43 @@ class NetworkPolicy(Policy):
     @cached_property
     def _actor(self) -> BoundModule:
         return self._learner.actor.bind(np, self._learner.actor_weights(self._state.networks))
+
+    @property
+    def _lists_actions(self) -> bool:
+        """Whether it answers with probabilities. With memory, it must know its own draw."""
+        is_listable = isinstance(self.actions.space, Discrete)
+        return self._rng is not None and is_listable and not self.has_memory
+
+    def _choose(self, normalised: Observation) -> Array:
+        """Return greedy actions. After `stochastic`, return draws, or the logits of a Discrete."""
+        learner = self._learner
+        if self._rng is None:
+            return learner.greedy(np, self._actor, normalised)
+        distribution = learner.policy(np, self._actor, normalised)
+        if self._lists_actions:
+            return distribution
+        count = len(jax.tree.leaves(distribution)[0])
+        actions = self.actions.sample(np, distribution, self.actions.noise(np, self._rng, (count,)))
+        return np.tanh(actions) if learner.squashes_actions else actions
+
+    def _answers(self, chosen: Array) -> Any:
+        if self._lists_actions:
+            return list(map(self._listed, chosen))
+        return self.actions.to_space(np, chosen)
+
+    def _listed(self, logits: Array) -> dict[Label, float]:
+        """Return the probability of each combination of the choices' allowed options."""
+        log_probs = log_softmax(np, logits.astype(float))
+        options = [np.flatnonzero(row > _IMPOSSIBLE).tolist() for row in log_probs]
+        if (count := math.prod(map(len, options))) > _MAX_LISTED:
+            raise BellmarkError(
+                f"There are {count:,} actions, which is too many to list. Use "
+                "policy.sample(observation) to draw one."
+            )
+        actions = np.array(list(product(*options)))
+        weights = np.exp(log_probs[np.arange(len(options)), actions].sum(axis=1))
+        keys = map(as_label, unbatch(self.actions.space, self.actions.to_space(np, actions)))
+        return dict(zip(keys, weights.tolist(), strict=True))
 
     def _check_action_values(self) -> None:
         if not self._learner.has_action_values:

@@ -26,6 +26,7 @@ class LearntPolicy(ObservationPolicy):
         self.pomdp, self.numbered = pomdp, numbered
         self.needs_mask = numbered.needs_mask and not offers_every_action(pomdp)
         self.is_network = numbered.is_network
+        self.is_stochastic = numbered.is_stochastic
 
     def initial_state(self, count: int) -> Carry:
         return self.numbered.initial_state(count)
@@ -39,7 +40,13 @@ class LearntPolicy(ObservationPolicy):
         actions, carry = self.numbered.act(
             seen, carry, mask=mask if self.numbered.needs_mask else None
         )
-        return [self.pomdp.actions[int(action)] for action in actions], carry
+        return list(map(self._labelled, actions)), carry
+
+    def stochastic(self, rng: Any = None) -> "LearntPolicy":
+        if not self.is_stochastic:
+            return self
+        kind = LearntPolicy if self.has_memory else SamplingLearntPolicy
+        return kind(self.pomdp, self.numbered.stochastic(rng))
 
     def as_mapping(self) -> dict[Label, Label]:
         """Return the action for each last observation, for a policy without memory."""
@@ -76,6 +83,19 @@ class LearntPolicy(ObservationPolicy):
     def __repr__(self) -> str:
         return f"<policy over {len(self.pomdp.observations):,} observations>"
 
+    def _labelled(self, action: Any) -> Any:
+        return self.pomdp.actions[int(action)]
+
+
+class SamplingLearntPolicy(LearntPolicy):
+    """It answers with `{action: probability}`."""
+
+    def as_controller(self) -> None:
+        """A controller takes one action in each node."""
+
+    def _labelled(self, action: Any) -> Any:
+        return {self.pomdp.actions[at]: probability for at, probability in action.items()}
+
 
 @dataclass(frozen=True)
 class LearntEstimates:
@@ -97,7 +117,9 @@ def in_labels(run: Run) -> Run:
     """Give the policy and the values of a run in a partially observed model the user's labels."""
     run = in_positions(run)
     estimates = None if run.estimates is None else LearntEstimates(run.problem, run.estimates)
-    return replace(run, policy=LearntPolicy(run.problem, run.policy), estimates=estimates)
+    best = run.best and run.best._replace(policy=LearntPolicy(run.problem, run.best.policy))
+    policy = LearntPolicy(run.problem, run.policy)
+    return replace(run, policy=policy, estimates=estimates, best=best)
 
 
 def in_positions(run: Run) -> Run:
@@ -105,4 +127,5 @@ def in_positions(run: Run) -> Run:
     if not isinstance(run.policy, LearntPolicy):
         return run
     estimates = run.estimates.numbered if isinstance(run.estimates, LearntEstimates) else None
-    return replace(run, policy=run.policy.numbered, estimates=estimates)
+    best = run.best and run.best._replace(policy=run.best.policy.numbered)
+    return replace(run, policy=run.policy.numbered, estimates=estimates, best=best)

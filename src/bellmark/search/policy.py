@@ -11,7 +11,7 @@ from bellmark.core.game.base import Game
 from bellmark.core.game.optional import HasName
 from bellmark.core.game.rules import BatchEvaluator, CompiledGame
 from bellmark.core.labels import Label
-from bellmark.core.policy import Carry, Policy
+from bellmark.core.policy import Carry, Policy, drawn
 from bellmark.search.compilation import compile_game
 from bellmark.search.encoded_position import encode_position
 from bellmark.search.mcts.tree import value_for_player_0
@@ -36,6 +36,9 @@ class GamePolicy(Policy):
 
     def probabilities(self, state: Any) -> dict[Label, float]:
         return self._predict([state])[0][0]
+
+    def sample(self, state: Any, *, rng: Any = None) -> Label:
+        return drawn(self.probabilities(state), np.random.default_rng(rng))
 
     def value(self, state: Any) -> float:
         """Return the expected result for the player to move, from -1 to 1."""

@@ -9,7 +9,7 @@ import polars as pl
 from bellmark.bandits.policy import BanditPolicy
 from bellmark.core.arrays import Integers
 from bellmark.core.controller import ObservationPolicy
-from bellmark.core.labels import Labels
+from bellmark.core.labels import Labels, as_label
 from bellmark.core.policy import policy_of
 from bellmark.core.results.dataframes import label_column, label_columns
 from bellmark.core.results.estimates import TableEstimates
@@ -18,7 +18,7 @@ from bellmark.core.results.run import Estimates, Run
 from bellmark.core.table_policy import NO_ACTION, TablePolicy, TimeIndexedPolicy
 from bellmark.store.dispatch import HasDataFrame
 from bellmark.tabular.policy import GreedyPolicy
-from bellmark.tabular.states.growing_table import LabelIndexer, as_label
+from bellmark.tabular.states.growing_table import LabelIndexer
 
 
 def policy_table(result: Any) -> pl.DataFrame | None:

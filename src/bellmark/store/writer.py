@@ -51,6 +51,8 @@ class Contents:
     files: dict[str, Any] = field(default_factory=dict)
     kept: Collection[str] = ()  # files that stay as they are in the last checkpoint
     format: int = 1
+    # Saved objects of their own, by name. A checkpoint's are written before it.
+    subfolders: dict[str, "Contents"] = field(default_factory=dict)
 
     def require_format(self, number: int) -> None:
         """Make readers of older formats, which would misread these contents, refuse the folder."""
@@ -94,6 +96,7 @@ class Writer:
 
     def commit(self, contents: Contents, *, optional: bool = False) -> None:
         """Write a checkpoint. An optional one is skipped if a reader keeps the manifest open."""
+        write_subfolders(self.path, contents)
         with _explain_write_errors(self.path):
             try:
                 _commit(self.path, contents, self.manifest, optional)
@@ -136,6 +139,7 @@ def write_folder(path: PathLike, contents: Contents, *, replaces: bool = False) 
     path = checked_path(path)
     with _explain_write_errors(path):
         if not os.path.lexists(path) and _create(path, contents):
+            write_subfolders(path, contents)
             return True
         check_vacant(path, contents.kind if replaces else None)  # Before a lock file is made.
     with Writer(path) as writer:
@@ -145,6 +149,11 @@ def write_folder(path: PathLike, contents: Contents, *, replaces: bool = False) 
         for name in stale:
             _remove(path / name)
     return False
+
+
+def write_subfolders(path: Path, contents: Contents) -> None:
+    for name, inner in contents.subfolders.items():
+        write_folder(path / name, inner, replaces=True)
 
 
 def check_vacant(path: Path, kind: str | None = None) -> None:

@@ -11,10 +11,11 @@ from numpy.typing import ArrayLike
 
 from bellmark.core.arrays import Floats
 from bellmark.core.errors import BellmarkError
-from bellmark.core.labels import Label
-from bellmark.core.policy import PointwisePolicy
+from bellmark.core.labels import Label, as_label
+from bellmark.core.policy import PointwisePolicy, as_distribution, drawn
 from bellmark.envs.masks import join_mask
-from bellmark.tabular.states.growing_table import GrowingTable, as_label
+from bellmark.tabular.algorithms.base import TabularPolicyGradient
+from bellmark.tabular.states.growing_table import GrowingTable
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -35,6 +36,32 @@ class GreedyPolicy(PointwisePolicy):
         available = list(map(as_label, self.actions_of(state)))
         legal = [self._positions[label] for label in available if label in self._positions]
         return self.actions[self.choose(state, legal)] if legal else next(iter(available), None)
+
+    @property
+    def algorithm(self) -> str:
+        return self.growing_table.task.config.name
+
+    @property
+    def is_stochastic(self) -> bool:  # type: ignore[override]
+        return isinstance(self.growing_table.task.config, TabularPolicyGradient)
+
+    def stochastic(self, rng: Any = None) -> PointwisePolicy:
+        return SoftmaxPolicy(self, np.random.default_rng(rng)) if self.is_stochastic else self
+
+    def probabilities(self, state: Any, mask: ArrayLike | None = None) -> dict[Label, float]:
+        if not self.is_stochastic:
+            return as_distribution(self(state, mask))
+        if mask is None and self.actions_of is not None:
+            labels = list(map(as_label, self.actions_of(state)))
+        else:
+            labels = [as_label(self.actions[action]) for action in self._legal(mask)]
+        legal = [self._positions[label] for label in labels if label in self._positions]
+        known, slots = self._find(state, legal)
+        preferences = self.growing_table.learner.table.values[slots].mean(axis=1)
+        learnt = dict(zip((as_label(self.actions[it]) for it in known), preferences, strict=True))
+        logits = np.array([learnt.get(label, 0.0) for label in labels])
+        weights = np.exp(logits - logits.max(initial=-np.inf))
+        return dict(zip(labels, (weights / weights.sum()).tolist(), strict=True))
 
     def choose(self, state: Any, legal: Sequence[int]) -> int:
         """Return the position of the best of the actions at these positions."""
@@ -67,7 +94,7 @@ class GreedyPolicy(PointwisePolicy):
 
     @cached_property
     def _positions(self) -> dict[Label, int]:
-        return {label: position for position, label in enumerate(self.actions)}
+        return {as_label(label): position for position, label in enumerate(self.actions)}
 
     def _find(self, state: Any, legal: Sequence[int]) -> tuple[Sequence[int], Any]:
         indexer = self.growing_table.indexer
@@ -90,6 +117,24 @@ class GreedyPolicy(PointwisePolicy):
 
     def __repr__(self) -> str:
         return f"<policy over {len(self.growing_table.state_indices):,} states met>"
+
+
+class SoftmaxPolicy(PointwisePolicy):
+    """The stochastic policy that a tabular policy gradient has learnt."""
+
+    needs_mask = True
+
+    def __init__(self, greedy: GreedyPolicy, rng: np.random.Generator) -> None:
+        self._greedy, self._rng = greedy, rng
+        self._arrays = {
+            as_label(it): it for it in greedy.actions if isinstance(it, np.ndarray | dict)
+        }
+
+    def __call__(self, state: Any, mask: ArrayLike | None = None) -> Any:
+        probabilities = self._greedy.probabilities(state, mask)
+        if self._arrays:  # They cannot be keys.
+            return copy(self._arrays[drawn(probabilities, self._rng)])
+        return probabilities or None
 
 
 def legal_positions(mask: ArrayLike, actions: Sequence[Any]) -> list[int]:

@@ -10,10 +10,16 @@ from bellmark.core.labels import Label, Labels
 from bellmark.core.learning.settings import checked_count
 from bellmark.core.mdp import MDP
 from bellmark.core.outcomes import Outcomes, concatenated
+from bellmark.core.policy import ModelPolicy
 from bellmark.core.post_decision import PostDecisionMDP, SharedRows, after_rows, step_rewards
 from bellmark.core.rows import Rows, outcomes_of
 from bellmark.core.sparse_policy import SparsePolicy
-from bellmark.core.table_policy import NO_ACTION, TablePolicy, TimeIndexedPolicy
+from bellmark.core.table_policy import (
+    NO_ACTION,
+    LearntProbabilities,
+    TablePolicy,
+    TimeIndexedPolicy,
+)
 
 MAX_UNROLLED = 30_000_000  # outcomes
 
@@ -73,6 +79,11 @@ class UnrolledPolicy(TimeIndexedPolicy):
         self.mdp, self.horizon = mdp, horizon
         self.table = table  # of the unrolled model
         self.states, self.actions = mdp.states, mdp.actions
+        self.is_stochastic = table.is_stochastic
+
+    def stochastic(self, rng: object = None) -> ModelPolicy:
+        learnt = self.table.learnt
+        return self if learnt is None else LearntProbabilities(self, learnt, self.horizon)
 
     def at(self, time: int) -> TablePolicy:
         time = checked_count("The time", time, at_least=0, below=self.horizon)

@@ -1,7 +1,9 @@
 """Evaluating the result of a run, as exactly as its problem allows."""
 
+import math
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,8 @@ from bellmark.core.problem import Environments, Problem
 from bellmark.core.results.resampling import Resampling
 from bellmark.core.results.run import Run
 
+_TRIFLE = 0.01  # a relative difference between two scores
+
 
 def assess(problem: Problem, run: Run, episodes: int) -> dict[str, Any]:
     """Return metrics by name.
@@ -26,9 +30,12 @@ def assess(problem: Problem, run: Run, episodes: int) -> dict[str, Any]:
     In a game it plays as many games against MCTS with rollouts, for its `score`. If the model came
     from a log, `estimate` is the evaluation, with its counts and confidence interval. With hidden
     state there are bounds on the `optimum`, and so `regret_bounds`.
+
+    These are for the greedy policy. If the stochastic one that was learnt scores differently, there
+    is also its `stochastic_value`, or its `stochastic_return` and `stochastic_interval`.
     """
     if (mdp := problem.view(MDP)) is not None:
-        return _in_model(mdp, run)
+        return (metrics := _in_model(mdp, run)) | _stochastic_in_model(mdp, run, metrics)
     if (pomdp := problem.view(POMDP)) is not None:
         return _with_hidden_state(pomdp, run)
     if (arms := problem.view(BanditProblem)) is not None:
@@ -39,7 +46,8 @@ def assess(problem: Problem, run: Run, episodes: int) -> dict[str, Any]:
 
         match = match_against_rollouts(game, run.policy.on(game), run.algorithm, episodes, run.seed)
         return {"score": match.score, "interval": match.interval, "games": len(match.games)}
-    return _in_environment(problem, run, episodes)
+    scored = run.spec.options.get("evaluation_environment")
+    return _in_environment(scored if isinstance(scored, Problem) else problem, run, episodes)
 
 
 def for_user(run: Run) -> Run:
@@ -64,12 +72,36 @@ def _in_model(mdp: MDP, run: Run) -> dict[str, Any]:
     return {"value": found.mean} | last | ({"estimate": found} if found.resampling else {})
 
 
+def _stochastic_in_model(mdp: MDP, run: Run, greedy: dict[str, Any]) -> dict[str, Any]:
+    if "value" not in greedy or not _is_stochastic(run):
+        return {}
+    value = _evaluate(mdp, replace(run, policy=run.policy.stochastic())).mean
+    return _if_different((greedy["value"],) * 2, (value, value), {"stochastic_value": value})
+
+
+def _is_stochastic(run: Run) -> bool:
+    return isinstance(run.policy, Policy) and run.policy.is_stochastic
+
+
+def _if_different(
+    greedy: tuple[float, float], sampled: tuple[float, float], metrics: dict[str, Any]
+) -> dict[str, Any]:
+    """Return the metrics if two intervals are apart by more than a trifle."""
+    (_, below), (above, _) = sorted([greedy, sampled])
+    return metrics if below < above and not math.isclose(below, above, rel_tol=_TRIFLE) else {}
+
+
+def _simulated(sampled: Any) -> dict[str, Any]:
+    return {"stochastic_return": sampled.mean, "stochastic_interval": sampled.interval}
+
+
 def _with_hidden_state(pomdp: POMDP, run: Run) -> dict[str, Any]:
     from bellmark.pomdp.evaluation.results import ControllerEvaluation, evaluate_pomdp
     from bellmark.pomdp.solution import has_finite_weight
 
     assert run.objective is not None
-    found = evaluate_pomdp(pomdp, for_user(run).policy, run.objective, seed=run.seed)
+    evaluate = partial(evaluate_pomdp, pomdp, for_user(run).policy, run.objective, seed=run.seed)
+    found = evaluate()
     metrics: dict[str, Any] = {"value": found.mean}
     if not isinstance(found, ControllerEvaluation):
         metrics = {
@@ -77,6 +109,11 @@ def _with_hidden_state(pomdp: POMDP, run: Run) -> dict[str, Any]:
             "interval": found.interval,
             "episodes": len(found.returns),
         }
+    if _is_stochastic(run):
+        sampled = evaluate(sample=True)
+        is_exact = isinstance(sampled, ControllerEvaluation)
+        shown = {"stochastic_value": sampled.mean} if is_exact else _simulated(sampled)
+        metrics |= _if_different(found.interval, sampled.interval, shown)
     if has_finite_weight(run.objective):
         metrics |= {"optimum": found.optimum, "regret_bounds": found.regret_bounds}
     return metrics
@@ -92,10 +129,19 @@ def _in_environment(problem: Problem, run: Run, episodes: int) -> dict[str, Any]
     with open_environment(source) as env:
         env = run.policy.wrap_env(env) if isinstance(run.policy, Policy) else env
         limit = (objective and objective.horizon) or time_limit(env) or DEFAULT_MAX_STEPS
-        played = simulate_environment(
-            env, run.policy, objective or Total(), episodes, limit, run.seed
-        )
-    metrics = {"mean_return": played.mean, "interval": played.interval}
+
+        def play(policy: Any) -> Any:
+            return simulate_environment(
+                env, policy, objective or Total(), episodes, limit, run.seed
+            )
+
+        played = play(run.policy)
+        metrics = {"mean_return": played.mean, "interval": played.interval}
+        # Training episodes sample their actions, so they show when no more need be played.
+        trained = _last_row(run, "mean_return").get("mean_return", math.nan)
+        if _is_stochastic(run) and not played.interval[0] <= trained <= played.interval[1]:
+            sampled = play(run.policy.stochastic(run.seed))
+            metrics |= _if_different(played.interval, sampled.interval, _simulated(sampled))
     with suppress(ModelError):  # It has no transition table.
         exact = _evaluate(from_gymnasium(source), run)
         metrics |= {"value": exact.mean, "regret": exact.regret}

@@ -18,7 +18,7 @@ from bellmark.core.post_decision import PostDecisionMDP
 from bellmark.core.results.estimates import TableEstimates
 from bellmark.core.results.run import DEFAULT_DISCOUNT
 from bellmark.core.results.solution import Solution
-from bellmark.core.table_policy import TablePolicy
+from bellmark.core.table_policy import PairProbabilities, TablePolicy
 from bellmark.core.two_stage import two_stage_rows
 from bellmark.exact.evaluation.regret import mean_over_start, regret_of_pairs
 from bellmark.exact.graphs.end_components import end_components
@@ -80,8 +80,11 @@ class MDPTask:
             tabulate=tabulate,
         )
 
-    def policy(self, pairs: Indices) -> Any:
+    def policy(self, pairs: Indices, logits: Floats | None = None) -> Any:
+        """`logits` has an entry for each pair, if a stochastic policy was learnt."""
         table, horizon = TablePolicy.from_pairs(self.sampled, pairs), self.objective.horizon
+        if logits is not None:
+            table = replace(table, learnt=PairProbabilities.softmax(self.sampled, logits))
         return table if horizon is None else UnrolledPolicy(self.mdp, horizon, table)
 
     def regret(self, pairs: Indices) -> float:

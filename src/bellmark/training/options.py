@@ -20,6 +20,7 @@ from bellmark.core.results.run import DEFAULT_DISCOUNT, MAX_STEPS, Checkpoint, R
 from bellmark.core.simulator import Simulator
 
 DEFAULT_EVALUATION_EPISODES = 20
+SCORING_OPTIONS = "evaluation_episodes", "evaluation_environment"
 _DEFAULT_EVAL_POINTS, _MIN_EVAL_POINTS, _MAX_EVAL_POINTS = 50, 5, 100_000
 _STEPS_PER_STATE = 20  # Evaluating a policy takes about as long as this many steps for each state.
 
@@ -41,6 +42,9 @@ class LearningOptions(TypedDict, total=False):
     network: Any
     records: Any
     cluster: str | None
+    initial: Any
+    keep_best: bool | None
+    evaluation_environment: Any
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,6 +64,9 @@ class TrainOptions:
     network: Any = None
     records: Any = None
     cluster: str | None = None
+    initial: Any = None
+    keep_best: bool | None = None
+    evaluation_environment: Problem | None = None
     # The earlier run continues in its own problem, episode and row, as if it had never stopped.
     resumes: bool = False
     is_saved: bool = False  # in a folder, as it goes
@@ -73,12 +80,16 @@ class TrainOptions:
 
     def allow_only(self, subject: str, *names: str) -> None:
         """Refuse every option but these, and those that every algorithm takes."""
-        allowed = {"eval_steps", "resumes", "is_saved", "target", "callback", *names}
+        allowed = {"eval_steps", "resumes", "is_saved", "target", "callback", "keep_best", *names}
         self.refuse(subject, *(it.name for it in fields(self) if it.name not in allowed))
 
     def episodes_to_score(self) -> int:
         """Return how many episodes or games to play at each evaluation point."""
-        return self.evaluation_episodes or DEFAULT_EVALUATION_EPISODES * (self.target is not None)
+        return self.evaluation_episodes or DEFAULT_EVALUATION_EPISODES * self.needs_score
+
+    @property
+    def needs_score(self) -> bool:
+        return self.target is not None or bool(self.keep_best or self.evaluation_environment)
 
 
 def train_options(
@@ -116,6 +127,9 @@ def train_options(
         network=given.get("network"),
         records=given.get("records"),
         cluster=given.get("cluster"),
+        initial=given.get("initial"),
+        keep_best=given.get("keep_best"),
+        evaluation_environment=given.get("evaluation_environment"),
     )
 
 

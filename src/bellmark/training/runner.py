@@ -42,6 +42,7 @@ class Runner:
         self._curve = partial(_curve, cache(start.compute_columns), trainer.row_step)
         self._has_diagnostics = diagnostics
         self.rows: list[Row] = []
+        self.best = start.best
 
     def run(self) -> Run:
         self.train()
@@ -70,7 +71,7 @@ class Runner:
         return self._build(self.rows + ([] if row is None else [self._completed(row)]), "running")
 
     def _completed(self, row: Row, clear: bool = False) -> Row:
-        if self._options.target is not None and "score" not in row:
+        if self._options.needs_score and "score" not in row:
             row = row | {"score": self.trainer.exact_score(row)}
         return row | self.trainer.diagnostics(clear) if self._has_diagnostics else row
 
@@ -87,6 +88,7 @@ class Runner:
             estimates=trainer.estimates(policy),
             state=trainer.snapshot(),
             problem=start.problem,
+            best=self.best,
             spec=replace(start.spec, stage=stage),
         )
 

@@ -10,6 +10,7 @@ from bellmark.core.objective import Objective
 from bellmark.core.problem import Environments, Problem
 from bellmark.core.simulator import Simulator
 from bellmark.core.system.extras import from_extra
+from bellmark.training.initial import initial_algorithm
 from bellmark.training.options import TrainOptions
 from bellmark.training.trainers.base import TrainerFactory
 
@@ -64,6 +65,8 @@ class TrainingSetup:
             from bellmark.training.trainers.bandit import default_algorithm
 
             return default_algorithm(arms)
+        if (name := initial_algorithm(self.options.initial)) is not None:
+            return name
         if self.options.policy is not None:
             return "td"
         if self._suits_a_table():

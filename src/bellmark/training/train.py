@@ -5,6 +5,7 @@ from contextlib import ExitStack, closing
 from bellmark.core.results.run import Run
 from bellmark.core.system.paths import PathLike
 from bellmark.training.assess import for_user
+from bellmark.training.hooks.best_policy import BestPolicy
 from bellmark.training.hooks.progress import ProgressHook, StepCounter
 from bellmark.training.hooks.stopping import EarlyStopping
 from bellmark.training.runner import Hook, Runner
@@ -21,6 +22,8 @@ def train(
     config = start.algorithm
     counter = StepCounter(f"Learning by {config.name}", max(start.spec.total - start.steps, 1))
     hooks = [ProgressHook(counter, start.steps), EarlyStopping(setup.options)]
+    if setup.options.keep_best is not False and setup.options.policy is None:
+        hooks.append(BestPolicy())
     if checkpointer is not None:
         hooks.append(checkpointer)
     with counter, ExitStack() as exits:

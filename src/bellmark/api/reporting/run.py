@@ -86,6 +86,13 @@ def _run_cards(run: Run, mdp: MDP | None, metrics: dict[str, Any], episodes: int
             cards.append(Card("Mean return", metrics["mean_return"], meaning))
     if "value" in metrics:
         cards.append(value_card(mdp, metrics["value"]))
+    if "stochastic_value" in metrics:
+        meaning = "exact, sampling actions; the other figures are for the greedy policy"
+        cards.append(Card("Stochastic value", metrics["stochastic_value"], meaning))
+    if "stochastic_return" in metrics:
+        within = f"95% interval {format_interval(*metrics['stochastic_interval'])}"
+        meaning = f"{within}, sampling actions; the mean return is of greedy ones"
+        cards.append(Card("Stochastic return", metrics["stochastic_return"], meaning))
     if not np.isnan(metrics.get("regret", np.nan)):
         meaning = (
             "regret per pull, since the previous evaluation point"
@@ -106,6 +113,8 @@ def _run_cards(run: Run, mdp: MDP | None, metrics: dict[str, Any], episodes: int
         known = [it for it in run.columns.get(name, ()) if not np.isnan(it)]
         if known and not cards:
             cards.append(Card(f"Last {name.replace('_', ' ')}", known[-1], MEANINGS[name]))
+    if run.best is not None:
+        cards.append(Card("Best score", run.best.score, f"at step {run.best.step:,}"))
     return cards
 
 

@@ -44,6 +44,12 @@ def command(
     sample: Annotated[
         Path | None, Option(metavar="FILE", help="Write episodes sampled from the model.")
     ] = None,
+    stochastic: Annotated[
+        bool, Option("--stochastic", help="Sample a learnt policy's actions. Default: greedy.")
+    ] = False,
+    video: Annotated[
+        Path | None, Option(metavar="FILE", help="Record an episode as .gif, .webp, .mp4 or .webm.")
+    ] = None,
     plot: Annotated[
         Path | None, Option(metavar="FILE", help="Plot the result as .png, .svg or .pdf.")
     ] = None,
@@ -127,13 +133,13 @@ def command(
     with context, load_policy(policy) as given:
         if (pomdp := resolved.view(POMDP)) is None or not names_action(pomdp, given):
             given = with_reading_options(load_if_folder(given), policy_sheet, policy_encoding)
-        source = resolved if mdp is None or may_need_environment(given) else mdp
+        source = resolved if mdp is None or video or may_need_environment(given) else mdp
         began = time.perf_counter()
         with redirect_stdout(sys.stderr):  # Keep a user's prints out of the results.
             result = evaluate(
                 source, given, **problem.objective,
                 tolerance=tolerance, episodes=None if sample else episodes, seed=seed,
-                max_steps=max_steps,
+                max_steps=max_steps, sample=stochastic, video=video,
             )  # fmt: skip
             seconds = time.perf_counter() - began
             tails = tails_of(result, shares, episodes, seed)

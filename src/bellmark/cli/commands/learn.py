@@ -43,6 +43,13 @@ def command(
         int | None, Option(metavar="N", help="Evaluation episodes for each point of the curve.")
     ] = None,
     records: shared.Records = None,
+    initial: shared.InitialFolder = None,
+    evaluation_environment: shared.EvaluationEnvironment = None,
+    evaluation_parameters: shared.EvaluationParameters = None,
+    keep_best: Annotated[
+        bool | None,
+        Option(help="Also keep the best policy, in DIR/best. Default: on if the run is scored."),
+    ] = None,
 ) -> None:
     """Train a policy by reinforcement learning, and evaluate it.
 
@@ -53,6 +60,7 @@ def command(
 
     algorithm = shared.with_settings(shared.import_algorithms(algorithm), problem, context.args)
     check_files([*problem.files, policy], curve, plot=plot)
+    scored = shared.evaluation_problem(evaluation_environment, evaluation_parameters)
     resolved, began = problem.resolve(), time.perf_counter()
     run = learn(
         resolved,
@@ -71,6 +79,9 @@ def command(
         target=target,
         evaluation_episodes=evaluation_episodes,
         records=records or None,
+        initial=initial,
+        evaluation_environment=scored,
+        keep_best=keep_best,
         **problem.objective,
     )
     print_run(resolved, run, time.perf_counter() - began, episodes, as_json)

@@ -30,6 +30,9 @@ def command(
     algorithm: CustomAlgorithm = None,
     policy: shared.PolicyFile = None,
     records: shared.Records = None,
+    initial: shared.InitialFolder = None,
+    evaluation_environment: shared.EvaluationEnvironment = None,
+    evaluation_parameters: shared.EvaluationParameters = None,
     save_every: shared.SaveEvery = None,
     cluster: shared.ClusterAddress = None,
     episodes: shared.Episodes = 100,
@@ -45,6 +48,7 @@ def command(
     from bellmark.core.results.comparison import Comparison
 
     check_files([*ProblemOptions(problem or str(folder)).files, policy], curve, plot=plot)
+    scored = shared.evaluation_problem(evaluation_environment, evaluation_parameters)
     given, began = custom_problem(problem, parameters), time.perf_counter()
     run = resume(
         folder,
@@ -52,6 +56,8 @@ def command(
         problem=given,
         policy=policy,
         records=records or None,
+        initial=initial,
+        evaluation_environment=scored,
         save_every=save_every,
         cluster=cluster,
         tensorboard=tensorboard,

@@ -39,6 +39,17 @@ Records = Annotated[
     list[Path] | None,
     Option(metavar="FILE", help="PGN or SGF games, or a folder of them, to pretrain AlphaZero."),
 ]
+InitialFolder = Annotated[
+    Path | None, Option(metavar="DIR", help="Start from the weights of this saved run or policy.")
+]
+EvaluationEnvironment = Annotated[
+    str | None,
+    Option(metavar="NAME", help="Score the policy in this Gymnasium id or module.py:name."),
+]
+EvaluationParameters = Annotated[
+    list[str] | None,
+    Option("--evaluation-set", metavar="NAME=VALUE", help="A parameter of that. Repeatable."),
+]
 ClusterAddress = Annotated[
     str | None, Option(metavar="HOST:PORT", help="Run on the Ray cluster at this address.")
 ]
@@ -71,6 +82,12 @@ def features_of(bins: int | None, tiles: int | None) -> Any:
     if bins is not None and tiles is not None:
         raise BellmarkError("Give --bins or --tiles, not both.")
     return Tiles(tiles) if bins is None else Bins(bins)
+
+
+def evaluation_problem(name: str | None, parameters: list[str] | None) -> Any:
+    if parameters and name is None:
+        raise BellmarkError("--evaluation-set is for --evaluation-environment. Give that too.")
+    return None if name is None else ProblemOptions(name, parameters=parameters).resolve()
 
 
 def import_algorithms(text: str | None) -> str | None:

@@ -15,6 +15,7 @@ _MEANINGS = {
     "value": "exact, from the start",
     "regret": "exact; the optimal policy has 0",
     "error": "root mean square, against the exact values",
+    "stochastic_value": "exact, sampling actions; the other figures are for the greedy policy",
     "total_regret": "against always pulling the best arm",
 }
 _RANGES = {
@@ -28,10 +29,12 @@ def print_run(
 ) -> None:
     """Evaluate a run and print the result. Without its problem, print only what was saved."""
     mdp = problem.view(MDP) if problem else None
+    scored = run.spec.options.get("evaluation_environment")
     fields = {
         **({"model": run.origin} if run.origin and not mdp else {}),
         "problem": run.spec.name,
         **(mdp.file_notes if mdp else {}),
+        **({"evaluated_in": scored.name} if isinstance(scored, Problem) else {}),
         "algorithm": str(run.algorithm),
         "objective": run.objective and str(run.objective),
         "steps": run.steps,
@@ -40,6 +43,8 @@ def print_run(
     }
     with plain_warnings():
         figures = {} if problem is None else assess(problem, run, episodes)
+    if run.best is not None:
+        figures |= {"best_score": run.best.score, "best_step": run.best.step}
     estimate, tested = figures.pop("estimate", None), None
     if mdp and "market" in mdp.notes:  # A trading policy is also tested on later dates.
         from bellmark.cli.output.backtest import backtest_fields, print_backtest
@@ -77,6 +82,15 @@ def _print_summary(
         within, games = f"95% interval {low} to {high}", figures.pop("games", 0)
         meanings["mean_return"] = f"{within}, over {episodes:,} fresh episodes"
         meanings["score"] = f"{within}, in {games:,} games against MCTS with random rollouts"
+    if "stochastic_interval" in figures:
+        low, high = (number(end, 5) for end in figures.pop("stochastic_interval"))
+        meanings["stochastic_return"] = (
+            f"95% interval {low} to {high}, sampling actions; the mean return is of greedy ones"
+        )
+    if "best_step" in figures:
+        meanings["best_score"] = (
+            f"at step {figures.pop('best_step'):,}; with --out DIR it is DIR/best"
+        )
     if "total_regret" in figures:
         meanings["regret"] = meanings["mean_reward"] = (
             "per pull, since the previous evaluation point"

@@ -38,7 +38,7 @@ class Estimates(Protocol):
 
 
 class Checkpoint(NamedTuple):
-    """What a callback receives at each evaluation point."""
+    """An evaluation point, as a callback receives it and as `run.best` keeps it."""
 
     step: int
     policy: Any  # Greedy, and unchanged by further learning.
@@ -74,6 +74,7 @@ class Run:
     estimates: Estimates | None = None
     state: Any = None  # A `Snapshot`: all that the learner needs to continue.
     problem: Any = None  # An MDP, a POMDP or a bandit problem. None for a problem that is code.
+    best: Checkpoint | None = None  # The evaluation point with the best score, if it was scored.
     spec: RunSpec = field(default_factory=RunSpec)
     resampler: Callable[["Run"], Resampling | None] | None = None  # for an estimated model
 

@@ -14,14 +14,20 @@ from bellmark.core.learning.schedule import Schedule
 from bellmark.core.learning.settings import setting
 from bellmark.core.simulator import Namespace, Random
 from bellmark.deep.backend.libraries import jax
-from bellmark.deep.backend.portable import Array, Tree, schedule_value
+from bellmark.deep.backend.portable import Array, Tree, schedule_value, tree_map
 from bellmark.deep.backend.programs import Program, device
 from bellmark.deep.memory import Memory
 from bellmark.deep.networks.actions import Actions, BoxActions, DiscreteActions
 from bellmark.deep.networks.architectures import Layers
 from bellmark.deep.networks.image_encoders import image_encoder
 from bellmark.deep.networks.input_scaling import Clipped, Compressed, Scaling
-from bellmark.deep.networks.model import BoundModule, FlatModule, Optimiser
+from bellmark.deep.networks.model import (
+    BoundModule,
+    FlatModule,
+    Optimiser,
+    TrainableWeights,
+    map_trainable,
+)
 from bellmark.deep.networks.observations import Observation
 from bellmark.deep.networks.running_statistics import RunningMeanStd
 from bellmark.deep.replay.transitions import Transition, flatten_batch, take_rows
@@ -92,6 +98,13 @@ class Deep(Algorithm):
     clip_rewards: bool | None = setting(
         None, "Clip rewards to between -1 and 1 for learning (SB3: like ClipRewardEnv)."
     )
+    critic_warm_up: int | None = setting(
+        None,
+        "Steps in which only the critic learns. The policy's updates are then phased in over as "
+        "many again. By default 0, unless the run has an initial policy.",
+        at_least=0,
+        at_most=2**30,
+    )
 
     def check_actions(self, actions: Actions) -> None:
         """Raise an error if the algorithm does not support this action space."""
@@ -107,6 +120,7 @@ class Deep(Algorithm):
             observation_scaling="compressed",
             normalise_returns=True,
             clip_rewards=False,
+            critic_warm_up=0,
         )
 
     def paper_settings(self, task: DeepTask) -> Settings:
@@ -172,6 +186,9 @@ class DeepLearner(ABC):
     diagnostics: tuple[str, ...] = ()  # columns of the curve: see `Optimiser.record`
     has_action_values = True  # The critic gives Q-values, not only state values.
     allows_stale_weights = False  # The next rollout may be collected while updates are running.
+    is_stochastic = False  # It learns a distribution over actions, which `policy` returns.
+    squashes_actions = False  # An action is the tanh of the actor's output, or of a sample.
+    transfer: Callable[[LearnerState], LearnerState] | None = None  # copies in an initial policy
 
     def __init__(self, config: Any, task: DeepTask) -> None:
         self.config, self.task = config, task
@@ -239,6 +256,48 @@ class DeepLearner(ABC):
     @abstractmethod
     def values(self, state: LearnerState, observation: Observation, action: Array) -> Array:
         """Return the critic's values: [batch, actions] for DQN, and otherwise [batch, 1]."""
+
+    def policy(self, xp: Namespace, actor: BoundModule, observation: Observation) -> Array:
+        """Return the distribution over actions, if the learner `is_stochastic`."""
+        raise NotImplementedError
+
+    def start(self, rng: np.random.Generator) -> LearnerState:
+        """Return the state that a run starts from."""
+        state = self.init(rng)
+        return state if self.transfer is None else self.transfer(state)
+
+    def policy_mask(self, size: int) -> Array:
+        """Return which of the actor's weights affect its actions, as the critic's do not."""
+        mask = np.arange(size) >= size - self.actor.free_count
+        mask[self.actor.places(self.actions.outputs)] = True
+        return mask
+
+    def map_actor(self, function: Callable[..., Any], networks: Tree, *others: Tree) -> Tree:
+        """Apply a function to the `TrainableWeights` that act, and to their like in `others`."""
+        weights = self.actor_weights(networks)
+        return map_trainable(
+            lambda it, *rest: function(it, *rest) if it.weights is weights else it,
+            networks,
+            *others,
+        )
+
+    def hold_policy(self, xp: Namespace, old: Tree, new: Tree, iterations: Array) -> Tree:
+        """Undo an iteration's change to the policy, or part of it, while the critic warms up."""
+        if not (steps := self.config.critic_warm_up):
+            return new
+        share = xp.clip(2 - self.steps_after(xp, iterations) / steps, 0, 1).astype(xp.float32)
+        if xp is np and share == 0:
+            return new
+        undone = share * self.policy_mask(len(self.actor_weights(old)))
+
+        def hold(after: TrainableWeights, before: TrainableWeights) -> TrainableWeights:
+            weights, target = tree_map(
+                lambda late, early: undone * xp.asarray(early) + (1 - undone) * xp.asarray(late),
+                *((it.weights, it.target) for it in (after, before)),
+            )
+            return after._replace(weights=weights, target=target)
+
+        return self.map_actor(hold, new, old)
 
     def noise(self, xp: Namespace, rng: Random, last: Array) -> Array:
         """Sample the exploration noise for a whole rollout, [time, copies, ...]."""

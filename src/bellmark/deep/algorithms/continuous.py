@@ -75,6 +75,7 @@ class ActorAndCritic(NamedTuple):
 
 class ContinuousLearner(OffPolicyLearner):
     critic: FlatModule
+    squashes_actions = True
     diagnostics = ("policy_loss", *OffPolicyLearner.diagnostics, "actor_gradient_norm")
 
     def make_critics(self, outputs: list[int]) -> FlatModule:
@@ -82,6 +83,9 @@ class ContinuousLearner(OffPolicyLearner):
 
     def actor_weights(self, networks: ActorAndCritic) -> Array:
         return networks.actor.weights
+
+    def policy_mask(self, size: int) -> Array:
+        return np.ones(size, bool)
 
     def noise(self, xp: Namespace, rng: Random, last: Array) -> Array:
         """Sample Ornstein-Uhlenbeck noise with unit variance."""
@@ -91,7 +95,7 @@ class ContinuousLearner(OffPolicyLearner):
 
     def with_warm_up(self, xp: Namespace, action: Array, noise: Array, step: Array) -> Array:
         """Return the action, or a random one during the warm-up."""
-        return xp.where(step < self.config.warm_up, xp.tanh(noise), action)
+        return xp.where(step < self.random_steps, xp.tanh(noise), action)
 
     def q_value(
         self,

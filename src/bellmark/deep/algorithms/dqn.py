@@ -64,7 +64,7 @@ class DQNLearner(OffPolicyLearner):
     def act(
         self, xp: Namespace, actor: BoundModule, observation: Observation, noise: Array, step: Array
     ) -> tuple[Array, Array]:
-        epsilon = xp.where(step < self.config.warm_up, 1, xp.float32(self.config.exploration_rate))
+        epsilon = xp.where(step < self.random_steps, 1, xp.float32(self.config.exploration_rate))
         greedy = self.greedy(xp, actor, observation)
         random_action = self._argmax(xp, noise[:, :-1], observation)
         action = xp.where(noise[:, -1:] < epsilon, random_action, greedy)

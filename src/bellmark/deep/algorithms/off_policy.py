@@ -30,6 +30,9 @@ class OffPolicy(Deep):
         at_least=0,
         at_most=2**30,
     )
+    random_warm_up: bool | None = setting(
+        None, "Whether the warm-up's actions are random. With an initial policy they are its own."
+    )
     updates_per_step: float | None = setting(
         None,
         "Update-to-data ratio: gradient steps per environment step (SB3: gradient_steps / "
@@ -66,6 +69,7 @@ class OffPolicy(Deep):
         return super().defaults(task) | dict(
             activation="relu",
             capacity=min(capacity, capacity_for(_DEFAULT_REPLAY_BYTES, task)),
+            random_warm_up=True,
             priority_exponent=0,
             priority_correction=Schedule(0.4, 1, 10_000_000 if screen else 200_000),
         )
@@ -88,6 +92,7 @@ class OffPolicyLearner(DeepLearner):
     def __init__(self, config: Any, task: DeepTask) -> None:
         super().__init__(config, task)
         updates = max(round(config.updates_per_step * self.round_steps), 1)
+        self.random_steps = 0 if config.random_warm_up is False else config.warm_up
         self.replay = ReplayBuffer(config, task, self.round_steps, (updates, config.batch_size))
 
     @abstractmethod
@@ -148,6 +153,7 @@ class OffPolicyLearner(DeepLearner):
         networks, td_errors, rows = cond(
             xp, is_warm, replay, (state.networks, replay_state.errors, replay_state.rows)
         )
+        networks = self.hold_policy(xp, state.networks, networks, iterations)
         replay_state = replay_state._replace(rows=rows, errors=td_errors)
         return state._replace(
             networks=networks, return_stats=returns, loss=td_errors, replay_state=replay_state

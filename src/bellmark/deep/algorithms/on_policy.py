@@ -35,6 +35,9 @@ class OnPolicy(Deep):
         "(SB3: the exponential of log_std_init).",
         above=0,
     )
+    squash_mean: bool | None = setting(
+        None, "Pass the mean of a Box's actions through tanh, as SAC's and TD3's actors do."
+    )
     normalise_advantages: bool | None = setting(
         None, "Normalise each rollout's advantages (SB3: normalize_advantage)."
     )
@@ -54,6 +57,7 @@ class OnPolicy(Deep):
             trace_decay=0.95,
             entropy_bonus=0.01 if images else 0.0,
             initial_deviation=0.7,
+            squash_mean=False,
             normalise_advantages=True,
             min_advantage_std=0.1,
         )
@@ -97,6 +101,7 @@ class OnPolicyLearner(DeepLearner):
         "gradient_norm",
     )
     has_action_values = False
+    is_stochastic = True
 
     def __init__(self, config: Any, task: DeepTask) -> None:
         super().__init__(config, task)
@@ -123,6 +128,8 @@ class OnPolicyLearner(DeepLearner):
     def policy(self, xp: Namespace, actor: BoundModule, observation: Observation) -> Array:
         outputs = actor.apply(observation)
         outputs = outputs[:, :-1] if self._is_shared else outputs
+        if self.config.squash_mean and not self.actions.mask_size:
+            outputs = xp.tanh(outputs)
         return self.actions.distribution(xp, outputs, observation.mask, actor.free_params)
 
     def critic(self, actor: BoundModule, observation: Observation) -> Array:
@@ -170,6 +177,7 @@ class OnPolicyLearner(DeepLearner):
         explained = _explained_variance(xp, returns, advantages, weights)
         networks = self.optimiser.record(xp, state.networks, explained_variance=explained)
         networks, loss = self.optimise(xp, networks, batch, rng, xp.float32(self.config.step_size))
+        networks = self.hold_policy(xp, state.networks, networks, iterations)
         return state._replace(networks=networks, return_stats=return_stats, loss=loss)
 
     def optimise(

@@ -24,6 +24,7 @@ _LOG_STD_BOUNDS = -10.0, 2.0
 
 class SACLearner(ContinuousLearner):
     diagnostics = (*ContinuousLearner.diagnostics, "entropy", "temperature")
+    is_stochastic = True
 
     def __init__(self, config: Any, task: DeepTask) -> None:
         super().__init__(config, task)
@@ -45,7 +46,7 @@ class SACLearner(ContinuousLearner):
     def act(
         self, xp: Namespace, actor: BoundModule, observation: Observation, noise: Array, step: Array
     ) -> tuple[Array, None]:
-        raw = self.actions.sample(xp, self._gaussian(xp, actor, observation), noise)
+        raw = self.actions.sample(xp, self.policy(xp, actor, observation), noise)
         return self.with_warm_up(xp, xp.tanh(raw), noise, step), None
 
     def add_update_noise(self, xp: Namespace, sample: Sample, rng: Random) -> Sample:
@@ -60,7 +61,7 @@ class SACLearner(ContinuousLearner):
         current = self.actor.bind(jnp, actor.weights)
         temperature = jnp.exp(current.free_params[0])
         next_action, log_prob = self._sample(
-            self._gaussian(jnp, current, batch.next_observation), batch.noise[0]
+            self.policy(jnp, current, batch.next_observation), batch.noise[0]
         )
         next_values = self.min_q(critic.target, batch.next_observation, next_action)
         critic, td_errors = self.regression_step(
@@ -69,7 +70,7 @@ class SACLearner(ContinuousLearner):
 
         def loss_fn(weights: Array) -> tuple[Array, None, dict[str, Array]]:
             policy = self.actor.bind(jnp, weights)
-            gaussian = self._gaussian(jnp, policy, batch.observation)
+            gaussian = self.policy(jnp, policy, batch.observation)
             action, log_prob = self._sample(gaussian, batch.noise[1])
             soft_q = self.min_q(critic.weights, batch.observation, action) - temperature * log_prob
             excess_entropy = -log_prob.mean() - config.entropy * self.actions.size
@@ -81,7 +82,7 @@ class SACLearner(ContinuousLearner):
         actor = self.actor_step(actor, loss_fn, context)
         return ActorAndCritic(actor, critic.polyak_update(config.target_rate)), td_errors
 
-    def _gaussian(
+    def policy(
         self, xp: Namespace, actor: BoundModule, observation: Observation
     ) -> tuple[Array, Array]:
         outputs, size = actor.apply(observation), self.actions.size

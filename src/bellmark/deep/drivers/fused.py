@@ -126,7 +126,7 @@ class FusedDriver:
 
     def _initial_state(self, seed: int) -> FusedTrainState:
         rng, copies = make_rng(new_stream(seed, 0)), self.learner.copies
-        state, simulator = self.learner.init(rng), self._spec.build(self._spec.tables)
+        state, simulator = self.learner.start(rng), self._spec.build(self._spec.tables)
         sim_states = [simulator.reset(np, rng) for _ in range(copies)]
         sim_state = tree_map(lambda *parts: _to_32_bits(np.array(parts)), *sim_states)
         envs = EpisodeState(sim_state, np.zeros(copies, np.int32), np.ones(copies, np.int32))

@@ -34,8 +34,8 @@ class SteppedDriver:
     def __init__(
         self, learner: DeepLearner, envs: EnvBatch, seed: int, earlier: Arrays | None
     ) -> None:
-        self.learner, self._envs, self._seed = learner, envs, seed
-        state = learner.init(make_rng(new_stream(seed, _WEIGHTS)))
+        self.learner, self.envs, self._seed = learner, envs, seed
+        state = learner.start(make_rng(new_stream(seed, _WEIGHTS)))
         initial = SteppedTrainState(
             state, learner.actor_weights(state.networks), new_stream(seed, _SAMPLING), np.int64(0)
         )
@@ -51,8 +51,8 @@ class SteppedDriver:
 
     def restart(self) -> None:
         """Start a new episode in every environment."""
-        self._carry = self.learner.memory.start(self._envs.count)
-        self._envs.reset(
+        self._carry = self.learner.memory.start(self.envs.count)
+        self.envs.reset(
             int(new_stream(self._seed, _ENVIRONMENT, self.iterations)[0] >> np.uint64(34))
         )
 
@@ -74,7 +74,7 @@ class SteppedDriver:
     def get_env_state(self) -> Any:
         return {
             "tally": (*self._totals,),
-            "environments": self._envs.get_state(),
+            "environments": self.envs.get_state(),
             "infos": self.info_means.totals(),
             "carry": self._carry,
         }
@@ -83,7 +83,7 @@ class SteppedDriver:
         self._totals = EpisodeTotals(*env_state["tally"])
         self.info_means = InfoMeans(env_state.get("infos", ()))  # Older folders lack these two.
         self._carry = env_state.get("carry")
-        is_restored = self._envs.set_state(env_state["environments"])
+        is_restored = self.envs.set_state(env_state["environments"])
         if not is_restored:
             self.restart()
         return is_restored
@@ -114,7 +114,7 @@ class SteppedDriver:
     def _rollout(
         self, learner: DeepLearner, state: LearnerState, acting_weights: Array, noise: Array
     ) -> Transition:
-        envs = self._envs
+        envs = self.envs
         actor = learner.actor.bind(np, acting_weights)
         step = learner.steps_after(np, self.iterations)
         rows = []

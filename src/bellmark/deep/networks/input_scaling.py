@@ -16,6 +16,7 @@ _MIN_THRESHOLD = 0.5  # standard deviations
 _HEAVY_TAILED = 0.6
 _ROUNDING = 4  # Variation within this many machine epsilons of the mean is not scaled up fully.
 _PHASE_IN_STEPS = 2**15
+_SETTLED_COUNT = 2**21  # The samples that the scaling of a trained policy counts as.
 # The ratio of standard deviation to robust scale is below 2 for a normal distribution. Above this,
 # outliers have inflated the former so much that ordinary values look alike.
 _INFLATED = 8.0
@@ -93,6 +94,28 @@ class Compressed(NamedTuple):
         """Return the scaling for features from which `origin` has been subtracted."""
         positions = "mean", "floor", "ceiling", "reference"
         return self._replace(**{name: getattr(self, name) - origin for name in positions})
+
+    def settled(self) -> "Compressed":
+        """Return the same scaling, with statistics that new samples hardly move.
+
+        They are derived from the fields that `apply` reads, since a saved policy has no others.
+        """
+        third, count = (self.ceiling - self.floor) / 3, np.float64(_SETTLED_COUNT)
+        robust_scale = np.where(self.robust_scale > 0, self.robust_scale, 1)
+        phase = np.minimum(self.scale * self.std, 1)
+        inflation = _INFLATED / np.maximum(1 - self.robust_weight / np.maximum(phase, 1e-9), 1e-9)
+        share = np.minimum(inflation / np.maximum(self.std * robust_scale, 1e-9), 1)
+        return self._replace(
+            absolute_deviation=self.slope * _HEAVY_TAILED * self.std,
+            age=phase * _PHASE_IN_STEPS,
+            low=self.floor + third,
+            high=self.ceiling - third,
+            compared=np.full_like(phase, count),
+            differing=share * count,
+            imbalance=np.zeros_like(phase),
+            log_offset=-np.log(robust_scale),
+            count=count,
+        )
 
     def _update_continuous(self, xp: Namespace, continuous: Array) -> "Compressed":
         continuous = self._cast(xp, continuous)
@@ -183,6 +206,9 @@ class Clipped(NamedTuple):
     def apply(self, xp: Namespace, observation: Observation) -> Observation:
         continuous = (_float32(xp, observation.continuous) - self.mean) / self.std
         return Observation(_clip(xp, continuous, _MAX_Z_SCORE), *observation[1:])
+
+    def settled(self) -> "Clipped":
+        return self._replace(count=np.float32(_SETTLED_COUNT))
 
 
 Scaling = Compressed | Clipped

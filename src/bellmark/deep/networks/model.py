@@ -46,6 +46,7 @@ class FlatModule:
         self._example = self._features(np, example, action)
         self._leaves: list[Any] = []
         self._structure: Any = None
+        self._places: dict[int, Array] = {}
         self._programs: dict[tuple[Any, ...], Program] = {}
 
     def init(self, rng: np.random.Generator) -> Array:
@@ -55,6 +56,32 @@ class FlatModule:
         trainable = [np.asarray(leaf, np.float32).ravel() for leaf in leaves if _is_trainable(leaf)]
         self._offsets = np.cumsum([len(leaf) for leaf in trainable]).tolist()
         return np.concatenate(trainable)
+
+    @property
+    def free_count(self) -> int:
+        return len(self._free_params)
+
+    def places(self, outputs: int) -> Array:
+        """Return the positions of the weights behind the first network's first `outputs`."""
+        if outputs not in self._places:
+            self._places[outputs] = self._find_places(outputs)
+        return self._places[outputs]
+
+    def _find_places(self, outputs: int) -> Array:
+        narrow = jax.tree.leaves(
+            self.network.init(np.random.default_rng(0), self._example, outputs)
+        )
+        own = jax.tree.leaves(self._unflatten(np, np.arange(self._offsets[-1]))[0][0])
+        pairs = zip(own, narrow, strict=True)
+        return np.concatenate(
+            [it[*map(slice, part.shape)].ravel() for it, part in pairs if _is_trainable(part)]
+        )
+
+    def other_biases(self, outputs: int) -> Array:
+        """Return the positions of the biases of the first network's other outputs."""
+        leaves = jax.tree.leaves(self._unflatten(np, np.arange(self._offsets[-1]))[0][0])
+        vectors = [it for it in leaves if isinstance(it, np.ndarray) and it.ndim == 1]
+        return np.setdiff1d(np.concatenate([np.arange(0), *vectors]), self.places(outputs))
 
     @property
     def runs_in_numpy(self) -> bool:
@@ -141,6 +168,18 @@ class TrainableWeights(NamedTuple):
     def polyak_update(self, rate: Array) -> "TrainableWeights":
         """Move the target network's weights this fraction of the way to the online weights."""
         return self._replace(target=optax.incremental_update(self.weights, self.target, rate))
+
+
+def map_trainable(function: Callable[..., Any], networks: Tree, *others: Tree) -> Tree:
+    """Apply a function to each `TrainableWeights` in a tree, and leave the rest as it is."""
+
+    def is_trainable(part: Any) -> bool:
+        return isinstance(part, TrainableWeights)
+
+    def apply(part: Any, *matching: Any) -> Any:
+        return function(part, *matching) if is_trainable(part) else part
+
+    return jax.tree.map(apply, networks, *others, is_leaf=is_trainable)
 
 
 class Optimiser:

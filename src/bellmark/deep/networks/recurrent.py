@@ -58,6 +58,10 @@ class RecurrentModule(FlatModule):
         self._ends = np.cumsum([part.size for part in parts[:-1]]).tolist()
         return np.concatenate([part.ravel() for part in parts], dtype=np.float32)
 
+    def places(self, outputs: int) -> Array:
+        first_head = self._ends[-1]
+        return np.append(np.arange(first_head), first_head + super().places(outputs))
+
     def bind(self, xp: Namespace, weights: Array) -> BoundModule:
         parts = zip(xp.split(xp.asarray(weights), self._ends), self._shapes, strict=True)
         encoder, *cell, heads = (part.reshape(shape) for part, shape in parts)

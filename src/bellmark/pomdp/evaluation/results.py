@@ -17,6 +17,7 @@ from bellmark.exact.tolerance import default_tolerance
 from bellmark.pomdp.evaluation.agents import agent_for, as_controller
 from bellmark.pomdp.evaluation.chain import controller_value
 from bellmark.pomdp.evaluation.simulate import simulate
+from bellmark.pomdp.evaluation.stochastic import stochastic_value
 from bellmark.pomdp.learnt import LearntPolicy
 from bellmark.pomdp.policy import BeliefPolicy
 from bellmark.pomdp.solution import has_finite_weight, optimum
@@ -95,13 +96,19 @@ def evaluate_exactly(
     tolerance = tolerance or default_tolerance(pomdp.mdp)
     if (found := controller_value(pomdp, controller, objective, tolerance)) is None:
         return None
-    mean, error = pomdp.mdp.sign * found[0] + 0.0, found[1]
+    return _exact_result(pomdp, objective, *found, len(controller.nodes))
+
+
+def _exact_result(
+    pomdp: POMDP, objective: Objective, reward: float, error: float, nodes: int
+) -> ControllerEvaluation:
+    mean = pomdp.mdp.sign * reward + 0.0
     return ControllerEvaluation(
         pomdp=pomdp,
         objective=objective,
         mean=mean,
         interval=(mean - error, mean + error),
-        nodes=len(controller.nodes),
+        nodes=nodes,
     )
 
 
@@ -114,15 +121,22 @@ def evaluate_pomdp(
     episodes: int | None = None,
     max_steps: int | None = None,
     seed: int,
+    sample: bool = False,
 ) -> ControllerEvaluation | SimulatedPOMDPEvaluation:
     """Evaluate exactly if the policy is a controller and `episodes` is None, or else simulate."""
     policy, sign = policy_of(policy), pomdp.mdp.sign
     if isinstance(policy, Policy) and not isinstance(policy, ObservationPolicy | ModelPolicy):
         policy = LearntPolicy(pomdp, policy)  # It was learnt in the model's environment.
+    is_exact = episodes is None and has_finite_weight(objective)
+    if sample and isinstance(policy, LearntPolicy) and policy.is_stochastic:
+        policy = policy.stochastic(seed)
+        if not (policy.has_memory or policy.needs_mask):
+            policy, allowed = policy.as_mapping(), tolerance or default_tolerance(pomdp.mdp)
+            if is_exact and (value := stochastic_value(pomdp, policy, objective, allowed)):
+                return _exact_result(pomdp, objective, *value, len(policy))
     if isinstance(policy, BeliefPolicy) and episodes is None:
         policy = policy.controller
     controller = as_controller(pomdp, policy)
-    is_exact = episodes is None and has_finite_weight(objective)
     if (
         controller
         and is_exact

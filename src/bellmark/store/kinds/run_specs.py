@@ -25,7 +25,7 @@ from bellmark.store.writer import Contents
 
 # The options of `learn` that are data, and those that the user must give again.
 _PLAIN = ("checkpoints", "episode_steps", "exploring_starts", "target", "evaluation_episodes")
-UNSAVED = ("network", "policy", "records")
+UNSAVED = ("network", "policy", "records", "initial", "evaluation_environment")
 _FEATURES = ("count", "tilings", "low", "high")
 _FIXED = ("model.", "labels.", TARGET_POLICY)
 WITHHELD = "(not saved)"  # It is not a single word, so no problem is ever made from it.
@@ -33,11 +33,9 @@ WITHHELD = "(not saved)"  # It is not a single word, so no problem is ever made 
 
 def pack_spec(spec: RunSpec, problem: Any, contents: Contents) -> None:
     """`problem` is None if it is code."""
-    parameters = None
-    with suppress(BellmarkError):  # The user then gives the problem again.
-        public = public_parameters(spec)
-        parameters = None if public is None else encode_fields(public)
     needs = {name for name in UNSAVED if spec.options.get(name) is not None} | set(spec.needs)
+    if "evaluation_environment" in needs or ("initial" in needs and spec.stage == "starting"):
+        contents.require_format(2)
     if problem is not None:
         models.pack(problem, contents)
     if isinstance(problem, MDP) and "policy" in needs:
@@ -46,7 +44,7 @@ def pack_spec(spec: RunSpec, problem: Any, contents: Contents) -> None:
     contents.about |= {
         "problem": {
             "name": spec.name,
-            "parameters": parameters,
+            "parameters": _parameters_data(spec),
             "settings": dict(spec.settings),
         },
         "stage": spec.stage,
@@ -88,6 +86,13 @@ def public_parameters(spec: RunSpec) -> dict[str, Any] | None:
     return parameters
 
 
+def _parameters_data(spec: RunSpec) -> Any:
+    with suppress(BellmarkError):  # The user then gives the problem again.
+        public = public_parameters(spec)
+        return None if public is None else encode_fields(public)
+    return None
+
+
 def _is_users_problem(name: str) -> bool:
     from bellmark.problems.catalogue import PROBLEMS
 
@@ -112,11 +117,20 @@ def _options_data(options: Mapping[str, Any]) -> dict[str, Any]:
     }
     if (features := options.get("features")) is not None:
         data["features"] = encode_fields({name: getattr(features, name) for name in _FEATURES})
-    return data
+    if (scored := options.get("evaluation_environment")) is not None:
+        parameters = _parameters_data(RunSpec(name=scored.name, parameters=scored.parameters))
+        data["evaluation_environment"] = {"name": scored.name, "parameters": parameters}
+    keep_best = options.get("keep_best")
+    return data | {"keep_best": None if keep_best is None else bool(keep_best)}
 
 
 def _options(data: dict[str, Any]) -> dict[str, Any]:
     options = {name: data[name] for name in _PLAIN}
+    options["keep_best"] = data.get("keep_best", False)
+    if scored := data.get("evaluation_environment"):
+        parameters = None if scored["parameters"] is None else decode_fields(scored["parameters"])
+        name = entry(scored, "name", str)
+        options["evaluation_environment"] = RunSpec(name=name, parameters=parameters)
     if "features" in data:
         from bellmark.tabular.states.tiles import Tiles
 

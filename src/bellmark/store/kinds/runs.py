@@ -14,6 +14,7 @@ from bellmark.store.encoding.settings import (
     objective_data,
     objective_from,
 )
+from bellmark.store.kinds.best_policy import pack_best, unpack_best
 from bellmark.store.kinds.policies import pack_policy, unpack_policy
 from bellmark.store.kinds.run_specs import pack_spec, unpack_spec
 from bellmark.store.kinds.snapshots import STATE, pack_snapshot, unpack_snapshot
@@ -24,10 +25,13 @@ _CURVE = "curve.parquet"
 
 
 def pack(run: Run, contents: Contents) -> None:
+    best = run.best
     if isinstance(run.problem, POMDP):
-        from bellmark.pomdp.learnt import in_positions
+        from bellmark.pomdp.learnt import in_labels, in_positions
 
-        run = in_positions(run)
+        best, run = best and in_labels(run).best, in_positions(run)
+    if best is not None:
+        pack_best(best, contents)
     pack_run_spec(run, contents)
     if run.state is not None:
         pack_policy(run.policy, run.estimates, contents)
@@ -81,6 +85,7 @@ def unpack_partial(folder: Folder) -> Run:
         state=unpack_snapshot(folder) if has_started else None,
         problem=problem,
         spec=spec,
+        best=unpack_best(folder),
     )
 
 

@@ -53,6 +53,9 @@ class TabularAlgorithm(Algorithm):
         chosen = self.step_size, self.initial_value, self.exploration()[0]
         return chosen == (None, 0, AUTOMATIC)
 
+    def start_from(self, table: Table, rule: Any) -> None:
+        """Bring the rule's own arrays in line with a table that was copied from `initial`."""
+
     def preferences(self, table: Table, rule: Any) -> Floats:
         """Return the array that the learnt policy is greedy with respect to."""
         return table.values
@@ -130,6 +133,9 @@ class TabularPolicyGradient(TabularAlgorithm):
 
     def exploration(self) -> tuple[float | Schedule, float, float]:
         return AUTOMATIC if self.exploration_rate is None else self.exploration_rate, 1.0, 0.0
+
+    def start_from(self, table: Table, rule: Any) -> None:
+        rule.critic.updates[:] = table.state_visits
 
     def state_values(self, rule: Any) -> Floats:
         return rule.critic.values  # type: ignore[no-any-return]

@@ -44,3 +44,6 @@ class DoubleQLearning(Control, name="double-q-learning"):
 
     def update_rule(self, allocator: Allocator) -> DoubleQLearningRule:
         return DoubleQLearningRule(allocator.initial_values(), allocator.initial_values())
+
+    def start_from(self, table: Table, rule: DoubleQLearningRule) -> None:
+        rule.first_values[:] = rule.second_values[:] = table.values

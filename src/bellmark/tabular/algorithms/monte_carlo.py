@@ -50,6 +50,9 @@ class MonteCarloRule(NamedTuple):
 class _MonteCarloSettings(Settings):
     visits: Literal["first", "every"] = setting("first", "First-visit or every-visit Monte Carlo.")
 
+    def start_from(self, table: Table, rule: MonteCarloRule) -> None:
+        rule.updates[:] = table.visits
+
     def _rule(self, allocator: Allocator, averaging: bool) -> MonteCarloRule:
         every_visit = self.visits == "every"
         return MonteCarloRule(

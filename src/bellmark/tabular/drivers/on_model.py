@@ -11,7 +11,7 @@ from bellmark.core.learning.stored_names import stored_fields
 from bellmark.core.mdp import MDP
 from bellmark.core.rows import NO_PAIR
 from bellmark.jit.decorators import compiled
-from bellmark.tabular.algorithms.base import Prediction
+from bellmark.tabular.algorithms.base import Prediction, TabularPolicyGradient
 from bellmark.tabular.drivers.base import TrainingTotals
 from bellmark.tabular.drivers.sampler import Sampler, SamplerState, run_steps
 from bellmark.tabular.learner import TabularLearner, TabularTask
@@ -72,6 +72,11 @@ class ModelTraining:
         preferences = self.task.config.preferences(table, self.learner.rule)
         _find_greedy(table.first_pair, preferences, table.visits, pairs)
         return pairs
+
+    def logits(self) -> Floats | None:
+        """Return each pair's preference, if the algorithm learns a softmax policy."""
+        is_softmax = isinstance(self.task.config, TabularPolicyGradient)
+        return self.learner.table.values[: len(self.mdp.pair_action)] if is_softmax else None
 
     def state_values(self) -> Floats:
         """Return the learnt value of each state, in the user's rewards or costs."""

@@ -5,13 +5,14 @@ learner's state is a cell together with the legal actions. States that differ on
 share their slots, so an action mask may change from one visit to the next.
 """
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, Protocol
 
 import numpy as np
 
 from bellmark.core.arrays import Indices
 from bellmark.core.errors import BellmarkError
+from bellmark.core.labels import as_label
 from bellmark.core.system.memory import available_memory
 from bellmark.tabular.learner import TabularTask
 
@@ -122,22 +123,3 @@ def _bytes_in(part: Any) -> int:
     if isinstance(part, np.ndarray):
         return part.nbytes
     return sum(map(_bytes_in, part)) if isinstance(part, tuple) else 0
-
-
-def as_label(value: Any) -> Hashable:
-    """Return a value if it is hashable, or else its contents as tuples."""
-    if isinstance(value, np.ndarray):
-        return as_label(value.tolist()) if value.ndim != 1 else tuple(value.tolist())
-    try:
-        hash(value)
-    except TypeError:
-        if isinstance(value, Mapping):
-            return tuple((name, as_label(value[name])) for name in sorted(value, key=str))
-        if isinstance(value, set):
-            return frozenset(value)
-        if isinstance(value, list | tuple):
-            return tuple(map(as_label, value))
-        raise BellmarkError(
-            f"{value!r} cannot name a state or an action, as it is not hashable. Use a tuple."
-        ) from None
-    return value  # type: ignore[no-any-return]

@@ -4,10 +4,11 @@ import logging
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Self
 
 from bellmark.core.results.comparison_state import ComparisonState
-from bellmark.core.results.run import Run
+from bellmark.core.results.run import Checkpoint, Run
 from bellmark.core.system.paths import PathLike
 from bellmark.store.dispatch import pack
 from bellmark.store.kinds import comparisons, runs
@@ -30,6 +31,7 @@ class Checkpointer(Hook):
         self._start_time, self._last_packing = time.perf_counter(), 0.0
         self._throttle = Throttle(_MIN_INTERVAL if save_every is None else save_every)
         self._pending: Contents | None = None
+        self._saved_best: Checkpoint | None = None
         self.has_trained = False
 
     def commit_when_training(self, contents: Contents) -> None:
@@ -63,7 +65,8 @@ class Checkpointer(Hook):
     def save(self, run: Run) -> float:
         """Write a checkpoint, and return the seconds spent writing it."""
         contents = _next_contents(self._writer)
-        runs.pack(run, contents)
+        runs.pack(replace(run, best=None) if run.best is self._saved_best else run, contents)
+        self._saved_best = run.best
         began = time.perf_counter()
         self._writer.commit(contents, optional=not (run.finished or self._signals.caught))
         return time.perf_counter() - began

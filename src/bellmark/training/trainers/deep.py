@@ -195,7 +195,12 @@ class DeepFactory(TrainerFactory):
                 f"made, with {copies}. Pass its id or a function that makes one."
             )
         task = replace(task, network=self.options.network)
-        resolved = replace(config, copies=copies or config.copies).resolve(task)
+        config = replace(config, copies=copies or config.copies)
+        if self.options.initial is not None:
+            from bellmark.training.trainers.deep_initial import initial_learner
+
+            return initial_learner(config, task, self.options)
+        resolved = config.resolve(task)
         if self._latest is None or self._latest.config != resolved:
             self._latest = config.learner(resolved, task)
         return self._latest

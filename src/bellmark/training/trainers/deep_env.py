@@ -22,6 +22,7 @@ from bellmark.deep.drivers.evaluation import score
 from bellmark.deep.drivers.fused import FusedDriver, SimulatorSpec, fits_float32, parallel_seeds
 from bellmark.deep.drivers.stepped import SteppedDriver
 from bellmark.deep.policy import NetworkPolicy
+from bellmark.envs.matching import check_same_spaces
 from bellmark.training.options import TrainOptions, default_objective
 from bellmark.training.trainer import Row
 from bellmark.training.trainers.base import policy_scorer
@@ -65,7 +66,7 @@ class DeepEnvTrainer(DeepTrainer):
             self._eval_envs = self._source.make_batch(min(self._episodes, _MAX_EVALUATION_ENVS))
         stream = new_stream(seed, _EVALUATION_STREAM, self.driver.iterations)
         result = score(self._eval_envs, policy, self._episodes, int(stream[0] >> np.uint64(34)))
-        if isinstance(self.driver, SteppedDriver) and self._source.is_instance:
+        if isinstance(self.driver, SteppedDriver) and self.driver.envs is self._eval_envs:
             self.driver.restart()  # Evaluation has used the training environment.
         return row | {"score": result.mean, "unfinished": result.unfinished}
 
@@ -104,7 +105,21 @@ class DeepEnvFactory(DeepFactory):
             envs = self._training_envs(source, learner.copies, exits)
             driver = SteppedDriver(learner, envs, seeds[0], arrays)
         episodes = self.options.episodes_to_score()
-        return DeepEnvTrainer(driver, seeds, self._objective, source, episodes, self._score_policy)
+        scored = self._evaluation_source(source, exits)
+        return DeepEnvTrainer(driver, seeds, self._objective, scored, episodes, self._score_policy)
+
+    def _evaluation_source(self, training: EnvSource, exits: ExitStack) -> EnvSource:
+        if (problem := self.options.evaluation_environment) is None:
+            return training
+        view = problem.require(Environments, "an environment")
+        if view.source is self._source:
+            return training
+        source = EnvSource(
+            view.source, None if view.is_vector else self.options.episode_steps, exits
+        )
+        spaces = [(it.example.encoder.space, it.example.actions.space) for it in (source, training)]
+        check_same_spaces("evaluation environment", *spaces)
+        return source
 
     def _training_envs(self, source: EnvSource, count: int, exits: ExitStack) -> EnvBatch:
         if (address := self.options.cluster) is None:

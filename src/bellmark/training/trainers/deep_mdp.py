@@ -22,7 +22,7 @@ from bellmark.deep.policy import NetworkPolicy
 from bellmark.deep.task import DeepTask
 from bellmark.tabular.drivers.sampler import Sampler
 from bellmark.training.mdp_task import MDPTask
-from bellmark.training.options import TrainOptions
+from bellmark.training.options import SCORING_OPTIONS, TrainOptions
 from bellmark.training.trainer import Row
 from bellmark.training.trainers.deep import DeepFactory, DeepTrainer, learning_discount
 
@@ -43,6 +43,14 @@ class NetworkTable:
         for states in self._batches:
             pairs[states] = self._pair[states, policy.greedy_actions(self._observe(states))[:, 0]]
         return pairs
+
+    def logits(self, policy: NetworkPolicy) -> Floats:
+        """Return the logit of each state-action pair."""
+        logits = np.zeros(len(self._mdp.pair_action))
+        for states in self._batches:
+            pairs = self._pair[states]
+            logits[pairs[pairs >= 0]] = policy.logits(self._observe(states))[:, 0][pairs >= 0]
+        return logits
 
     def values(self, policy: NetworkPolicy) -> tuple[Floats, Floats | None]:
         """Return the values of the states and, if the network has them, of the pairs."""
@@ -71,7 +79,9 @@ class DeepMDPTrainer(DeepTrainer):
         self._model, self._table, self.score_sign = model, table, model.mdp.sign
 
     def policy(self) -> Any:
-        return self._model.policy(self._table.greedy_pairs(super().policy()))
+        network = super().policy()
+        logits = self._table.logits(network) if network.is_stochastic else None
+        return self._model.policy(self._table.greedy_pairs(network), logits)
 
     def estimates(self, policy: Any) -> TableEstimates:
         values = partial(self._table.values, super().policy())
@@ -86,7 +96,7 @@ class DeepMDPTrainer(DeepTrainer):
 
 class DeepMDPFactory(DeepFactory):
     def __init__(self, mdp: MDP, options: TrainOptions) -> None:
-        options.refuse("An MDP is scored exactly, so it", "evaluation_episodes")
+        options.refuse("An MDP is scored exactly, so it", *SCORING_OPTIONS)
         options.refuse("An MDP is compiled with the learner, so it", "cluster")
         self._model = model = MDPTask(mdp, options.objective, options.scoring)
         super().__init__(options)

@@ -39,6 +39,7 @@ from bellmark.search.self_play import (
 )
 from bellmark.training.game_records import recorded_positions
 from bellmark.training.hooks.progress import StepCounter
+from bellmark.training.initial import initial_policy
 from bellmark.training.options import DEFAULT_EVALUATION_EPISODES, TrainOptions
 from bellmark.training.trainer import Row, Trainer, snapshot_of
 from bellmark.training.trainers.base import TrainerFactory
@@ -48,6 +49,7 @@ _MAX_GAMES_PER_ROUND = 256
 _DEFAULT_WINDOW, _DEFAULT_WINDOW_BYTES = 100_000, 256_000_000
 _MIN_WINDOW = 8_000  # Beyond this, the older half of all positions is too stale to keep.
 _MIN_RECORD_UPDATES = 100
+_FINE_TUNING_STEP_SIZE = 5e-4
 _POLL_SECONDS = 0.1
 _NETWORK, _RECORDS, _PLAY, _TRAINING = range(4)  # the random streams
 _STORED_FAMILY = "self-play"
@@ -93,6 +95,8 @@ class SelfPlayTrainer(Trainer):
         self._row: Row | None = None  # of the latest round, if it came after the last evaluation
         check_symmetries(game, self._form.encoding)
         if earlier is None:
+            self._initial = None if options.initial is None else _initial_network(options, game)
+            config = config if self._initial is None else _fine_tuning(config, self._initial.resnet)
             self._config: Any = self._with_defaults(config)
             self._state, self.row_step = self._first_state(), 0
             return
@@ -228,6 +232,9 @@ class SelfPlayTrainer(Trainer):
         """Return a new network, trained on any recorded games."""
         config, records = self._config, self._options.records
         network = NetworkState.new(self._resnet(config), _rng(self._seed, _NETWORK))
+        if self._initial is not None:
+            weights = self._initial.weights
+            network = network._replace(weights=np.array(weights), average=np.array(weights))
         replay, rng = Examples.allocate(self._form, 0), _rng(self._seed, _RECORDS)
         if records is None:
             return SelfPlayTrainState.first(network, replay)
@@ -256,7 +263,7 @@ class SelfPlayTrainer(Trainer):
 
 class SelfPlayFactory(TrainerFactory):
     def __init__(self, game: Game, options: TrainOptions) -> None:
-        options.allow_only("A game", "evaluation_episodes", "records", "cluster")
+        options.allow_only("A game", "evaluation_episodes", "records", "cluster", "initial")
         self._game, self.options = game, options
 
     def trainer(
@@ -283,6 +290,28 @@ def match_against_rollouts(
     return play_match(
         game, search_players(guided), search_players(opponent), games + games % 2, seed
     )
+
+
+def _initial_network(options: TrainOptions, game: Game) -> ResNetEvaluator:
+    policy = initial_policy(
+        options.initial, GamePolicy, "AlphaZero", "a policy or a run of its own"
+    )
+    policy.check_game(game)
+    assert isinstance(policy.network, ResNetEvaluator)
+    return policy.network
+
+
+def _fine_tuning(config: AlphaZero, resnet: ResNet) -> AlphaZero:
+    """Replace the default network with the initial one, and the default step size with less."""
+    usual = AlphaZero()
+    for name in "channels", "blocks":
+        if getattr(config, name) not in (getattr(usual, name), trained := getattr(resnet, name)):
+            raise BellmarkError(
+                f"The initial policy's weights are for {name}={trained}, so they do not fit this "
+                "network. Leave that setting out, and it follows the initial policy."
+            )
+    step_size = _FINE_TUNING_STEP_SIZE if config.step_size == usual.step_size else config.step_size
+    return replace(config, channels=resnet.channels, blocks=resnet.blocks, step_size=step_size)
 
 
 def _play_on_threads(

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from bellmark.core.errors import BellmarkError
+from bellmark.core.labels import as_label
 from bellmark.core.learning.rewards import checked_reward
 from bellmark.core.learning.snapshot import Snapshot
 from bellmark.core.learning.stored_names import loaded_fields, stored_fields
@@ -17,17 +18,20 @@ from bellmark.core.results.run import Run
 from bellmark.envs.acting import actor_for
 from bellmark.envs.enumeration import list_actions
 from bellmark.envs.info_means import InfoMeans
+from bellmark.envs.matching import check_same_spaces
 from bellmark.envs.opening import Environment, name_of, open_environment, time_limit
 from bellmark.envs.snapshots.state import make_resumable, stop_recording_if_copyable
 from bellmark.store.policy_sources import policy_for
 from bellmark.tabular.algorithms.base import Prediction, TabularAlgorithm
 from bellmark.tabular.drivers.base import TrainingTotals
 from bellmark.tabular.drivers.on_environment import EnvironmentTraining, EpisodeProgress
+from bellmark.tabular.initial import check_observations, table_like
 from bellmark.tabular.learner import TabularTask
 from bellmark.tabular.policy import GreedyPolicy
 from bellmark.tabular.states.growing_table import GrowingTable
 from bellmark.tabular.states.layout import layout_of, restore_table
 from bellmark.tabular.states.spaces import coder_for
+from bellmark.training.initial import initial_policy
 from bellmark.training.options import TrainOptions, default_objective
 from bellmark.training.trainer import Row, Trainer, snapshot_of, warn_episode_restarted
 from bellmark.training.trainers.base import TrainerFactory, policy_scorer
@@ -94,7 +98,9 @@ class TabularEnvTrainer(TabularTrainer):
         check_policy_option(config, options, has_choices=len(self._actions) > 1)
         self._given_policy = None if options.policy is None else policy_for(options.policy, env)
         self._eval_env = None
-        if options.episodes_to_score():
+        if options.evaluation_environment is not None:
+            self._eval_env = _evaluation_environment(options.evaluation_environment, env, exits)
+        elif options.episodes_to_score():
             self._eval_env = _second_environment(factory.environments, env, exits)
         self._table = self._new_table() if earlier is None else self._restore_table(earlier)
         rng = np.random.default_rng([seed, earlier.steps if earlier else 0])
@@ -163,14 +169,30 @@ class TabularEnvTrainer(TabularTrainer):
         return GreedyPolicy(self._driver.learnt(), self._actions)
 
     def _new_table(self) -> GrowingTable:
-        indexer = coder_for(self._env.observation_space, self._options.features)
+        initial = None if self._options.initial is None else self._initial_table()
+        space, features = self._env.observation_space, self._options.features
+        indexer = coder_for(space, features) if initial is None else initial.indexer
         task = TabularTask(
             config=self._config,
             discount=self.objective.discount,
             centre_rewards=self.objective.average,
             tilings=indexer.tilings,
         )
+        if initial is not None:
+            return table_like(initial, task, self._seed)
         return GrowingTable(task, indexer, self._seed)
+
+    def _initial_table(self) -> GrowingTable:
+        self._options.refuse("A run that starts from a table", "features")
+        needed = "a policy or a run of a tabular algorithm in an environment"
+        policy = initial_policy(self._options.initial, GreedyPolicy, self._config.name, needed)
+        if [*map(as_label, policy.actions)] != [*map(as_label, self._actions)]:
+            raise BellmarkError(
+                f"The initial policy's actions are not those of {self._env.action_space}. Wrap the "
+                "environment so that they match, or leave out initial."
+            )
+        check_observations(policy.growing_table, self._env.observation_space)
+        return policy.growing_table
 
     def _restore_table(self, earlier: Run) -> GrowingTable:
         if not self._options.resumes:
@@ -222,6 +244,14 @@ def _resume_episode(driver: EnvironmentTraining, earlier: Run | None) -> Trainin
     totals = totals._replace(current=totals.current - driver.position.current)
     driver.restart()
     return totals
+
+
+def _evaluation_environment(problem: Problem, env: Environment, exits: ExitStack) -> Environment:
+    source = problem.require(Environments, "an environment")
+    other = exits.enter_context(open_environment(source.source))
+    spaces = [(it.observation_space, it.action_space) for it in (other, env)]
+    check_same_spaces("evaluation environment", *spaces)
+    return _second_environment(source, env, exits) if other.unwrapped is env.unwrapped else other
 
 
 def _second_environment(source: Environments, env: Environment, exits: ExitStack) -> Environment:

@@ -18,11 +18,13 @@ from bellmark.tabular.algorithms.base import Prediction, TabularAlgorithm
 from bellmark.tabular.drivers.base import TrainingTotals
 from bellmark.tabular.drivers.on_model import ModelTraining
 from bellmark.tabular.drivers.sampler import Sampler
+from bellmark.tabular.initial import copy_table
 from bellmark.tabular.learner import TabularTask
 from bellmark.tabular.reductions import rewards_under
 from bellmark.tabular.states.layout import task_from, task_metadata
+from bellmark.training.initial import unsuitable_initial
 from bellmark.training.mdp_task import MDPTask
-from bellmark.training.options import TrainOptions
+from bellmark.training.options import SCORING_OPTIONS, TrainOptions
 from bellmark.training.trainer import Row, Trainer, snapshot_of
 from bellmark.training.trainers.base import TrainerFactory
 from bellmark.training.trainers.tabular import TabularTrainer, check_policy_option
@@ -58,7 +60,7 @@ class TabularMDPTrainer(TabularTrainer):
     def policy(self) -> Any:
         if self._given_policy is not None:
             return self._given_policy
-        return self._model.policy(self._driver.greedy_pairs())
+        return self._model.policy(self._driver.greedy_pairs(), self._driver.logits())
 
     def estimates(self, policy: Any) -> Any:
         return self._model.estimates(self._config.name, self._driver.tables)
@@ -80,7 +82,7 @@ class TabularMDPFactory(TrainerFactory):
     def __init__(self, mdp: MDP, options: TrainOptions) -> None:
         options.refuse("A tabular algorithm", "network", "cluster")
         options.refuse("An MDP", "features")
-        options.refuse("An MDP is scored exactly, so it", "evaluation_episodes")
+        options.refuse("An MDP is scored exactly, so it", *SCORING_OPTIONS)
         self.options, self._given_policy = options, None
         if options.policy is not None:
             from bellmark.store.policy_sources import policy_for
@@ -127,12 +129,19 @@ class TabularMDPFactory(TrainerFactory):
             exploring_starts=config.is_automatic() if starts is None else bool(starts),
             centre_rewards=self._model.objective.average or (is_continuing and automatic),
         )
-        return ModelTraining.start(sampled, self._sampler, task, seed)
+        driver = ModelTraining.start(sampled, self._sampler, task, seed)
+        if (initial := self.options.initial) is not None:
+            if not (isinstance(initial, Run) and initial.state.family == _STORED_FAMILY):
+                needed = "a whole run of a tabular algorithm on an MDP, which has the values"
+                raise unsuitable_initial(initial, config.name, needed)
+            trained = self._restore(initial.state.settings, initial)
+            copy_table(trained.task, trained.learner, task, driver.learner)
+        return driver
 
     def _restore(self, config: TabularAlgorithm, earlier: Run) -> ModelTraining:
         state, sampled = snapshot_of(earlier, _STORED_FAMILY, "on an MDP"), self._model.sampled
         self._check_same_table(earlier.estimates)
-        if not self.options.resumes:
+        if not self.options.resumes and self.options.initial is None:
             self.options.refuse("A continued run", "exploring_starts")
         task, entries = task_from(config, state.metadata), state.metadata["room"]
         return ModelTraining.restored(sampled, self._sampler, task, entries, state.arrays())

@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import Any, NoReturn
 
+from bellmark.core.controller import ObservationPolicy
 from bellmark.core.errors import BellmarkError
 from bellmark.core.learning.stored_names import POLICY_FORMS, class_path
 from bellmark.core.policy import Policy
@@ -22,7 +23,7 @@ class UnsavedPolicy(Policy):
     def refuse(self, *_: Any, **__: Any) -> NoReturn:
         raise BellmarkError(self._remedy)
 
-    act = __call__ = q = value = refuse
+    act = __call__ = q = value = stochastic = refuse
 
     def __repr__(self) -> str:
         return "<policy that was not saved>"
@@ -45,12 +46,27 @@ def unpack_policy(folder: Folder) -> tuple[Any, Any]:
 
 
 def pack(policy: Any, contents: Contents) -> None:
+    if isinstance(policy, ObservationPolicy):  # It was learnt in a POMDP, and acts on its labels.
+        from bellmark.pomdp.learnt import LearntPolicy
+        from bellmark.store.kinds import models
+
+        assert isinstance(policy, LearntPolicy)
+        models.pack(policy.pomdp, contents)
+        contents.about["labelled"], policy = True, policy.numbered
+        contents.require_format(2)
     pack_policy(policy, None, contents)
 
 
 def unpack(folder: Folder) -> Any:
     policy, _ = unpack_policy(folder)
-    return policy.refuse() if isinstance(policy, UnsavedPolicy) else policy
+    if isinstance(policy, UnsavedPolicy):
+        policy.refuse()
+    if folder.manifest.get("labelled"):
+        from bellmark.pomdp.learnt import LearntPolicy
+        from bellmark.store.kinds import models
+
+        return LearntPolicy(models.unpack(folder), policy)
+    return policy
 
 
 def _module(form: str) -> Any:

@@ -1,0 +1,18 @@
+"""Resolving the keywords of `learn` and `compare` that name a problem or a folder."""
+
+import os
+
+from bellmark.api.inputs.problem import resolve_problem
+from bellmark.core.problem import Environments
+from bellmark.training.options import LearningOptions
+
+
+def resolve_inputs(options: LearningOptions) -> None:
+    """Replace a folder with its contents, and an environment with a `Problem`."""
+    if (environment := options.get("evaluation_environment")) is not None:
+        options["evaluation_environment"] = problem = resolve_problem(environment)
+        problem.require(Environments, "an environment to evaluate in")
+    if isinstance(folder := options.get("initial"), str | os.PathLike):
+        from bellmark.store.dispatch import load_folder
+
+        options["initial"] = load_folder(folder, network=options.get("network"))

@@ -1,0 +1,128 @@
+"""Recording an episode of a policy as a video."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from inspect import signature
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from bellmark.core.errors import BellmarkError
+from bellmark.core.mdp import MDP
+from bellmark.core.objective import Total
+from bellmark.core.policy import Policy
+from bellmark.core.pomdp import POMDP
+from bellmark.core.problem import Environments, Problem
+from bellmark.core.system.paths import PathLike
+from bellmark.envs.opening import Environment, name_of, open_environment, time_limit
+from bellmark.envs.simulate import simulate_environment
+from bellmark.envs.to_gymnasium import ModelEnvironment, to_gymnasium
+from bellmark.exact.chains.episodes import DEFAULT_MAX_STEPS
+from bellmark.io.writing.files import check_output
+from bellmark.io.writing.video import VIDEO_SUFFIXES, Frame, video_writer
+from bellmark.models.policies.stochastic import StochasticTablePolicy
+from bellmark.store.policy_sources import policy_for
+
+_MODES = "rgb_array", "ansi"  # in order of preference
+_DEFAULT_FPS = 30
+_MAX_MODEL_STEPS = 1_000  # A model's episode may never end, and plays at four steps a second.
+
+
+def record_video(
+    path: PathLike, problem: Problem, policy: Any, max_steps: int | None, seed: int
+) -> None:
+    """Record the first of the episodes that a simulation with this seed plays."""
+    check_output(path, VIDEO_SUFFIXES)
+    if (mdp := problem.view(MDP)) is not None:
+        policy = policy_for(policy, mdp)
+        if not isinstance(policy, Policy):  # The environment numbers its states and actions.
+            policy = StochasticTablePolicy.of(mdp, policy)
+    with _open_rendering(problem) as env:
+        policy = policy_for(policy, env)
+        env = policy.wrap_env(env) if isinstance(policy, Policy) else env
+        limit = max_steps or time_limit(env) or (_MAX_MODEL_STEPS if mdp else DEFAULT_MAX_STEPS)
+        with video_writer(path, env.metadata.get("render_fps") or _DEFAULT_FPS) as write:
+            simulate_environment(_Recorder(env, write), policy, Total(), 1, limit, seed)
+
+
+class _Recorder(gymnasium.Wrapper[Any, Any, Any, Any]):
+    def __init__(self, env: Environment, write: Callable[[Frame], None]) -> None:
+        super().__init__(env)
+        self._write, self._paint = write, None
+        if isinstance(model := env.unwrapped, ModelEnvironment):
+            from bellmark.plotting.video_frames import grid_painter
+
+            self._paint = grid_painter(model.mdp)
+
+    def reset(self, **options: Any) -> Any:
+        result = self.env.reset(**options)
+        self._record()
+        return result
+
+    def step(self, action: Any) -> Any:
+        result = self.env.step(action)
+        self._record()
+        return result
+
+    def _record(self) -> None:
+        if self._paint is not None:
+            self._write(self._paint(self.get_wrapper_attr("_state")))
+            return
+        try:
+            rendered: Any = self.env.render()
+        except (gymnasium.error.Error, ImportError, NotImplementedError) as error:
+            raise _cannot_render(name_of(self), str(error) or "it has no render method.") from error
+        for picture in rendered if isinstance(rendered, list) else [rendered]:
+            self._write(self._as_frame(picture))
+
+    def _as_frame(self, picture: Any) -> Frame:
+        if isinstance(picture, str):
+            from bellmark.plotting.video_frames import text_frame
+
+            return text_frame(picture)
+        frame = np.asarray(picture)
+        if frame.dtype != np.uint8 or frame.ndim < 2 or frame.shape[2:] not in ((), (3,), (4,)):
+            found = "None" if picture is None else f"{frame.dtype}{list(frame.shape)}"
+            raise _cannot_render(
+                name_of(self), f"render() gave {found}. It must give uint8[height, width, 3]."
+            )
+        return frame
+
+
+@contextmanager
+def _open_rendering(problem: Problem) -> Iterator[Environment]:
+    """Open the environment as it is if it renders, or else again with a render mode."""
+    if (mdp := problem.view(MDP)) is not None:
+        yield to_gymnasium(mdp, render_mode="ansi")
+        return
+    if problem.view(POMDP) is not None or (view := problem.view(Environments)) is None:
+        raise _cannot_render(problem.name, f"it is {problem.description}. Leave out the video.")
+    with open_environment(view.source) as env:
+        if (env.render_mode or "").removesuffix("_list") in _MODES:
+            yield env
+            return
+        modes = [it for it in _MODES if it in env.metadata.get("render_modes", ())]
+    if not modes:
+        raise _cannot_render(
+            problem.name, "its metadata['render_modes'] lists neither 'rgb_array' nor 'ansi'."
+        )
+    if not (isinstance(view.source, str) or _takes_render_mode(view.source)):
+        raise _cannot_render(
+            problem.name, f"it was made without a mode. Make it with render_mode={modes[0]!r}."
+        )
+    with open_environment(view.source, render_mode=modes[0]) as env:
+        yield env
+
+
+def _takes_render_mode(source: Any) -> bool:
+    try:
+        signature(partial(source, render_mode=None)).bind()
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
+def _cannot_render(name: str, reason: str) -> BellmarkError:
+    return BellmarkError(f"{name} cannot be rendered for a video: {reason}")

@@ -1,0 +1,79 @@
+"""Starting a new tabular learner from the table of a trained one."""
+
+import math
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+
+from bellmark.core.errors import BellmarkError
+from bellmark.envs.spaces import Box, Discrete
+from bellmark.tabular.algorithms.base import Prediction, TabularAlgorithm, TabularPolicyGradient
+from bellmark.tabular.learner import TabularLearner, TabularTask
+from bellmark.tabular.states.growing_table import GrowingTable, LabelIndexer
+from bellmark.tabular.states.tiles import TileCoder
+
+# Counts set the step size and exploration. They are capped, so that a changed problem is learnt.
+_MAX_VISITS = 1000.0
+
+
+def copy_table(
+    source: TabularTask, trained: TabularLearner, task: TabularTask, fresh: TabularLearner
+) -> None:
+    """Copy the estimates and their counts into a learner that has the same slots."""
+    if (old_kind := _kind(source.config)) != (kind := _kind(task.config)):
+        raise BellmarkError(
+            f"The initial policy's table holds {old_kind}, but that of {task.config.name} holds "
+            f"{kind}. Continue with an algorithm like {source.config.name}, or leave out initial."
+        )
+    old, table = trained.table, fresh.table
+    offset, size = old.reward_offset[0], len(table.values)
+    level = 0.0 if task.centre_rewards or source.discount == 1 else offset / (1 - source.discount)
+    table.reward_offset[0] = offset * task.centre_rewards
+    table.visits[:] = np.minimum(old.visits[:size], _MAX_VISITS)
+    state_values = source.config.state_values(trained.rule)
+    preferences = source.config.preferences(old, trained.rule)[:size]
+    if state_values is None:
+        table.values[:] = np.where(table.visits > 0, preferences + level, table.values)
+    else:
+        table.values[:] = preferences
+        task.config.state_values(fresh.rule)[:] = state_values[:size] + level  # type: ignore[index]
+    # A state's count is at its first pair. A saved policy has none, so that pair's stands in.
+    table.state_visits[:] = table.visits
+    task.config.start_from(table, fresh.rule)
+
+
+def table_like(trained: GrowingTable, task: TabularTask, seed: int) -> GrowingTable:
+    """Return a new table with the slots and the estimates of a trained one."""
+    table = GrowingTable(task, deepcopy(trained.indexer), seed)
+    table.size, table.learner = trained.size, task.start(seed, trained.size)
+    copy_table(trained.task, trained.learner, task, table.learner)
+    return table
+
+
+def check_observations(trained: GrowingTable, space: Any) -> None:
+    """Refuse a table whose tiles or states are not those of an observation space."""
+    if isinstance(indexer := trained.indexer, TileCoder):
+        fits = isinstance(space, Box) and math.prod(space.shape) == len(indexer.grid.spans)
+    else:
+        assert isinstance(indexer, LabelIndexer)
+        fits = all(_may_hold(space, cell) for cell, _ in indexer.slots)
+    if not fits:
+        raise BellmarkError(
+            f"The initial policy's observations are not those of the problem, which are {space}. "
+            "Wrap the environment so that they match."
+        )
+
+
+def _may_hold(space: Any, cell: Any) -> bool:
+    if isinstance(space, Discrete):
+        return space.contains(cell)
+    return isinstance(cell, tuple | str) and not (
+        isinstance(space, Box) and space.dtype.kind == "f"
+    )
+
+
+def _kind(config: TabularAlgorithm) -> str:
+    if isinstance(config, TabularPolicyGradient):
+        return "action preferences"
+    return "a given policy's values" if isinstance(config, Prediction) else "action values"
