@@ -12,7 +12,8 @@ import gymnasium
 import numpy as np
 
 from bellmark.deep.drivers.actors import RemoteEnvBatch
-from bellmark.deep.drivers.env_batch import EnvBatch, EnvSource
+from bellmark.deep.drivers.env_batch import EnvBatch
+from bellmark.deep.drivers.env_source import EnvSource
 from bellmark.workers.cluster import connect_cluster
 from benchmarks.timing import print_table
 

@@ -13,7 +13,7 @@ import pytest
 import bellmark as bm
 from bellmark.core.system.executors import LostError
 from bellmark.deep.drivers import actors
-from bellmark.deep.drivers.env_batch import EnvSource
+from bellmark.deep.drivers.env_source import EnvSource
 from tests.deep.probes import Corridor, actions_for
 
 COPIES, STEPS = 5, 12

@@ -9,6 +9,7 @@ from bellmark.deep.backend.portable import Array
 from bellmark.deep.networks.actions import Actions
 from bellmark.deep.networks.architectures import Network
 from bellmark.deep.networks.observations import Encoder
+from bellmark.envs.goals import GoalRules
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,6 +24,7 @@ class DeepTask:
     compiled: bool = False  # The simulator is compiled into the training loop.
     network: Network | None = None
     first_images: tuple[Array, ...] = ()  # of an episode, each as a batch of one
+    goals: GoalRules | None = None  # only while learning with hindsight
 
     @property
     def float_type(self) -> Any:

@@ -17,6 +17,7 @@ from bellmark.core.pomdp import POMDP
 from bellmark.core.rows import Rows
 from bellmark.envs.grid_env import GridEnvironment
 from bellmark.envs.masks import action_mask
+from bellmark.envs.multi_agent import is_multi_agent
 from bellmark.envs.opening import Environment, label_of, name_of
 from bellmark.envs.pomdp_env import POMDPEnvironment
 from bellmark.envs.to_gymnasium import ModelEnvironment
@@ -36,6 +37,8 @@ _INTEGERS = (int, np.integer)
 
 class Actor:
     """A policy acting in an environment: it samples from probabilities, and checks each action."""
+
+    agent_count = 1  # that have acted in this episode
 
     def __init__(self, env: Environment, policy: Policy, rng: np.random.Generator) -> None:
         self.policy = policy
@@ -65,6 +68,22 @@ class Actor:
         return _checked_action(self._space, observation, action)
 
 
+class TeamActor(Actor):
+    """A policy acting for each agent of a `MultiAgentEnv`, with a memory for each."""
+
+    def __call__(self, observation: Any, info: Mapping[str, Any], time: int) -> Any:
+        if time == 0:
+            self._actors: dict[int, Actor] = {}
+        actions = {}
+        for agent, step in info["agents"].items():
+            if not (step.terminated or step.truncated):
+                if agent not in self._actors:
+                    self._actors[agent] = Actor(self._env, self.policy, self._rng)
+                actions[agent] = self._actors[agent](observation[agent], step.info, time)
+        self.agent_count = len(self._actors)
+        return actions
+
+
 def actor_for(env: Environment, policy: Any, rng: np.random.Generator) -> Actor:
     """Return the actor for a policy in any of the forms that users write."""
     adapted = as_policy(_as_mapping(env, policy) if is_array(policy) else policy)
@@ -77,7 +96,7 @@ def actor_for(env: Environment, policy: Any, rng: np.random.Generator) -> Actor:
         adapted = _by_index(adapted)
     elif isinstance(adapted, ObservationPolicy) and isinstance(env.unwrapped, POMDPEnvironment):
         adapted = _by_observation(adapted, env.unwrapped.pomdp)
-    return Actor(env, adapted, rng)
+    return (TeamActor if is_multi_agent(env) else Actor)(env, adapted, rng)
 
 
 def bare_model(env: Environment) -> MDP:

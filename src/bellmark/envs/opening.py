@@ -14,6 +14,7 @@ from bellmark.core.keywords import names_for
 from bellmark.core.labels import Label
 from bellmark.core.simulator import Simulator
 from bellmark.core.system.extras import from_extra
+from bellmark.envs.multi_agent import MultiAgentEnv, innermost, is_pettingzoo
 from bellmark.envs.simulator_env import SimulatorEnvironment
 
 Environment: TypeAlias = gymnasium.Env[Any, Any]
@@ -39,13 +40,13 @@ def make_environment(name: str, **keywords: Any) -> Environment:
 @contextmanager
 def open_environment(source: object, **keywords: Any) -> Iterator[Environment]:
     """Open an environment, an id, a factory or a simulator. One that is made here is closed."""
-    if isinstance(source, gymnasium.Env):
+    if is_environment(source):
         if keywords:
             raise BellmarkError(
                 f"The environment is already made, so it cannot take {', '.join(keywords)}. "
                 "Pass its id instead, or give these to gymnasium.make."
             )
-        yield source
+        yield source if isinstance(source, gymnasium.Env) else MultiAgentEnv(source)
         return
     env = source
     if isinstance(source, str):
@@ -54,6 +55,8 @@ def open_environment(source: object, **keywords: Any) -> Iterator[Environment]:
         env = source(**keywords)
     if isinstance(env, Simulator):
         env = SimulatorEnvironment(env)
+    elif is_pettingzoo(env):
+        env = MultiAgentEnv(env)
     if not isinstance(env, gymnasium.Env):
         raise BellmarkError(
             "Expected one Gymnasium environment, its id or a function that makes one, "
@@ -64,7 +67,7 @@ def open_environment(source: object, **keywords: Any) -> Iterator[Environment]:
 
 
 def is_environment(thing: object) -> bool:
-    return isinstance(thing, gymnasium.Env)
+    return isinstance(thing, gymnasium.Env) or is_pettingzoo(thing)
 
 
 def layers(env: Environment) -> Iterator[Environment]:
@@ -76,7 +79,9 @@ def layers(env: Environment) -> Iterator[Environment]:
 
 
 def name_of(env: Environment) -> str:
-    inner = env.unwrapped
+    inner: Any = innermost(env)
+    if is_pettingzoo(inner):
+        return str(inner)
     return inner.spec.id if inner.spec else type(inner).__name__
 
 

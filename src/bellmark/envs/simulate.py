@@ -47,7 +47,7 @@ def simulate_environment(
                 raise BellmarkError(
                     f"The rewards of episode {episode} sum to {total}. Scale them down."
                 )
-            returns[episode], lengths[episode] = total, time
+            returns[episode], lengths[episode] = total / act.agent_count, time
             capped += not done
             progress.update((episode + 1) / episodes, f"{episode + 1:,} episodes")
     returns = objective.episode_returns(returns, lengths)

@@ -111,6 +111,12 @@ def info_of(info: Info, row: int) -> Info:
     }
 
 
+def step_infos(info: Info, mode: AutoresetMode, done: Bools) -> list[Info]:
+    """Return each environment's info for a step, and not for a reset that followed it."""
+    final = info.get("final_info", {}) if mode is AutoresetMode.SAME_STEP else info
+    return [info_of(final if ended else info, row) for row, ended in enumerate(done)]
+
+
 def vector_mask_method(env: VectorEnvironment) -> Callable[[], Any] | None:
     """Return a function that gets `action_masks()` of every environment, if they have it."""
     inner = env.unwrapped

@@ -80,11 +80,12 @@ class TrainingSetup:
             return True
         if environments.is_vector or self.problem.view(Simulator) is not None:
             return False
+        from bellmark.envs.multi_agent import is_multi_agent
         from bellmark.envs.opening import open_environment
         from bellmark.tabular.suitability import suits_a_table
 
         with open_environment(environments.source) as env:
-            return suits_a_table(env)
+            return not is_multi_agent(env) and suits_a_table(env)
 
 
 def _factory(family: str, problem: Problem, options: TrainOptions) -> TrainerFactory:

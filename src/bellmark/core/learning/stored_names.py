@@ -76,6 +76,15 @@ STORED: dict[str, Stored] = {
             "_resets_on_next_step": "_resets_late",
         },
     ),
+    "deep.drivers.agent_batch.AgentBatch": Stored(
+        "AgentBatch",
+        "_agents _all_true _elapsed _has_masks _present actions count encoder envs observation "
+        "stacked",
+    ),
+    "envs.multi_agent.MultiAgentEnv": Stored(
+        "MultiAgentEnv",
+        "_observations action_space metadata observation_space parallel_env render_mode",
+    ),
     "deep.drivers.env_batch._EnvSlot": Stored("_Copy", "elapsed env observation"),
     "deep.replay.transitions.EpisodeTotals": Stored(
         "Tally", "running episodes returns rewards steps"
@@ -83,7 +92,7 @@ STORED: dict[str, Stored] = {
     "deep.replay.transitions.Transition": Stored(
         "Transition",
         "observation action explored reward next_observation terminated truncated elapsed "
-        "happened lost_life carry",
+        "happened lost_life carry info",
         renamed={"exploratory": "explored", "valid": "happened"},
     ),
     "deep.drivers.fused.FusedTrainState": Stored(
@@ -130,7 +139,11 @@ STORED: dict[str, Stored] = {
         renamed={"continuous": "numbers", "discrete": "codes"},
     ),
     "deep.replay.priorities.Priorities": Stored("Priorities", "sums highest"),
-    "deep.replay.buffer.ReplayState": Stored("Memory", "transitions frames priorities rows errors"),
+    "deep.replay.buffer.ReplayState": Stored(
+        "Memory", "transitions frames priorities rows errors hindsight"
+    ),
+    "deep.replay.hindsight.GoalSteps": Stored("GoalSteps", "best_reward failed info"),
+    "deep.replay.hindsight.HindsightState": Stored("HindsightState", "steps successes best_reward"),
     "deep.algorithms.dqn.Networks": Stored("Networks", "critic updates"),
     "deep.networks.running_statistics.RunningMeanStd": Stored(
         "Moments", "mean deviation count", renamed={"std": "deviation"}

@@ -175,6 +175,8 @@ class DQN(OffPolicy, name="dqn"):
             huber=20,  # Above any scaled return, so that means are learnt and not medians.
             terminal_on_life_loss=False,
         )
+        if self.hindsight:  # Long random actions seldom lead anywhere that is worth aiming for.
+            values |= dict(warm_up=500, lookahead=1, noise_persistence=0)
         if task.encoder.images:
             values |= dict(
                 batch_size=64,

@@ -1,7 +1,7 @@
 """The base of DQN, DDPG, TD3, D4PG and SAC: store each rollout, and learn from a replay buffer."""
 
 from abc import abstractmethod
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from bellmark.deep.algorithms.base import Deep, DeepLearner, LearnerState, Setti
 from bellmark.deep.backend.portable import Array, Tree, cond
 from bellmark.deep.networks.input_scaling import normalise
 from bellmark.deep.replay.buffer import ReplayBuffer, Sample, capacity_for
+from bellmark.deep.replay.hindsight import HindsightBuffer
 from bellmark.deep.replay.return_range import ReturnRange
 from bellmark.deep.replay.transitions import Transition
 from bellmark.deep.task import DeepTask
@@ -62,6 +63,23 @@ class OffPolicy(Deep):
     priority_correction: float | Schedule | None = setting(
         None, "Beta of prioritised replay: the importance sampling exponent.", at_least=0, at_most=1
     )
+    hindsight: bool = setting(
+        False, "Hindsight experience replay (HER), for a goal environment (SB3: HerReplayBuffer)."
+    )
+    hindsight_probability: float | None = setting(
+        None,
+        "Probability that a sampled transition gets a goal that its episode achieved later (SB3: "
+        "n_sampled_goal / (n_sampled_goal + 1)).",
+        at_least=0,
+        at_most=1,
+    )
+
+    def resolve(self, task: DeepTask) -> Self:
+        if self.hindsight and task.goals is None:
+            raise BellmarkError(
+                "hindsight=True needs a Gymnasium goal environment, not a model or a simulator."
+            )
+        return super().resolve(task)
 
     def defaults(self, task: DeepTask) -> Settings:
         images, screen = task.encoder.images, task.encoder.has_screen
@@ -70,6 +88,7 @@ class OffPolicy(Deep):
             activation="relu",
             capacity=min(capacity, capacity_for(_DEFAULT_REPLAY_BYTES, task)),
             random_warm_up=True,
+            hindsight_probability=0.8 if self.hindsight else None,
             priority_exponent=0,
             priority_correction=Schedule(0.4, 1, 10_000_000 if screen else 200_000),
         )
@@ -93,7 +112,8 @@ class OffPolicyLearner(DeepLearner):
         super().__init__(config, task)
         updates = max(round(config.updates_per_step * self.round_steps), 1)
         self.random_steps = 0 if config.random_warm_up is False else config.warm_up
-        self.replay = ReplayBuffer(config, task, self.round_steps, (updates, config.batch_size))
+        buffer = ReplayBuffer if task.goals is None else HindsightBuffer
+        self.replay = buffer(config, task, self.round_steps, (updates, config.batch_size))
 
     @abstractmethod
     def init_networks(self, rng: np.random.Generator) -> Tree: ...
@@ -138,6 +158,11 @@ class OffPolicyLearner(DeepLearner):
         state, rollout = self.preprocess(xp, state, rollout)
         returns = state.return_stats.update(xp, rollout, self.task.discount)
         replay_state = self.replay.store(xp, state.replay_state, rollout, iterations)
+        if isinstance(self.replay, HindsightBuffer):
+            normaliser, returns = self.replay.cover_goals(
+                replay_state, state.normaliser, returns, rollout
+            )
+            state = state._replace(normaliser=normaliser)
 
         def replay(last: tuple[Tree, Array, Array]) -> tuple[Tree, Array, Array]:
             rows, sample = self.replay.sample(xp, replay_state, rng, iterations)

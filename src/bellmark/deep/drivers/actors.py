@@ -18,7 +18,8 @@ from bellmark.core.errors import BellmarkError
 from bellmark.core.system.executors import Host, LostError
 from bellmark.deep.backend.libraries import jax
 from bellmark.deep.backend.portable import Array, tree_map
-from bellmark.deep.drivers.env_batch import BY_COPY, EnvBatch, EnvSource, StepResult, is_by_copy
+from bellmark.deep.drivers.env_batch import BY_COPY, EnvBatch, StepResult, is_by_copy
+from bellmark.deep.drivers.env_source import EnvSource
 from bellmark.deep.networks.observations import Observation
 from bellmark.deep.replay.transitions import concatenate
 

@@ -1,8 +1,7 @@
 """Parallel environments behind one interface, whatever their autoreset mode."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -14,32 +13,28 @@ from bellmark.deep.backend.portable import Array, tree_map
 from bellmark.deep.networks.actions import make_actions
 from bellmark.deep.networks.observations import Encoder, Observation
 from bellmark.deep.replay.transitions import concatenate, take_rows
-from bellmark.deep.task import DeepTask
 from bellmark.envs import vectors
-from bellmark.envs.atari import is_atari, lives_left, preprocess_atari
+from bellmark.envs.atari import is_atari, lives_left
+from bellmark.envs.goals import InfoShapes, info_numbers
 from bellmark.envs.info_means import numbers_in
 from bellmark.envs.masks import MASK_KEY, action_mask
 from bellmark.envs.opening import (
     Environment,
-    is_environment,
-    limit_steps,
-    open_environment,
     stacks_frames,
 )
 from bellmark.envs.snapshots.state import (
     capture_state,
-    make_resumable,
     record_origin,
     restore_state,
 )
 from bellmark.envs.spaces import unbatch
-from bellmark.envs.vectors import AutoresetMode, VectorEnvironment, is_vector
+from bellmark.envs.vectors import AutoresetMode, VectorEnvironment
 
 BY_COPY = "copies"  # A run on a cluster saves this tag and one state for each environment.
 
 
 class StepResult(NamedTuple):
-    """The fields of a `Transition` that the environment fills in, and then `final_infos`."""
+    """The fields of a `Transition` that the environment fills in, and `final_infos`."""
 
     reward: Array
     next_observation: Observation
@@ -49,10 +44,12 @@ class StepResult(NamedTuple):
     valid: Array
     lost_life: Array
     final_infos: Sequence[dict[str, float]] = ()  # `numbers_in` each ended episode's last info
+    info: Array = None  # `Transition.info`
 
 
 class EnvBatch(ABC):
     observation: Observation  # What to act on next.
+    info_shapes: InfoShapes = ()  # the entries of `info` that each step reports
     _resets_on_next_step = (
         False  # Next-step autoreset: the action after a final observation is ignored.
     )
@@ -99,6 +96,10 @@ class EnvBatch(ABC):
     def _check(self, live: Array) -> None:
         if self.masked:
             self.actions.check_mask(self.observation.mask[live])
+
+    def _filled(self, masks: Iterable[Array]) -> list[Array]:
+        """Allow every action where a mask is None. A last step may come without one."""
+        return [np.ones(self.actions.mask_size, bool) if it is None else it for it in masks]
 
     def _refuse_late_mask(self, info: dict[str, Any]) -> None:
         if MASK_KEY in info and not self.masked:
@@ -155,6 +156,7 @@ class SyncEnvBatch(EnvBatch):
         self._refuse_late_mask(infos[0])
         self.observation = next_observation = self._encode(self._envs, observations, infos)
         flags = np.array(terminated, bool).reshape(-1), np.array(truncated, bool).reshape(-1)
+        numbers = info_numbers(infos, self.info_shapes) if self.info_shapes else None
         final_infos = []
         if any(terminated) or any(truncated):
             done = np.flatnonzero(flags[0] | flags[1])
@@ -165,20 +167,14 @@ class SyncEnvBatch(EnvBatch):
             )
             self.observation = _replace_rows(next_observation, done, reset_observation)
         reward = checked_rewards(rewards, self.count).astype(np.float32)
-        return StepResult(
-            reward, next_observation, *flags, self._elapsed, self._all_true, lost_life, final_infos
-        )
+        others = self._elapsed, self._all_true, lost_life, final_infos, numbers
+        return StepResult(reward, next_observation, *flags, *others)
 
     def _lives_left(self) -> Array:
         return np.array([lives_left(env) for env in self._envs])
 
     def _encode(self, envs: Sequence[Environment], observations: Any, infos: Any) -> Observation:
-        masks = None
-        if self._has_masks:  # A last step may come without one.
-            found = map(action_mask, envs, infos)
-            masks = [
-                np.ones(self.actions.mask_size, bool) if mask is None else mask for mask in found
-            ]
+        masks = self._filled(map(action_mask, envs, infos)) if self._has_masks else None
         return self.encoder.encode_each(observations, masks)
 
 
@@ -225,6 +221,9 @@ class VectorEnvBatch(EnvBatch):
         reward = checked_rewards(rewards, self.count).astype(np.float32) * valid
         done = terminated | truncated
         final_infos = [*map(numbers_in, vectors.final_infos(info, self._mode, done))]
+        numbers = None
+        if self.info_shapes:
+            numbers = info_numbers(vectors.step_infos(info, self._mode, done), self.info_shapes)
         self.observation = next_observation = self._encode(observations, info)
         if self._resets_on_next_step:
             self._next_valid = ~done
@@ -238,7 +237,7 @@ class VectorEnvBatch(EnvBatch):
                 next_observation, done, tree_map(lambda part: part[done], reset_observation)
             )
         flags = terminated, truncated, self._elapsed, valid, self._lost_life(info)
-        return StepResult(reward, next_observation, *flags, final_infos)
+        return StepResult(reward, next_observation, *flags, final_infos, numbers)
 
     def _lost_life(self, info: dict[str, Any]) -> Array:
         """Return which environments have fewer lives than at the previous call."""
@@ -260,76 +259,6 @@ class VectorEnvBatch(EnvBatch):
     def _masks(self, info: dict[str, Any], method: Any) -> Array:
         actions = self.actions
         return vectors.vector_masks(info, method, self.count, actions.mask_size, actions.space)
-
-
-class EnvSource:
-    """Makes parallel environments from an id, a factory, a simulator or an environment."""
-
-    def __init__(self, problem: Any, episode_steps: int | None, exits: ExitStack) -> None:
-        self._problem, self._episode_steps, self._exits = problem, episode_steps, exits
-        self._first: Any = problem
-        if callable(problem) and not (is_environment(problem) or is_vector(problem)):
-            self._first = problem()
-            if is_environment(self._first) or is_vector(self._first):
-                exits.callback(self._first.close)
-        if is_vector(self._first):
-            if episode_steps is not None:
-                raise BellmarkError(
-                    "A vector environment sets its own time limit. Leave out episode_steps."
-                )
-            vectors.protect_final_steps(self._first, exits)
-            self.example: EnvBatch = VectorEnvBatch(self._first)
-        else:
-            self._first = self._single(self._first)
-            self.example = SyncEnvBatch([self._first])
-        # An existing environment cannot be copied safely, so it is the only one.
-        self.is_instance = is_vector(self._first) or is_environment(problem)
-
-    @property
-    def arguments(self) -> tuple[Any, int | None]:
-        """What another process needs to make a source like this."""
-        return self._problem, self._episode_steps
-
-    def task(self, discount: float) -> DeepTask:
-        example = self.example
-        example.reset(0)  # Only an episode shows whether there are masks.
-        encoder, actions = example.encoder, example.actions
-        return DeepTask(
-            encoder=encoder,
-            actions=actions,
-            discount=discount,
-            masked=example.masked,
-            stacked=example.stacked,
-            first_images=tuple(images[:1] for images in example.observation.images),
-        )
-
-    def make_batch(self, count: int) -> EnvBatch:
-        return (
-            self.example
-            if self.is_instance
-            else self.make_native_batch(count) or self.make_sync_batch(count)
-        )
-
-    def make_native_batch(self, count: int) -> VectorEnvBatch | None:
-        """Return the environment's own vectorised implementation, if it is likely to be faster."""
-        if self._episode_steps is not None or count <= 4:
-            return None
-        space = self.example.encoder.space
-        env = vectors.make_native_vector(self._problem, count, space, self._exits)
-        return None if env is None else VectorEnvBatch(env)
-
-    def make_sync_batch(self, count: int) -> SyncEnvBatch:
-        envs = [self._single(self._problem) for _ in range(count)]
-        if len({id(env.unwrapped) for env in (self._first, *envs)}) <= count:
-            raise BellmarkError(
-                "The function gave the same environment twice, so its copies would disturb each "
-                "other. Make a new one at each call, or pass the environment itself."
-            )
-        return SyncEnvBatch(envs)
-
-    def _single(self, problem: Any) -> Environment:
-        env = preprocess_atari(self._exits.enter_context(open_environment(problem)))
-        return make_resumable(limit_steps(env, self._episode_steps))
 
 
 def _replace_rows(observation: Observation, rows: Array, others: Observation) -> Observation:

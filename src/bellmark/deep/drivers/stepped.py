@@ -123,9 +123,9 @@ class SteppedDriver:
             normalised = normalise(np, state.normaliser, observation)
             inputs, hidden = actor.recall(normalised, self._carry)
             action, exploratory = learner.act(np, actor, inputs, step_noise, step)
-            *outcome, final_infos = envs.step(action)
+            *outcome, final_infos, info = envs.step(action)
             self.info_means.add(final_infos)
-            rows.append(Transition(observation, action, exploratory, *outcome, self._carry))
+            rows.append(Transition(observation, action, exploratory, *outcome, self._carry, info))
             self._carry = learner.memory.after(np, hidden, rows[-1])
         return tree_map(lambda *column: np.array(column), *rows)
 

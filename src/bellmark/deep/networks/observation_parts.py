@@ -4,7 +4,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from bellmark.deep.networks.observations import Encoder, Features, Path, leaf_spaces
+from bellmark.deep.networks.observations import Encoder, Features, Observation, Path, leaf_spaces
 from bellmark.envs import spaces
 
 
@@ -40,3 +40,16 @@ def features_of(part: Part, features: Features) -> Any:
     columns = features.vector[:, part.seen]
     has_shape = part.field == "continuous" and len(part.space.shape) > 1
     return columns.reshape(len(columns), *part.space.shape) if has_shape else columns
+
+
+def values_of(part: Part, encoder: Encoder, observation: Observation) -> Any:
+    """Return one part of a batch as the environment gave it."""
+    if part.field == "images":
+        values = observation.images[part.stored.start]
+    elif part.field == "continuous":
+        values = observation.continuous[:, part.stored]
+    else:
+        counts, starts = spaces.choices_of(part.space)
+        firsts = part.seen.start - encoder.continuous_size + np.cumsum(counts) - counts
+        values = observation.discrete[:, part.stored] - firsts + starts
+    return values.reshape(-1, *part.space.shape).astype(part.space.dtype)

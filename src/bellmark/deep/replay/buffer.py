@@ -35,6 +35,7 @@ class ReplayState(NamedTuple):
     # updated one iteration late, so that collecting a rollout need not wait for the errors.
     rows: Array
     errors: Array
+    hindsight: Any = None  # a `HindsightState`
 
 
 class ReplayBuffer:
@@ -94,7 +95,7 @@ class ReplayBuffer:
     ) -> ReplayState:
         rows = iterations % self._slots * self._round_steps + xp.arange(self._round_steps)
         new: Transition = flatten_batch(
-            _store_frames(state.frames, rollout._replace(lost_life=None))
+            _store_frames(state.frames, rollout._replace(info=None, lost_life=None))
         )
         priorities = state.priorities
         if priorities is not None:

@@ -24,6 +24,7 @@ class Transition(NamedTuple):
     valid: Array  # False for a vector environment's autoreset step.
     lost_life: Array = None  # For Atari. The replay buffer does not store it.
     carry: Array = None  # What a policy with memory remembered before this step.
+    info: Array = None  # [n]: the numbers in `info` that hindsight replay needs, if any
 
 
 class EpisodeTotals(NamedTuple):

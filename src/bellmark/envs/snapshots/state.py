@@ -12,6 +12,7 @@ import gymnasium
 
 from bellmark.core.mdp import MDP
 from bellmark.core.outcomes import Outcomes
+from bellmark.envs.multi_agent import innermost
 from bellmark.envs.opening import Environment
 from bellmark.envs.snapshots.copying import Copier, PrivateValueCollector
 from bellmark.envs.snapshots.parts import ORIGIN, OpaqueError, Origin, Part
@@ -101,7 +102,7 @@ def _settings(env: Any) -> dict[str, str]:
     held, is_library = vars(inner), not is_users(type(inner).__module__)
     if is_library and "simulator" in held:
         return settings_of(inner.simulator)
-    settings = settings_of(inner)
+    settings = settings_of(innermost(env))
     if is_library and ("mdp" in held or "P" in held):
         table = _defining_arrays(inner.mdp) if "mdp" in held else inner.P
         settings["table's checksum"] = table_checksum(table)

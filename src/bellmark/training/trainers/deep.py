@@ -201,7 +201,8 @@ class DeepFactory(TrainerFactory):
 
             return initial_learner(config, task, self.options)
         resolved = config.resolve(task)
-        if self._latest is None or self._latest.config != resolved:
+        # A task's goal rules belong to one run's environment.
+        if self._latest is None or self._latest.config != resolved or task.goals is not None:
             self._latest = config.learner(resolved, task)
         return self._latest
 

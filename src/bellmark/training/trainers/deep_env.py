@@ -15,9 +15,12 @@ from bellmark.core.problem import Environments, Problem
 from bellmark.core.seeds import new_stream
 from bellmark.core.simulator import Simulator
 from bellmark.deep.algorithms.base import Deep
+from bellmark.deep.algorithms.off_policy import OffPolicy
 from bellmark.deep.drivers.actors import RemoteEnvBatch
+from bellmark.deep.drivers.agent_batch import AgentBatch
 from bellmark.deep.drivers.base import Driver
-from bellmark.deep.drivers.env_batch import EnvBatch, EnvSource
+from bellmark.deep.drivers.env_batch import EnvBatch
+from bellmark.deep.drivers.env_source import EnvSource
 from bellmark.deep.drivers.evaluation import score
 from bellmark.deep.drivers.fused import FusedDriver, SimulatorSpec, fits_float32, parallel_seeds
 from bellmark.deep.drivers.stepped import SteppedDriver
@@ -92,6 +95,9 @@ class DeepEnvFactory(DeepFactory):
         simulator, limit = self._simulator, self.options.episode_steps
         source = EnvSource(self._source, limit, exits)
         task, arrays = source.task(self._discount), None if earlier is None else earlier.arrays()
+        settings = config if earlier is None else earlier.settings
+        if isinstance(settings, OffPolicy) and settings.hindsight and simulator is None:
+            task = replace(task, goals=source.goal_rules())
         driver: Driver
         if simulator is not None and _is_compiled(source, earlier):
             self.options.refuse("A simulator is compiled with the learner, so it", "cluster")
@@ -101,8 +107,16 @@ class DeepEnvFactory(DeepFactory):
             driver = FusedDriver(learner, spec, parallel_seeds(learner, seeds), arrays)
         else:
             copies = source.example.count if source.is_instance else None
+            if isinstance(source.example, AgentBatch):
+                self.options.refuse("A PettingZoo environment", "cluster")
+                if copies is None and earlier is None:  # Each environment has all its agents.
+                    wanted: int = config.resolve(task).copies  # type: ignore[assignment]
+                    config = replace(config, copies=wanted + -wanted % source.example.count)
             learner = self._learner(config, task, earlier, copies)
             envs = self._training_envs(source, learner.copies, exits)
+            if task.goals is not None and task.goals.info_shapes:
+                self.options.refuse("A compute_reward that reads info", "cluster")
+                envs.info_shapes = task.goals.info_shapes
             driver = SteppedDriver(learner, envs, seeds[0], arrays)
         episodes = self.options.episodes_to_score()
         scored = self._evaluation_source(source, exits)

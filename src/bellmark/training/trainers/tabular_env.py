@@ -19,6 +19,7 @@ from bellmark.envs.acting import actor_for
 from bellmark.envs.enumeration import list_actions
 from bellmark.envs.info_means import InfoMeans
 from bellmark.envs.matching import check_same_spaces
+from bellmark.envs.multi_agent import refuse_multi_agent
 from bellmark.envs.opening import Environment, name_of, open_environment, time_limit
 from bellmark.envs.snapshots.state import make_resumable, stop_recording_if_copyable
 from bellmark.store.policy_sources import policy_for
@@ -94,6 +95,7 @@ class TabularEnvTrainer(TabularTrainer):
         self._score_policy = factory.score_policy
         self.score_sign = -1 if self._predicts else 1
         self._env = env = exits.enter_context(open_environment(factory.environments.source))
+        refuse_multi_agent(env)
         self._actions = [None] if options.policy is not None else list_actions(env.action_space)
         check_policy_option(config, options, has_choices=len(self._actions) > 1)
         self._given_policy = None if options.policy is None else policy_for(options.policy, env)
