@@ -42,6 +42,9 @@ def baselines(package, algorithm, environment, settings, seed, interval, checkpo
     if deviation := settings.pop("noise", None):
         ones = np.ones(env.action_space.shape)
         settings["action_noise"] = NormalActionNoise(0 * ones, deviation * ones)
+    if settings.pop("relu", False):
+        relu = __import__("jax").nn.relu if package == "sbx" else __import__("torch").nn.ReLU
+        settings["policy_kwargs"] = settings["policy_kwargs"] | dict(activation_fn=relu)
     module = __import__("sb3_contrib" if algorithm == "trpo" else package)
     model = getattr(module, algorithm.upper())("MlpPolicy", env, seed=seed, **settings)
 

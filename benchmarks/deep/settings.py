@@ -2,9 +2,11 @@
 
 Stable-Baselines3 and SBX use the tuned settings of RL Baselines3 Zoo 2.9.2 (hyperparams/), as SBX
 recommends. rejax uses those in configs/gymnax/ of its repository. SBX has no TRPO. rejax has no
-TRPO or DDPG, and neither a LunarLander of its own nor settings for one.
+TRPO or DDPG, and neither LunarLander nor MuJoCo. Zoo's MuJoCo settings are for earlier versions of
+the same environments.
 """
 
+from math import inf
 from typing import NamedTuple
 
 
@@ -17,8 +19,12 @@ class Goal(NamedTuple):
 GOALS = {
     "CartPole-v1": Goal(475, 1024, 1),
     "Acrobot-v1": Goal(-100, 2048, 0),
-    "LunarLander-v3": Goal(200, 16_384, float("inf")),
+    "LunarLander-v3": Goal(200, 16_384, inf),
     "Pendulum-v1": Goal(-200, 256, 0),
+    "InvertedDoublePendulum-v5": Goal(9100, 2048, 10),
+    "Hopper-v5": Goal(700, 4096, inf),
+    "Walker2d-v5": Goal(300, 512, inf),
+    "HalfCheetah-v5": Goal(250, 1024, inf),
 }
 
 # fmt: off
@@ -58,6 +64,22 @@ ZOO = {
     "ppo:LunarLander-v3": dict(
         steps=1_000_000, copies=16, n_steps=1024, batch_size=64, gae_lambda=0.98, gamma=0.999,
         n_epochs=4, ent_coef=0.01,
+    ),
+    "ppo:InvertedDoublePendulum-v5": dict(
+        steps=1_000_000, normalise=True, n_steps=128, batch_size=512, gamma=0.98, gae_lambda=0.8,
+        learning_rate=0.000155454, ent_coef=1.05057e-6, clip_range=0.4, n_epochs=10,
+        max_grad_norm=0.5, vf_coef=0.695929,
+    ),
+    "ppo:Hopper-v5": dict(
+        steps=1_000_000, normalise=True, n_steps=512, batch_size=32, gamma=0.999, gae_lambda=0.99,
+        learning_rate=9.80828e-5, ent_coef=0.00229519, clip_range=0.2, n_epochs=5,
+        max_grad_norm=0.7, vf_coef=0.835671, relu=True,
+        policy_kwargs=dict(log_std_init=-2, ortho_init=False, net_arch=[256, 256]),
+    ),
+    "sac:Walker2d-v5": dict(steps=1_000_000, learning_starts=10_000),
+    "td3:HalfCheetah-v5": dict(
+        steps=1_000_000, learning_starts=10_000, noise=0.1, train_freq=1, gradient_steps=1,
+        learning_rate=1e-3, batch_size=256, policy_kwargs=dict(net_arch=[400, 300]),
     ),
 }
 
@@ -100,6 +122,8 @@ TUNED = {
     "SBX": {task: settings for task, settings in ZOO.items() if not task.startswith("trpo")},
     "SB3": ZOO,
 }
+# The peer to run first, where that is not the first in `TUNED`. A wrong guess costs only time.
+LIKELY_FASTEST = {"ppo:CartPole-v1": "SB3", "ppo:LunarLander-v3": "SB3"}
 
 
 class Work(NamedTuple):

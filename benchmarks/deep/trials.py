@@ -9,7 +9,7 @@ import time
 from benchmarks.deep.libraries import TRAINERS
 from benchmarks.deep.settings import GOALS, SAME_WORK, TUNED, WARM_UP, identical
 
-_EPISODES = 20
+_EPISODES, _TRIAL_EPISODES = 20, 4
 _STEADY_SECONDS = 2
 
 
@@ -44,37 +44,61 @@ def clock() -> float:
     return time.time() - STARTED
 
 
-def time_to_target(library, task, seed, limit):
+def time_to_target(library, task, seed, limit, rival):
+    """`rival` is the `marks` of another library's run with the same settings, or is empty."""
     algorithm, environment = task.split(":")
-    scoring, steps = 0.0, 0
+    settings, rival = TUNED[library][task], dict(rival)
+    scoring, marks = 0.0, []
 
     def checkpoint(step, policy):
-        nonlocal scoring, steps
-        paused, steps = clock(), step
+        nonlocal scoring
+        paused = clock()
+        marks.append((step, seconds := paused - scoring))
+        shared = [(own, rival[at]) for at, own in marks if at in rival]
+        is_ahead = bool(shared) and shared[-1][0] < shared[-1][1]
+        learning = shared[sum(at <= settings.get("learning_starts", 0) for at, _ in marks) :]
         reached = reaches_target(environment, policy, 10**9 * (seed + 1) + _EPISODES * step)
-        if reached or paused - scoring > limit:
-            finish(reached=reached, seconds=paused - scoring, steps=step, scoring=scoring)
+        if reached or seconds > limit or (not is_ahead and loses_ground(learning)):
+            finish(reached=reached, seconds=seconds, steps=step, ahead=is_ahead, marks=marks)
         scoring += clock() - paused
 
     interval = GOALS[environment].interval
-    TRAINERS[library](algorithm, environment, TUNED[library][task], seed, interval, checkpoint)
-    finish(reached=False, seconds=math.inf, steps=steps, scoring=scoring)
+    TRAINERS[library](algorithm, environment, settings, seed, interval, checkpoint)
+    finish(reached=False, seconds=math.inf, steps=marks[-1][0], ahead=False, marks=marks)
+
+
+def loses_ground(times: list[tuple[float, float]]) -> bool:
+    """Tell from two runs' times at the same steps if the first has the slower pace."""
+    if not times:
+        return False
+    own, rival = (last - first for first, last in zip(times[0], times[-1], strict=True))
+    return own > max(rival, _STEADY_SECONDS)
 
 
 def reaches_target(environment, policy, seed) -> bool:
+    goal = GOALS[environment]
+    # With no bound on a reward no episode can be cut short, so a few are tried first.
+    if goal.best_reward == math.inf and not mean_reaches(
+        goal.target / 2, _TRIAL_EPISODES, environment, policy, seed + _EPISODES
+    ):
+        return False
+    return mean_reaches(goal.target, _EPISODES, environment, policy, seed)
+
+
+def mean_reaches(target, episodes, environment, policy, seed) -> bool:
     """Play fresh episodes side by side, until they end or their mean can no longer be enough."""
     import gymnasium
     import numpy as np
 
-    goal, act = GOALS[environment], getattr(policy, "batch", policy)
-    envs = gymnasium.make_vec(environment, _EPISODES)
+    best_reward, act = GOALS[environment].best_reward, getattr(policy, "batch", policy)
+    envs = gymnasium.make_vec(environment, episodes)
     seen, _ = envs.reset(seed=seed)
-    playing, total, needed = np.ones(_EPISODES, bool), 0.0, goal.target * _EPISODES
+    playing, total, needed = np.ones(episodes, bool), 0.0, target * episodes
     for steps_left in reversed(range(gymnasium.spec(environment).max_episode_steps)):
         seen, rewards, terminated, truncated, _ = envs.step(np.asarray(act(seen)))
         total += float(rewards[playing].sum())
         playing &= ~(terminated | truncated)
-        if not playing.any() or total + goal.best_reward * steps_left * playing.sum() < needed:
+        if not playing.any() or total + best_reward * steps_left * playing.sum() < needed:
             break
     return total >= needed
 
