@@ -1,6 +1,8 @@
 """The cache of compiled programs."""
 
+import gc
 import os
+import sys
 
 import jax
 import numpy as np
@@ -8,6 +10,7 @@ import pytest
 from gymnasium.spaces import Discrete
 
 import bellmark as bm
+from bellmark.deep.backend.libraries import _Library
 from bellmark.deep.backend.programs import Program
 from tests.deep.probes import Corridor, learnt
 
@@ -50,3 +53,32 @@ def test_a_compile_clears_temporary_files_and_unused_programs(tmp_path):
         os.utime(path, (0, 0))
     run(2)
     assert run(4) & {used, idle, draft, other} == {used, other}
+
+
+def test_a_long_run_is_compiled_again_and_learns_the_same(tmp_path, monkeypatch):
+    monkeypatch.setattr(bm.A2C.learner, "quick_compile_steps", 16)
+    config = bm.A2C(copies=2, round_steps=8, hidden=(4,))
+
+    def weights(run):
+        return np.asarray(run.state.train_state.state.networks.weights)
+
+    bm.learn("CartPole-v1", config, steps=16, seed=0, discount=0.9)
+    assert len(list(tmp_path.iterdir())) == 1
+    whole = bm.learn("CartPole-v1", config, steps=32, seed=0, discount=0.9)
+    assert len(list(tmp_path.iterdir())) == 1 + jax.__version__.startswith("0.10.")
+    monkeypatch.setattr(bm.A2C.learner, "quick_compile_steps", 0)
+    full = bm.learn("CartPole-v1", config, steps=32, seed=0, discount=0.9)
+    assert weights(whole) == pytest.approx(weights(full), abs=1e-5)
+
+
+@pytest.mark.parametrize("is_enabled", [True, False])
+def test_importing_a_library_leaves_the_garbage_collector_as_it_was(is_enabled, monkeypatch):
+    monkeypatch.delitem(sys.modules, "colorsys", raising=False)
+    frozen = gc.get_freeze_count()
+    (gc.enable if is_enabled else gc.disable)()
+    try:
+        assert _Library("colorsys").rgb_to_hsv(1, 0, 0) == (0, 1, 1)
+        assert gc.isenabled() == is_enabled
+        assert bool(gc.get_freeze_count()) == bool(frozen)
+    finally:
+        gc.enable()

@@ -35,6 +35,8 @@ from bellmark.deep.task import DeepTask
 
 Settings = dict[str, Any]  # settings by name
 
+_MAX_SMALL_WIDTH = 128
+
 
 class Deep(Algorithm):
     """The settings of every deep algorithm. Those left at None come from the preset."""
@@ -186,6 +188,7 @@ class DeepLearner(ABC):
     diagnostics: tuple[str, ...] = ()  # columns of the curve: see `Optimiser.record`
     has_action_values = True  # The critic gives Q-values, not only state values.
     allows_stale_weights = False  # The next rollout may be collected while updates are running.
+    quick_compile_steps = 50_000  # By then, quickly compiled updates have lost what they saved.
     is_stochastic = False  # It learns a distribution over actions, which `policy` returns.
     squashes_actions = False  # An action is the tanh of the actor's output, or of a sample.
     transfer: Callable[[LearnerState], LearnerState] | None = None  # copies in an initial policy
@@ -198,6 +201,7 @@ class DeepLearner(ABC):
         self.round_steps = self.rollout_length * self.copies
         self._schedules = {key: it for key, it in vars(config).items() if isinstance(it, Schedule)}
         self._scheduled: Settings = {}  # their current values
+        self._is_early = False
         self._programs: dict[Any, Program] = {}
         self.loops: dict[int, Program] = {}  # compiled training loops, by number of seeds
 
@@ -210,17 +214,25 @@ class DeepLearner(ABC):
 
     def at(self, xp: Namespace, step: Array) -> Self:
         """Return the learner with each schedule in its config replaced by its value at a step."""
-        return self._with_settings(
+        learner = self._with_settings(
             {name: schedule_value(xp, it, step) for name, it in self._schedules.items()}
         )
+        learner._is_early = xp is np and step < self.quick_compile_steps
+        return learner
 
     def compiled(self, xp: Namespace, method: Callable[..., Any], *arguments: Any) -> Any:
-        """Call `method(self, *arguments)` in JAX. The values of schedules are inputs too."""
-        if method not in self._programs:
-            self._programs[method] = Program(
-                lambda settings, *inputs: method(self._with_settings(settings), *inputs)
+        """Call `method(self, *arguments)` in JAX. The values of schedules are inputs too.
+
+        A small network is compiled quickly at first, and fully once the run is long enough to gain
+        from it. The two round differently, so the step alone decides between them.
+        """
+        is_quick = self._is_early and self._has_small_network()
+        if (key := (method, is_quick)) not in self._programs:
+            self._programs[key] = Program(
+                lambda settings, *inputs: method(self._with_settings(settings), *inputs),
+                is_quick=is_quick,
             )
-        return self._programs[method](xp, self._scheduled, *arguments)
+        return self._programs[key](xp, self._scheduled, *arguments)
 
     @abstractmethod
     def init(self, rng: np.random.Generator) -> LearnerState:
@@ -358,6 +370,10 @@ class DeepLearner(ABC):
         learner.config, learner._scheduled = copy(self.config), settings
         vars(learner.config).update(settings)  # `replace` would refuse JAX's traced numbers.
         return learner
+
+    def _has_small_network(self) -> bool:
+        is_mlp = not (self.task.network or self.task.encoder.images)
+        return is_mlp and max(self.config.hidden, default=0) <= _MAX_SMALL_WIDTH
 
     def _initial_normaliser(self) -> Scaling | None:
         continuous, discrete, _, _ = self.task.encoder.blank(1)

@@ -16,7 +16,7 @@ from bellmark.deep.algorithms.on_policy import (
     Trained,
 )
 from bellmark.deep.backend.libraries import jnp
-from bellmark.deep.backend.portable import Array, is_zero, while_loop
+from bellmark.deep.backend.portable import Array, is_zero, stop_gradient, while_loop
 from bellmark.deep.memory import RecurrentMemory
 from bellmark.deep.networks.architectures import Layers
 from bellmark.deep.networks.model import FlatModule, TrainableWeights
@@ -60,9 +60,9 @@ class PPOLearner(OnPolicyLearner):
             policy = self.policy(jnp, actor, batch.observation)
             log_prob = self.actions.log_prob(jnp, policy, batch.action)
             ratio = jnp.exp(log_prob - batch.log_prob)
-            surrogate = jnp.minimum(
-                ratio * batch.advantage, ratio.clip(1 - clip, 1 + clip) * batch.advantage
-            )
+            unclipped = ratio * batch.advantage
+            clipped = stop_gradient(jnp, ratio).clip(1 - clip, 1 + clip) * batch.advantage
+            surrogate = jnp.where(clipped < unclipped, clipped, unclipped)  # quicker than `minimum`
             value_loss = self.value_loss(actor, batch)
             loss = self.config.value_weight * value_loss
             loss -= surrogate.mean() + self.entropy_bonus(policy, batch)

@@ -1,7 +1,10 @@
 """JAX and Optax, imported on first use, so that configs can be listed and made without them."""
 
+import gc
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from bellmark.core.errors import BellmarkError
@@ -12,6 +15,21 @@ __all__ = ["jax", "jnp", "optax"]
 
 # These start no computation, and are all that loading a policy and acting need.
 _NEED_NO_THREADS = {"optax", "tree", "eval_shape", "Array", "issubdtype", "floating", "__version__"}
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Keep the garbage collector from scanning new modules, which is a quarter of JAX's import."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if not gc.get_freeze_count():  # Move them to the oldest generation, which is rarely read.
+            gc.freeze()
+            gc.unfreeze()
+        if was_enabled:
+            gc.enable()
 
 
 class _Library:
@@ -28,7 +46,9 @@ class _Library:
             raise AttributeError(name)
         if has_lost_threads("jax") and not {self._module, name} & _NEED_NO_THREADS:
             raise BellmarkError(fork_advice("JAX"))
-        module = from_extra("deep", self._module, "Deep learning")
+        if (module := sys.modules.get(self._module)) is None or name not in vars(module):
+            with _collector_paused():
+                module = from_extra("deep", self._module, "Deep learning")
         setattr(self, name, getattr(module, name))
         return getattr(module, name)
 

@@ -5,6 +5,7 @@ use JAX. With a simulator, everything is traced into one program.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -33,8 +34,24 @@ def set_at(xp: Namespace, array: Array, index: Array, values: Array) -> Array:
 
 
 def relu(xp: Namespace, values: Array) -> Array:
-    # The gradient of `maximum` handles ties, which compiles to several times the code.
-    return np.maximum(values, 0) if xp is np else xp.where(values > 0, values, 0)
+    if xp is np:
+        return np.maximum(values, 0)
+    # The gradient of `maximum` handles ties, and that of `jax.nn.relu` keeps the input in memory.
+    rectify = jax.custom_jvp(lambda inputs: xp.maximum(inputs, 0))
+    rectify.defjvps(lambda tangent, outputs, _: xp.where(outputs > 0, tangent, 0))
+    return rectify(values)
+
+
+def split(xp: Namespace, vector: Array, offsets: list[int]) -> list[Array]:
+    """Return the pieces of a vector between these offsets."""
+    cut = partial(xp.split, indices_or_sections=offsets)
+    if xp is np:
+        return list(cut(vector))
+    # Without the barrier, XLA may compute the pieces' gradients in the loop that joins them, which
+    # it then cannot vectorise.
+    apart = jax.custom_jvp(lambda whole: cut(whole))
+    apart.defjvps(lambda tangent, *_: jax.lax.optimization_barrier(cut(tangent)))
+    return apart(vector)
 
 
 def stop_gradient(xp: Namespace, values: Array) -> Array:

@@ -24,12 +24,29 @@ _MAX_FILES = 500
 _MAX_IDLE_SECONDS = 30 * 24 * 3600
 _TEMPORARY_PREFIX = "tmp"  # Cache keys are hexadecimal, so they never start with this.
 
+# XLA's older code generator is the quicker, but does not vectorise a loop that works in place. So
+# elementwise operations go to YNNPACK, whose kernels need no compiling.
+_QUICK_COMPILE = dict(
+    xla_backend_optimization_level=1,
+    xla_cpu_use_fusion_emitters=False,
+    xla_cpu_experimental_ynn_fusion_type=",".join(
+        f"LIBRARY_FUSION_TYPE_{kind}" for kind in ("ELTWISE", "INDIVIDUAL_DOT", "REDUCE")
+    ),
+    xla_disable_hlo_passes="tree_reduction_rewriter,cpu-parallel-task-assigner",
+)
+_QUICK_COMPILE_VERSION = "0.10."  # XLA's options are not stable, so other versions get none.
+
 
 class Program:
-    """A JAX function that NumPy code can call. Its arguments must keep their shapes."""
+    """A JAX function that NumPy code can call. Its arguments must keep their shapes.
 
-    def __init__(self, function: Callable[..., Any], donated: tuple[int, ...] = ()) -> None:
-        self._function, self._donated = function, donated
+    With `is_quick` it compiles in half the time, and may take a third longer to run.
+    """
+
+    def __init__(
+        self, function: Callable[..., Any], donated: tuple[int, ...] = (), is_quick: bool = False
+    ) -> None:
+        self._function, self._donated, self._is_quick = function, donated, is_quick
         self._executable: Any = None
 
     def __call__(self, xp: Namespace, *arguments: Any) -> Any:
@@ -38,8 +55,12 @@ class Program:
         with jax.enable_x64(False):
             if self._executable is None:
                 jitted = jax.jit(self._function, donate_argnums=self._donated)
-                self._executable = _executable(jitted.lower(*arguments))
+                self._executable = _executable(jitted.lower(*arguments), self._options())
             return self._executable(*arguments)
+
+    def _options(self) -> dict[str, Any]:
+        is_known = device().platform == "cpu" and jax.__version__.startswith(_QUICK_COMPILE_VERSION)
+        return _QUICK_COMPILE if self._is_quick and is_known else {}
 
 
 def device() -> Any:
@@ -57,14 +78,14 @@ def cache_folder() -> Path:
     return expand_path(caches) / "bellmark"
 
 
-def _executable(lowered: Any) -> Any:
+def _executable(lowered: Any, options: dict[str, Any]) -> Any:
     """Compile a program, or load it from the cache. The key is a hash of its whole text."""
     from jax.experimental.serialize_executable import deserialize_and_load, serialize
 
     target, text = device(), lowered.as_text()
     if "callback" in text:  # It calls Python functions, which are not part of its text.
-        return lowered.compile()
-    key = repr((text, str(lowered.in_tree), _machine(target)))
+        return lowered.compile(options)
+    key = repr((text, str(lowered.in_tree), options, _machine(target)))
     path = cache_folder() / f"{hashlib.sha256(key.encode()).hexdigest()}.xla"
     with suppress(OSError):
         stored = path.read_bytes()
@@ -74,7 +95,7 @@ def _executable(lowered: Any) -> Any:
                 os.utime(path)
             trees = lowered.in_tree, lowered.out_tree
             return deserialize_and_load(code, *trees, target.client, [target])
-    executable = lowered.compile()
+    executable = lowered.compile(options)
     # If the program cannot be cached, the next run compiles it again.
     with suppress(OSError, ValueError, RuntimeError):
         _store(path, serialize(executable)[0])

@@ -12,7 +12,7 @@ import numpy as np
 from bellmark.core.errors import BellmarkError
 from bellmark.core.simulator import Namespace
 from bellmark.deep.backend.libraries import jax, jnp, optax
-from bellmark.deep.backend.portable import Array, Tree, is_zero, tree_map
+from bellmark.deep.backend.portable import Array, Tree, is_zero, split, tree_map
 from bellmark.deep.backend.programs import Program
 from bellmark.deep.networks.architectures import Layers, Network
 from bellmark.deep.networks.observation_parts import features_of, locate_parts
@@ -108,7 +108,7 @@ class FlatModule:
         return features._replace(parts=parts, action=action)
 
     def _unflatten(self, xp: Namespace, weights: Array) -> Tree:
-        pieces = iter(xp.split(weights, self._offsets[:-1]))
+        pieces = iter(split(xp, weights, self._offsets[:-1]))
         return self._structure.unflatten(
             next(pieces).reshape(leaf.shape) if isinstance(leaf, _Trainable) else leaf
             for leaf in self._leaves
