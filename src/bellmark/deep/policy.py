@@ -56,8 +56,19 @@ class NetworkPolicy(Policy):
         if not count:
             none = np.zeros((0, self.actions.size), self.actions.dtype)
             return self.actions.to_space(np, none), carry
-        actions, carry = self.act_encoded(self._encode(batch, count, mask), carry)
-        return self._answers(actions), carry
+        return self.actions_for(batch, mask, count, carry)
+
+    def episode(self) -> Callable[..., Any]:
+        if not self.has_memory:
+            return self.__call__
+        carry = self.initial_state(1)
+
+        def step(observation: Any, mask: Any = None) -> Any:
+            nonlocal carry
+            actions, carry = self.actions_for(observation, mask, 1, carry)
+            return unbatch(self.actions.space, actions)[0]
+
+        return step
 
     def stochastic(self, rng: Any = None) -> "NetworkPolicy":
         if not self.is_stochastic:
@@ -88,24 +99,30 @@ class NetworkPolicy(Policy):
 
     def act_encoded(self, observation: Observation, carry: Carry) -> tuple[Array, Carry]:
         """Like `act`, with observations and actions in the form that training uses."""
-        normalised = normalise(np, self._state.normaliser, observation)
-        inputs, hidden = self._actor.recall(normalised, carry)
+        inputs, hidden = self._recall(observation, carry)
         actions = self._choose(inputs)
         return actions, self._learner.memory.write(np, hidden, actions)
 
-    def actions_for(self, batch: Any, mask: Any, count: int) -> Array:
-        """Return the actions for a batch that has one array for each part of the space."""
-        return self.actions.to_space(np, self.greedy_actions(self._encode(batch, count, mask)))
+    def actions_for(self, batch: Any, mask: Any, count: int, carry: Carry) -> tuple[Array, Carry]:
+        """Like `act`, for a batch that has one array for each part of the space."""
+        observation = self._encode(batch, count, mask)
+        actions, carry = self.act_encoded(observation, self._checked_carry(carry, count))
+        return self._answers(actions), carry
 
-    def traceable(self, scaling: Scaling | None) -> Callable[[Any, Array], Array]:
-        """Return the input scaling and network as a JAX function of one observation and mask."""
-        actor = self._learner.actor.bind(jnp, self._learner.actor_weights(self._state.networks))
+    def traceable(
+        self, scaling: Scaling | None
+    ) -> Callable[[Any, Array, Carry], tuple[Any, Carry]]:
+        """Return `act` in JAX, with this input scaling, for one observation, mask and carry."""
+        learner = self._learner
+        actor = learner.actor.bind(jnp, learner.actor_weights(self._state.networks))
 
-        def act(observation: Any, mask: Array) -> Array:
+        def act(observation: Any, mask: Array, carry: Carry) -> tuple[Any, Carry]:
             scaled = normalise(jnp, scaling, self.encoder.encode(jnp, observation, 1, mask))
             # Networks move bytes about as whole words, which ONNX cannot do.
             scaled = scaled._replace(images=tuple(map(jnp.float32, scaled.images)))
-            batch = self.actions.to_space(jnp, self._learner.greedy(jnp, actor, scaled))
+            inputs, hidden = actor.recall(scaled, tree_map(lambda row: row[None], carry))
+            actions = learner.greedy(jnp, actor, inputs)
+            batch = self.actions.to_space(jnp, actions), learner.memory.write(jnp, hidden, actions)
             return tree_map(lambda part: part[0], batch)
 
         return act
@@ -129,8 +146,12 @@ class NetworkPolicy(Policy):
         self._check_action_values()
         return self._learner.values(self._state, self._normalise(observation), action)[0]
 
-    def value(self, state: Any, mask: Any = None) -> float:
-        return float(self.values(self._encode(state, 1, mask))[0][0])
+    def value(self, state: Any, mask: Any = None, carry: Carry = None) -> float:
+        observation = self._encode(state, 1, mask)
+        if not self.has_memory:
+            return float(self.values(observation)[0][0])
+        inputs, _ = self._recall(observation, self._checked_carry(carry, 1))
+        return float(self._learner.values(self._state, inputs, None)[0, 0])
 
     def q(self, state: Any, mask: Any = None, action: Any = None) -> Any:
         """Return each allowed action's value, or for a Box the value of `action`."""
@@ -208,7 +229,23 @@ class NetworkPolicy(Policy):
                 f"{name} learns state values, not action values. Use run.value(state)."
             )
 
+    def _checked_carry(self, carry: Carry, count: int) -> Carry:
+        if (start := self.initial_state(count)) is None:
+            return None
+        if np.shape(carry) != start.shape:
+            found = "none" if carry is None else f"one of shape {np.shape(carry)}"
+            raise BellmarkError(
+                f"The policy has memory, so it needs a carry of shape {start.shape}, but was given "
+                f"{found}. Start with policy.initial_state({count}), and then pass what policy.act "
+                "returns."
+            )
+        return np.asarray(carry, np.float32)
+
+    def _recall(self, observation: Observation, carry: Carry) -> tuple[Observation, Array]:
+        return self._actor.recall(normalise(np, self._state.normaliser, observation), carry)
+
     def _normalise(self, observation: Observation) -> Observation:
+        """Every method that takes no carry passes through here."""
         self._check_memoryless()
         return normalise(np, self._state.normaliser, observation)
 

@@ -108,8 +108,8 @@ class LearntEstimates:
         values = self.numbered.q(observation_position(self.pomdp, observation))
         return {self.pomdp.actions[at]: self.pomdp.mdp.sign * it for at, it in values.items()}
 
-    def value(self, observation: Label, /) -> float:
-        value = self.numbered.value(observation_position(self.pomdp, observation))
+    def value(self, observation: Label, /, **inputs: Any) -> float:
+        value = self.numbered.value(observation_position(self.pomdp, observation), **inputs)
         return self.pomdp.mdp.sign * value
 
 

@@ -1,7 +1,7 @@
 """Scoring the policies along a run in a partially observed model."""
 
 import math
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from bellmark.core.errors import ModelError
 from bellmark.core.objective import Objective
 from bellmark.core.policy import Policy
 from bellmark.core.pomdp import POMDP
+from bellmark.pomdp.evaluation.regret import simulated_regret
 from bellmark.pomdp.evaluation.results import evaluate_exactly
 from bellmark.pomdp.learnt import LearntPolicy
 from bellmark.training.trainer import Row
@@ -23,12 +24,21 @@ class POMDPTask:
         self._bounds: dict[bytes, float] = {}  # by controller, since each save needs them all
 
     def metrics(self, policy: Policy) -> Row:
-        """Return the most that the policy loses, which is NaN if that cannot be proved."""
+        """Return the most that the policy loses. It is proved, unless the policy has memory."""
         if self._objective.discount == 1 or len(self._pomdp.observations) > _MAX_OBSERVATIONS:
             return {}
-        controller = LearntPolicy(self._pomdp, policy).as_controller()
+        learnt = LearntPolicy(self._pomdp, policy)
+        if learnt.has_memory:
+            return {"regret_bound": cache(partial(self._simulated_bound, learnt))}
+        controller = learnt.as_controller()
         bound = math.nan if controller is None else partial(self._regret_bound, controller)
         return {"regret_bound": bound}
+
+    def _simulated_bound(self, policy: LearntPolicy) -> float:
+        try:
+            return simulated_regret(self._pomdp, policy, self._objective)
+        except ModelError:
+            return math.nan
 
     def _regret_bound(self, controller: FiniteController) -> float:
         if (key := np.concatenate(controller.graph).tobytes()) not in self._bounds:

@@ -21,7 +21,7 @@ from bellmark.store.policy_tables import policy_table
 
 MEANINGS = {
     "regret": "regret: the exact distance from the optimum",
-    "regret_bound": "the most that the policy loses against the optimum, proved",
+    "regret_bound": "the most that the policy loses: proved, or with memory at 95% confidence",
     "error": "root mean square error, against the exact values",
     "score": "evaluation score of the policy",
     "mean_return": "mean return of an episode, during training",

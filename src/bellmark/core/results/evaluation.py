@@ -63,7 +63,7 @@ class SimulatedEvaluation(Evaluation):
         return cls(
             objective=objective,
             mean=float(returns.mean()),
-            interval=_confidence_interval(returns),
+            interval=confidence_interval(returns),
             returns=returns,
             lengths=lengths,
             max_steps=max_steps,
@@ -118,7 +118,7 @@ class SimulatedEvaluation(Evaluation):
         )
 
 
-def _confidence_interval(returns: Floats) -> tuple[float, float]:
+def confidence_interval(returns: Floats) -> tuple[float, float]:
     """Return a 95% interval for the mean: Student's t, or Clopper-Pearson for returns of 0 or 1.
 
     With rare successes Student's t covers far less than 95%, and with none it has zero width.

@@ -200,7 +200,7 @@ class PPO(PolicyGradient, name="ppo"):
         )
         if not task.encoder.images:
             step_size = Schedule(4e-3, 2e-4, 500_000, "geometric")
-            values |= dict(hidden=(64,), activation="relu", step_size=step_size)
+            values |= dict(hidden=(64,), activation="relu", step_size=step_size, trace_decay=0.9)
         return values
 
     def paper_settings(self, task: DeepTask) -> Settings:

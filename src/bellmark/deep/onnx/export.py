@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,7 +28,7 @@ _TEST_INPUTS = 128
 _MAX_NEAR_TIES = 2  # test inputs on which rounding may change the argmax
 _TOLERANCE = 1e-4  # for floats, relative to the largest value in each dimension
 _MIN_TOLERANCE = 1e-6  # relative to a dimension's range, for values near 0
-_LOGIT_RANGE = 20.0
+_LOGIT_RANGE, _MEMORY_RANGE = 20.0, 100.0
 _MAX_INPUT_ROUNDING = 1e-3  # in stds. A float64 input with more rounding stays float64.
 
 
@@ -36,7 +37,8 @@ def policy_model(policy: NetworkPolicy) -> bytes:
     parts, action_space = dict(leaf_spaces(policy.encoder.space)), policy.actions.space
     action_parts = dict(leaf_spaces(action_space))
     output_names = [".".join(map(str, ("action", *path))) for path in action_parts]
-    names = _make_unique([*map(_input_name, parts), *["mask"] * policy.needs_mask, *output_names])
+    input_names = [*map(_input_name, parts), *["mask"] * policy.needs_mask]
+    names = _make_unique([*input_names, *output_names, "memory", "next_memory"])
     ports, scaling = _centre_inputs(
         policy, dict(zip(parts, map(_port, names, parts.values()), strict=True))
     )
@@ -46,14 +48,23 @@ def policy_model(policy: NetworkPolicy) -> bytes:
     act = policy.traceable(scaling)
 
     def choose(*values: Array) -> list[Array]:
-        action = act(*_arguments(list(parts), values))
-        return [_clip_to_bounds(it, part_at(action, path)) for path, it in action_parts.items()]
+        carry = values[-1] if policy.has_memory else None
+        action, carry = act(*_arguments(list(parts), values[: len(input_names)]), carry)
+        chosen = [_clip_to_bounds(it, part_at(action, path)) for path, it in action_parts.items()]
+        return chosen + [carry] * policy.has_memory
 
     examples = _sample_inputs(policy, parts, inputs)
     with _full_precision():
-        actions = policy.actions_for(*_arguments(list(parts), examples), _TEST_INPUTS)
+        step = partial(policy.actions_for, *_arguments(list(parts), examples), _TEST_INPUTS)
+        carry = _sample_carries(policy, step)
+        actions, next_carry = step(carry)
     expected = [_Expected(part_at(actions, path), _ranges(it)) for path, it in action_parts.items()]
     outputs = list(map(_port, names[len(inputs) :], action_parts.values()))
+    if carry is not None:
+        inputs.append(Port(names[-2], carry.shape[1:], "f4"))
+        outputs.append(Port(names[-1], carry.shape[1:], "f4"))
+        examples.append(carry)
+        expected.append(_Expected(next_carry, _MEMORY_RANGE, holds_argmax=True))
     metadata = {"observation_space": str(policy.encoder.space), "action_space": str(action_space)}
     return _build_and_verify(choose, inputs, outputs, metadata, examples, expected)
 
@@ -77,18 +88,23 @@ def game_model(network: ResNetEvaluator, game: str) -> bytes:
 class _Expected(NamedTuple):
     values: Array  # [test inputs, ...]
     ranges: Array  # The width of each dimension, which is infinite if it has no bounds.
+    holds_argmax: bool = False  # These floats include a discrete action.
 
     def matches(self, found: Array) -> bool:
         if found.dtype.kind != "f":
-            wrong = (found != self.values).reshape(len(found), -1).any(axis=1)
-            return bool(np.count_nonzero(wrong) <= _MAX_NEAR_TIES)
+            return _count_rows(found != self.values) <= _MAX_NEAR_TIES
         sizes = np.abs(self.values).max(axis=0)
         allowed = (
             _TOLERANCE * np.minimum(sizes, self.ranges)
             + _MIN_TOLERANCE * np.where(np.isfinite(self.ranges), self.ranges, 1)
             + 4 * np.finfo(np.float32).eps * sizes  # for a narrow range far from 0
         )
-        return bool((np.abs(found - self.values) <= allowed).all())
+        is_close = np.abs(found - self.values) <= allowed
+        return _count_rows(~is_close) <= _MAX_NEAR_TIES * self.holds_argmax
+
+
+def _count_rows(flags: Array) -> int:
+    return int(np.count_nonzero(flags.reshape(len(flags), -1).any(axis=1)))
 
 
 def _build_and_verify(
@@ -245,6 +261,15 @@ def _sample_inputs(
     if policy.needs_mask:
         batches.append(_sample_masks(policy, rng))
     return [batch.astype(port.dtype) for batch, port in zip(batches, inputs, strict=True)]
+
+
+def _sample_carries(policy: NetworkPolicy, step: Callable[[Array], tuple[Array, Array]]) -> Array:
+    """Return carries as the policy makes them, from 0 to 3 steps into an episode."""
+    carry = policy.initial_state(_TEST_INPUTS)
+    for number in range(3 * policy.has_memory):
+        carry = np.roll(step(carry)[1], 4, axis=0)  # So that each step sees another observation.
+        carry[number::4] = 0
+    return carry
 
 
 def _sample_masks(policy: NetworkPolicy, rng: np.random.Generator) -> Array:

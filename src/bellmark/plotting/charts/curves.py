@@ -15,7 +15,7 @@ from bellmark.plotting.style import PALETTE, label_text, legend, new_figure, sty
 
 _AXIS_NAMES = {
     "regret": "exact regret",
-    "regret_bound": "proved bound on the regret",
+    "regret_bound": "upper bound on the regret",
     "error": "root mean square error",
     "score": "evaluation score",
     "policy_loss": "policy loss",

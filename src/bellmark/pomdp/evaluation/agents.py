@@ -12,7 +12,7 @@ from bellmark.core.errors import BellmarkError
 from bellmark.core.labels import Label
 from bellmark.core.policy import ModelPolicy, Policy
 from bellmark.core.pomdp import POMDP
-from bellmark.models.observing import offers_every_action
+from bellmark.models.observing import observation_position, offers_every_action
 from bellmark.models.policies.adapters import FunctionPolicy, MappingPolicy, explain_type_error
 from bellmark.models.policies.controllers import by_last_observation, fixed_action
 from bellmark.models.policies.forms import checked_probabilities
@@ -49,6 +49,8 @@ def agent_for(pomdp: POMDP, policy: Any) -> Agent:
         return Agent(lambda step, _: policy.choose(step.beliefs, step.time), True)  # type: ignore[arg-type]
     if isinstance(policy, Mapping):
         return Agent(_calling(pomdp, MappingPolicy(policy), on_beliefs=False), has_masks)
+    if isinstance(policy, LearntPolicy) and _acts_in_batches(pomdp, policy):
+        return Agent(_recurrent(pomdp, policy.numbered), has_masks)
     if isinstance(policy, ObservationPolicy):
         return Agent(_calling(pomdp, policy, on_beliefs=False), has_masks)
     return Agent(_calling(pomdp, FunctionPolicy(policy), on_beliefs=True), True)
@@ -68,6 +70,33 @@ def _following(controller: FiniteController) -> Callable[[Step, Any], Integers]:
                 seen = controller.observations[step.observations[lost]]
                 raise controller.missing_edge(before[lost], seen)
         return controller.graph.action[nodes[step.episodes]]
+
+    return choose
+
+
+def _acts_in_batches(pomdp: POMDP, policy: LearntPolicy) -> bool:
+    """Tell whether a policy is a recurrent network that numbers the labels as this model does."""
+    own = policy.pomdp
+    has_same_labels = own.observations == pomdp.observations and own.actions == pomdp.actions
+    return policy.is_network and policy.has_memory and has_same_labels
+
+
+def _recurrent(pomdp: POMDP, network: Policy) -> Callable[[Step, Any], Integers]:
+    """Call a network once for all episodes. Its carry is an array with a row for each."""
+    carry: Any = None
+
+    def choose(step: Step, _: np.random.Generator) -> Integers:
+        nonlocal carry
+        seen, count = step.observations, len(step.episodes)
+        if seen is None:
+            carry = network.initial_state(step.episodes[-1] + 1)
+            seen = np.full(count, observation_position(pomdp, None))
+        masks = np.ones((count, len(pomdp.actions)), bool)
+        if step.beliefs is not None:
+            masks = pomdp.offered(step.beliefs)
+        actions: Integers
+        actions, carry[step.episodes] = network.act(seen, carry[step.episodes], mask=masks)
+        return actions
 
     return choose
 

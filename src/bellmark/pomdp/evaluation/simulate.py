@@ -32,6 +32,9 @@ class Agent(NamedTuple):
 
     choose: Callable[[Step, np.random.Generator], Integers]
     needs_beliefs: bool
+    # Each reward is replaced by its mean under the belief. The mean return is then the same, with
+    # less noise, but the returns are not those of real episodes.
+    averages_rewards: bool = False
 
 
 def simulate(
@@ -76,14 +79,19 @@ def _run_batch(
         action = agent.choose(step, rng)
         pairs = pomdp.pairs_for(state, action)
         drawn = _draw(rows.first_outcome, rows.probability, outcomes.rows_of(pairs), rng)
-        sums[live] += objective.discount**step.time * outcomes.rewards_of(pairs, drawn)
+        rewards = outcomes.rewards_of(pairs, drawn)
+        if beliefs is not None:
+            possible = pomdp.pairs_for(beliefs.state, action[beliefs.owner])
+            if agent.averages_rewards:
+                weighted = beliefs.probability * mdp.pair_reward[possible]
+                rewards = np.bincount(beliefs.owner, weighted)
+        sums[live] += objective.discount**step.time * rewards
         lengths[live] += 1
         kept = pomdp.is_live[rows.next_state[drawn]]
         live, state = live[kept], rows.next_state[drawn[kept]].astype(np.int64)
         entries = _draw(seen.first, seen.probability, action[kept] * len(mdp.states) + state, rng)
         observations = seen.observation[entries].astype(np.int64)
         if beliefs is not None:
-            pomdp.pairs_for(beliefs.state, action[beliefs.owner])
             beliefs = pomdp.update_batch(beliefs.select(kept), action[kept], observations)
         step = Step(step.time + 1, live, observations, beliefs)
         report(step.time / min(enough, max_steps))

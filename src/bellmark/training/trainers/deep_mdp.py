@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from bellmark.core.arrays import Floats, Indices
+from bellmark.core.errors import BellmarkError
 from bellmark.core.learning.snapshot import Snapshot
 from bellmark.core.mdp import MDP
 from bellmark.core.results.estimates import TableEstimates
@@ -130,6 +131,11 @@ class DeepMDPFactory(DeepFactory):
         self, config: Deep, seeds: list[int], earlier: Snapshot | None, exits: ExitStack
     ) -> DeepTrainer:
         learner = self._learner(config, self._task, earlier)
+        if learner.memory.start(1) is not None:
+            raise BellmarkError(
+                "An MDP shows its whole state, so its best policy needs no memory. Leave out "
+                "recurrent, or hide the state with partially_observed (the command's --observations)."
+            )
         config, arrays = learner.config, None if earlier is None else earlier.arrays()
         is_scaled = config.normalise_observations and config.observation_scaling == "compressed"
         tables = self._tables._replace(features=self._state_features(shifted=bool(is_scaled)))
