@@ -64,6 +64,8 @@ def answers(thing):
             return [thing.action, thing.value, thing.line]
         case bm.POMDPSolution():
             return [thing.lower, thing.upper, thing.policy({"left": 0.99, "right": 0.01})]
+        case _ if getattr(thing, "has_memory", False):
+            return np.array(list(map(thing.episode(), states_for(thing)))).tolist()
         case _ if hasattr(thing, "improvement"):
             return [thing.improvement, thing.interval, answers(thing.changes)]
         case _ if hasattr(thing, "to_frame"):
@@ -198,6 +200,9 @@ def _format_2_results():
         ),
         "improvement": lambda: bm.improve(log, seed=0),
         "hidden-state": lambda: bm.solve(bm.problem("tiger")),
+        "policy-ppo-recurrent": lambda: (
+            bm.learn("Pendulum-v1", "ppo:recurrent=true,memory_size=4,hidden=4", steps=2_000).policy
+        ),
     }
 
 

@@ -68,10 +68,6 @@ class RecurrentModule(FlatModule):
         recall = partial(self._recall, xp, self._encoder.bind(xp, encoder), _Cell(*cell))
         return super().bind(xp, heads)._replace(recall=recall)
 
-    def _find_places(self, outputs: int) -> Array:
-        before_heads = self._ends[-1]
-        return np.append(np.arange(before_heads), before_heads + super()._find_places(outputs))
-
     def _recall(
         self,
         xp: Namespace,
