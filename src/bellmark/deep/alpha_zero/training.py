@@ -55,11 +55,12 @@ def train_network(
     """Return the state after `updates` gradient steps, and the mean policy and value losses."""
     update = _program(resnet, config.batch_size, examples.policy_indices.shape[1])
     rates = schedule_value(np, config.step_size, step), np.float32(config.weight_decay)
-    losses = np.zeros(2)
+    each = []  # They are read at the end, so that a batch is prepared during the previous update.
     for _ in range(updates):
         batch = examples.take(rng.integers(len(examples.values), size=config.batch_size))
         state, latest = update(np, state, augment(batch, encoding, rng), *rates)
-        losses += np.asarray(latest)
+        each.append(latest)
+    losses = np.array(jax.device_get(each), float).reshape(-1, 2).sum(axis=0)
     if not np.isfinite(losses).all():
         raise BellmarkError("The network's losses are no longer finite. Lower the step_size.")
     return NetworkState(*map(np.array, state)), losses / updates
