@@ -25,6 +25,7 @@ from benchmarks.deep.simulators import CartPole, Pendulum
 from benchmarks.timing import print_table
 
 TOTAL_SECONDS = 470
+MIN_POINTS = 3  # so that a speed can be measured after compiling
 RESERVED_SECONDS = 15  # for each case that is still to come, so that a slow one cannot starve them
 
 
@@ -99,6 +100,7 @@ def given(problem: Any) -> Callable[[], Any]:
 
 CART_POLE, PENDULUM = given("CartPole-v1"), given("Pendulum-v1")
 CASES = {
+    "alphazero": Case("alphazero", given("tic-tac-toe"), 0.88, 30_000, 10, against_random),
     "ppo": Case("ppo", CART_POLE, 475, 102_400, 25),
     "a2c": Case("a2c", CART_POLE, 400, 204_800, 50),
     "trpo": Case("trpo", CART_POLE, 475, 102_400, 25),
@@ -115,17 +117,17 @@ CASES = {
     "ppo-pixels": Case("ppo", given(Spot), 0.95, 40_960, 20),
     "bc": Case("bc", balancing_log, 475, 20_000, 10, on_cart_pole),
     "iql": Case("iql", balancing_log, 475, 20_000, 10, on_cart_pole),
-    "alphazero": Case("alphazero", given("tic-tac-toe"), 0.88, 30_000, 10, against_random),
 }
 
 
 def run_case(case: Case, seed: int) -> None:
     """Learn until the target, and print a line of JSON at each evaluation point."""
+    scores = []
 
     def report(point: bm.Checkpoint) -> bool:
-        score = point.score if case.score is None else case.score(point.policy)
-        print(json.dumps([time.time(), point.step, score]), flush=True)
-        return score >= case.target
+        scores.append(point.score if case.score is None else case.score(point.policy))
+        print(json.dumps([time.time(), point.step, scores[-1]]), flush=True)
+        return len(scores) >= MIN_POINTS and scores[-1] >= case.target
 
     options = dict(steps=case.steps, checkpoints=case.points, seed=seed, callback=report)
     if case.algorithm != "alphazero":

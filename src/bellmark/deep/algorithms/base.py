@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from copy import copy
 from dataclasses import fields, replace
+from functools import cached_property
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
@@ -205,7 +206,7 @@ class DeepLearner(ABC):
         self._programs: dict[Any, Program] = {}
         self.loops: dict[int, Program] = {}  # compiled training loops, by number of seeds
 
-    @property
+    @cached_property
     def optimiser(self) -> Optimiser:
         config = self.config
         return Optimiser(
@@ -369,6 +370,8 @@ class DeepLearner(ABC):
         learner = copy(self)
         learner.config, learner._scheduled = copy(self.config), settings
         vars(learner.config).update(settings)  # `replace` would refuse JAX's traced numbers.
+        if settings.keys() & {"optimiser_epsilon", "largest_gradient"}:
+            vars(learner).pop("optimiser", None)
         return learner
 
     def _has_small_network(self) -> bool:

@@ -57,7 +57,7 @@ class OffPolicy(Deep):
     layer_norm: bool | None = setting(
         None, "Use layer normalisation (RMSNorm) in the critic's hidden layers."
     )
-    priority_exponent: float | None = setting(
+    priority_exponent: float | Schedule | None = setting(
         None, "Alpha of prioritised replay, or 0 for uniform sampling.", at_least=0, at_most=1
     )
     priority_correction: float | Schedule | None = setting(
@@ -66,7 +66,7 @@ class OffPolicy(Deep):
     hindsight: bool = setting(
         False, "Hindsight experience replay (HER), for a goal environment (SB3: HerReplayBuffer)."
     )
-    hindsight_probability: float | None = setting(
+    hindsight_probability: float | Schedule | None = setting(
         None,
         "Probability that a sampled transition gets a goal that its episode achieved later (SB3: "
         "n_sampled_goal / (n_sampled_goal + 1)).",
@@ -192,3 +192,8 @@ class OffPolicyLearner(DeepLearner):
             .initial_state(networks, returns, replay_state)
             ._replace(loss=replay_state.errors.copy())
         )
+
+    def _with_settings(self, settings: Settings) -> Self:
+        learner = super()._with_settings(settings)
+        learner.replay = self.replay.with_config(learner.config)
+        return learner

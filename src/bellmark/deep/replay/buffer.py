@@ -1,11 +1,12 @@
 """A circular replay buffer with n-step returns and optional prioritised sampling."""
 
-from typing import Any, NamedTuple
+from copy import copy
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from bellmark.core.simulator import Namespace, Random
-from bellmark.deep.backend.portable import Array, schedule_value, set_at, tree_map
+from bellmark.deep.backend.portable import Array, set_at, tree_map
 from bellmark.deep.networks.observations import Image, Observation
 from bellmark.deep.replay.frame_pool import FramePool
 from bellmark.deep.replay.priorities import Priorities
@@ -49,6 +50,12 @@ class ReplayBuffer:
         self._copies, self._round_steps = config.copies, round_steps
         self._slots = -(-self._config.capacity // self._round_steps)
         self._capacity = self._slots * self._round_steps
+
+    def with_config(self, config: Any) -> Self:
+        """Return the buffer with the current values of the schedules."""
+        buffer = copy(self)
+        buffer._config = config
+        return buffer
 
     def start(self, records_exploration: bool) -> ReplayState:
         task, capacity = self._task, self._capacity
@@ -139,10 +146,7 @@ class ReplayBuffer:
         size = self._shape[1]  # Stratified sampling: one row from each of `size` equal segments.
         uniforms = ((xp.arange(size) + rng.uniform(size=self._shape)) / size).astype(xp.float32)
         rows = state.priorities.sample(xp, uniforms)
-        step = xp.float32(iterations) * self._round_steps
-        weights = state.priorities.get(rows) ** -schedule_value(
-            xp, self._config.priority_correction, step
-        )
+        weights = state.priorities.get(rows) ** -xp.float32(self._config.priority_correction)
         return rows, weights / weights.max() * state.transitions.valid[rows]
 
     def _n_step_returns(
