@@ -44,6 +44,14 @@ def test_with_no_search_it_never_loses_at_tic_tac_toe(run):
     assert not can_lose(TIC_TAC_TOE.start(), 1)
 
 
+def test_a_new_run_starts_from_an_initial_network(run):
+    tuned = bm.learn(TIC_TAC_TOE, BRIEF, steps=1, seed=1, initial=run.policy)
+    assert tuned.value("52") == pytest.approx(run.value("52"), abs=0.15)
+    assert tuned.policy.sample("52") in TIC_TAC_TOE.moves("52")
+    with pytest.raises(bm.BellmarkError, match="are for channels=32"):
+        bm.learn(TIC_TAC_TOE, TINY, steps=1, initial=run)
+
+
 def test_values_are_for_the_player_to_move(run):
     assert abs(run.value("")) < 0.4
     assert run.value("52") > 0.5  # An edge is a losing answer to the centre.

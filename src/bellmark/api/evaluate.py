@@ -91,7 +91,7 @@ def evaluate(
 
         seed = checked_seed(seed)
         given = with_reading_options(load_if_folder(policy), sheet, encoding)
-        limit = max_steps or (objective and objective.horizon)
+        limit = max_steps or (objective.horizon if objective else None)
         record_video(video, resolved, _sampling(given, seed) if sample else given, limit, seed)
     if (pomdp := resolved.view(POMDP)) is not None:
         from bellmark.pomdp.evaluation.results import evaluate_pomdp

@@ -12,7 +12,7 @@ import numpy as np
 from bellmark.core.errors import BellmarkError
 from bellmark.core.mdp import MDP
 from bellmark.core.objective import Total
-from bellmark.core.policy import Policy
+from bellmark.core.policy import ModelPolicy, Policy
 from bellmark.core.pomdp import POMDP
 from bellmark.core.problem import Environments, Problem
 from bellmark.core.system.paths import PathLike
@@ -22,6 +22,7 @@ from bellmark.envs.to_gymnasium import ModelEnvironment, to_gymnasium
 from bellmark.exact.chains.episodes import DEFAULT_MAX_STEPS
 from bellmark.io.writing.files import check_output
 from bellmark.io.writing.video import VIDEO_SUFFIXES, Frame, video_writer
+from bellmark.models.policies.adapters import as_policy
 from bellmark.models.policies.stochastic import StochasticTablePolicy
 from bellmark.store.policy_sources import policy_for
 
@@ -37,14 +38,26 @@ def record_video(
     check_output(path, VIDEO_SUFFIXES)
     if (mdp := problem.view(MDP)) is not None:
         policy = policy_for(policy, mdp)
-        if not isinstance(policy, Policy):  # The environment numbers its states and actions.
-            policy = StochasticTablePolicy.of(mdp, policy)
+        policy = policy if isinstance(policy, Policy) else _LabelledPolicy(mdp, policy)
     with _open_rendering(problem) as env:
         policy = policy_for(policy, env)
         env = policy.wrap_env(env) if isinstance(policy, Policy) else env
         limit = max_steps or time_limit(env) or (_MAX_MODEL_STEPS if mdp else DEFAULT_MAX_STEPS)
         with video_writer(path, env.metadata.get("render_fps") or _DEFAULT_FPS) as write:
             simulate_environment(_Recorder(env, write), policy, Total(), 1, limit, seed)
+
+
+class _LabelledPolicy(ModelPolicy):
+    """A user's function, mapping or array, in the form that a model's environment translates."""
+
+    def __init__(self, mdp: MDP, given: Any) -> None:
+        self.states, self.actions = mdp.states, mdp.actions
+        self.needs_time = callable(given) and as_policy(given).needs_time
+        is_called = callable(given) and (self.needs_time or mdp.grid is not None)
+        self._choose = given if is_called else StochasticTablePolicy.of(mdp, given)
+
+    def __call__(self, state: Any, /, **inputs: Any) -> Any:
+        return self._choose(state, **inputs)
 
 
 class _Recorder(gymnasium.Wrapper[Any, Any, Any, Any]):

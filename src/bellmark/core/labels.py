@@ -185,4 +185,4 @@ def as_label(value: Any) -> Label:
         raise BellmarkError(
             f"{value!r} cannot name a state or an action, as it is not hashable. Use a tuple."
         ) from None
-    return value  # type: ignore[no-any-return]
+    return value

@@ -63,9 +63,9 @@ class Policy(ABC):
         """Return `{action: probability}` for one observation. It takes what a call takes."""
         return as_distribution(self.stochastic()(*observation, **inputs))
 
-    def sample(self, *observation: Any, rng: Any = None, **inputs: Any) -> Any:
-        """Draw an action for one observation. `rng` is a NumPy `Generator` or a seed."""
-        rng = np.random.default_rng(rng)
+    def sample(self, *observation: Any, **inputs: Any) -> Any:
+        """Draw an action for one observation. `rng=` is a NumPy `Generator` or a seed."""
+        rng = np.random.default_rng(inputs.pop("rng", None))
         return drawn(self.stochastic(rng)(*observation, **inputs), rng)
 
     def stochastic(self, rng: Any = None) -> "Policy":

@@ -36,6 +36,7 @@ ARCHITECTURE = (
 )
 _FREE_PARAMS = "initial_deviation", "temperature"  # If one is set, it replaces the learnt value.
 _DEVIATION = 0.3  # of Box actions, when the initial policy has none to copy
+_CLONING_WEIGHT = Schedule(10, 0.001, 50_000, "geometric")
 _CRITIC_ROLLOUTS, _CRITIC_STEPS = 8, 2000  # how long a critic trains alone: on- and off-policy
 
 
@@ -63,10 +64,11 @@ def _resolve(config: Deep, task: DeepTask, source: DeepLearner) -> Deep:
     values |= dict(
         initial_deviation=_DEVIATION,
         random_warm_up=False,
+        cloning_weight=_CLONING_WEIGHT,
         critic_warm_up=_CRITIC_ROLLOUTS * usual.round_steps,
     )
     if isinstance(usual, OffPolicy):
-        values["critic_warm_up"] = usual.warm_up + _CRITIC_STEPS
+        values["critic_warm_up"] = (usual.warm_up or 0) + _CRITIC_STEPS
     return _with_defaults(config, values).resolve(task)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from bellmark.core.errors import BellmarkError, suggestion
 from bellmark.core.keywords import explains_keywords
-from bellmark.core.labels import Label, list_labels
+from bellmark.core.labels import Label, as_label, list_labels
 from bellmark.core.learning.registry import algorithm_config
 from bellmark.core.learning.rewards import checked_reward
 from bellmark.core.learning.settings import checked_number
@@ -27,7 +27,6 @@ from bellmark.tabular.states.growing_table import (
     GrowingTable,
     Indexer,
     LabelIndexer,
-    as_label,
 )
 from bellmark.tabular.states.layout import layout_of, restore_table
 from bellmark.tabular.states.tiles import TileCoder, Tiles

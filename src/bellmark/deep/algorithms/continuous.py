@@ -29,6 +29,12 @@ class Continuous(OffPolicy):
     saturation_cost: float | Schedule | None = setting(
         None, "Coefficient of the penalty on actor outputs that saturate the tanh.", at_least=0
     )
+    cloning_weight: float | Schedule | None = setting(
+        None,
+        "Coefficient of the actor's squared distance from the initial policy's actions. By default "
+        "0, unless the run has one.",
+        at_least=0,
+    )
 
     def check_actions(self, actions: Actions) -> None:
         if not (isinstance(actions, BoxActions) and actions.is_bounded):
@@ -48,6 +54,7 @@ class Continuous(OffPolicy):
             layer_norm=False,
             actor_pace=1,
             saturation_cost=0.01,
+            cloning_weight=0,
             noise_persistence=0.9,
         )
         is_large = bool(task.encoder.images) or task.encoder.continuous_size > 64
@@ -84,6 +91,13 @@ class ContinuousLearner(OffPolicyLearner):
     def actor_weights(self, networks: ActorAndCritic) -> Array:
         return networks.actor.weights
 
+    def start(self, rng: np.random.Generator) -> LearnerState:
+        state = super().start(rng)
+        if is_zero(self.config.cloning_weight):
+            return state
+        networks = self.map_actor(lambda it: it._replace(initial=it.weights.copy()), state.networks)
+        return state._replace(networks=networks)
+
     def policy_mask(self, size: int) -> Array:
         return np.ones(size, bool)
 
@@ -114,6 +128,13 @@ class ContinuousLearner(OffPolicyLearner):
             return 0.0
         excess = jnp.where(jnp.abs(outputs) > _SATURATED, jnp.abs(outputs) - _SATURATED, 0)
         return self.config.saturation_cost * jnp.mean(excess**2)
+
+    def cloning_penalty(self, actor: TrainableWeights, outputs: Array, batch: Sample) -> Array:
+        """Return the penalty on leaving the initial policy, before the critic can be trusted."""
+        if actor.initial is None:
+            return 0.0
+        initial = self.greedy(jnp, self.actor.bind(jnp, actor.initial), batch.observation)
+        return self.config.cloning_weight * jnp.mean((jnp.tanh(outputs) - initial) ** 2)
 
     def min_q(self, weights: Array, observation: Observation, action: Array) -> Array:
         """Return the minimum Q-value over the critics, [batch]."""

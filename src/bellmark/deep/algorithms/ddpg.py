@@ -65,6 +65,7 @@ class DDPGLearner(ContinuousLearner):
             outputs = self.actor.bind(jnp, weights).apply(batch.observation)
             q_value = self.q_value(jnp, critic, batch.observation, jnp.tanh(outputs), context)
             loss = self.saturation_penalty(outputs) - q_value.mean()
+            loss += self.cloning_penalty(networks.actor, outputs, batch)
             return loss, None, {"policy_loss": -q_value.mean()}
 
         actor = self.actor_step(networks.actor, loss_fn, context)

@@ -76,6 +76,7 @@ class SACLearner(ContinuousLearner):
             excess_entropy = -log_prob.mean() - config.entropy * self.actions.size
             temperature_loss = policy.free_params[0] * jax.lax.stop_gradient(excess_entropy)
             loss = temperature_loss - soft_q.mean() + self.saturation_penalty(gaussian[0])
+            loss += self.cloning_penalty(actor, gaussian[0], batch)
             means = dict(policy_loss=-soft_q.mean(), entropy=-log_prob.mean())
             return loss, None, means | {"temperature": temperature}
 

@@ -164,6 +164,7 @@ class TrainableWeights(NamedTuple):
     opt_state: Tree
     target: Array = None
     diagnostics: Array = None  # [mean and count, diagnostics], only during an iteration
+    initial: Array = None  # The weights that the run started with, if an actor is kept near them.
 
     def polyak_update(self, rate: Array) -> "TrainableWeights":
         """Move the target network's weights this fraction of the way to the online weights."""

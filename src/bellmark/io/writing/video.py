@@ -26,7 +26,8 @@ AddFrame = Callable[[Image.Image], None]
 def video_writer(path: PathLike, fps: float) -> Iterator[Callable[[Frame], None]]:
     """Yield a function that adds a frame. Every frame is scaled to the size of the first."""
     with atomic_write(path) as draft:
-        suffix, sizes = draft.suffix.lower(), []
+        suffix = draft.suffix.lower()
+        sizes: list[tuple[int, int]] = []
         with (_encoded if suffix in _CODECS else _animated)(draft, fps) as add:
 
             def write(frame: Frame) -> None:
@@ -45,10 +46,10 @@ def _animated(path: Path, fps: float) -> Iterator[AddFrame]:
             yield add
         return
     # Pillow holds a list of frames in memory, but reads those of a file one at a time.
-    with TemporaryFile() as file:
-        with _gif(file, fps) as add:
+    with TemporaryFile() as temporary:
+        with _gif(temporary, fps) as add:
             yield add
-        with Image.open(file) as animation:
+        with Image.open(temporary) as animation:
             animation.save(path, save_all=True, duration=_delay(fps), lossless=True, method=0)
 
 

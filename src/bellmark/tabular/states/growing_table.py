@@ -12,7 +12,7 @@ import numpy as np
 
 from bellmark.core.arrays import Indices
 from bellmark.core.errors import BellmarkError
-from bellmark.core.labels import as_label
+from bellmark.core.labels import Label, as_label
 from bellmark.core.system.memory import available_memory
 from bellmark.tabular.learner import TabularTask
 
@@ -48,7 +48,7 @@ class LabelIndexer:
         self.slots: dict[tuple[Hashable, int], int] = {}
 
     @staticmethod
-    def cell(observation: Any) -> Hashable:
+    def cell(observation: Any) -> Label:
         return as_label(observation)
 
     def reserve(self, cell: Any, actions: Sequence[int]) -> int:

@@ -13,7 +13,8 @@ class BestPolicy(Hook):
         trainer, row, best = runner.trainer, runner.rows[-1], runner.best
         if (score := row.get("score")) is None or math.isnan(score):
             return False
-        if best is None or trainer.score_sign * score >= trainer.score_sign * best.score:
+        sign = trainer.score_sign
+        if best is None or best.score is None or sign * score >= sign * best.score:
             policy, mean_return = trainer.frozen_policy(), trainer.mean_return(row)
             runner.best = Checkpoint(trainer.steps, policy, mean_return, float(score))
         return False
