@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import pkgutil
 import sys
 import time
 
@@ -24,7 +25,8 @@ def in_new_process(trial, *arguments, cache=None) -> dict:
         )
         for name in ("JAX_COMPILATION_CACHE_DIR", "PYTHONDONTWRITEBYTECODE"):
             variables.pop(name, None)
-        order = json.dumps([time.time(), trial.__name__, arguments])
+        module = sys.modules[trial.__module__].__spec__.name  # even if it was run as __main__
+        order = json.dumps([time.time(), f"{module}:{trial.__name__}", arguments])
         command = [sys.executable, "-m", __name__, order]
         child = subprocess.run(command, env=variables, capture_output=True, text=True)
     if child.returncode:
@@ -41,7 +43,7 @@ def clock() -> float:
     """Return the seconds since the process was started, once JAX has nothing left to compute."""
     if jax := sys.modules.get("jax"):
         jax.block_until_ready(jax.live_arrays())
-    return time.time() - STARTED
+    return time.time() - json.loads(sys.argv[1])[0]
 
 
 def time_to_target(library, task, seed, limit, rival):
@@ -161,5 +163,5 @@ def replay_bytes():
 
 
 if __name__ == "__main__":
-    STARTED, trial, arguments = json.loads(sys.argv[1])
-    globals()[trial](*arguments)
+    _, trial, arguments = json.loads(sys.argv[1])
+    pkgutil.resolve_name(trial)(*arguments)
