@@ -4,7 +4,6 @@ Needs `bellmark[deep]` and stable-baselines3. The method is in docs/benchmarks/h
 """
 
 import argparse
-import math
 import statistics
 import time
 from functools import partial
@@ -12,7 +11,7 @@ from functools import partial
 from benchmarks.deep.trials import clock, finish, in_new_process
 from benchmarks.timing import print_table
 
-SUCCESS_RATE, EPISODES, INTERVAL, MAX_STEPS, MAX_SECONDS = 0.95, 200, 512, 2**16, 30
+SUCCESS_RATE, EPISODES, INTERVAL, MAX_STEPS, MAX_SECONDS = 0.95, 200, 512, 2**16, 40
 PEERS = {
     # From test_performance_her in Stable-Baselines3's own tests.
     "sb3-published": dict(
@@ -78,16 +77,34 @@ def time_to_success(settings, size, seed):
         paused, cpu = clock(), time.process_time()
         reached = success_rate(act, size, [seed, steps]) >= SUCCESS_RATE
         if reached or cpu - scoring_cpu > MAX_SECONDS:
-            seconds = paused - scoring if reached else math.inf
-            finish(seconds=seconds, cpu=cpu - scoring_cpu, steps=steps)
+            finish(
+                reached=bool(reached), seconds=paused - scoring, cpu=cpu - scoring_cpu, steps=steps
+            )
         scoring, scoring_cpu = scoring + clock() - paused, scoring_cpu + time.process_time() - cpu
 
-    train = train_bellmark if settings is None else partial(train_peer, **settings)
-    train(partial(Bits, size), seed, checkpoint)
-    finish(seconds=math.inf, cpu=time.process_time() - scoring_cpu, steps=MAX_STEPS)
+    trainer(settings)(partial(Bits, size), seed, checkpoint)
+    finish(
+        reached=False,
+        seconds=clock() - scoring,
+        cpu=time.process_time() - scoring_cpu,
+        steps=MAX_STEPS,
+    )
+
+
+def first_rollout(settings):
+    """Let Python cache the bytecode of everything that a run imports."""
+    from benchmarks.deep.bits import Bits
+
+    trainer(settings)(partial(Bits, 4), 0, lambda *_: finish())
+
+
+def trainer(settings):
+    return train_bellmark if settings is None else partial(train_peer, **settings)
 
 
 def rows(names, size, seeds):
+    for name in {name in PEERS: name for name in names}.values():
+        in_new_process(first_rollout, PEERS.get(name))
     runs = {name: [] for name in names}
     for seed in range(seeds):
         for name in names:
@@ -97,17 +114,19 @@ def rows(names, size, seeds):
         for name, own in runs.items()
     }
     for name, median in medians.items():
-        reached = sum(run["seconds"] < math.inf for run in runs[name])
+        reached = sum(run["reached"] for run in runs[name])
+        bound = "" if reached == seeds else "≥ "  # A run that was cut off would have taken longer.
         ratio = median["seconds"] / medians[names[0]]["seconds"]
-        times = f"{median['seconds']:.1f} s", f"{median['cpu']:.1f} s"
-        yield name, *times, f"{median['steps']:,.0f}", f"{reached} of {seeds}", f"{ratio:.1f}×"
+        times = f"{bound}{median['seconds']:.1f} s", f"{bound}{median['cpu']:.1f} s"
+        steps = f"{median['steps']:,.0f}"
+        yield name, *times, steps, f"{reached} of {seeds}", f"{bound}{ratio:.1f}×"
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=["bellmark", *PEERS])
     parser.add_argument("--bits", type=int, default=15)
-    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--seeds", type=int, default=3)
     given = parser.parse_args()
     header = ["Learner", "Time", "CPU time", "Steps", "Seeds on target", "Time ÷ the first's"]
     print_table(header, rows(given.names, given.bits, given.seeds))

@@ -153,6 +153,19 @@ def test_a_function_that_sums_over_the_whole_batch_is_called_for_each_goal():
     assert rewards.tolist() == [-1, -2, -4]
 
 
+def test_a_goal_that_moves_as_it_is_reached_is_not_taken_for_a_wrong_reward():
+    class Leading(Clock):
+        def step(self, action):
+            shown, _, terminated, truncated, info = super().step(action)
+            return shown, 1 - info["wear"], terminated, truncated, info
+
+        def observe(self):
+            return super().observe() | {"desired_goal": np.float32([self.now + 1])}
+
+    _, then, goal, reward, _ = samples(Leading, hindsight_probability=1)
+    np.testing.assert_array_equal(reward, (then == goal) - then % 10 / 8)
+
+
 class Flagged(Line):
     def compute_reward(self, achieved, desired, info):
         return info.get("is_success", False) - 1.0

@@ -8,6 +8,8 @@ import pytest
 from gymnasium.spaces import Box, Discrete
 
 import bellmark as bm
+from bellmark.envs.multi_agent import MultiAgentEnv
+from bellmark.envs.snapshots.state import capture_state, make_resumable, restore_state
 from tests.deep.probes import LEFT, RIGHT
 from tests.store.stopping import assert_same, broken
 
@@ -86,6 +88,20 @@ def test_a_run_resumes_in_mid_episode(holds_engine, tmp_path, caplog):
     broken(make, "ppo", tmp_path, at=1_500, **options)
     assert_same(bm.resume(tmp_path, problem=make), bm.learn(make, None, **options))
     assert "start again" not in caplog.text
+
+
+def test_an_environment_that_takes_turns_inside_is_replayed_in_its_second_episode():
+    def started(seed):
+        inner = conversions.aec_to_parallel_wrapper(conversions.parallel_to_aec(Shifts(True)))
+        env = make_resumable(MultiAgentEnv(inner))
+        env.reset(seed=seed)
+        return env
+
+    saved, fresh = started(0), started(1)
+    saved.step({0: 1, 1: 1})
+    saved.reset()
+    assert restore_state(fresh, capture_state(saved))
+    assert fresh.np_random.random() == saved.np_random.random()
 
 
 def test_an_instance_is_compared_and_a_time_limit_truncates_every_agent():

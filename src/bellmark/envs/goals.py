@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium.vector import AsyncVectorEnv
-from gymnasium.vector.utils import concatenate, create_empty_array
 
 from bellmark.core.arrays import Bools, Floats
 from bellmark.core.errors import BellmarkError
@@ -30,11 +29,15 @@ class GoalRules:
     """
 
     def __init__(self, env: Any, exits: ExitStack) -> None:
-        env = _one_of(env, exits) if vectors.is_vector(env) else env
-        self._space = _goal_space(env)
+        is_vector = vectors.is_vector(env)
+        space = env.single_observation_space if is_vector else env.observation_space
+        env = _one_of(env, exits) if is_vector else env
+        if not (isinstance(space, spaces.Dict) and {ACHIEVED, DESIRED} <= space.spaces.keys()):
+            raise _not_a_goal_environment(env, f"observes {space}")
+        self._space = space[ACHIEVED]
         achieved, desired, info = _trial_step(env)
         goals = [achieved, desired, *([desired] * (_TRIAL_SIZE - 2))]
-        batches = self._batch([achieved] * _TRIAL_SIZE), self._batch(goals)
+        batches = _batch(self._space, [achieved] * _TRIAL_SIZE), _batch(self._space, goals)
         read: set[str] = set()
         infos = np.full(_TRIAL_SIZE, _WatchedInfo(info, read.add))
         self._reward = _try_out(env, "compute_reward", self._space, *batches, infos)
@@ -62,9 +65,6 @@ class GoalRules:
         if self._terminated is None:
             return rewards, np.zeros(len(rewards), bool)
         return rewards, self._terminated(achieved, desired, infos).astype(bool)
-
-    def _batch(self, goals: Sequence[Any]) -> Any:
-        return concatenate(self._space, goals, create_empty_array(self._space, len(goals)))
 
     def _infos(self, numbers: Floats) -> Any:
         if not self.info_shapes:
@@ -155,6 +155,15 @@ def _try_out(env: Environment, name: str, space: Any, *trial: Any) -> _GoalFunct
     return batched if results is not None and np.allclose(results, expected) else single
 
 
+def _batch(space: Any, goals: Sequence[Any]) -> Any:
+    """Gymnasium's `concatenate` would refuse a goal of another dtype, which training accepts."""
+    if isinstance(space, spaces.Dict):
+        return {key: _batch(part, [it[key] for it in goals]) for key, part in space.items()}
+    if isinstance(space, spaces.Tuple):
+        return tuple(map(_batch, space, zip(*goals, strict=True)))
+    return np.array(goals, space.dtype).reshape(len(goals), *space.shape)
+
+
 def _trial_step(env: Environment) -> tuple[Any, Any, dict[str, Any]]:
     observation, info = env.reset(seed=0)
     actions = deepcopy(env.action_space)
@@ -176,13 +185,6 @@ def _one_of(env: vectors.VectorEnvironment, exits: ExitStack) -> Environment:
         f"Hindsight replay cannot find compute_reward in a {type(inner).__name__}. Pass a "
         "SyncVectorEnv, an AsyncVectorEnv or a function that makes a single environment."
     )
-
-
-def _goal_space(env: Environment) -> spaces.Space[Any]:
-    space = env.observation_space
-    if not (isinstance(space, spaces.Dict) and {ACHIEVED, DESIRED} <= space.spaces.keys()):
-        raise _not_a_goal_environment(env, f"observes {space}")
-    return space[ACHIEVED]
 
 
 def _shape(info: Mapping[str, Any], key: str) -> tuple[int, ...]:

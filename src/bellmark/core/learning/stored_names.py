@@ -143,7 +143,9 @@ STORED: dict[str, Stored] = {
         "Memory", "transitions frames priorities rows errors hindsight"
     ),
     "deep.replay.hindsight.GoalSteps": Stored("GoalSteps", "best_reward failed info"),
-    "deep.replay.hindsight.HindsightState": Stored("HindsightState", "steps successes best_reward"),
+    "deep.replay.hindsight.HindsightState": Stored(
+        "HindsightState", "steps successes best_reward wrong_rewards"
+    ),
     "deep.algorithms.dqn.Networks": Stored("Networks", "critic updates"),
     "deep.networks.running_statistics.RunningMeanStd": Stored(
         "Moments", "mean deviation count", renamed={"std": "deviation"}

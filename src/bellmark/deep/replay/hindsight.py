@@ -4,6 +4,7 @@ A sampled transition gets, as its goal, one that was achieved later in its episo
 one-step transition, since the actions that followed were chosen for another goal.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,8 +22,8 @@ from bellmark.deep.task import DeepTask
 from bellmark.envs.goals import ACHIEVED, DESIRED
 from bellmark.envs.spaces import choices_of, nest
 
-# Storing goals in 32 bits can change the reward of a step that ends on the edge of a goal.
-_MAX_WRONG_REWARDS = 0.25
+# Storing goals in 32 bits can change the reward of a rare step that ends on the edge of a goal.
+_WRONG_REWARDS_ALLOWED, _WRONG_REWARDS_PER_STEP = 2, 1e-4
 
 
 class GoalSteps(NamedTuple):
@@ -37,6 +38,7 @@ class HindsightState(NamedTuple):
     steps: GoalSteps
     successes: Array  # [2]: how many real successes continued their episode, and how many ended it
     best_reward: Array  # of all steps so far, or 0 if that is more
+    wrong_rewards: Array  # the number of real rewards that `compute_reward` did not reproduce
 
 
 class HindsightBuffer(ReplayBuffer):
@@ -53,7 +55,7 @@ class HindsightBuffer(ReplayBuffer):
         size = self._capacity
         info = np.zeros((size, self._rules.info_size))
         steps = GoalSteps(np.zeros(size, np.float32), np.zeros(size, bool), info)
-        hindsight = HindsightState(steps, np.zeros(2, np.int64), np.float32(0))
+        hindsight = HindsightState(steps, np.zeros(2, np.int64), np.float32(0), np.int64(0))
         return super().start(records_exploration)._replace(hindsight=hindsight)
 
     def filled_part(self, state: ReplayState, iterations: int) -> ReplayState:
@@ -65,7 +67,7 @@ class HindsightBuffer(ReplayBuffer):
         self, xp: Namespace, state: ReplayState, rollout: Transition, iterations: Array
     ) -> ReplayState:
         state = super().store(xp, state, rollout, iterations)
-        steps, successes, best = state.hindsight
+        steps, successes, best, wrong_count = state.hindsight
         valid = np.flatnonzero(rollout.valid)
         if not len(valid):
             return state
@@ -73,9 +75,12 @@ class HindsightBuffer(ReplayBuffer):
         new: Transition = take_rows(flatten_batch(rollout), valid)
         info = np.zeros((len(rows), 0)) if new.info is None else new.info
         achieved = self._goals.read(new.next_observation, ACHIEVED)
-        desired = self._goals.read(new.next_observation, DESIRED)
-        rewards, succeeded = self._outcomes(achieved, desired, info)
-        _check_rewards(new.reward, rewards)
+        rewards, succeeded = self._real_outcomes(new, achieved, info)
+        wrong = np.flatnonzero(_differ(new.reward, rewards))
+        wrong_count = wrong_count + len(wrong)
+        step = (iterations + 1) * self._round_steps
+        if wrong_count > _WRONG_REWARDS_ALLOWED + _WRONG_REWARDS_PER_STEP * step:
+            raise _wrong_reward(new.reward[wrong[0]], rewards[wrong[0]])
         best_rewards, _ = self._outcomes(achieved, achieved, info)
         if not self._rules.computes_termination:
             succeeded = rewards == best_rewards
@@ -85,7 +90,7 @@ class HindsightBuffer(ReplayBuffer):
             column[rows] = values
         successes = successes + np.bincount(new.terminated[succeeded], minlength=2)
         best = np.maximum(best, best_rewards.max())
-        return state._replace(hindsight=HindsightState(steps, successes, best))
+        return state._replace(hindsight=HindsightState(steps, successes, best, wrong_count))
 
     def cover_goals(
         self, state: ReplayState, scaling: Scaling | None, returns: ReturnRange, rollout: Transition
@@ -123,6 +128,14 @@ class HindsightBuffer(ReplayBuffer):
             )
         self._goals.write(future, chosen, sample.observation, sample.next_observation)
         return all_rows, sample
+
+    def _real_outcomes(self, new: Transition, achieved: Any, info: Array) -> tuple[Array, Array]:
+        """A step that reaches its goal may already show the next goal, or still show its own."""
+        later = self._outcomes(achieved, self._goals.read(new.next_observation, DESIRED), info)
+        if not (has_moved := _differ(new.reward, later[0])).any():
+            return later
+        earlier = self._outcomes(achieved, self._goals.read(new.observation, DESIRED), info)
+        return tree_map(partial(np.where, has_moved), earlier, later)
 
     def _outcomes(self, achieved: Any, desired: Any, info: Array) -> tuple[Array, Array]:
         rewards, terminated = self._rules.outcomes(achieved, desired, info)
@@ -206,12 +219,14 @@ def _ends_at_goal(hindsight: HindsightState, rewards: Array) -> Array:
     return ended >= continued if continued or ended else rewards == 0
 
 
-def _check_rewards(given: Array, computed: Array) -> None:
-    wrong = np.flatnonzero(~np.isclose(given, computed, rtol=1e-3, atol=1e-4))
-    if len(wrong) > max(_MAX_WRONG_REWARDS * len(given), 2):
-        raise BellmarkError(
-            f"A step gave the reward {given[wrong[0]]:.6g}, but compute_reward gives "
-            f"{computed[wrong[0]]:.6g} for its goals, so hindsight replay would learn wrong "
-            "rewards. Remove any wrapper that changes the rewards or the goals, or give it a "
-            "compute_reward of its own. Put any other cost in info, and add it in compute_reward."
-        )
+def _differ(given: Array, computed: Array) -> Array:
+    return ~np.isclose(given, computed, rtol=1e-3, atol=1e-4)
+
+
+def _wrong_reward(given: float, computed: float) -> BellmarkError:
+    return BellmarkError(
+        f"A step gave the reward {given:.6g}, but compute_reward gives {computed:.6g} for its "
+        "goals, so hindsight replay would learn wrong rewards. Remove any wrapper that changes the "
+        "rewards or the goals, or give it a compute_reward of its own. Put any other cost in info, "
+        "and add it in compute_reward."
+    )

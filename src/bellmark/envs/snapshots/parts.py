@@ -37,6 +37,8 @@ _SETTINGS = frozenset(
     {"spec", "_cached_spec", "_saved_kwargs", "_ezpickle_args", "_ezpickle_kwargs"}
     | {"metadata", "_metadata", "render_mode", "_np_random_seed", ORIGIN}
 )
+# PettingZoo adds this when an agent first finishes. It is None between parallel steps.
+_PETTINGZOO_SCRATCH = "_skip_agent_selection"
 
 
 class OpaqueError(Exception):
@@ -99,7 +101,7 @@ def state_attributes(thing: Any, values: Mapping[str, Any] | None = None) -> dic
     if isinstance(thing, PassiveEnvChecker):
         return {"env": values["env"]}
     if not isinstance(thing, gymnasium.Env | gymnasium.vector.VectorEnv):
-        return dict(values)
+        return {name: value for name, value in values.items() if name != _PETTINGZOO_SCRATCH}
     # The tables of Gymnasium's and bellmark's environments are large, and never change.
     has_table = type(thing).__module__.startswith(("gymnasium.", "bellmark."))
     skipped = _SETTINGS | {"P"} if has_table else _SETTINGS
