@@ -31,7 +31,7 @@ def train_bellmark(make, seed, checkpoint):
 
     bm.learn(
         make, bm.DQN(hindsight=True), steps=MAX_STEPS, seed=seed, checkpoints=MAX_STEPS // INTERVAL,
-        callback=lambda run: checkpoint(run.steps, run.policy.batch),
+        callback=lambda point: checkpoint(point.step, point.policy.batch),
     )  # fmt: skip
 
 
