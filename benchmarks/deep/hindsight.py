@@ -18,10 +18,10 @@ PEERS = {
         copies=2, goals=5, learning_rate=5e-4, train_freq=1, gradient_steps=2, batch_size=32,
         learning_starts=100, target_update_interval=500, exploration_steps=500,
     ),
-    # The fastest that a search on 13 bits found.
+    # The fastest of four batched settings that were tried on 13 bits.
     "sb3-tuned": dict(
-        copies=8, goals=4, learning_rate=2e-3, train_freq=1, gradient_steps=1, batch_size=128,
-        learning_starts=256, target_update_interval=128, exploration_steps=2000,
+        copies=8, goals=4, learning_rate=3e-3, train_freq=1, gradient_steps=1, batch_size=128,
+        learning_starts=256, target_update_interval=128, exploration_steps=2000, gamma=0.9,
     ),
 }  # fmt: skip
 
