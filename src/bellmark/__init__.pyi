@@ -56,9 +56,11 @@ from .core.simulator import Simulator as Simulator
 from .core.trees.rule import Rule as Rule
 from .datasets.dataset import Dataset as Dataset
 from .deep.algorithms.a2c import A2C as A2C
+from .deep.algorithms.bc import BC as BC
 from .deep.algorithms.d4pg import D4PG as D4PG
 from .deep.algorithms.ddpg import DDPG as DDPG
 from .deep.algorithms.dqn import DQN as DQN
+from .deep.algorithms.iql import IQL as IQL
 from .deep.algorithms.ppo import PPO as PPO
 from .deep.algorithms.sac import SAC as SAC
 from .deep.algorithms.td3 import TD3 as TD3

@@ -35,6 +35,7 @@ SELF_PLAY = "alphazero:simulations=4,channels=4,blocks=1,games=8,batch_size=32"
 SMALL = "hidden=4,copies=2"
 SMALL_REPLAY = f"{SMALL},capacity=64,warm_up=16,batch_size=8,round_steps=8"
 SMALL_ROLLOUT = f"{SMALL},round_steps=16,batch_size=16"
+KEEPING = {"seed": 0, "checkpoints": 4, "save_every": 0}
 # The samples that are resumed with `problem=`.
 PROBLEMS = {
     "run-own-environment": own.Shop,
@@ -90,16 +91,17 @@ def states_for(policy):
     return np.sin(np.arange(12 * size, dtype=np.float32) ** 2).reshape(-1, size) / 5
 
 
+def stopped(problem, algorithm, steps, **options):
+    def make(path):
+        with crashing_at(steps // 2):
+            bm.learn(problem, algorithm, steps=steps, **options, **KEEPING, out=path)
+
+    return make
+
+
 def _makers():
     def saved(make):
         return lambda path: bm.save(make(), path)
-
-    def stopped(problem, algorithm, steps, **options):
-        def make(path):
-            with crashing_at(steps // 2):
-                bm.learn(problem, algorithm, steps=steps, **options, **keeping, out=path)
-
-        return make
 
     def network(problem, name):
         return saved(lambda: bm.learn(problem, f"{name}:hidden=4", steps=2_500, seed=0).policy)
@@ -118,9 +120,8 @@ def _makers():
         return stopped(machine, config(), 200, **follows)
 
     def arm_rule(config):
-        return lambda path: bm.learn(arms, config(), steps=100, **keeping, out=path)
+        return lambda path: bm.learn(arms, config(), steps=100, **KEEPING, out=path)
 
-    keeping = {"seed": 0, "checkpoints": 4, "save_every": 0}
     machine = bm.from_table(EXAMPLES / "machine.csv", discount=0.95)
     arms = bm.bernoulli_arms({"a": [0.2, 0.6], "b": 0.5}, contexts=[[1, 0], [0, 1]])
     changing = bm.from_function(_seasons, actions=[0, 1], start=0, horizon=3)
@@ -145,7 +146,7 @@ def _makers():
         "unfinished-comparison": _unfinished_comparison,
         "run-table": stopped(machine, "prioritised-sweeping", 400),
         "run-tiles": stopped("CartPole-v1", "sarsa-lambda", 400, features=bm.Tiles(2, 2)),
-        "run-bandit": lambda path: bm.learn(arms, "linucb", steps=400, **keeping, out=path),
+        "run-bandit": lambda path: bm.learn(arms, "linucb", steps=400, **KEEPING, out=path),
         "run-ppo": stopped("CartPole-v1", "ppo:hidden=4,copies=2", 2_000),
         "run-dqn": stopped("CartPole-v1", "dqn:hidden=4,copies=2,capacity=2000", 1_200),
         "run-alphazero": stopped("tic-tac-toe", SELF_PLAY, 200),
@@ -203,6 +204,15 @@ def _format_2_results():
         "policy-ppo-recurrent": lambda: (
             bm.learn("Pendulum-v1", "ppo:recurrent=true,memory_size=4,hidden=4", steps=2_000).policy
         ),
+    }
+
+
+def _format_2_runs():
+    pole, pendulum = (bm.Dataset.record(it, steps=40, seed=0) for it in NETWORKS)
+    return {
+        "run-bc": stopped(pole, "bc:hidden=4,batch_size=8", 80),
+        "run-iql": stopped(pendulum, "iql:hidden=4,batch_size=8", 80),
+        "run-dqn-dataset": stopped("CartPole-v1", f"dqn:{SMALL_REPLAY}", 96, dataset=pole),
     }
 
 
@@ -292,25 +302,34 @@ def main():
             bm.save(result := make(), path)
             (path / ".lock").unlink(missing_ok=True)
             _record("answers.json", name, answers(result), FORMAT_2)
-    for name, make in _makers().items():
-        if not (path := SAMPLES / name).exists():
+    _add_missing(_makers(), SAMPLES)
+    _add_missing(_format_2_runs(), FORMAT_2)
+
+
+def _add_missing(makers, samples):
+    for name, make in makers.items():
+        if not (path := samples / name).exists():
             make(path)
             (path / ".lock").unlink(missing_ok=True)
             if not name.startswith(("unfinished", "run")):
-                _record("answers.json", name, answers(bm.load(path)))
-        if name.startswith("run") and name not in recorded("resumed.json"):
+                _record("answers.json", name, answers(bm.load(path)), samples)
+        if name.startswith("run") and name not in recorded("resumed.json", samples):
             with tempfile.TemporaryDirectory() as folder:
-                _record("resumed.json", name, summary(name, resumed(name, Path(folder))))
+                _record("resumed.json", name, summary(name, resumed(name, Path(folder))), samples)
 
 
 def needs_jax(name):
     kind, _, rest = name.partition("-")
-    networks = " ".join([*NETWORKS.values(), "alphazero"]).split()
+    networks = " ".join([*NETWORKS.values(), "alphazero bc iql"]).split()
     return kind in ("run", "policy") and rest.partition("-")[0] in networks
 
 
+def sample_path(name):
+    return SAMPLES / name if (SAMPLES / name).exists() else FORMAT_2 / name
+
+
 def copy_of(name, folder):
-    return Path(shutil.copytree(SAMPLES / name, folder / name))
+    return Path(shutil.copytree(sample_path(name), folder / name))
 
 
 if __name__ == "__main__":

@@ -19,11 +19,12 @@ from tests.store.sampling import (
     needs_jax,
     recorded,
     resumed,
+    sample_path,
     summary,
 )
 
 ANSWERS = recorded("answers.json")
-RESUMED = recorded("resumed.json")
+RESUMED = recorded("resumed.json") | recorded("resumed.json", FORMAT_2)
 USABLE = [name for name in ANSWERS if find_spec("jax") or not needs_jax(name)]
 
 
@@ -81,7 +82,7 @@ def test_a_sample_run_goes_on(name, tmp_path, caplog, saved_classes):
 
 def test_every_algorithm_has_a_sample_run():
     pytest.importorskip("jax")
-    manifests = [json.loads((SAMPLES / name / "bellmark.json").read_bytes()) for name in RESUMED]
+    manifests = [json.loads((sample_path(name) / "bellmark.json").read_bytes()) for name in RESUMED]
     sampled = {manifest["algorithm"] for manifest in manifests} | {"ddpg"}  # It is saved as TD3 is.
     assert {config.name for config in built_in_algorithms()} <= sampled
 

@@ -60,6 +60,8 @@ def learn(
         evaluation_environment: Where those episodes are played, if not in the problem itself.
         keep_best: Keep the policy with the best score as `run.best`, and in the folder `out`/best.
             By default it is kept if the run is scored. True has the run scored.
+        dataset: A `Dataset`, or its file or folder, with which to fill the replay buffer of DQN,
+            SAC or the like before they start to act.
         initial: A policy, a run or a saved folder whose weights or table to start from. Unlike
             a continued run, this one has its own algorithm, settings, objective and seed.
         callback: Called with a `Checkpoint` at each evaluation point. It returns True to stop.

@@ -44,7 +44,7 @@ from bellmark.training.selection import TrainingSetup
 from bellmark.training.train import train
 
 _LIBRARIES = ("bellmark", "numpy", "scipy", "numba", "gymnasium", "jax", "optax")
-_JAX_FAMILIES = "deep", "self-play"
+_JAX_FAMILIES = "deep", "offline", "self-play"
 
 
 @explains_keywords
@@ -57,6 +57,7 @@ def resume(
     policy: Any = None,
     records: Any = None,
     initial: Any = None,
+    dataset: Any = None,
     evaluation_environment: Any = None,
     callback: Callable[[Checkpoint], object] | None = None,
     cluster: str | None = None,
@@ -74,7 +75,7 @@ def resume(
         problem, network, policy: Your own environment, simulator, `Network`, or policy to follow
             in an environment, if the run used one. A folder holds no code.
         records: The games that `AlphaZero` was given, if it had not yet learnt from them.
-        initial: The policy that the run started from, if it stopped before its first checkpoint.
+        initial, dataset: What the run started from, if it stopped before its first checkpoint.
         evaluation_environment: The one that the run was given, if it is your own code.
         callback, cluster, save_every, tensorboard: As for `learn`.
     """
@@ -84,7 +85,7 @@ def resume(
     if (kind := read_manifest(path)["kind"]) not in RESUMABLE:
         raise BellmarkError(f"{path} holds a saved {kind}, which is not a run. Open it with load.")
     given = dict(network=network, policy=policy, records=records, callback=callback)
-    given |= dict(initial=initial, evaluation_environment=evaluation_environment)
+    given |= dict(initial=initial, dataset=dataset, evaluation_environment=evaluation_environment)
     if kind == "comparison":
         return _resume_comparison(path, steps, problem, given, cluster, tensorboard)
     with Signals() as signals, Writer(path) as writer:
@@ -199,7 +200,9 @@ def _options(spec: RunSpec, path: Path, given: dict[str, Any], is_fresh: bool) -
         named = resolve_saved_problem(saved.name, saved.parameters)
         given = given | {"evaluation_environment": named}
     for name in UNSAVED:
-        is_needed = name in spec.needs and (is_fresh or name not in ("records", "initial"))
+        is_needed = name in spec.needs and (
+            is_fresh or name not in ("records", "initial", "dataset")
+        )
         if given[name] is None and is_needed:
             raise BellmarkError(
                 f"The run in {path} uses your own {name}, which is not saved with it. "

@@ -16,7 +16,7 @@ from bellmark.deep.networks.model import TrainableWeights, map_trainable
 from bellmark.deep.policy import NetworkPolicy
 from bellmark.deep.replay.return_range import ReturnRange
 from bellmark.deep.task import DeepTask
-from bellmark.envs.matching import check_same_spaces
+from bellmark.envs.matching import check_same_spaces, nearly_fills
 
 # The settings that follow the initial policy, where both algorithms have them.
 ARCHITECTURE = (
@@ -44,6 +44,13 @@ def fine_tuning_learner(config: Deep, task: DeepTask, initial: NetworkPolicy) ->
     """Return a learner whose `start` holds the weights of `initial`."""
     source, state = initial.parts()
     spaces = [(it.encoder.space, it.actions.space) for it in (source.task, task)]
+    if source.config.family == "offline":  # Its actions may be only the range that was logged.
+        if not nearly_fills(source.actions.space, task.actions.space):
+            raise BellmarkError(
+                f"The initial policy's actions are {source.actions.space}, but the problem's are "
+                f"{task.actions.space}. Learn it from a Dataset that has those as action_space=."
+            )
+        spaces[0] = source.task.encoder.space, task.actions.space
     check_same_spaces("initial policy", *spaces)
     task = replace(task, network=task.network or source.task.network)
     learner = config.learner(_resolve(config, task, source), task)

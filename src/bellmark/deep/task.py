@@ -25,6 +25,7 @@ class DeepTask:
     network: Network | None = None
     first_images: tuple[Array, ...] = ()  # of an episode, each as a batch of one
     goals: GoalRules | None = None  # only while learning with hindsight
+    logged_rows: int = 0  # of a dataset, with which the replay buffer starts
 
     @property
     def float_type(self) -> Any:

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from gymnasium.spaces import Box, Space
+import numpy as np
+from gymnasium.spaces import Box, Discrete, Space
 
 from bellmark.core.errors import BellmarkError
 
@@ -18,6 +19,23 @@ def check_same_spaces(subject: str, given: Spaces, wanted: Spaces) -> None:
                 f"The {subject}'s {name} are {old}, but the problem's are {new}. "
                 "Wrap the environment so that they match."
             )
+
+
+def covers(space: Space[Any], part: Space[Any]) -> bool:
+    """Say whether every action in `part` is in `space`, as when `part` is a log's range."""
+    if isinstance(space, Discrete) and isinstance(part, Discrete):
+        return space.contains(part.start) and space.contains(part.start + part.n - 1)
+    if isinstance(space, Box) and isinstance(part, Box) and space.shape == part.shape:
+        return bool((space.low <= part.low).all() and (part.high <= space.high).all())
+    return space == part
+
+
+def nearly_fills(part: Space[Any], space: Space[Any]) -> bool:
+    """Say whether the spaces are equal, or are Boxes whose bounds differ by at most 2%."""
+    if not (isinstance(space, Box) and isinstance(part, Box) and space.shape == part.shape):
+        return space == part
+    slack = 0.02 * (part.high - part.low)
+    return bool(np.isclose([part.low, part.high], [space.low, space.high], 0, slack).all())
 
 
 def _is_vector(space: Space[Any]) -> bool:

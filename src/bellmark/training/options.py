@@ -43,6 +43,7 @@ class LearningOptions(TypedDict, total=False):
     records: Any
     cluster: str | None
     initial: Any
+    dataset: Any
     keep_best: bool | None
     evaluation_environment: Any
 
@@ -65,6 +66,7 @@ class TrainOptions:
     records: Any = None
     cluster: str | None = None
     initial: Any = None
+    dataset: Any = None
     keep_best: bool | None = None
     evaluation_environment: Problem | None = None
     # The earlier run continues in its own problem, episode and row, as if it had never stopped.
@@ -128,6 +130,7 @@ def train_options(
         records=given.get("records"),
         cluster=given.get("cluster"),
         initial=given.get("initial"),
+        dataset=given.get("dataset"),
         keep_best=given.get("keep_best"),
         evaluation_environment=given.get("evaluation_environment"),
     )

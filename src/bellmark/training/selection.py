@@ -3,13 +3,16 @@
 from dataclasses import replace
 
 from bellmark.bandits.problem import BanditProblem
+from bellmark.core.errors import BellmarkError
 from bellmark.core.game.base import Game
-from bellmark.core.learning.registry import Algorithm, algorithm_config
+from bellmark.core.learning.registry import Algorithm, algorithm_config, find_algorithm
+from bellmark.core.learning.settings import name_in
 from bellmark.core.mdp import MDP
 from bellmark.core.objective import Objective
 from bellmark.core.problem import Environments, Problem
 from bellmark.core.simulator import Simulator
 from bellmark.core.system.extras import from_extra
+from bellmark.datasets.dataset import Dataset
 from bellmark.training.initial import initial_algorithm
 from bellmark.training.options import TrainOptions
 from bellmark.training.trainers.base import TrainerFactory
@@ -23,12 +26,18 @@ class TrainingSetup:
         self._factories: dict[str, TrainerFactory] = {}
         self._by_discount: dict[float, TrainingSetup] = {}
         self._families: tuple[str, ...] = "tabular", "deep"
+        if problem.view(Environments) is None or problem.view(MDP) is not None:
+            options.refuse("A problem that is not an environment", "dataset")
         if problem.view(Game) is not None:
             self._families = ("self-play",)
             return
         options.refuse("A problem that is not a game", "records")
         if problem.view(BanditProblem) is not None:
             self._families = ("bandit",)
+        elif problem.view(Dataset) is not None:
+            self._families = ("offline",)
+        elif options.dataset is not None:
+            self._families = ("deep",)
 
     def configure(self, algorithm: object) -> Algorithm:
         """Return the config for a name, a config or None, if it suits the problem."""
@@ -39,6 +48,7 @@ class TrainingSetup:
     def config_of(self, algorithm: object) -> Algorithm:
         """Like `configure`, but check only that the algorithm is of a suitable family."""
         chosen = self._default_algorithm() if algorithm is None else algorithm
+        self._check_offline(chosen)
         config: Algorithm = algorithm_config(chosen, *self._families)
         return config
 
@@ -58,6 +68,22 @@ class TrainingSetup:
             self._by_discount[discount] = TrainingSetup(self.problem, options)
         return self._by_discount[discount]
 
+    def _check_offline(self, algorithm: object) -> None:
+        """Explain an offline algorithm without a dataset, or an online one with only that."""
+        if (found := find_algorithm(name_in(algorithm))) is None or found.family in self._families:
+            return
+        if found.family == "offline":
+            raise BellmarkError(
+                f"{found.name} learns from a fixed log, and {self.problem.name} is "
+                f"{self.problem.description}. Give a Dataset in its place, such as one from "
+                "Dataset.record. To go on learning online, give the trained run as initial=."
+            )
+        if self._families == ("offline",):
+            raise BellmarkError(
+                f"{found.name} must act to learn, and a dataset cannot be acted in. Use iql or bc, "
+                "or learn in an environment and give the log as dataset=."
+            )
+
     def _default_algorithm(self) -> str:
         if self.problem.view(Game) is not None:
             return "alphazero"
@@ -65,8 +91,16 @@ class TrainingSetup:
             from bellmark.training.trainers.bandit import default_algorithm
 
             return default_algorithm(arms)
-        if (name := initial_algorithm(self.options.initial)) is not None:
-            return name
+        name = initial_algorithm(self.options.initial)
+        is_offline = getattr(find_algorithm(name or ""), "family", None) == "offline"
+        if self.problem.view(Dataset) is not None:
+            return name if name and is_offline else "iql"
+        if self.options.dataset is not None:
+            from bellmark.envs.spaces import Discrete
+
+            return "dqn" if isinstance(self.options.dataset.action_space, Discrete) else "sac"
+        if name is not None:
+            return "ppo" if is_offline else name
         if self.options.policy is not None:
             return "td"
         if self._suits_a_table():
@@ -98,6 +132,10 @@ def _factory(family: str, problem: Problem, options: TrainOptions) -> TrainerFac
             from bellmark.training.trainers.bandit import BanditFactory
 
             return BanditFactory(problem.require(BanditProblem, "a bandit problem"), options)
+        case "offline", _:
+            from bellmark.training.trainers.deep_offline import OfflineFactory
+
+            return OfflineFactory(problem.require(Dataset, "a dataset"), options)
         case "tabular", MDP() as mdp:
             from bellmark.training.trainers.tabular_mdp import TabularMDPFactory
 

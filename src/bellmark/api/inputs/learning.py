@@ -12,6 +12,10 @@ def resolve_inputs(options: LearningOptions) -> None:
     if (environment := options.get("evaluation_environment")) is not None:
         options["evaluation_environment"] = problem = resolve_problem(environment)
         problem.require(Environments, "an environment to evaluate in")
+    if (log := options.get("dataset")) is not None:
+        from bellmark.datasets.dataset import Dataset
+
+        options["dataset"] = resolve_problem(log).require(Dataset, "a dataset")
     if isinstance(folder := options.get("initial"), str | os.PathLike):
         from bellmark.store.dispatch import load_folder
 

@@ -44,6 +44,7 @@ def command(
     ] = None,
     records: shared.Records = None,
     initial: shared.InitialFolder = None,
+    dataset: shared.DatasetFile = None,
     evaluation_environment: shared.EvaluationEnvironment = None,
     evaluation_parameters: shared.EvaluationParameters = None,
     keep_best: Annotated[
@@ -59,7 +60,7 @@ def command(
     from bellmark.cli.output.run import print_run
 
     algorithm = shared.with_settings(shared.import_algorithms(algorithm), problem, context.args)
-    check_files([*problem.files, policy], curve, plot=plot)
+    check_files([*problem.files, policy, dataset], curve, plot=plot)
     scored = shared.evaluation_problem(evaluation_environment, evaluation_parameters)
     resolved, began = problem.resolve(), time.perf_counter()
     run = learn(
@@ -80,6 +81,7 @@ def command(
         evaluation_episodes=evaluation_episodes,
         records=records or None,
         initial=initial,
+        dataset=dataset,
         evaluation_environment=scored,
         keep_best=keep_best,
         **problem.objective,

@@ -31,6 +31,7 @@ def command(
     policy: shared.PolicyFile = None,
     records: shared.Records = None,
     initial: shared.InitialFolder = None,
+    dataset: shared.DatasetFile = None,
     evaluation_environment: shared.EvaluationEnvironment = None,
     evaluation_parameters: shared.EvaluationParameters = None,
     save_every: shared.SaveEvery = None,
@@ -47,7 +48,7 @@ def command(
     from bellmark.cli.output.run import print_run
     from bellmark.core.results.comparison import Comparison
 
-    check_files([*ProblemOptions(problem or str(folder)).files, policy], curve, plot=plot)
+    check_files([*ProblemOptions(problem or str(folder)).files, policy, dataset], curve, plot=plot)
     scored = shared.evaluation_problem(evaluation_environment, evaluation_parameters)
     given, began = custom_problem(problem, parameters), time.perf_counter()
     run = resume(
@@ -57,6 +58,7 @@ def command(
         policy=policy,
         records=records or None,
         initial=initial,
+        dataset=dataset,
         evaluation_environment=scored,
         save_every=save_every,
         cluster=cluster,

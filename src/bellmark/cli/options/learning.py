@@ -42,6 +42,9 @@ Records = Annotated[
 InitialFolder = Annotated[
     Path | None, Option(metavar="DIR", help="Start from the weights of this saved run or policy.")
 ]
+DatasetFile = Annotated[
+    Path | None, Option(metavar="PATH", help="Fill the replay buffer from this log or dataset.")
+]
 EvaluationEnvironment = Annotated[
     str | None,
     Option(metavar="NAME", help="Score the policy in this Gymnasium id or module.py:name."),

@@ -46,6 +46,8 @@ BUILT_IN = {
     "td3": "bellmark.deep.algorithms.td3:TD3",
     "d4pg": "bellmark.deep.algorithms.d4pg:D4PG",
     "sac": "bellmark.deep.algorithms.sac:SAC",
+    "bc": "bellmark.deep.algorithms.bc:BC",
+    "iql": "bellmark.deep.algorithms.iql:IQL",
     "alphazero": "bellmark.deep.alpha_zero.config:AlphaZero",
 }
 

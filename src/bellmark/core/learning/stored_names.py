@@ -146,6 +146,10 @@ STORED: dict[str, Stored] = {
     "deep.replay.hindsight.HindsightState": Stored(
         "HindsightState", "steps successes best_reward wrong_rewards"
     ),
+    "deep.algorithms.offline.OfflineNetworks": Stored(
+        "OfflineNetworks", "actor online_actor critic trust"
+    ),
+    "deep.drivers.offline.OfflineTrainState": Stored("OfflineTrainState", "state iterations"),
     "deep.algorithms.dqn.Networks": Stored("Networks", "critic updates"),
     "deep.networks.running_statistics.RunningMeanStd": Stored(
         "Moments", "mean deviation count", renamed={"std": "deviation"}

@@ -112,6 +112,7 @@ class OffPolicyLearner(DeepLearner):
         super().__init__(config, task)
         updates = max(round(config.updates_per_step * self.round_steps), 1)
         self.random_steps = 0 if config.random_warm_up is False else config.warm_up
+        self.logged_rounds = -(-task.logged_rows // self.round_steps)
         buffer = ReplayBuffer if task.goals is None else HindsightBuffer
         self.replay = buffer(config, task, self.round_steps, (updates, config.batch_size))
 
@@ -157,7 +158,8 @@ class OffPolicyLearner(DeepLearner):
     ) -> LearnerState:
         state, rollout = self.preprocess(xp, state, rollout)
         returns = state.return_stats.update(xp, rollout, self.task.discount)
-        replay_state = self.replay.store(xp, state.replay_state, rollout, iterations)
+        stored = iterations + self.logged_rounds if self.logged_rounds else iterations
+        replay_state = self.replay.store(xp, state.replay_state, rollout, stored)
         if isinstance(self.replay, HindsightBuffer):
             normaliser, returns = self.replay.cover_goals(
                 replay_state, state.normaliser, returns, rollout
@@ -165,7 +167,7 @@ class OffPolicyLearner(DeepLearner):
             state = state._replace(normaliser=normaliser)
 
         def replay(last: tuple[Tree, Array, Array]) -> tuple[Tree, Array, Array]:
-            rows, sample = self.replay.sample(xp, replay_state, rng, iterations)
+            rows, sample = self.replay.sample(xp, replay_state, rng, stored)
             sample = self.add_update_noise(xp, sample, rng)._replace(
                 observation=normalise(xp, state.normaliser, sample.observation),
                 reward=sample.reward / self.value_scale(xp, returns),

@@ -1,4 +1,4 @@
-"""The interface of the two deep drivers, and the errors that stop them."""
+"""The interface of the deep drivers, and the errors that stop them."""
 
 from itertools import compress
 from typing import Any, Protocol

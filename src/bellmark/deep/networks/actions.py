@@ -53,6 +53,10 @@ class DiscreteActions:
         choices, options = np.array(np.nonzero(self._exists), np.int32)
         return (actions[:, choices] == options).astype(xp.float32)
 
+    def from_batch(self, batch: Any, count: int) -> Array:
+        """Return the inverse of `to_space`."""
+        return (_side_by_side(self.space, batch, count) - self._starts).astype(np.int32)
+
     def check_mask(self, mask: Array) -> None:
         if mask.shape[-1] != self.outputs:
             raise BellmarkError(
@@ -130,11 +134,13 @@ class BoxActions:
 
     def from_space(self, action: Any) -> Array:
         try:
-            parts = [part_at(action, path) for path, _ in leaf_spaces(self.space)]
-            flat = np.concatenate([np.array(part, float).ravel() for part in parts])
-            offsets = flat.reshape(1, self.size) - self._centre
+            return self.from_batch(action, 1)
         except (TypeError, ValueError, LookupError) as error:
             raise BellmarkError(f"The action {action!r} is not in {self.space}.") from error
+
+    def from_batch(self, batch: Any, count: int) -> Array:
+        """Return the inverse of `to_space`."""
+        offsets = _side_by_side(self.space, batch, count).reshape(count, self.size) - self._centre
         return (offsets / np.where(self._radius > 0, self._radius, 1)).astype(np.float32)
 
     def features(self, xp: Namespace, actions: Array) -> Array:
@@ -272,6 +278,11 @@ def log_density(noise: Array, log_std: Array) -> Array:
 
 def _leaves(space: Space[Any]) -> list[Any]:
     return [leaf for _, leaf in leaf_spaces(space)]
+
+
+def _side_by_side(space: Space[Any], batch: Any, count: int) -> Array:
+    parts = (np.asarray(part_at(batch, path), float) for path, _ in leaf_spaces(space))
+    return np.concatenate([part.reshape(count, -1) for part in parts], axis=1)
 
 
 def _cast(xp: Namespace, actions: Array, space: Any) -> Array:

@@ -25,7 +25,7 @@ from bellmark.store.writer import Contents
 
 # The options of `learn` that are data, and those that the user must give again.
 _PLAIN = ("checkpoints", "episode_steps", "exploring_starts", "target", "evaluation_episodes")
-UNSAVED = ("network", "policy", "records", "initial", "evaluation_environment")
+UNSAVED = ("network", "policy", "records", "initial", "dataset", "evaluation_environment")
 _FEATURES = ("count", "tilings", "low", "high")
 _FIXED = ("model.", "labels.", TARGET_POLICY)
 WITHHELD = "(not saved)"  # It is not a single word, so no problem is ever made from it.
@@ -34,7 +34,9 @@ WITHHELD = "(not saved)"  # It is not a single word, so no problem is ever made 
 def pack_spec(spec: RunSpec, problem: Any, contents: Contents) -> None:
     """`problem` is None if it is code."""
     needs = {name for name in UNSAVED if spec.options.get(name) is not None} | set(spec.needs)
-    if "evaluation_environment" in needs or ("initial" in needs and spec.stage == "starting"):
+    if needs & {"evaluation_environment", "dataset"} or (
+        "initial" in needs and spec.stage == "starting"
+    ):
         contents.require_format(2)
     if problem is not None:
         models.pack(problem, contents)

@@ -31,7 +31,7 @@ def schedule(setup: TrainingSetup, config: Algorithm, seeds: int, small_jobs: bo
             return JobPlan(1, LocalExecutor(threads=cores))
         # One compiled loop simulates many runs, on all threads.
         return JobPlan(-(-seeds // _MIN_JOBS) if small_jobs else seeds, LocalExecutor())
-    if config.family == "deep":
+    if config.family in ("deep", "offline"):
         return _schedule_deep(problem, setup.factory(config), config, seeds)
     if (mdp := problem.view(MDP)) is not None:
         # Training releases the GIL, but evaluating a small model's policies is mostly Python.

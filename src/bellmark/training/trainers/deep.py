@@ -43,7 +43,7 @@ class DeepTrainer(Trainer):
         if not resumes:
             self.driver.episode_totals(clear=True)
             self.row_step = earlier.steps
-            self._episodes_before_row = int(earlier.columns["episodes"][-1])
+            self._episodes_before_row = int(earlier.columns.get("episodes", [0])[-1])
             return
         if not self.driver.set_env_state(earlier.state.metadata["place"]):
             warn_episode_restarted(earlier.steps)
@@ -81,7 +81,7 @@ class DeepTrainer(Trainer):
         self.row_step = self.steps
         if len(rows) > 1:
             return {name: [row[name] for row in rows] for name in rows[0]}
-        self._episodes_before_row = rows[0]["episodes"]
+        self._episodes_before_row = rows[0].get("episodes", 0)
         return rows[0]
 
     def diagnostics(self, clear: bool = False) -> Row:
@@ -106,6 +106,7 @@ class DeepTrainer(Trainer):
                 "problem": _signature(learner.task),
                 "place": driver.get_env_state(),
                 "episodes": self._episodes_before_row,
+                "logged_rows": learner.task.logged_rows,
                 "diagnostics": (learner.diagnostics, tuple(map(np.array, driver.means))),
             },
             row_step=self.row_step,
@@ -187,8 +188,10 @@ class DeepFactory(TrainerFactory):
                     "A run can continue only in a problem of the same kind, with the same spaces "
                     "and number of copies."
                 )
-            self.options.refuse("A continued run", "network")
-            return config.learner(earlier.settings, replace(task, network=earlier.network))
+            self.options.refuse("A continued run", "network", "dataset")
+            rows = earlier.metadata.get("logged_rows", 0)
+            task = replace(task, network=earlier.network, logged_rows=rows)
+            return config.learner(earlier.settings, task)
         if copies is not None and config.copies not in (None, copies):
             raise BellmarkError(
                 f"{config.name} is set to {config.copies} copies, but the environment is already "
@@ -196,6 +199,14 @@ class DeepFactory(TrainerFactory):
             )
         task = replace(task, network=self.options.network)
         config = replace(config, copies=copies or config.copies)
+        if self.options.dataset is None:
+            return self._fresh_learner(config, task)
+        from bellmark.deep.prefill import prefilled_learner
+
+        self._latest = None  # It would be filled twice.
+        return prefilled_learner(config, task, self.options.dataset, self._fresh_learner)
+
+    def _fresh_learner(self, config: Deep, task: DeepTask) -> DeepLearner:
         if self.options.initial is not None:
             from bellmark.training.trainers.deep_initial import initial_learner
 
@@ -217,9 +228,10 @@ def learning_discount(objective: Objective) -> float:
 
 
 def _replay_arrays(learner: Any, train_state: Any) -> Arrays:
-    replay_state = train_state.state.replay_state
-    written = replay_state and learner.replay.filled_part(replay_state, int(train_state.iterations))
-    return named_arrays(written, "state.memory")
+    if (replay_state := train_state.state.replay_state) is None:
+        return {}
+    rounds = int(train_state.iterations) + learner.logged_rounds
+    return named_arrays(learner.replay.filled_part(replay_state, rounds), "state.memory")
 
 
 def _signature(task: DeepTask) -> tuple[Any, ...]:

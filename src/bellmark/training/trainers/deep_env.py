@@ -66,12 +66,15 @@ class DeepEnvTrainer(DeepTrainer):
         if not self._episodes:
             return row
         if self._eval_envs is None:
-            self._eval_envs = self._source.make_batch(min(self._episodes, _MAX_EVALUATION_ENVS))
+            self._eval_envs = self._make_eval_envs()
         stream = new_stream(seed, _EVALUATION_STREAM, self.driver.iterations)
         result = score(self._eval_envs, policy, self._episodes, int(stream[0] >> np.uint64(34)))
         if isinstance(self.driver, SteppedDriver) and self.driver.envs is self._eval_envs:
             self.driver.restart()  # Evaluation has used the training environment.
         return row | {"score": result.mean, "unfinished": result.unfinished}
+
+    def _make_eval_envs(self) -> EnvBatch:
+        return self._source.make_batch(min(self._episodes, _MAX_EVALUATION_ENVS))
 
 
 class DeepEnvFactory(DeepFactory):
