@@ -134,7 +134,7 @@ class DeepMDPFactory(DeepFactory):
         if learner.memory.start(1) is not None:
             raise BellmarkError(
                 "An MDP shows its whole state, so its best policy needs no memory. Leave out "
-                "recurrent, or hide the state with partially_observed (the command's --observations)."
+                "recurrent, or hide the state with partially_observed or --observations."
             )
         config, arrays = learner.config, None if earlier is None else earlier.arrays()
         is_scaled = config.normalise_observations and config.observation_scaling == "compressed"
