@@ -4,14 +4,12 @@ Needs `bellmark[deep]` and stable-baselines3. The method is in docs/benchmarks/h
 """
 
 import argparse
-import statistics
-import time
 from functools import partial
 
-from benchmarks.deep.trials import clock, finish, in_new_process
+from benchmarks.deep.time_to_score import HEADER, race, stopwatch, warm_up
 from benchmarks.timing import print_table
 
-SUCCESS_RATE, EPISODES, INTERVAL, MAX_STEPS, MAX_SECONDS = 0.95, 200, 512, 2**16, 40
+SUCCESS_RATE, EPISODES, INTERVAL, MAX_STEPS = 0.95, 200, 512, 2**19
 PEERS = {
     # From test_performance_her in Stable-Baselines3's own tests.
     "sb3-published": dict(
@@ -55,78 +53,31 @@ def train_peer(make, seed, checkpoint, copies, goals, exploration_steps, **setti
     model.learn(MAX_STEPS, callback=after_step)
 
 
-def success_rate(act, size, seed) -> float:
+def succeeds(size, seed, steps, act) -> bool:
     import numpy as np
 
-    bits = np.random.default_rng(seed).integers(2, size=(EPISODES, size), dtype=np.int8)
+    bits = np.random.default_rng([seed, steps]).integers(2, size=(EPISODES, size), dtype=np.int8)
     goal, solved = np.ones_like(bits), np.zeros(EPISODES, bool)
     for _ in range(size):
         actions = act({"observation": bits, "achieved_goal": bits, "desired_goal": goal})
         bits[np.arange(EPISODES), actions] ^= 1
         solved |= bits.all(axis=1)
-    return solved.mean()
+    return solved.mean() >= SUCCESS_RATE
 
 
-def time_to_success(settings, size, seed):
+def trial(learner, seed, limit, size):
     from benchmarks.deep.bits import Bits
 
-    scoring = scoring_cpu = 0.0
-
-    def checkpoint(steps, act):
-        nonlocal scoring, scoring_cpu
-        paused, cpu = clock(), time.process_time()
-        reached = success_rate(act, size, [seed, steps]) >= SUCCESS_RATE
-        if reached or cpu - scoring_cpu > MAX_SECONDS:
-            finish(
-                reached=bool(reached), seconds=paused - scoring, cpu=cpu - scoring_cpu, steps=steps
-            )
-        scoring, scoring_cpu = scoring + clock() - paused, scoring_cpu + time.process_time() - cpu
-
-    trainer(settings)(partial(Bits, size), seed, checkpoint)
-    finish(
-        reached=False,
-        seconds=clock() - scoring,
-        cpu=time.process_time() - scoring_cpu,
-        steps=MAX_STEPS,
-    )
-
-
-def first_rollout(settings):
-    """Let Python cache the bytecode of everything that a run imports."""
-    from benchmarks.deep.bits import Bits
-
-    trainer(settings)(partial(Bits, 4), 0, lambda *_: finish())
-
-
-def trainer(settings):
-    return train_bellmark if settings is None else partial(train_peer, **settings)
-
-
-def rows(names, size, seeds):
-    for name in {name in PEERS: name for name in names}.values():
-        in_new_process(first_rollout, PEERS.get(name))
-    runs = {name: [] for name in names}
-    for seed in range(seeds):
-        for name in names:
-            runs[name].append(in_new_process(time_to_success, PEERS.get(name), size, seed))
-    medians = {
-        name: {key: statistics.median(run[key] for run in own) for key in own[0]}
-        for name, own in runs.items()
-    }
-    for name, median in medians.items():
-        reached = sum(run["reached"] for run in runs[name])
-        bound = "" if reached == seeds else "≥ "  # A run that was cut off would have taken longer.
-        ratio = median["seconds"] / medians[names[0]]["seconds"]
-        times = f"{bound}{median['seconds']:.1f} s", f"{bound}{median['cpu']:.1f} s"
-        steps = f"{median['steps']:,.0f}"
-        yield name, *times, steps, f"{reached} of {seeds}", f"{bound}{ratio:.1f}×"
+    train = partial(train_peer, **PEERS[learner]) if learner in PEERS else train_bellmark
+    train(partial(Bits, size), seed, stopwatch(partial(succeeds, size, seed), limit))
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=["bellmark", *PEERS])
+    parser.add_argument("names", nargs="*", default=["bellmark", *PEERS], metavar="NAME")
     parser.add_argument("--bits", type=int, default=15)
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--limit", type=float, default=40, help="seconds that a run may take")
     given = parser.parse_args()
-    header = ["Learner", "Time", "CPU time", "Steps", "Seeds on target", "Time ÷ the first's"]
-    print_table(header, rows(given.names, given.bits, given.seeds))
+    warm_up(trial, given.names, given.bits)
+    print_table(HEADER, race(trial, given.names, given.seeds, given.limit, given.bits))

@@ -4,17 +4,12 @@ Needs `bellmark[deep]`, sb3-contrib and popgym. The method is in docs/benchmarks
 """
 
 import argparse
-import json
-import math
-import os
-import statistics
-import subprocess
-import sys
-import tempfile
-import time
+from functools import partial
+
+from benchmarks.deep.time_to_score import HEADER, race, stopwatch, warm_up
+from benchmarks.timing import print_table
 
 SCORE, EPISODES, INTERVAL = 0.9, 30, 1024
-LONGEST = 45  # seconds that a run may take
 
 # The RL Zoo's settings for CartPole without velocities, and larger, cheaper updates.
 ZOO = dict(copies=8, n_steps=32, batch_size=256, n_epochs=20, learning_rate=1e-3, shared=False)
@@ -81,14 +76,15 @@ def recurrent_ppo(task, seed, checkpoint):
     model.learn(1000 * INTERVAL, Checkpoints())
 
 
-LIBRARIES = {"bellmark": bellmark, "sb3-contrib": recurrent_ppo}
+LEARNERS = {"bellmark": bellmark, "sb3-contrib": recurrent_ppo}
 
 
-def reaches_score(envs, act, carry, seed) -> bool:
+def reaches_score(task, seed, steps, act, carry) -> bool:
     """Play fresh episodes side by side, with the greedy policy."""
     import numpy as np
 
-    seen = [env.reset(seed=seed + index)[0] for index, env in enumerate(envs)]
+    envs, first = [make(task) for _ in range(EPISODES)], 10**9 * (seed + 1) + EPISODES * steps
+    seen = [env.reset(seed=first + index)[0] for index, env in enumerate(envs)]
     playing, total = set(range(EPISODES)), 0.0
     while playing:
         actions, carry = act(np.array(seen), carry)
@@ -100,67 +96,20 @@ def reaches_score(envs, act, carry, seed) -> bool:
     return total >= SCORE * EPISODES
 
 
-def trial(started, library, task, seed, longest=LONGEST):
-    """Train until the score is reached or the time is up, print the result, and end the process."""
-    envs, scoring = [], 0.0
-
-    def checkpoint(step, act, carry):
-        nonlocal scoring
-        paused = time.time()  # Both libraries have finished their updates by now.
-        envs[:] = envs or [make(task) for _ in range(EPISODES)]
-        reached = reaches_score(envs, act, carry, 10**9 * (seed + 1) + EPISODES * step)
-        if reached or paused - started - scoring > longest:
-            print(json.dumps([paused - started - scoring, step, bool(reached)]), flush=True)
-            os._exit(0)
-        scoring += time.time() - paused
-
-    LIBRARIES[library](task, seed, checkpoint)
-
-
-def in_new_process(*arguments):
-    """Return a trial's seconds, its steps and whether it reached the score. No cache is warm."""
-    with tempfile.TemporaryDirectory() as empty:
-        variables = os.environ | dict.fromkeys(["BELLMARK_CACHE_DIR", "NUMBA_CACHE_DIR"], empty)
-        variables.pop("PYTHONDONTWRITEBYTECODE", None)
-        order = json.dumps([time.time(), *arguments])
-        command = [sys.executable, "-m", __spec__.name, "--trial", order]
-        child = subprocess.run(command, env=variables, capture_output=True, text=True)
-    if child.returncode:
-        raise RuntimeError(f"{arguments} failed:\n{child.stderr}")
-    return json.loads(child.stdout.splitlines()[-1])
-
-
-def rows(tasks, seeds):
-    for task in tasks:
-        runs = {library: [] for library in LIBRARIES}
-        for seed in range(seeds):
-            for library, done in runs.items():
-                if sum(not reached for *_, reached in done) <= seeds / 2:  # The median is open.
-                    done.append(in_new_process(library, task, seed))
-        own, peer = runs.values()
-        own_time = statistics.median(it if reached else math.inf for it, _, reached in own)
-        peer_time, _, is_exact = sorted(peer)[(len(peer) - 1) // 2]
-        ratio = f"{'' if is_exact else '≥ '}{peer_time / own_time:.1f}×"
-        yield task, *(", ".join(map(cell, done)) for done in runs.values()), ratio
-
-
-def cell(run) -> str:
-    seconds, steps, reached = run
-    return f"{'' if reached else '> '}{seconds:.1f} s ({steps // 1000}k)"
+def trial(learner, seed, limit, task):
+    LEARNERS[learner](task, seed, stopwatch(partial(reaches_score, task, seed), limit))
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tasks", nargs="*", default=list(TASKS), metavar="TASK")
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--trial", type=json.loads, help=argparse.SUPPRESS)
-    options = parser.parse_args()
-    if options.trial:
-        trial(*options.trial)
-    else:
-        from benchmarks.timing import print_table
-
-        for library in LIBRARIES:  # So that both have their bytecode, and their files in memory.
-            in_new_process(library, options.tasks[0], 0, 0)
-        header = ["Task", *(f"{it}: time (steps)" for it in LIBRARIES), "Ratio of medians"]
-        print_table(header, rows(options.tasks, options.seeds))
+    parser.add_argument("--limit", type=float, default=45, help="seconds that a run may take")
+    given = parser.parse_args()
+    warm_up(trial, LEARNERS, given.tasks[0])
+    rows = (
+        (task, *row)
+        for task in given.tasks
+        for row in race(trial, list(LEARNERS), given.seeds, given.limit, task)
+    )
+    print_table(["Task", *HEADER], rows)
