@@ -52,6 +52,33 @@ def test_values_are_learnt_for_goals_that_were_never_set_and_a_run_resumes(tmp_p
     assert_same(bm.resume(tmp_path, problem=Line), run)
 
 
+class Aim(gymnasium.Env):
+    """It achieves its action, and pays the distance to the goal. The real one is always 1."""
+
+    action_space = spaces.Box(-1, 1, (1,))
+    observation_space = spaces.Dict(dict.fromkeys(KEYS[1:], action_space))
+
+    def reset(self, *, seed=None, options=None):
+        return self.step(np.zeros(1))[::4]
+
+    def step(self, action):
+        goals = action, np.ones(1)
+        reward = self.compute_reward(*goals, {})
+        return dict(zip(KEYS[1:], goals, strict=True)), reward, False, False, {}
+
+    def compute_reward(self, achieved, desired, info):
+        return -np.abs(achieved - desired).sum(axis=-1)
+
+
+@pytest.mark.parametrize("config", [bm.SAC, bm.TD3])
+def test_continuous_actions_aim_at_goals_that_were_never_set(config):
+    small = config(hindsight=True, hidden=(32, 32), warm_up=1_000)
+    run = bm.learn(Aim, small, steps=1_500, seed=0, discount=0.1, episode_steps=20, checkpoints=1)
+    for goal in -0.5, 0.4:
+        action = run.policy({"achieved_goal": [0.0], "desired_goal": [goal]})
+        assert action == pytest.approx([goal], abs=0.15)
+
+
 class Clock(gymnasium.Env):
     """It achieves 10 * episode + time, and breaks down at time 5 of every other episode."""
 
@@ -186,3 +213,8 @@ class Flagged(Line):
 def test_what_cannot_be_relabelled_is_refused(problem, message):
     with pytest.raises(bm.BellmarkError, match=message):
         bm.learn(problem, "dqn:hindsight=true", steps=200, discount=0.9)
+
+
+def test_a_probability_of_relabelling_is_not_silently_ignored():
+    with pytest.raises(bm.BellmarkError, match="Add hindsight=True"):
+        bm.SAC(hindsight_probability=0.5)

@@ -130,3 +130,5 @@ def test_what_cannot_share_a_policy_is_refused():
         bm.learn(Uneven, "ppo", steps=10, discount=0.5)
     with pytest.raises(bm.BellmarkError, match="only with evaluate and the deep algorithms"):
         bm.learn(Shifts, "q-learning", steps=10, discount=0.5)
+    with pytest.raises(bm.BellmarkError, match="goal environment, but .* has several agents"):
+        bm.learn(Shifts, "dqn:hindsight=true", steps=10, discount=0.5)

@@ -13,6 +13,7 @@ from bellmark.core.arrays import Bools, Floats
 from bellmark.core.errors import BellmarkError
 from bellmark.envs import spaces, vectors
 from bellmark.envs.masks import MASK_KEY, action_mask
+from bellmark.envs.multi_agent import is_multi_agent
 from bellmark.envs.opening import Environment, name_of
 
 ACHIEVED, DESIRED = "achieved_goal", "desired_goal"
@@ -32,6 +33,8 @@ class GoalRules:
         is_vector = vectors.is_vector(env)
         space = env.single_observation_space if is_vector else env.observation_space
         env = _one_of(env, exits) if is_vector else env
+        if is_multi_agent(env):
+            raise _not_a_goal_environment(env, "has several agents")
         if not (isinstance(space, spaces.Dict) and {ACHIEVED, DESIRED} <= space.spaces.keys()):
             raise _not_a_goal_environment(env, f"observes {space}")
         self._space = space[ACHIEVED]

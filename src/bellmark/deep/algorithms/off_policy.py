@@ -74,6 +74,13 @@ class OffPolicy(Deep):
         at_most=1,
     )
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.hindsight_probability is not None and not self.hindsight:
+            raise BellmarkError(
+                "hindsight_probability is for hindsight replay. Add hindsight=True."
+            )
+
     def resolve(self, task: DeepTask) -> Self:
         if self.hindsight and task.goals is None:
             raise BellmarkError(
