@@ -20,6 +20,7 @@ from .bandits.algorithms.gradient import GradientBandit as GradientBandit
 from .bandits.algorithms.gradient import ReinforcementComparison as ReinforcementComparison
 from .bandits.algorithms.linear import LinearThompson as LinearThompson
 from .bandits.algorithms.linear import LinUCB as LinUCB
+from .bandits.algorithms.logistic import LogisticBandit as LogisticBandit
 from .bandits.algorithms.optimistic import OptimisticBandit as OptimisticBandit
 from .bandits.algorithms.softmax import SoftmaxBandit as SoftmaxBandit
 from .bandits.algorithms.thompson import GaussianThompson as GaussianThompson
@@ -30,6 +31,7 @@ from .bandits.live.bandit import Bandit as Bandit
 from .bandits.live.decision_log import Decision as Decision
 from .bandits.offline.estimators import LogEvaluation as LogEvaluation
 from .bandits.offline.estimators import evaluate_logs as evaluate_logs
+from .bandits.offline.fitting import fit_logs as fit_logs
 from .bandits.problem import BanditProblem as BanditProblem
 from .bandits.problem import bernoulli_arms as bernoulli_arms
 from .bandits.problem import gaussian_arms as gaussian_arms

@@ -6,7 +6,7 @@ from bellmark.bandits import simulation
 from bellmark.core.learning.registry import built_in_algorithms
 from bellmark.training.trainers import bandit as bandit_runs
 
-ALGORITHMS = built_in_algorithms("bandit")
+ALGORITHMS = [it for it in built_in_algorithms("bandit") if it.has_rule]
 BANNERS = bm.bernoulli_arms({"red": 0.2, "green": 0.7, "blue": 0.4})
 USERS = np.random.default_rng(0).uniform(-1, 1, (200, 2))
 OFFERS = bm.gaussian_arms(

@@ -189,9 +189,9 @@ def test_a_foreign_file_is_refused_and_unharmed(kind, path):
         run_sql(path, "CREATE TABLE customers (name TEXT)")
     else:
         bm.Bandit(ARMS, "ucb1", store=path)
-        run_sql(path, "PRAGMA user_version = 2")
+        run_sql(path, "PRAGMA user_version = 3")
     before = path.read_bytes()
-    with pytest.raises(bm.BellmarkError, match=r"not a bandit's store|format 2"):
+    with pytest.raises(bm.BellmarkError, match=r"not a bandit's store|format 3"):
         bm.Bandit(ARMS, "ucb1", store=path)
     assert path.read_bytes() == before
     assert list(path.parent.iterdir()) == [path]

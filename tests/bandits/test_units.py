@@ -6,7 +6,7 @@ import pytest
 import bellmark as bm
 from bellmark.core.learning.registry import built_in_algorithms
 
-ALGORITHMS = built_in_algorithms("bandit")
+ALGORITHMS = [it for it in built_in_algorithms("bandit") if it.has_rule]
 RATES = np.array([0.2, 0.7, 0.4])
 RARE = bm.bernoulli_arms([0.02] * 9 + [0.03])
 

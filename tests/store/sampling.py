@@ -85,6 +85,8 @@ def states_for(policy):
         return list(policy.states)
     if hasattr(policy, "game"):
         return [policy.game.start(), policy.game.after(policy.game.moves(policy.game.start())[:1])]
+    if hasattr(policy, "context_names"):
+        return [{"likes": "pop", "age": 20}, {"likes": "jazz"}]
     if hasattr(policy, "needs_context"):
         return [[1.0, 0.0], [0.0, 1.0]]
     size = 3 if "Box" in repr(policy) else 4
@@ -151,7 +153,7 @@ def _makers():
         "run-dqn": stopped("CartPole-v1", "dqn:hidden=4,copies=2,capacity=2000", 1_200),
         "run-alphazero": stopped("tic-tac-toe", SELF_PLAY, 200),
         **{f"run-rule-{config.name}": rule(config) for config in TABULAR},
-        **{f"run-arms-{config.name}": arm_rule(config) for config in BANDITS},
+        **{f"run-arms-{config.name}": arm_rule(config) for config in BANDITS if config.has_rule},
         "run-horizon": stopped(machine, "sarsa", 200, horizon=3),
         "run-average": stopped("recycling-robot", "q-learning", 200, average=True),
         "run-toy-text": stopped("FrozenLake-v1", "q-learning", 200, discount=0.9),
@@ -200,6 +202,10 @@ def _format_2_results():
             bm.from_function(growth, [0.0, 0.5], grid=np.linspace(0, 2, 5)), discount=0.9
         ),
         "improvement": lambda: bm.improve(log, seed=0),
+        "run-catalogue": lambda: bm.learn(
+            _catalogue(), "logistic", steps=60, seed=0, checkpoints=2
+        ),
+        "bandit-features": _bandit_with_offers,
         "hidden-state": lambda: bm.solve(bm.problem("tiger")),
         "policy-ppo-recurrent": lambda: (
             bm.learn("Pendulum-v1", "ppo:recurrent=true,memory_size=4,hidden=4", steps=2_000).policy
@@ -226,6 +232,23 @@ def _agent():
     for step in range(7):
         agent.observe("ab"[step % 2], agent.act("ab"[step % 2]), step, "ba"[step % 2])
     return agent
+
+
+def _catalogue():
+    return bm.bernoulli_arms(
+        lambda visitor, song: 0.8 if visitor["likes"] == song["genre"] else 0.1,
+        contexts=[{"likes": "pop", "age": 20}, {"likes": "jazz", "age": 50}],
+        features={n: {"genre": ["pop", "jazz"][n % 2], "length": n} for n in range(4)},
+        offers=[[0, 1, 2], [1, 2, 3]],
+        period=20,
+    )
+
+
+def _bandit_with_offers():
+    bandit = bm.Bandit(None, "linucb", seed=0)
+    for step in range(5):
+        bandit.reward(bandit.decide([1, step], ["a", "b", step], count=2)[step % 2].id, step)
+    return bandit
 
 
 def _bandit():

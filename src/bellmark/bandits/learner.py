@@ -1,4 +1,4 @@
-"""A bandit's state under the user's names for its arms, and the checks of its input."""
+"""A bandit's state under the user's names for its arms."""
 
 from collections.abc import Callable, Iterable, Mapping
 from copy import deepcopy
@@ -11,50 +11,63 @@ from numpy.typing import ArrayLike
 
 from bellmark.bandits.algorithms.base import BanditAlgorithm
 from bellmark.bandits.checked_rule import CheckedRule, checked_rule
+from bellmark.bandits.checks import MAX_FEATURES, checked_arms, checked_context
 from bellmark.bandits.state import LARGEST, BanditState, choose_once, reward_once
 from bellmark.core.arrays import Floats
 from bellmark.core.errors import BellmarkError, suggestion
-from bellmark.core.labels import Label, Labels, list_labels
+from bellmark.core.labels import Label, Labels
 from bellmark.core.learning.rewards import reward_or_nan
 from bellmark.core.learning.settings import checked_count
 from bellmark.core.learning.snapshot import Arrays, restore_arrays
 from bellmark.core.seeds import Stream, uniform
-from bellmark.jit.decorators import compiled
 from bellmark.jit.records import specialised
 
-_MAX_ARMS = 1_000_000
 _SAMPLES = 1_000
-MAX_FEATURES = 2_000  # A linear model holds half the square of this for each arm.
 
 
 class BanditLearner:
     """A bandit's learning, without locks. The methods that change it take checked input."""
 
     def __init__(
-        self, arms: Iterable[Label] | int, algorithm: BanditAlgorithm, rng: Stream
+        self, arms: Iterable[Label] | int | None, algorithm: BanditAlgorithm, rng: Stream
     ) -> None:
+        self.is_open = arms is None  # Requests give the arms.
         self.features: int | None = None  # fixed by the first context
         self.known: list[Label] = []  # every arm there has ever been; its position is its key
         self.keys: dict[Label, int] = {}
         self.retired: dict[Label, Floats] = {}
-        self.added_or_retired: set[Label] = set()  # since the last write to a store
+        self.changed: set[Label] = set()  # since the last write to a store
         self.edits = 0  # a count of changes
         self._low, self._high = algorithm.reward_range
         self.reset(algorithm, rng)
-        self.set_arms({arm: algorithm.new_arm(0) for arm in checked_arms(arms)})
+        self.set_arms(
+            dict.fromkeys([] if arms is None else checked_arms(arms), algorithm.new_arm(0))
+        )
+
+    @property
+    def row_features(self) -> int:
+        """The length of context that the arms' rows are made for."""
+        return self.features or 0
+
+    @property
+    def updates_all_arms(self) -> bool:
+        """Whether a reward may change more rows than `changed` lists."""
+        return self.algorithm.updates_all_arms or type(self._rule) is CheckedRule
 
     def reset(self, algorithm: BanditAlgorithm, rng: Stream) -> None:
         """Start again with this config and an empty state, for `set_arms` to fill."""
-        self.algorithm, self._rule = algorithm, checked_rule(algorithm.update_rule())
+        self.algorithm = algorithm
+        self._rule: Any = checked_rule(algorithm.update_rule()) if algorithm.has_rule else None
         self.state = BanditState.of(np.zeros((0, 0)), algorithm.new_overall(), rng, 0)
         for kernel in "_choose_once", "_reward_once":
             vars(self).pop(kernel, None)
 
     def load_kernels(self) -> None:
         """Compile or load every kernel that a later call needs. Compiling takes seconds."""
-        self.probabilities(None)
-        self._reward_once(self._rule, deepcopy(self.state), 0, 0.0)
-        _first_invalid(np.zeros(1))
+        state = deepcopy(self.state.with_rows(self.algorithm.new_arm(self.row_features)[None]))
+        self.probabilities(state)
+        self._reward_once(self._rule, state, 0, 0.0)
+        checked_context([0.0], None, self.algorithm)
 
     def set_arms(self, rows: Mapping[Label, Floats]) -> None:
         """Make these arms, with these rows, the active ones."""
@@ -62,8 +75,26 @@ class BanditLearner:
             self.register(arm)
         self.arms = sorted(rows, key=self.keys.__getitem__)
         self.positions = {arm: position for position, arm in enumerate(self.arms)}
-        table = np.array([rows[arm] for arm in self.arms])
-        self.state = BanditState.of(table, self.state.overall, self.state.rng, self.features or 0)
+        width = len(self.algorithm.new_arm(self.row_features))
+        table = np.array([rows[arm] for arm in self.arms]).reshape(len(rows), width)
+        self.state = BanditState.of(table, self.state.overall, self.state.rng, self.row_features)
+        self._room = self.state  # `state` is the start of this, which `append` grows.
+        self.edits += 1
+
+    def append(self, arm: Label, row: Floats) -> None:
+        """Add an arm that is not yet known, in a time that does not grow with the others."""
+        self.register(arm)
+        size, room = len(self.arms), self._room
+        if size == len(room.arms):
+            room = self._room = room.with_rows(np.resize(room.arms, (2 * size + 1, len(row))))
+        room.arms[size], self.positions[arm] = row, size
+        self.arms.append(arm)
+        self.state = room._replace(
+            arms=room.arms[: size + 1],
+            scores=room.scores[: size + 1],
+            margins=room.margins[: size + 1],
+            probabilities=room.probabilities[: size + 1],
+        )
         self.edits += 1
 
     def register(self, arm: Label) -> None:
@@ -73,23 +104,33 @@ class BanditLearner:
 
     def clear_arms(self) -> None:
         """Remove all arms. `set_arms` must be called before the learner is used again."""
-        self.known, self.keys, self.retired, self.added_or_retired, self.arms = (
-            [],
-            {},
-            {},
-            set(),
-            [],
-        )
+        self.known, self.keys, self.retired, self.changed, self.arms = [], {}, {}, set(), []
 
     def rows(self) -> dict[Label, Floats]:
         return dict(zip(self.arms, self.state.arms, strict=False))
+
+    def rows_of(self, arms: list[Label]) -> Floats:
+        """Return copies of the rows of active arms, and the row of an untried arm for any other."""
+        find = self.positions.get
+        positions = np.array([find(arm, -1) for arm in arms])
+        rows, is_known = np.empty((len(arms), self.state.arms.shape[1])), positions >= 0
+        rows[is_known] = known = self.state.arms[positions[is_known]]
+        if len(known) < len(arms):
+            rows[~is_known] = self.algorithm.new_arm(self.row_features, list(known))
+        return rows
+
+    def state_for(self, arms: list[Label] | None, context: Floats | None) -> BanditState:
+        """Return the state for choosing among these arms, or for None among all active ones."""
+        if context is not None:
+            self._set_context(context)
+        return self.state if arms is None else self.state.with_rows(self.rows_of(arms))
 
     def arrays(self) -> dict[str, Any]:
         """Return copies of its arrays, with a row for every arm that there has ever been."""
         rows, state = self.rows() | self.retired, self.state
         return {
-            "arms": np.array([rows[arm] for arm in self.known]),
-            "retired": np.array([arm in self.retired for arm in self.known]),
+            "arms": np.reshape([rows[arm] for arm in self.known], (len(rows), state.arms.shape[1])),
+            "retired": np.array([arm in self.retired for arm in self.known], bool),
             "overall": state.overall.copy(),
             "stream": state.rng.copy(),
         }
@@ -105,43 +146,44 @@ class BanditLearner:
             self.retire(arm)
 
     def add(self, arm: Label) -> None:
-        if arm not in self.positions:
-            rows = self.rows()
-            untried = self.algorithm.new_arm(self.features or 0, list(rows.values()))
-            self.set_arms(rows | {arm: self.retired.pop(arm, untried)})
-            self.added_or_retired.add(arm)
+        if arm in self.retired:
+            self.set_arms(self.rows() | {arm: self.retired.pop(arm)})
+        elif arm not in self.positions:
+            others: Any = self.state.arms
+            self.append(arm, self.algorithm.new_arm(self.row_features, others))
+        self.changed.add(arm)
 
     def retire(self, arm: Label) -> None:
-        if self.arms == [arm]:
+        if self.arms == [arm] and not self.is_open:
             raise BellmarkError(f"{arm!r} is the only arm left. Add another before retiring it.")
         if arm in self.positions:
             rows = self.rows()
             self.retired[arm] = rows.pop(arm).copy()
             self.set_arms(rows)
-            self.added_or_retired.add(arm)
+            self.changed.add(arm)
 
     def choose(self, context: Floats | None) -> Label:
         if context is not None:
             self._set_context(context)
         return self.arms[self._choose_once(self._rule, self.state)]
 
-    def probabilities(self, context: Floats | None) -> Floats:
+    def probabilities(self, state: BanditState) -> Floats:
         """Return each arm's probability, and leave its score and margin in `state`."""
-        rng = self.state.rng.copy()
-        self.choose(context)
-        found = self._custom_probabilities(rng) if type(self._rule) is CheckedRule else None
-        self.state.rng[:] = rng
-        return self.algorithm.probabilities(self.state) if found is None else found
+        rng = state.rng.copy()
+        self._choose_once(self._rule, state)
+        found = self._custom_probabilities(state, rng) if type(self._rule) is CheckedRule else None
+        state.rng[:] = rng
+        return self.algorithm.probabilities(state) if found is None else found
 
-    def _custom_probabilities(self, rng_before: Stream) -> Floats:
+    def _custom_probabilities(self, state: BanditState, rng_before: Stream) -> Floats:
         """Return a user's rule's probabilities, averaged over its own random draws, if any."""
         uniform(after_choice := rng_before.copy())
-        if np.array_equal(after_choice, self.state.rng):
-            return self.state.probabilities
-        total = np.zeros(len(self.arms))
+        if np.array_equal(after_choice, state.rng):
+            return state.probabilities
+        total = np.zeros(len(state.arms))
         for _ in range(_SAMPLES):
-            self.choose(None)
-            total += self.state.probabilities
+            self._choose_once(self._rule, state)
+            total += state.probabilities
         return total / _SAMPLES
 
     def update(self, arm: Label, reward: float, context: Floats | None) -> None:
@@ -153,6 +195,7 @@ class BanditLearner:
         if context is not None:
             self._set_context(context)
         self.edits += 1
+        self.changed.add(arm)
         self._reward_once(self._rule, self.state, self.positions[arm], reward)
 
     def checked_arm(self, arm: Label) -> Label:
@@ -175,13 +218,10 @@ class BanditLearner:
             f"The {name} is {reward!r}. It must be a number, no larger in size than {LARGEST:g}."
         )
 
-    def checked_context(
-        self, context: ArrayLike | None, features: int | None = None
-    ) -> Floats | None:
-        """`features` is the length that an earlier row of the same batch is about to fix."""
+    def checked_context(self, context: ArrayLike | None) -> Floats | None:
         if context is None and not self.algorithm.contextual:
             return None
-        return checked_context(context, self.features or features, self.algorithm)
+        return checked_context(context, self.features, self.algorithm)
 
     def _set_context(self, context: Floats) -> None:
         if self.features is None:
@@ -190,7 +230,7 @@ class BanditLearner:
             if self.algorithm.contextual:  # Without a context it cannot have learnt anything yet.
                 rows = {arm: self.algorithm.new_arm(len(context)) for arm in rows}
                 self.retired = {arm: self.algorithm.new_arm(len(context)) for arm in self.retired}
-                self.added_or_retired.update(self.retired)
+                self.changed.update(self.known)
             self.set_arms(rows)
         self.state.context[:] = context
 
@@ -201,66 +241,3 @@ class BanditLearner:
     @cached_property
     def _reward_once(self) -> Callable[[Any, BanditState, int, float], None]:
         return specialised(reward_once, self._rule, self.state, 0, 0.0)
-
-
-def checked_arms(arms: Iterable[Label] | int) -> list[Label]:
-    """Return distinct labels as plain Python values. A number n stands for arms 0 to n - 1."""
-    if isinstance(arms, int | np.integer):
-        arms = range(arms)
-    if isinstance(arms, str | bytes) or not isinstance(arms, Iterable):
-        raise BellmarkError(f"The arms are {arms!r}. Give a list of names, such as ['a', 'b'].")
-    found: dict[Label, None] = {}
-    for given in list_labels(arms, "arms", _MAX_ARMS):
-        arm = given.item() if isinstance(given, np.generic) else given
-        if not _is_valid_name(arm):
-            raise BellmarkError(f"{arm!r} cannot name an arm. Use text, a number or a tuple.")
-        if arm in found:
-            raise BellmarkError(f"The arm {arm!r} is listed twice. Give each arm its own name.")
-        found[arm] = None
-    if not found:
-        raise BellmarkError("There are no arms. Give a list of names, such as ['a', 'b'].")
-    return list(found)
-
-
-def checked_context(
-    context: ArrayLike | None, features: int | None, algorithm: BanditAlgorithm
-) -> Floats:
-    """Return a context as an array, if it has this many features or none are asked for."""
-    if context is None:
-        raise BellmarkError(f"{algorithm.name} needs a context: a list of numbers.")
-    try:
-        numbers = np.array(context, np.float64, ndmin=1)
-    except (TypeError, ValueError, OverflowError):
-        numbers = np.zeros(0)
-    if numbers.ndim != 1 or not 0 < len(numbers) <= MAX_FEATURES:
-        raise BellmarkError(
-            f"The context is {context!r:.80}. It must be a flat list of 1 to "
-            f"{MAX_FEATURES:,} numbers. Give a category as one 0 or 1 for each of its values."
-        )
-    if features is not None and len(numbers) != features:
-        raise BellmarkError(
-            f"The context has length {len(numbers)}, but this bandit's contexts have length "
-            f"{features}."
-        )
-    if (wrong := _first_invalid(numbers)) >= 0:
-        raise BellmarkError(
-            f"The context has {numbers[wrong]} at position {wrong}. Each feature must be a "
-            f"number, no larger in size than {LARGEST:g}."
-        )
-    return numbers
-
-
-def _is_valid_name(arm: Any) -> bool:
-    try:
-        hash(arm)
-    except TypeError:
-        return False
-    return bool(arm == arm)
-
-
-@compiled
-def _first_invalid(numbers: Floats) -> int:
-    for position, number in enumerate(numbers):
-        if not abs(number) <= LARGEST:
-            return position
-    return -1

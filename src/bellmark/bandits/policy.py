@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from bellmark.bandits.algorithms.base import BanditAlgorithm
 from bellmark.bandits.checked_rule import checked_rule
-from bellmark.bandits.learner import checked_context
+from bellmark.bandits.checks import checked_context
 from bellmark.bandits.state import MEAN, PULLS, BanditState, choose_once
 from bellmark.core.arrays import Floats
 from bellmark.core.labels import Label, Labels

@@ -4,9 +4,9 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from bellmark.core.arrays import Floats
+from bellmark.core.arrays import Floats, Integers
 from bellmark.core.seeds import Stream, uniform
-from bellmark.jit.decorators import inlined
+from bellmark.jit.decorators import inlined, lean
 from bellmark.jit.records import compiled_for
 
 # The first columns of each arm's row and of `overall`. An update rule's own start at CUSTOM.
@@ -38,6 +38,14 @@ class BanditState(NamedTuple):
         )
         return cls(arms, overall, rng, context, scores, margins, probabilities, scratch)
 
+    def among(self, arms: Integers) -> "BanditState":
+        """Return a state for choosing among copies of these rows, in the same context."""
+        return self.with_rows(self.arms[arms])
+
+    def with_rows(self, rows: Floats) -> "BanditState":
+        scores, margins, probabilities = np.zeros((3, len(rows)))
+        return self._replace(arms=rows, scores=scores, margins=margins, probabilities=probabilities)
+
 
 class BanditRule(Protocol):
     """An update rule: a `NamedTuple` of settings, with methods in Numba's subset of Python."""
@@ -58,10 +66,7 @@ def choose_arm(rule: BanditRule, state: BanditState) -> int:
 @inlined
 def reward_arm(rule: BanditRule, state: BanditState, arm: int, reward: float) -> None:
     rule.update_arm(state, arm, reward)
-    _count_reward(state.arms[arm], reward)
-    _count_reward(state.overall, reward)
-    state.overall[LOWEST] = min(state.overall[LOWEST], reward)
-    state.overall[HIGHEST] = max(state.overall[HIGHEST], reward)
+    _count(state.arms[arm], state.overall, reward)
 
 
 @compiled_for(BanditRule)
@@ -75,6 +80,17 @@ def reward_once(rule: BanditRule, state: BanditState, arm: int, reward: float) -
     reward_arm(rule, state, arm, reward)
 
 
+@lean
+def count_once(row: Floats, overall: Floats, reward: float) -> None:
+    """Count a reward that no update rule sees."""
+    _count(row, overall, reward)
+
+
+@lean
+def draw_once(probabilities: Floats, rng: Stream) -> int:
+    return draw_arm(probabilities, uniform(rng))
+
+
 @inlined
 def draw_arm(probabilities: Floats, draw: float) -> int:
     """Return the arm that a draw from [0, 1) selects: never one of probability 0."""
@@ -86,6 +102,14 @@ def draw_arm(probabilities: Floats, draw: float) -> int:
             if draw < 0:
                 break
     return chosen
+
+
+@inlined
+def _count(row: Floats, overall: Floats, reward: float) -> None:
+    _count_reward(row, reward)
+    _count_reward(overall, reward)
+    overall[LOWEST] = min(overall[LOWEST], reward)
+    overall[HIGHEST] = max(overall[HIGHEST], reward)
 
 
 @inlined

@@ -19,6 +19,7 @@ from bellmark.io.input_files import watching_reads
 COMMANDS = (
     "solve",
     "evaluate",
+    "evaluate-logs",
     "frontier",
     "learn",
     "resume",
@@ -47,7 +48,7 @@ def main() -> None:
     named = [name for name in COMMANDS if name in sys.argv[1:2]]
     with fast_imports():
         for name in named or COMMANDS:
-            module = import_module(f"bellmark.cli.commands.{name}")
+            module = import_module(f"bellmark.cli.commands.{name.replace('-', '_')}")
             app.command(name, context_settings=vars(module).get("CONTEXT"))(module.command)
     try:
         if named:

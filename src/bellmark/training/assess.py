@@ -40,7 +40,7 @@ def assess(problem: Problem, run: Run, episodes: int) -> dict[str, Any]:
         return _with_hidden_state(pomdp, run)
     if (arms := problem.view(BanditProblem)) is not None:
         last = _last_row(run, "mean_reward", "regret", "total_regret")
-        return last if arms.features else {"best_arm": run.policy()} | last
+        return last if arms.features or arms.catalogue else {"best_arm": run.policy()} | last
     if (game := problem.view(Game)) is not None:
         from bellmark.training.trainers.self_play import match_against_rollouts
 

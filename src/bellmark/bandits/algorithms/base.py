@@ -6,6 +6,7 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
+from bellmark.bandits.features.regression import FeatureModel, Regression
 from bellmark.bandits.state import (
     AUTOMATIC,
     LARGEST,
@@ -33,6 +34,8 @@ class BanditAlgorithm(Algorithm):
     family = "bandit"
 
     contextual: ClassVar[bool] = False  # The update rule reads `state.context`.
+    has_rule: ClassVar[bool] = True  # False if it has only the model that all arms share.
+    updates_all_arms: ClassVar[bool] = False  # A reward changes the rows of other arms too.
     reward_range: ClassVar[tuple[float, float]] = (-LARGEST, LARGEST)
     columns: ClassVar[dict[str, int]] = {}  # custom columns that `Bandit.to_frame` shows
 
@@ -58,3 +61,20 @@ class BanditAlgorithm(Algorithm):
     ) -> Sequence[float] | Floats:
         """Return the custom columns of an untried arm, given the rows of the other arms."""
         return [0.0]
+
+
+class FeatureAlgorithm(BanditAlgorithm):
+    """An algorithm that can learn one model for all arms, from named features."""
+
+    contextual: ClassVar = True
+
+    def regression(self) -> Regression:
+        raise NotImplementedError
+
+    def margin_per_deviation(self, model: FeatureModel, overall: Floats) -> float:
+        """Return an arm's margin for each of the model's deviations."""
+        raise NotImplementedError
+
+    def explore(self, scores: Floats, margins: Floats) -> Floats:
+        """Return each arm's probability of being chosen."""
+        raise NotImplementedError

@@ -1,7 +1,7 @@
 """The gradient bandit (Sutton and Barto, 2018) and reinforcement comparison (1998)."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from bellmark.bandits.algorithms.base import AUTO, BanditAlgorithm, NumberOrAuto, number_or
 from bellmark.bandits.components.action_selection import copy_scores, softmax
@@ -53,6 +53,8 @@ class GradientBanditRule(NamedTuple):
 
 class GradientBandit(_PreferenceBandit, name="gradient-bandit"):
     """Gradient ascent on softmax preferences, with the mean reward as the baseline."""
+
+    updates_all_arms: ClassVar = True
 
     def update_rule(self) -> BanditRule:
         return GradientBanditRule(number_or(self.step_size))

@@ -6,24 +6,27 @@ from typing import ClassVar, NamedTuple
 from bellmark.bandits.algorithms.base import (
     AUTO,
     SCALE_HELP,
-    BanditAlgorithm,
+    FeatureAlgorithm,
     NumberOrAuto,
     number_or,
 )
 from bellmark.bandits.algorithms.thompson import NormalPosterior
 from bellmark.bandits.components.action_selection import choose_highest_bound, choose_highest_sample
+from bellmark.bandits.components.best_arm import highest, normal_probabilities
 from bellmark.bandits.components.ridge import (
     Ridge,
     add_observation,
     initial_regression,
     predict_all,
 )
-from bellmark.bandits.state import LARGEST, BanditRule, BanditState
+from bellmark.bandits.features.regression import FeatureModel, Regression
+from bellmark.bandits.state import HIGHEST, LARGEST, LOWEST, BanditRule, BanditState
 from bellmark.core.arrays import Floats
+from bellmark.core.errors import BellmarkError
 from bellmark.core.learning.settings import setting
 
 
-class _LinearBandit(BanditAlgorithm):
+class _LinearBandit(FeatureAlgorithm):
     scale: NumberOrAuto = setting(AUTO, SCALE_HELP, at_least=0, at_most=LARGEST)
     penalty: NumberOrAuto = setting(
         AUTO,
@@ -32,7 +35,18 @@ class _LinearBandit(BanditAlgorithm):
     )
     intercept: bool = setting(True, "Whether each arm's regression has an intercept.")
 
-    contextual: ClassVar = True
+    _errors: ClassVar[float]  # the automatic margin of the shared model, in standard errors
+
+    def regression(self) -> Regression:
+        if not self.intercept:
+            raise BellmarkError("A model of named features needs its intercept. Leave it True.")
+        return Regression(False, 0.0 if self.penalty == "auto" else 1 / self.penalty)
+
+    def margin_per_deviation(self, model: FeatureModel, overall: Floats) -> float:
+        if self.scale == "auto":
+            span = overall[HIGHEST] - overall[LOWEST]
+            return self._errors * model.noise(span if span > 0 else 1.0)
+        return self.scale
 
     def initial_statistics(self, features: int, others: Sequence[Floats]) -> Floats:
         return initial_regression(features, self._ridge())
@@ -55,6 +69,11 @@ class LinUCBRule(NamedTuple):
 class LinUCB(_LinearBandit, name="linucb"):
     """Fit a ridge regression for each arm, and play the highest upper confidence bound."""
 
+    _errors: ClassVar = 1.0
+
+    def explore(self, scores: Floats, margins: Floats) -> Floats:
+        return highest(scores + margins)
+
     def update_rule(self) -> BanditRule:
         return LinUCBRule(self._ridge())
 
@@ -73,6 +92,11 @@ class LinearThompsonRule(NamedTuple):
 
 class LinearThompson(_LinearBandit, NormalPosterior, name="linear-thompson"):
     """Thompson sampling from a Bayesian linear regression for each arm."""
+
+    _errors: ClassVar = 0.5
+
+    def explore(self, scores: Floats, margins: Floats) -> Floats:
+        return normal_probabilities(scores, margins)
 
     def update_rule(self) -> BanditRule:
         return LinearThompsonRule(self._ridge())

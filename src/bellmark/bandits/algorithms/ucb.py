@@ -90,6 +90,7 @@ class DiscountedUCB(BanditAlgorithm, name="discounted-ucb"):
     )
     scale: NumberOrAuto = setting(AUTO, SCALE_HELP, above=0, at_most=LARGEST)
 
+    updates_all_arms: ClassVar = True
     columns: ClassVar = {"discounted_pulls": DISCOUNTED_PULLS}
 
     def update_rule(self) -> BanditRule:

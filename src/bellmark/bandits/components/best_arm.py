@@ -16,10 +16,15 @@ _TAIL = 6.5  # standard deviations
 _GROWTH = 0.04
 
 
+def highest(values: Floats) -> Floats:
+    """Share the probability among the arms that tie for the highest value."""
+    tied: Floats = (values == values.max()) / np.sum(values == values.max())
+    return tied
+
+
 def normal_probabilities(means: Floats, deviations: Floats) -> Floats:
     if not deviations.any():
-        tied: Floats = (means == means.max()) / np.sum(means == means.max())
-        return tied
+        return highest(means)
     means = means - means.max()
     deviations = np.maximum(deviations, 1e6 * EPSILON * deviations.max())
     grid = _grid(means - _TAIL * deviations, means + _TAIL * deviations, deviations)

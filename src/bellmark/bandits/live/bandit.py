@@ -1,51 +1,48 @@
 """A bandit for use inside a running system."""
 
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from datetime import timedelta
 from os import PathLike
 from pathlib import Path
 from sqlite3 import Connection
-from typing import TYPE_CHECKING, Any, Protocol, Self, runtime_checkable
-
-import numpy as np
-from numpy.typing import ArrayLike
+from typing import TYPE_CHECKING, Any, Self, overload
 
 from bellmark.bandits.algorithms.base import BanditAlgorithm
-from bellmark.bandits.learner import BanditLearner, checked_arms
-from bellmark.bandits.live import decision_log
+from bellmark.bandits.checks import checked_arms
+from bellmark.bandits.features.vocabulary import Features
+from bellmark.bandits.live import decision_log, log_frames, logged_requests
 from bellmark.bandits.live.database import Database
+from bellmark.bandits.live.decision_buffer import DecisionBuffer
 from bellmark.bandits.live.decision_log import Decision
+from bellmark.bandits.live.logged_requests import label_text
 from bellmark.bandits.live.missing_rewards import MissingRewards
-from bellmark.bandits.live.store_sync import StoreSync, label_text
-from bellmark.bandits.state import MEAN, PULLS, draw_arm
-from bellmark.core.arrays import Floats
+from bellmark.bandits.live.outcomes import as_rows, checked_batch, checked_outcome
+from bellmark.bandits.live.store_sync import StoreSync
+from bellmark.bandits.requests.checker import RequestChecker, missing_offer
+from bellmark.bandits.requests.learner import RequestLearner, load_model_kernels
+from bellmark.bandits.requests.policy import FeaturePolicy
+from bellmark.bandits.requests.request import Context, Offer, Request
+from bellmark.bandits.state import MEAN, PULLS
 from bellmark.core.errors import BellmarkError
 from bellmark.core.keywords import explains_keywords
 from bellmark.core.labels import Label, Labels
 from bellmark.core.learning.registry import algorithm_config
 from bellmark.core.learning.settings import checked_number
 from bellmark.core.learning.snapshot import Snapshot
-from bellmark.core.seeds import checked_seed, new_stream, uniform
-from bellmark.core.system.forks import fork_safe
+from bellmark.core.seeds import checked_seed, new_stream
 from bellmark.core.system.paths import expand_path, is_valid_path
 
 if TYPE_CHECKING:
     import polars as pl
 
 
-@runtime_checkable
-class _DataFrame(Protocol):
-    """A DataFrame of Polars or pandas."""
-
-    columns: Any
-
-    def to_numpy(self) -> Any: ...
-
-
 class Bandit:
     """Chooses among named arms and learns from their rewards. Any thread may call any method.
+
+    With None for `arms`, each request gives the arms on offer: a list, or a mapping from each to a
+    dict of its features. A context is a list of numbers, or a dict of numbers and categories.
 
     With `store`, the path of an SQLite file, all processes that open that path share one
     persistent bandit. A decision that has no reward after `wait` seconds gets `default_reward`.
@@ -56,7 +53,7 @@ class Bandit:
     @explains_keywords
     def __init__(
         self,
-        arms: Iterable[Label] | int,
+        arms: Iterable[Label] | int | None,
         algorithm: BanditAlgorithm | str,
         seed: int | None = None,
         *,
@@ -66,7 +63,8 @@ class Bandit:
     ) -> None:
         self.algorithm = algorithm_config(algorithm, "bandit")
         self.seed = checked_seed(seed)
-        self._learner = BanditLearner(arms, self.algorithm, new_stream(self.seed, 0))
+        self._learner = RequestLearner(arms, self.algorithm, new_stream(self.seed, 0))
+        self.is_open = arms is None  # Requests give the arms.
         wait = wait.total_seconds() if isinstance(wait, timedelta) else wait
         self.wait = None if wait is None else checked_number("wait (in seconds)", wait, above=0)
         self.default_reward = self._learner.checked_reward(default_reward, "default_reward")
@@ -76,6 +74,7 @@ class Bandit:
         self._sync = None if path is None else StoreSync(self._learner, path, self.seed)
         self._missing_rewards, self._choices = MissingRewards(self._learner, self.default_reward), 0
         self._lock_suffices = path is None and wait is None
+        self._buffer = DecisionBuffer() if self._lock_suffices else None
         if self._sync is not None:
             self._learner.load_kernels()  # Inside a transaction, this would block every process.
             try:
@@ -87,70 +86,121 @@ class Bandit:
 
     @property
     def arms(self) -> list[Label]:
-        """The active arms, oldest first."""
+        """The active arms, oldest first. With no fixed arms, those that have been played."""
         with self._exclusive(durable=False):
             return list(self._learner.arms)
 
-    def choose(self, context: ArrayLike | None = None) -> Label:
+    @property
+    def context_names(self) -> list[str] | None:
+        """The features that its contexts have had, or None if those are lists."""
+        with self._exclusive(durable=False):
+            return self._learner.context_names()
+
+    def choose(self, context: Context = None, arms: Offer | None = None) -> Label:
         """Return the arm to play. Nothing is logged: report its reward with `update`."""
         self._choices += 1
         if not self._choices % 32:
             self._missing_rewards.check_choices(self._choices)
-        if self._lock_suffices:
+        learner = self._learner
+        if self._lock_suffices and arms is None:
             with self._lock:
-                return self._learner.choose(self._learner.checked_context(context))
-        with self._choosing(context) as (learner, numbers):
-            return learner.choose(numbers)
+                if learner.is_plain_request(context):
+                    return learner.choose(learner.checked_context(context))  # type: ignore[arg-type]
+        self._prepare(context, arms)
+        with self._exclusive(durable=False) as connection:
+            request = RequestChecker(learner).request(context, arms)
+            learner.accept(request)
+            learner, request = self._acting(connection, request)
+            return learner.offered(request)[learner.pick(request)]
 
-    def update(self, arm: Label, reward: float, context: ArrayLike | None = None) -> None:
-        """Learn from one reward, however late. `context` is the one in which the arm was played."""
+    def update(
+        self, arm: Label, reward: float, context: Context = None, features: Features | None = None
+    ) -> None:
+        """Learn from one reward, however late, given the context and the arm's features then."""
         learner = self._learner
         with self._lock if self._lock_suffices else self._transaction(durable=True):
-            learner.update(
-                learner.checked_arm(arm),
-                learner.checked_reward(reward),
-                learner.checked_context(context),
-            )
+            if features is None and learner.is_plain_request(context):
+                arm, reward = learner.checked_arm(arm), learner.checked_reward(reward)
+                learner.update(arm, reward, learner.checked_context(context))  # type: ignore[arg-type]
+            else:
+                row = arm, reward, context, features, None
+                learner.learn(*checked_outcome(learner, RequestChecker(learner), row))
 
     def update_many(
         self,
         arms: Iterable[Label],
         rewards: Iterable[float],
-        contexts: Iterable[ArrayLike] | None = None,
+        contexts: Iterable[Context] | None = None,
+        features: Iterable[Features] | None = None,
+        positions: Iterable[int] | None = None,
     ) -> None:
-        """Learn from a batch, in order. If any row is refused, none is learnt."""
-        batch = _rows(arms, rewards, contexts)
-        learner = self._learner
-        with self._exclusive(durable=True):
-            features = None
-            for row, (arm, reward, given) in enumerate(batch):
-                try:
-                    context = learner.checked_context(given, features)
-                    batch[row] = learner.checked_arm(arm), learner.checked_reward(reward), context
-                except BellmarkError as error:
-                    raise BellmarkError(f"Position {row} of the batch: {error}") from None
-                features = features if context is None else len(context)
-            for arm, reward, context in batch:
-                learner.update(arm, reward, context)
+        """Learn from a batch, in order. If any row is refused, none is learnt.
 
-    def decide(self, context: ArrayLike | None = None) -> Decision:
-        """Choose an arm and log it with its probability. Report its reward with `reward`."""
-        with self._transaction(durable=False) as connection:
-            numbers = self._learner.checked_context(context)
-            learner = self._missing_rewards.acting_learner(connection)
-            if self.wait is None:
+        `positions` are the arms' places in rankings, from 1.
+        """
+        rows = as_rows(arms, rewards, contexts, features, positions)
+        with self._exclusive(durable=True):
+            for outcome in checked_batch(self._learner, rows):
+                self._learner.learn(*outcome)
+
+    @overload
+    def decide(
+        self, context: Context = None, arms: Offer | None = None, count: None = None
+    ) -> Decision: ...
+
+    @overload
+    def decide(
+        self, context: Context = None, arms: Offer | None = None, *, count: int
+    ) -> list[Decision]: ...
+
+    def decide(
+        self, context: Context = None, arms: Offer | None = None, count: int | None = None
+    ) -> Decision | list[Decision]:
+        """Choose an arm and log it with its probability. Report its reward with `reward`.
+
+        With `count`, return a list of that many decisions for different arms, the top one first.
+        Each has its own id, and the probability of its arm being at its position.
+        """
+        self._prepare(context, arms)
+        learner, buffer, decisions = self._learner, self._buffer, []
+        is_buffered = buffer is not None and not self._missing_rewards.needs_log(buffer.count)
+        with self._lock if is_buffered else self._transaction(durable=False) as connection:
+            request = RequestChecker(learner).request(context, arms)
+            size = None if count is None else RequestChecker(learner).count(request, count)
+            logged_requests.check_labels(request.arms)
+            learner.accept(request, is_logged_as_text=not (arms is None and size is None))
+            acting, own = self._acting(connection, request)
+            if isinstance(connection, Connection) and self.wait is None:
                 self._missing_rewards.check_decisions(connection)
-            probabilities = learner.probabilities(numbers)
-            position = draw_arm(probabilities, uniform(learner.state.rng))
-            arm, probability = learner.arms[position], min(float(probabilities[position]), 1.0)
-            id = decision_log.log_decision(
-                connection, learner.keys[arm], probability, numbers, self.wait, self.default_reward
-            )
-        return Decision(id, arm, probability)
+            kept, offered = buffer.kept(request) if buffer else request, learner.offered(request)
+            for place, (chosen, probability) in enumerate(acting.draw(own, size), 1):
+                if (arm := offered[chosen]) not in learner.keys:
+                    learner.add(arm)
+                key, position = learner.keys[arm], size and place
+                if buffer is not None:
+                    outcome = kept.narrowed(arm, chosen, request)
+                    id = buffer.add(key, probability, kept, chosen, position, outcome)
+                else:
+                    assert isinstance(connection, Connection)
+                    logged = logged_requests.dump(request, chosen, position)
+                    id = decision_log.log_decision(
+                        connection, key, probability, logged, self.wait, self.default_reward
+                    )
+                decisions.append(Decision(id, arm, probability))
+        return decisions if size else decisions[0]
 
     def reward(self, id: str, value: float) -> bool:
         """Report a decision's reward. Return False if it is already rewarded or has expired."""
         checked = self._learner.checked_reward(value)
+        if self._buffer is not None and isinstance(id, str):
+            with self._lock:
+                if (decision := self._buffer.decisions.get(id)) is not None:
+                    if decision.outcome is None:
+                        return False
+                    self._learner.learn(decision.outcome, checked, (decision.position or 1) - 1)
+                    decision.outcome, decision.reward = None, checked
+                    self._lock_suffices = not self._missing_rewards.only_successes()
+                    return True
         with self._transaction(durable=True) as connection:
             return decision_log.record_reward(connection, self._learner, id, checked)
 
@@ -167,29 +217,29 @@ class Bandit:
         with self._exclusive(durable=True):
             self._learner.retire(self._learner.checked_arm(arm))
 
-    def probabilities(self, context: ArrayLike | None = None) -> dict[Label, float]:
-        """Return each arm's probability of being chosen now."""
-        with self._choosing(context) as (learner, numbers):
-            probabilities = learner.probabilities(numbers)
-            return dict(zip(learner.arms, probabilities.tolist(), strict=True))
+    def probabilities(
+        self, context: Context = None, arms: Offer | None = None, count: int | None = None
+    ) -> Any:
+        """Return `{arm: its probability of being chosen now}`, or with `count` a list of those."""
+        with self._assessing(context, arms) as (learner, request):
+            offered = learner.offered(request)
+            if count is None:
+                return dict(zip(offered, learner.distribution(request)(None).tolist(), strict=True))
+            ranking = learner.ranking(request, RequestChecker(learner).count(request, count))
+            return [dict(zip(offered, it, strict=True)) for it in ranking.probabilities().tolist()]
 
-    def to_frame(self, context: ArrayLike | None = None) -> "pl.DataFrame":
-        """Return a row for each active arm: its pulls, mean, score, margin and probability."""
+    def to_frame(self, context: Context = None, arms: Offer | None = None) -> "pl.DataFrame":
+        """Return a row for each arm on offer: its pulls, mean, score, margin and probability."""
         import polars as pl
 
         from bellmark.core.results.dataframes import label_column
 
-        with self._choosing(context) as (learner, numbers):
-            probabilities = learner.probabilities(numbers).copy()
-            arms, state = Labels("arm", learner.arms), learner.state
-            columns, scores, margins = (
-                state.arms.T.copy(),
-                state.scores.copy(),
-                state.margins.copy(),
-            )
+        with self._assessing(context, arms) as (learner, request):
+            offered, rows, scores, margins, probabilities = learner.assess(request)
+            labels, columns = Labels("arm", offered), rows.T.copy()
         return pl.DataFrame(
             [
-                label_column("arm", arms),
+                label_column("arm", labels),
                 pl.Series("pulls", columns[PULLS]).cast(pl.Int64),
                 pl.Series("mean", columns[MEAN]),
                 pl.Series("score", scores),
@@ -199,38 +249,50 @@ class Bandit:
             ]
         )
 
+    def policy(self, arms: Offer | None = None) -> FeaturePolicy:
+        """Return a copy that neither explores nor learns. `arms` are on offer to it by default."""
+        learner = self._learner
+        with self._exclusive(durable=False):
+            if arms is None and learner.reads_arm_features():  # It does not keep the features.
+                return FeaturePolicy(self.algorithm, *learner.saved(), {})
+            offered = RequestChecker(learner).offer(learner.arms if arms is None else arms)
+            saved = learner.saved()
+        given: Any = arms.values() if isinstance(arms, Mapping) else [{}] * len(offered)
+        catalogue = dict(zip(offered, (dict(it or {}) for it in given), strict=True))
+        return FeaturePolicy(self.algorithm, *saved, catalogue)
+
     def log(self) -> "pl.DataFrame":
         """Return a row for each decision, oldest first, as `evaluate_logs` reads them."""
         with self._transaction(durable=False):  # so that overdue decisions show their default
             pass
-        rows = self._database.read(decision_log.ALL_ROWS)
+        rows = self._database.read(log_frames.ALL_ROWS)
         with self._exclusive(durable=False):  # Only now is every arm in those rows known here.
             arms, features = list(self._learner.known), self._learner.features or 0
-        return decision_log.log_dataframe(rows, arms, features)
+        return log_frames.log_dataframe(rows, arms, features)
 
     def snapshot(self) -> tuple[Snapshot, "pl.DataFrame"]:
         """Return a copy of all its state and of its decisions, which is what `save` writes."""
-        learner = self._learner
         with self._transaction(durable=False) as connection:
-            rows, arrays = connection.execute(decision_log.STORED_ROWS).fetchall(), learner.arrays()
-            arms, features = tuple(learner.known), learner.features
-        metadata = dict(
-            arms=arms, features=features, wait=self.wait, default_reward=self.default_reward
-        )
+            rows = connection.execute(log_frames.STORED_ROWS).fetchall()
+            metadata, arrays = self._learner.saved()
+        metadata |= {"wait": self.wait, "default_reward": self.default_reward}
         state = Snapshot(
             family="live bandit", settings=self.algorithm, train_state=arrays, metadata=metadata
         )
-        return state, decision_log.stored_dataframe(rows)
+        return state, log_frames.stored_dataframe(rows)
 
     @classmethod
     def restored(cls, state: Snapshot, seed: int, decisions: "pl.DataFrame") -> Self:
         """Return the bandit of a `snapshot`. It is a copy, with no store."""
         metadata, algorithm = state.metadata, algorithm_config(state.settings, "bandit")
         waiting = {name: metadata[name] for name in ("wait", "default_reward")}
-        bandit = cls(metadata["arms"], algorithm, seed, **waiting)
-        bandit._learner.load_arrays(metadata["features"], state.arrays())
+        arms = None if metadata.get("open") else metadata["arms"]
+        bandit = cls(arms, algorithm, seed, **waiting)
+        bandit._learner.load(metadata, state.arrays())
         with bandit._transaction(durable=False) as connection:
-            decision_log.restore_decisions(connection, bandit._learner, decisions)
+            log_frames.restore_decisions(connection, bandit._learner, decisions)
+            if bandit._buffer is not None:
+                bandit._buffer.count = decision_log.count_decisions(connection)
         return bandit
 
     def close(self) -> None:
@@ -246,28 +308,46 @@ class Bandit:
 
     def __repr__(self) -> str:
         stored = "" if self._database.path is None else f", stored in {self._database.path}"
-        return f"<Bandit: {self.algorithm}, arms {Labels('arm', self._learner.arms)!r}{stored}>"
+        learner = self._learner
+        arms = "no fixed arms" if learner.is_open else f"arms {Labels('arm', learner.arms)!r}"
+        return f"<Bandit: {self.algorithm}, {arms}{stored}>"
 
     def _exclusive(self, durable: bool) -> AbstractContextManager[Any]:
         """Lock the bandit. `choose` and `update` inline this, as the call would cost them 10%."""
         return self._lock if self._lock_suffices else self._transaction(durable)
 
+    def _prepare(self, context: Context, arms: Offer | None) -> None:
+        if arms is None and self.is_open:
+            raise missing_offer()
+        may_start_model = self._sync and self.algorithm.contextual and not self._learner.model
+        if may_start_model and (isinstance(context, Mapping) or isinstance(arms, Mapping)):
+            load_model_kernels(self.algorithm)
+
+    def _acting(self, connection: object, request: Request) -> tuple[RequestLearner, Request]:
+        """Return the learner to choose with, and the request in its own codes."""
+        if isinstance(connection, Connection):
+            acting = self._missing_rewards.acting_learner(connection)
+            if acting is not self._learner:
+                return acting, acting.recoded(request)
+        return self._learner, request
+
     @contextmanager
-    def _choosing(self, context: ArrayLike | None) -> Iterator[tuple[BanditLearner, Floats | None]]:
-        """Lock the bandit, and yield the learner to choose with and the checked context."""
+    def _assessing(
+        self, context: Context, arms: Offer | None
+    ) -> Iterator[tuple[RequestLearner, Request]]:
+        """Lock the bandit, and yield the learner to choose with and the checked request."""
         with self._exclusive(durable=False) as connection:
-            numbers = self._learner.checked_context(context)
-            is_logged = isinstance(connection, Connection)
-            yield (
-                self._missing_rewards.acting_learner(connection) if is_logged else self._learner,
-                numbers,
-            )
+            yield self._acting(connection, RequestChecker(self._learner).request(context, arms))
 
     @contextmanager
     def _transaction(self, durable: bool) -> Iterator[Connection]:
         """Lock the bandit, bring it up to date, and write its changes to the store on exit."""
         input_error = None
         with self._lock:
+            if self._buffer is not None and self._buffer.decisions:
+                with self._database.transaction(durable) as connection:
+                    self._buffer.write(connection, self.default_reward)
+                self._buffer.decisions.clear()
             try:
                 with self._database.transaction(durable) as connection:
                     if self._sync is not None:
@@ -296,16 +376,3 @@ def _checked_path(store: object) -> Path | None:
         raise BellmarkError(f"store is {store!r}. It must be the path of a file.")
     # The working folder may change before it is reopened.
     return expand_path(store).absolute()
-
-
-def _rows(arms: Iterable[Any], rewards: Iterable[Any], contexts: Any) -> list[tuple[Any, Any, Any]]:
-    # A DataFrame iterates over its columns.
-    contexts = fork_safe(np.asarray)(contexts) if isinstance(contexts, _DataFrame) else contexts
-    try:
-        arms = list(arms)
-        contexts = [None] * len(arms) if contexts is None else contexts
-        return list(zip(arms, rewards, contexts, strict=True))
-    except (TypeError, ValueError):
-        raise BellmarkError(
-            "The arms, the rewards and any contexts of a batch must be lists of one length."
-        ) from None

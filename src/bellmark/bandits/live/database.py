@@ -14,7 +14,7 @@ from bellmark.core.errors import BellmarkError
 
 _TIMEOUT_SECONDS = 30.0
 _APPLICATION = int.from_bytes(b"bmkB")
-_FORMAT = 1
+_FORMAT, _FEATURES_FORMAT = 1, 2  # A store keeps the first until it needs the second.
 _TABLES = (
     """CREATE TABLE bandit (
         algorithm TEXT NOT NULL, first_arms INTEGER NOT NULL, streams INTEGER NOT NULL,
@@ -28,6 +28,10 @@ _TABLES = (
         probability REAL NOT NULL, context BLOB, deadline REAL, default_reward REAL NOT NULL,
         reward REAL, expired INTEGER NOT NULL DEFAULT 0)""",
     "CREATE INDEX waiting ON decisions (deadline) WHERE reward IS NULL AND deadline IS NOT NULL",
+)
+_FEATURE_TABLES = (
+    "CREATE TABLE vocabulary (number INTEGER PRIMARY KEY, entry TEXT NOT NULL)",
+    "CREATE TABLE weights (stop INTEGER PRIMARY KEY, records BLOB NOT NULL)",
 )
 
 
@@ -104,10 +108,10 @@ class Database:
             connection.execute(f"PRAGMA user_version = {_FORMAT}")
         elif application != _APPLICATION:
             raise BellmarkError(f"{self.path} is not a bandit's store. Choose another path.")
-        elif version != _FORMAT:
+        elif version not in (_FORMAT, _FEATURES_FORMAT):
             raise BellmarkError(
-                f"{self.path} is a store of format {version}, and this bellmark reads format "
-                f"{_FORMAT}. Open it with the version of bellmark that wrote it."
+                f"{self.path} is a store of format {version}, and this bellmark reads up to format "
+                f"{_FEATURES_FORMAT}. Open it with the version of bellmark that wrote it."
             )
 
     @contextmanager
@@ -124,6 +128,18 @@ class Database:
                 getattr(error, "sqlite_errorcode", 0) & 0xFF, "Nothing was changed."
             )
             raise BellmarkError(f"Cannot use {self.path}: {error}. {remedy}") from error
+
+
+def has_features(connection: sqlite3.Connection) -> bool:
+    return bool(connection.execute("PRAGMA user_version").fetchone()[0] == _FEATURES_FORMAT)
+
+
+def upgrade(connection: sqlite3.Connection) -> None:
+    """Add the tables for features, unless they are there. No row changes."""
+    if not has_features(connection):
+        for table in _FEATURE_TABLES:
+            connection.execute(table)
+        connection.execute(f"PRAGMA user_version = {_FEATURES_FORMAT}")
 
 
 def _execute_when_free(connection: sqlite3.Connection, statement: str) -> list[tuple[object, ...]]:

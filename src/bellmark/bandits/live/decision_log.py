@@ -3,31 +3,22 @@
 import re
 import secrets
 import time
+from collections.abc import Iterable
 from sqlite3 import Connection
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
-import numpy as np
-
-from bellmark.bandits.learner import BanditLearner
-from bellmark.bandits.live.store_sync import from_bytes, to_bytes
-from bellmark.core.arrays import Floats
+from bellmark.bandits.live import logged_requests
+from bellmark.bandits.live.logged_requests import Logged
+from bellmark.bandits.requests.learner import RequestLearner
+from bellmark.bandits.requests.request import Request
 from bellmark.core.errors import BellmarkError
-from bellmark.core.labels import Label, Labels
-from bellmark.core.system.forks import fork_safe
-
-if TYPE_CHECKING:
-    import polars as pl
+from bellmark.core.labels import Label
 
 # The token keeps an id from being guessed, or from matching a decision in another store.
 _ID = re.compile(r"([0-9]{1,18})-([0-9a-f]{16})")
-ALL_ROWS = """
-    SELECT number || '-' || token, time, arm, probability, reward, expired,
-        reward IS NULL AND deadline IS NOT NULL, context
-    FROM decisions ORDER BY number"""
-_STORED = (
+COLUMNS = (
     "number, token, time, arm, probability, deadline, default_reward, reward, expired, context"
 )
-STORED_ROWS = f"SELECT {_STORED} FROM decisions ORDER BY number"
 
 
 class Decision(NamedTuple):
@@ -42,23 +33,22 @@ def log_decision(
     connection: Connection,
     key: int,
     probability: float,
-    context: Floats | None,
+    request: Logged,
     wait: float | None,
     default_reward: float,
 ) -> str:
     """Log a decision and return its id."""
     token, now = secrets.token_hex(8), time.time()
-    numbers = None if context is None else to_bytes(context)
     deadline = None if wait is None else now + wait
     number = connection.execute(
         "INSERT INTO decisions (token, time, arm, probability, context, deadline, default_reward) "
         "VALUES (?, ?, ?, ?, ?, ?, ?)",
-        (token, now, key, probability, numbers, deadline, default_reward),
+        (token, now, key, probability, request, deadline, default_reward),
     ).lastrowid
     return f"{number}-{token}"
 
 
-def record_reward(connection: Connection, learner: BanditLearner, id: str, reward: float) -> bool:
+def record_reward(connection: Connection, learner: RequestLearner, id: str, reward: float) -> bool:
     """Learn from a decision's reward and return True, unless it already has one."""
     parts = _ID.fullmatch(id) if isinstance(id, str) else None
     query = "SELECT number, arm, context, reward FROM decisions WHERE number = ? AND token = ?"
@@ -71,7 +61,7 @@ def record_reward(connection: Connection, learner: BanditLearner, id: str, rewar
     return earlier is None
 
 
-def expire_overdue(connection: Connection, learner: BanditLearner) -> None:
+def expire_overdue(connection: Connection, learner: RequestLearner) -> None:
     """Give their default reward to the decisions whose wait is over."""
     overdue = connection.execute(
         "SELECT number, arm, context, default_reward FROM decisions "
@@ -94,97 +84,36 @@ def open_fraction(connection: Connection, first: int, rows: int) -> float:
 
 def imputed_rewards(
     connection: Connection, first: int, last: int
-) -> list[tuple[int, float, Floats | None]]:
-    """Return these decisions' arm keys, rewards and contexts. An open one gets its default."""
+) -> list[tuple[int, float, Logged]]:
+    """Return these decisions' arm keys, rewards and requests. An open one gets its default."""
     rows = connection.execute(
         "SELECT arm, coalesce(reward, default_reward), context FROM decisions "
         "WHERE number BETWEEN ? AND ? ORDER BY number",
         (first, last),
     )
-    return [(key, reward, context and from_bytes(context)) for key, reward, context in rows]
+    return rows.fetchall()
 
 
-@fork_safe
-def log_dataframe(
-    rows: list[tuple[object, ...]], arms: list[Label], features: int
-) -> "pl.DataFrame":
-    """Return the rows that `ALL_ROWS` selects, with arms by name and a column for each feature."""
-    import polars as pl
-
-    from bellmark.core.results.dataframes import label_column
-
-    schema = {
-        "id": pl.String,
-        "time": pl.Float64,
-        "arm": pl.Int64,
-        "probability": pl.Float64,
-        "reward": pl.Float64,
-        "expired": pl.Boolean,
-        "waiting": pl.Boolean,
-        "context": pl.Binary,
-    }
-    log = pl.DataFrame(rows, schema, orient="row")
-    absent = to_bytes(np.full(features, np.nan))
-    contexts = from_bytes(b"".join(log["context"].fill_null(absent))).reshape(len(log), features)
-    return log.drop("context").with_columns(
-        label_column("arm", Labels("arm", arms), log["arm"].to_numpy()),
-        *(
-            pl.Series(f"context_{n}", column, nan_to_null=True)
-            for n, column in enumerate(contexts.T)
-        ),
-        time=(pl.col("time") * 1e6).cast(pl.Datetime("us", "UTC")),
-        # Successes arrive before failures expire, so from the first open row on the rewards
-        # are a biased sample.
-        waiting=pl.col("waiting").cum_max(),
-    )
+def learn_logged(learner: RequestLearner, key: int, reward: float, request: Logged) -> None:
+    context, features, position = logged_requests.load(request)
+    outcome = learner.recoded(Request(context, [learner.known[key]], [features]))
+    learner.learn(outcome, reward, (position or 1) - 1)
 
 
-def stored_dataframe(rows: list[Any]) -> "pl.DataFrame":
-    """Return the rows that `STORED_ROWS` selects, with each context as a list of numbers."""
-    import polars as pl
-
-    listed = [(*row, context and from_bytes(context).tolist()) for *row, context in rows]
-    return pl.DataFrame(listed, _stored_schema(), orient="row")
-
-
-def restore_decisions(
-    connection: Connection, learner: BanditLearner, stored: "pl.DataFrame"
-) -> None:
-    """Fill an empty log from a `stored_dataframe`."""
-    import polars as pl
-
-    schema = _stored_schema()
-    stored = pl.DataFrame([stored[name].cast(kind) for name, kind in schema.items()])
-    lengths = stored["context"].list.len()
-    if not (
-        stored["arm"].is_between(0, len(learner.known) - 1).all()
-        and set(lengths.drop_nulls()) <= {learner.features}
-        and not (learner.algorithm.contextual and lengths.has_nulls())
-    ):
-        raise ValueError("its decisions are not this bandit's")
-    connection.executemany(
-        f"INSERT INTO decisions ({_STORED}) VALUES ({', '.join('?' * len(schema))})",
-        ((*row, context and to_bytes(np.array(context, float))) for *row, context in stored.rows()),
-    )
-
-
-def _stored_schema() -> Any:
-    import polars as pl
-
-    kinds = dict(number=pl.Int64, token=pl.String, arm=pl.Int64, expired=pl.Boolean)
-    floats = dict.fromkeys(_STORED.split(", "), pl.Float64)
-    return {**floats, **kinds, "context": pl.List(pl.Float64)}
+def insert_decisions(connection: Connection, rows: Iterable[tuple[Any, ...]]) -> None:
+    """Add rows of `COLUMNS`."""
+    connection.executemany(f"INSERT INTO decisions ({COLUMNS}) VALUES ({'?, ' * 9}?)", rows)
 
 
 def _apply_reward(
     connection: Connection,
-    learner: BanditLearner,
+    learner: RequestLearner,
     number: int,
     key: int,
-    context: bytes | None,
+    request: Logged,
     reward: float,
     expired: bool,
 ) -> None:
     update = "UPDATE decisions SET reward = ?, expired = ? WHERE number = ?"
     connection.execute(update, (reward, expired, number))
-    learner.update(learner.known[key], reward, None if context is None else from_bytes(context))
+    learn_logged(learner, key, reward, request)

@@ -7,8 +7,13 @@ decision. The main learner never sees imputed rewards, so delayed rewards still 
 
 from sqlite3 import Connection
 
-from bellmark.bandits.learner import BanditLearner
-from bellmark.bandits.live.decision_log import count_decisions, imputed_rewards, open_fraction
+from bellmark.bandits.live.decision_log import (
+    count_decisions,
+    imputed_rewards,
+    learn_logged,
+    open_fraction,
+)
+from bellmark.bandits.requests.learner import RequestLearner
 from bellmark.bandits.state import HIGHEST, LOWEST, PULLS
 from bellmark.core.errors import warn
 
@@ -21,20 +26,27 @@ _MIN_DECISIONS_TO_WARN = 128
 class MissingRewards:
     """Imputes the rewards that a live bandit is not sent, or warns where it cannot."""
 
-    def __init__(self, learner: BanditLearner, default_reward: float) -> None:
+    def __init__(self, learner: RequestLearner, default_reward: float) -> None:
         self._learner, self._default_reward = learner, default_reward
-        self._imputing: BanditLearner | None = None
+        self._imputing: RequestLearner | None = None
         self._rows_read = 0
         self._rebuild_at = 0  # the length of the log at which `_imputing` starts again
         self._has_warned = False
 
     def only_successes(self) -> bool:
         """Tell whether all the rewards so far are equal, and differ from the default reward."""
-        overall = self._learner.state.overall
+        overall = self._learner.state.overall.tolist()
         is_constant = overall[LOWEST] == overall[HIGHEST] != self._default_reward
         return bool(is_constant and overall[PULLS] >= _MIN_COUNT)
 
-    def acting_learner(self, connection: Connection) -> BanditLearner:
+    def needs_log(self, decisions: int) -> bool:
+        """Tell whether deciding may have to read the log, to impute rewards or to warn."""
+        overall = self._learner.state.overall.tolist()
+        if overall[LOWEST] <= self._default_reward <= overall[HIGHEST]:
+            return False
+        return bool(overall[PULLS] >= _MIN_COUNT) and self._lacks_rewards(decisions)
+
+    def acting_learner(self, connection: Connection) -> RequestLearner:
         """Return the learner to choose with."""
         if not (
             self.only_successes() and self._lacks_rewards(count := count_decisions(connection))
@@ -80,21 +92,26 @@ class MissingRewards:
     def _lacks_rewards(self, choices: int) -> bool:
         return bool(choices >= self._learner.state.overall[PULLS] + _MIN_COUNT)
 
-    def _replay_log(self, connection: Connection, count: int) -> BanditLearner:
+    def _replay_log(self, connection: Connection, count: int) -> RequestLearner:
         learner, imputing = self._learner, self._imputing
         # A reward may arrive after its default was imputed. Left in, those false failures would
         # lock in whichever arm is played next, so the replay starts again when the log doubles.
         if imputing is None or count >= self._rebuild_at:
-            imputing = BanditLearner(learner.known, learner.algorithm, learner.state.rng)
+            imputing = RequestLearner(
+                None if learner.is_open else learner.known, learner.algorithm, learner.state.rng
+            )
+            if learner.model is not None:
+                imputing.use_model()
             self._imputing, self._rows_read, self._rebuild_at = imputing, 0, 1 << count.bit_length()
-        if len(imputing.known) != len(learner.known) or imputing.arms != learner.arms:
-            for arm in learner.known:
-                imputing.add(arm)
-            for arm in learner.retired:
-                imputing.retire(arm)
+        for arm in learner.known[len(imputing.known) :]:
+            imputing.add(arm)
+        for arm in imputing.retired.keys() - learner.retired.keys():
+            imputing.add(arm)
+        for arm in learner.retired.keys() - imputing.retired.keys():
+            imputing.retire(arm)
         last = min(int(_IMPUTED_FRACTION * count), self._rows_read + _MAX_ROWS)
-        for key, reward, context in imputed_rewards(connection, self._rows_read + 1, last):
-            imputing.update(learner.known[key], reward, context)
+        for key, reward, request in imputed_rewards(connection, self._rows_read + 1, last):
+            learn_logged(imputing, key, reward, request)
         self._rows_read = last
         return imputing
 

@@ -9,12 +9,11 @@ import os
 from dataclasses import asdict, replace
 from pathlib import Path
 from sqlite3 import Connection
-from typing import Any
-
-import numpy as np
 
 from bellmark.bandits.algorithms.base import AUTO
-from bellmark.bandits.learner import BanditLearner
+from bellmark.bandits.live.feature_sync import FeatureSync
+from bellmark.bandits.live.logged_requests import from_bytes, label_from, label_text, to_bytes
+from bellmark.bandits.requests.learner import RequestLearner
 from bellmark.core.arrays import Floats
 from bellmark.core.errors import BellmarkError
 from bellmark.core.labels import Label, Labels
@@ -25,11 +24,14 @@ from bellmark.core.seeds import new_stream
 class StoreSync:
     """Every method takes a connection that is inside a transaction."""
 
-    def __init__(self, learner: BanditLearner, path: Path, seed: int) -> None:
+    def __init__(self, learner: RequestLearner, path: Path, seed: int) -> None:
         self._learner, self._path, self._seed = learner, path, seed
         self._revision = 0  # the store's revision at the last read or write
         self._edits = 0  # the learner's count of edits at that time
-        self._stored: dict[Label, bytes] = {}
+        self._stored: dict[Label, bytes] = {}  # if a reward may change any arm
+        learner.is_stored = True
+        learner.clear_features()
+        self._features = FeatureSync(learner)
         self._process: int | None = None  # the ID of the process that seeded the learner's RNG
         for arm in learner.arms:
             label_text(arm)
@@ -43,6 +45,7 @@ class StoreSync:
         if found is None:
             first = (json.dumps(algorithm), len(listed))
             connection.execute("INSERT INTO bandit VALUES (?, ?, 0, 0, NULL, x'')", first)
+            learner.changed.update(listed)
             self.push(connection)
             return
         stored = json.loads(found[0])
@@ -53,6 +56,12 @@ class StoreSync:
             raise BellmarkError(
                 f"{self._path} holds a bandit that uses {stored}, not {algorithm}. "
                 "Open it with that algorithm and those settings, or choose another path."
+            )
+        if learner.is_open != (found[1] == 0):
+            raise BellmarkError(
+                f"{self._path} holds a bandit with {'fixed' if found[1] else 'no fixed'} arms. "
+                f"Open it with {'those arms' if found[1] else 'None for its arms'}, or choose "
+                "another path."
             )
         learner.reset(
             replace(learner.algorithm, **loaded_fields(kind, stored_values)), learner.state.rng
@@ -75,23 +84,21 @@ class StoreSync:
         if learner.edits == self._edits:
             return
         self._revision += 1
-        rows = learner.rows() | {
-            a: learner.retired[a] for a in learner.added_or_retired if a in learner.retired
-        }
-        for arm, row in rows.items():
+        keys, rows = learner.keys, []
+        for arm in learner.changed.union(learner.arms if learner.updates_all_arms else ()):
+            retired = arm in learner.retired
+            row = learner.retired[arm] if retired else learner.state.arms[learner.positions[arm]]
             numbers = to_bytes(row)
-            if arm in learner.added_or_retired or numbers != self._stored.get(arm):
-                retired = arm in learner.retired
-                connection.execute(
-                    "REPLACE INTO arms VALUES (?, ?, ?, ?, ?)",
-                    (learner.keys[arm], label_text(arm), retired, self._revision, numbers),
-                )
-                self._stored[arm] = numbers
+            if arm in learner.changed or numbers != self._stored.get(arm):
+                rows.append((keys[arm], label_text(arm), retired, self._revision, numbers))
+                self._remember(arm, numbers)
+        connection.executemany("REPLACE INTO arms VALUES (?, ?, ?, ?, ?)", rows)
+        self._features.push(connection)
         connection.execute(
             "UPDATE bandit SET revision = ?, features = ?, overall = ?",
             (self._revision, learner.features, to_bytes(learner.state.overall)),
         )
-        learner.added_or_retired.clear()
+        learner.changed.clear()
         self._edits = learner.edits
 
     def invalidate(self) -> None:
@@ -108,22 +115,45 @@ class StoreSync:
             return
         if not self._revision:
             learner.clear_arms()
-        rows, size = learner.rows(), learner.algorithm.new_arm(features or 0).nbytes
+            learner.clear_features()
+            self._features = FeatureSync(learner)
+        self._features.pull(connection)
+        keeps_shape = bool(self._revision) and features == learner.features
+        learner.features = features
+        learner.state.overall[:] = from_bytes(overall)
+        size, moved = learner.algorithm.new_arm(learner.row_features).nbytes, []
         changes = "SELECT key, label, retired, numbers FROM arms WHERE revision > ?"
         for key, text, retired, numbers in sorted(connection.execute(changes, (self._revision,))):
             if len(numbers) != size:  # Compiled code does not check bounds.
                 raise BellmarkError(f"{self._path} is damaged. Restore it from a backup.")
-            if key >= len(learner.known):
-                learner.register(_tuples(json.loads(text)))
-            arm = learner.known[key]
+            is_new = key >= len(learner.known)
+            arm, row = (
+                label_from(json.loads(text)) if is_new else learner.known[key],
+                from_bytes(numbers),
+            )
+            self._remember(arm, numbers)
+            if keeps_shape and not retired and is_new:
+                learner.append(arm, row)
+            elif keeps_shape and not retired and arm in learner.positions:
+                learner.state.arms[learner.positions[arm]] = row
+            else:
+                learner.register(arm)
+                moved.append((arm, retired, row))
+        if moved or not keeps_shape:
+            self._rebuild_arms(moved)
+        self._revision, self._edits = revision, learner.edits
+
+    def _rebuild_arms(self, moved: list[tuple[Label, bool, Floats]]) -> None:
+        learner, rows = self._learner, self._learner.rows()
+        for arm, retired, row in moved:
             target, source = (learner.retired, rows) if retired else (rows, learner.retired)
             source.pop(arm, None)
-            target[arm] = from_bytes(numbers)
-            self._stored[arm] = numbers
-        learner.features = features
-        learner.state.overall[:] = from_bytes(overall)
+            target[arm] = row
         learner.set_arms(rows)
-        self._revision, self._edits = revision, learner.edits
+
+    def _remember(self, arm: Label, numbers: bytes) -> None:
+        if self._learner.updates_all_arms:
+            self._stored[arm] = numbers
 
     def _check_arms(self, listed: list[Label], first_arms: list[Label]) -> None:
         learner, given = self._learner, set(listed)
@@ -134,25 +164,3 @@ class StoreSync:
         for arm in first_arms:
             if arm not in given and arm not in learner.retired:
                 raise BellmarkError(f"{holds}. List {arm!r} too, then call retire({arm!r}).")
-
-
-def label_text(arm: Label) -> str:
-    try:
-        text = json.dumps(arm, allow_nan=False)
-    except (TypeError, ValueError):
-        raise BellmarkError(
-            f"The arm {arm!r} cannot be stored. Name arms by text, numbers or tuples of those."
-        ) from None
-    return text
-
-
-def to_bytes(numbers: Floats) -> bytes:
-    return numbers.astype("<f8", copy=False).tobytes()
-
-
-def from_bytes(data: bytes) -> Floats:
-    return np.frombuffer(data, "<f8").astype(np.float64)
-
-
-def _tuples(value: Any) -> Label:
-    return tuple(map(_tuples, value)) if isinstance(value, list) else value

@@ -1,11 +1,14 @@
 """Reading a bandit log's context columns, as values for the policy and as regression features."""
 
 import re
+from collections.abc import Iterable
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from bellmark.bandits.features.vocabulary import Features
 from bellmark.bandits.state import LARGEST
 from bellmark.core.arrays import Bools, Floats, Integers
 from bellmark.core.errors import ModelError
@@ -39,6 +42,29 @@ def read_contexts(
     cells = [values[codes[first]].tolist() for values, _, codes in columns]
     features = [_features(column, first) for column in columns]
     return context, list(zip(*cells, strict=True)), np.hstack(features)
+
+
+def read_features(table: InputTable, names: list[str]) -> list[Features]:
+    """Return each row as a dict of these columns."""
+    columns = [_read_column(table, name, np.ones(len(table), bool)) for name in names]
+    for name, (_, numbers, codes) in zip(names, columns, strict=True):
+        if numbers is not None:
+            table.refuse_infinite(name, np.abs(numbers[codes]) > LARGEST)
+    cells = [values[codes].tolist() for values, _, codes in columns]
+    return [as_features(names, [it[row] for it in cells]) for row in range(len(table))]
+
+
+def is_categorical(table: InputTable, name: str) -> bool:
+    return _read_column(table, name, np.ones(len(table), bool)).numbers is None
+
+
+def as_features(names: list[str], cells: Iterable[Any]) -> Features:
+    """Leave out empty cells, and make text of any that is neither text nor a number."""
+    return {
+        name: cell if isinstance(cell, str | Real) else str(cell)
+        for name, cell in zip(names, cells, strict=True)
+        if cell is not None and cell == cell
+    }
 
 
 def _read_column(table: InputTable, name: str, scored: Bools) -> _Column:

@@ -5,13 +5,18 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import csc_array
 
+from bellmark.bandits.live.bandit import Bandit
 from bellmark.bandits.offline.confidence_bounds import lower_bound, upper_bound
-from bellmark.bandits.offline.logs import BanditLog, read_log, target_probabilities
+from bellmark.bandits.offline.logs import BanditLog, read_log
 from bellmark.bandits.offline.reward_model import cross_fit
+from bellmark.bandits.offline.targets import target_probabilities
+from bellmark.bandits.requests.policy import FeaturePolicy
 from bellmark.core.arrays import Floats
 from bellmark.core.errors import BellmarkError
 from bellmark.core.learning.settings import checked_number
+from bellmark.core.results.run import Run
 from bellmark.io.reading.table import Source
 
 if TYPE_CHECKING:
@@ -73,6 +78,7 @@ def evaluate_logs(
     policy: Any,
     *,
     context: str | Sequence[str] | None = None,
+    arms: Any = None,
     columns: Mapping[str, str] | None = None,
     sheet: str | None = None,
     encoding: str | None = None,
@@ -85,13 +91,17 @@ def evaluate_logs(
     `columns` gives your own headings for those. `policy` is an arm, `{arm: probability}`, a
     function from a context to either, or a `Bandit`. A context is the value of the column that
     `context` names, or a tuple if it lists several; a `Bandit`'s log has its own contexts.
+    `arms` lists the arms on offer, maps each to its features, or is a table of those. In a log of
+    rankings, the policy may give a list with a choice for each position.
     `reward_range` is the lowest and highest possible reward, by default the range in the log.
     `sheet` and `encoding` are as for `from_table`.
     """
     alpha = (1 - checked_number("confidence", confidence, at_least=0.5, at_most=0.999999)) / 2
-    log = read_log(logs, context, columns, sheet, encoding)
+    policy = policy.policy if isinstance(policy, Run) else policy
+    known = policy.context_names if isinstance(policy, Bandit | FeaturePolicy) else None
+    log = read_log(logs, context, arms, columns, sheet, encoding, usual_context=known or ())
     low, high = _reward_range(log.reward, reward_range)
-    probabilities = target_probabilities(policy, log)
+    log, probabilities = target_probabilities(policy, log)
     sample = _WeightedLog(log, probabilities, low, high, alpha)
     weights = sample.weights
     normalised = np.full(len(weights), weights @ log.reward / weights.sum())
@@ -104,7 +114,7 @@ def evaluate_logs(
         rows=len(weights),
         effective_sample_size=float(weights.sum() ** 2 / (weights @ weights)),
         supported=sample.has_support and sample.unlogged < alpha,
-        notes=log.notes,
+        notes=log.table.notes,
     )
 
 
@@ -112,11 +122,11 @@ class _WeightedLog:
     """A log with its importance weights: the target probability over the logging probability."""
 
     def __init__(
-        self, log: BanditLog, probabilities: Floats, low: float, high: float, alpha: float
+        self, log: BanditLog, probabilities: csc_array, low: float, high: float, alpha: float
     ) -> None:
         self._reward, self._low, self._high = log.reward, low, high
-        row = log.context if len(probabilities) > 1 else np.zeros_like(log.context)
-        self.weights: Floats = probabilities[row, log.arm] / log.probability
+        row = log.context if probabilities.shape[0] > 1 else np.zeros_like(log.context)
+        self.weights: Floats = np.ravel(probabilities[row, log.arm]) / log.probability
         if not self.weights.any():
             raise BellmarkError(
                 "In no row of the log would the policy have played the logged arm, so the log "
@@ -125,8 +135,8 @@ class _WeightedLog:
         # The largest weight that a row could have had, though perhaps none did.
         rarest = np.ones(len(log.arms))
         np.minimum.at(rarest, log.arm, log.probability)
-        self._max_weight = float((probabilities.max(axis=0) / rarest).max())
-        self.unlogged = max(0.0, 1 - float(probabilities.sum(axis=1)[row].mean()))
+        self._max_weight = float((probabilities.max(axis=0).toarray() / rarest).max())
+        self.unlogged = max(0.0, 1 - float(np.ravel(probabilities.sum(axis=1))[row].mean()))
         # Weights average 1, minus the mass on arms that the logging policy could not play.
         most = upper_bound(self.weights, self._max_weight, _SUPPORT_ALPHA)
         self.has_support = most + self.unlogged > 1 - 1e-6

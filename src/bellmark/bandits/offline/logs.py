@@ -1,32 +1,32 @@
-"""Reading a bandit's log, and computing a target policy's probabilities for its rows."""
+"""Reading a bandit's log."""
 
 import re
-from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from numbers import Integral, Real
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from bellmark.bandits.features.vocabulary import Features
 from bellmark.bandits.live.bandit import Bandit
-from bellmark.bandits.offline.contexts import read_contexts
+from bellmark.bandits.live.log_frames import NAMED_CONTEXT
+from bellmark.bandits.live.logged_requests import read_offer
+from bellmark.bandits.offline.arm_features import ARM_HEADINGS, ArmNames, read_arms
+from bellmark.bandits.offline.contexts import as_features, is_categorical, read_contexts
 from bellmark.bandits.state import LARGEST
 from bellmark.core.arrays import Bools, Floats, Integers
-from bellmark.core.errors import BellmarkError, ModelError, suggestion
+from bellmark.core.errors import BellmarkError, ModelError
 from bellmark.core.labels import Label, Labels
-from bellmark.core.results.run import Run
-from bellmark.io.reading.spellings import refuse_two_spellings, spelling_key
+from bellmark.io.reading.spellings import refuse_two_spellings
 from bellmark.io.reading.table import InputTable, Source, read_table
 
 _ALIASES = {
-    "arm": ["action", "item_id", "variant"],
+    "arm": ARM_HEADINGS,
     "reward": ["click"],
     "probability": ["propensity", "propensity_score", "pscore"],
 }
 _STORED_FEATURE = re.compile(r"context_\d+")
-_SUM_TOLERANCE = 1e-6
-_MISSING = object()
+_MOST_POSITIONS = 50  # in the reward model; any later ones count as the last
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,27 +39,103 @@ class BanditLog:
     reward: Floats  # [rows]
     probability: Floats  # [rows]
     context: Integers  # [rows]: a position in `contexts`
-    contexts: list[Any]  # as a policy is given them
+    contexts: list[Any]  # as a function is given them
+    names: list[str] | None  # of a context's parts, or None if it is a list of numbers
+    offers: list[Mapping[Label, Features] | None]  # [contexts]
+    positions: list[int | None]  # [contexts]: in a ranking, from 1
     features: Floats  # [contexts, features]: as the reward model is given them
-    notes: Mapping[str, str]  # the file's sheet, or its encoding if that is not UTF-8
+    catalogue: dict[Label, Features] | None  # on offer where a row does not say
+    table: InputTable
+    rows: Integers  # [rows]: of `table`
+
+    def where(self, row: int) -> str:
+        return self.table.where(int(self.rows[row]))
+
+    def contexts_for(self, known: list[str] | None) -> list[Any]:
+        """Return the contexts for a learner that knows these names, or for None takes lists."""
+        if self.names is None or isinstance(self.contexts[0], dict):
+            return self.contexts
+        parts = [it if isinstance(it, tuple) else (it,) for it in self.contexts]
+        if known is None:
+            return parts if self.names else self.contexts
+        if known and not set(known) & set(self.names):
+            raise BellmarkError(
+                f"The policy's context has the features {known!r:.200}, and none of those is read "
+                "from the log. Name their columns with context=."
+            )
+        return [as_features(self.names, it) for it in parts] if self.names else self.contexts
+
+    def by_offer(self) -> "BanditLog":
+        """Return the log with a context for each set of arms that its rows had on offer."""
+        if "offer" not in self.table:
+            return self
+        texts, codes = self.table.verbatim("offer")
+        log, first = self._split(codes := codes[self.rows])
+        names, offers = ArmNames(self.catalogue or ()), {}
+        for code, row in zip(*np.unique(codes, return_index=True), strict=True):
+            try:
+                offers[code] = self._offer(texts[code], names) if texts[code] else self.catalogue
+            except (ValueError, TypeError, KeyError):
+                raise ModelError(
+                    f"{self.where(row)}: the offer is {texts[code]!r:.80}. It must be JSON such as "
+                    '{"arms": ["a", "b"]}, as Bandit.log() writes it.'
+                ) from None
+        return replace(log, offers=[offers[code] for code in codes[first]])
+
+    def by_position(self) -> "BanditLog":
+        """Return the log with a context for each position, if its rows are parts of rankings."""
+        if "position" not in self.table or is_categorical(self.table, "position"):
+            return self
+        numbers = np.nan_to_num(self.table.numbers("position", finite=False), nan=1, posinf=-1)
+        is_valid = (numbers >= 0) & (numbers == np.floor(numbers)) & (numbers < 2**30)
+        _require(self.table, "position", is_valid, "It must be a whole number: 1 for the top.")
+        places = (numbers - min(numbers.min(), 1)).astype(np.int64)[self.rows]
+        log, first = self._split(places)
+        later = np.arange(1, min(places.max(), _MOST_POSITIONS) + 1)
+        features = np.hstack(
+            [log.features, np.equal.outer(places[first].clip(max=_MOST_POSITIONS), later)]
+        )
+        return replace(log, positions=(places[first] + 1).tolist(), features=features)
+
+    def _split(self, codes: Any) -> tuple["BanditLog", Integers]:
+        """Give rows with different codes different contexts. Also return each one's first row."""
+        keys = self.context * (int(codes.max()) + 1) + codes
+        _, first, context = np.unique(keys, return_index=True, return_inverse=True)
+        old = self.context[first]
+        contexts, offers, positions = (
+            [values[at] for at in old] for values in (self.contexts, self.offers, self.positions)
+        )
+        split = replace(self, context=context, contexts=contexts, features=self.features[old])
+        return replace(split, offers=offers, positions=positions), first
+
+    def _offer(self, text: str, names: ArmNames) -> Mapping[Label, Features]:
+        if isinstance(offer := read_offer(text), dict):
+            return offer
+        return {arm: (self.catalogue or {}).get(names.find(arm), {}) for arm in offer}
 
 
 def read_log(
     source: Source,
     context: str | Sequence[str] | None,
+    arms: Any,
     columns: Mapping[str, str] | None,
     sheet: str | None = None,
     encoding: str | None = None,
+    *,
+    needs_probability: bool = True,
+    usual_context: Sequence[str] = (),
 ) -> BanditLog:
+    """`usual_context` lists the columns to read, where they exist, if `context` names none."""
     named = [context] if isinstance(context, str) else list(context or [])
+    numeric = ["reward", "probability"] if needs_probability else ["reward"]
     is_exact = isinstance(source, Bandit)
     if isinstance(source, Bandit) and (source := source.log()).is_empty():
         raise BellmarkError("The bandit has logged nothing. Play it with decide(), not choose().")
     table = read_table(
         source,
-        ["arm", "reward", "probability", *named],
-        ["waiting"],
-        numeric=["reward", "probability"],
+        ["arm", *numeric, *named],
+        [it for it in ("waiting", "position", "offer", "probability") if it not in named + numeric],
+        numeric=numeric,
         aliases=_ALIASES,
         columns=columns,
         sheet=sheet,
@@ -68,7 +144,8 @@ def read_log(
     scored = ~table.flags("waiting") if "waiting" in table else np.ones(len(table), bool)
     if not scored.any():
         raise ModelError(f"{table.name}: every decision is still waiting. Try again after `wait`.")
-    reward, probability = table.numbers("reward", finite=False), table.numbers("probability")
+    reward = table.numbers("reward", finite=False)
+    probability = table.numbers("probability") if needs_probability else np.ones(len(table))
     _require(
         table,
         "reward",
@@ -85,157 +162,34 @@ def read_log(
     refuse_two_spellings(table, "arm", labels)
     is_played = np.bincount(codes := codes[scored]) > 0
     arm = (np.cumsum(is_played) - 1)[codes]
-    arms = Labels("arm", [labels[code] for code in np.flatnonzero(is_played)])
+    played = Labels("arm", [labels[code] for code in np.flatnonzero(is_played)])
+    listed = list(filter(_STORED_FEATURE.fullmatch, table.other_headings))
+    stored = [it for it in table.other_headings if it.startswith(NAMED_CONTEXT)]
     if context is None:
-        named = list(filter(_STORED_FEATURE.fullmatch, table.other_headings))
+        named = listed or stored or [name for name in usual_context if name in table]
     row_context, contexts, features = read_contexts(table, named, scored)
+    names = [name.removeprefix(NAMED_CONTEXT) for name in named]
     if isinstance(context, str):
         contexts = [value for (value,) in contexts]
-    reward, probability = reward[scored], probability[scored]
+    elif context is None and stored and not listed:
+        contexts = [as_features(names, values) for values in contexts]
+    catalogue = None if arms is None else read_arms(arms, table.heading("arm"))
     return BanditLog(
-        arms, is_exact, arm, reward, probability, row_context, contexts, features, table.notes
+        arms=played,
+        are_arms_exact=is_exact,
+        arm=arm,
+        reward=reward[scored],
+        probability=probability[scored],
+        context=row_context,
+        contexts=contexts,
+        names=None if context is None and listed else names,
+        offers=[catalogue] * len(contexts),
+        positions=[None] * len(contexts),
+        features=features,
+        catalogue=catalogue,
+        table=table,
+        rows=np.flatnonzero(scored),
     )
-
-
-def target_probabilities(policy: Any, log: BanditLog) -> Floats:
-    """Return the policy's probability of each logged arm: [contexts, arms], or one row for all.
-
-    A row sums to less than 1 where the policy also plays arms that the log never shows.
-    """
-    _refuse_ambiguous(policy, log)
-    policy, spellings = plain_policy(policy, log.arms), _ArmLookup(log.arms)
-    choices = map(policy, log.contexts) if callable(policy) else [policy]
-    probabilities = np.zeros((len(log.contexts) if callable(policy) else 1, len(log.arms)))
-    for row, choice in enumerate(choices):
-        for arm, probability in _distribution(choice):
-            if (position := spellings.find(arm)) is not None:
-                probabilities[row, position] += probability
-    if not probabilities.any():
-        hint = suggestion(arm, log.arms) or f" Its arms are {log.arms!r}."
-        raise BellmarkError(f"The policy plays {arm!r}, which the log never shows.{hint}")
-    if not log.are_arms_exact:
-        spellings.refuse_split_arms()
-    return probabilities
-
-
-class _ArmLookup:
-    """Finds a policy's arms in a log, and refuses those that the two may spell differently."""
-
-    def __init__(self, arms: Labels) -> None:
-        self._arms = arms
-        self._found: set[int] = set()
-        self._alike: dict[object, list[int]] = defaultdict(list)
-        for position, arm in enumerate(arms):
-            self._alike[spelling_key(arm)].append(position)
-
-    def find(self, arm: Label) -> int | None:
-        position = self._arms.find(arm)
-        if position is None and (alike := self._alike.get(meant := spelling_key(arm))):
-            if isinstance(meant, str) or len(alike) > 1:
-                raise BellmarkError(
-                    f"The policy plays {arm!r}, and the log has {self._arms[alike[0]]!r}. "
-                    "Spell them alike, or if they really differ, rename one."
-                )
-            position = alike[0]  # The policy's 1 matches the log's "1.0".
-        if position is not None:
-            self._found.add(position)
-        return position
-
-    def refuse_split_arms(self) -> None:
-        """Refuse `red` beside `Red` in a DataFrame, unless the policy names both."""
-        for alike in self._alike.values():
-            if 0 < len(self._found.intersection(alike)) < len(alike):
-                names = " and ".join(repr(self._arms[position]) for position in alike)
-                raise ModelError(
-                    f"The log has the arms {names}. Spell them alike, or if they really differ, "
-                    "give each a probability in the policy, if only 0."
-                )
-
-
-def _refuse_ambiguous(policy: Any, log: BanditLog) -> None:
-    """Where contexts and arms are both numbered, `{0: 1, 1: 0}` has two meanings."""
-    if (
-        isinstance(policy, Mapping)
-        and _MISSING not in map(_context_lookup(policy), log.contexts)
-        and all(
-            isinstance(it, Integral) and log.arms.find(it) is not None for it in policy.values()
-        )
-        and _names_an_arm(policy, log.arms)
-    ):
-        raise BellmarkError(
-            f"The policy {policy!r:.200} may give each context an arm, or each arm a probability. "
-            "For the first pass policy.get, and for the second write 1.0 and 0.0."
-        )
-
-
-def plain_policy(policy: Any, arms: Labels) -> Any:
-    """Return an arm or `{arm: probability}`, or a function from a context to either."""
-    if isinstance(policy, Bandit):
-        return policy.probabilities if policy.algorithm.contextual else policy.probabilities()
-    if isinstance(policy, Run):
-        return policy.policy
-    if not isinstance(policy, Mapping) or (
-        all(isinstance(probability, Real) for probability in policy.values())
-        and _names_an_arm(policy, arms)
-    ):
-        return policy
-
-    find = _context_lookup(policy)
-
-    def look_up(context: Any) -> Any:
-        if (choice := find(context)) is _MISSING:
-            raise BellmarkError(
-                f"The policy {policy!r:.200} is neither the probabilities of the arms {arms!r} "
-                f"nor a mapping that holds the context {context!r}."
-            )
-        return choice
-
-    return look_up
-
-
-def _context_lookup(policy: Mapping[Any, Any]) -> Callable[[Any], Any]:
-    """Return a lookup in which the keys "1" and "True" also find the contexts 1.0 and True."""
-    keys = defaultdict(list)
-    for key in policy:
-        keys[tuple(map(spelling_key, _parts(key)))].append(key)
-
-    def find(context: Any) -> Any:
-        if context in policy:
-            return policy[context]
-        parts = _parts(context)
-        found = [
-            key
-            for key in keys.get(tuple(map(spelling_key, parts)), [])
-            # Two texts must match exactly: "007" is not "7".
-            if all(
-                a == b or type(a) is not type(b) for a, b in zip(_parts(key), parts, strict=True)
-            )
-        ]
-        return policy[found[0]] if len(found) == 1 else _MISSING
-
-    return find
-
-
-def _parts(context: Any) -> tuple[Any, ...]:
-    return context if isinstance(context, tuple) else (context,)
-
-
-def _names_an_arm(policy: Mapping[Any, Any], arms: Labels) -> bool:
-    return not set(map(spelling_key, policy)).isdisjoint(map(spelling_key, arms))
-
-
-def _distribution(choice: Any) -> list[tuple[Label, float]]:
-    if not isinstance(choice, Mapping):
-        return [(choice, 1.0)]
-    valid = all(
-        isinstance(probability, float | Real) and not probability < 0
-        for probability in choice.values()
-    )
-    if not valid or not abs(sum(choice.values()) - 1) <= _SUM_TOLERANCE:
-        raise BellmarkError(
-            f"The policy gave {choice!r:.200}. Its probabilities must be at least 0 and sum to 1."
-        )
-    return list(choice.items())
 
 
 def _require(table: InputTable, name: str, valid: Bools, remedy: str) -> None:

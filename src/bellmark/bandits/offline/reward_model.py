@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+from scipy.sparse import csc_array
 
 from bellmark.bandits.offline.logs import BanditLog
 from bellmark.core.arrays import Floats, Integers
@@ -12,7 +13,7 @@ _PRIOR_ROWS = 10  # the strength of each arm's shrinkage towards the pooled mode
 
 
 def cross_fit(
-    log: BanditLog, probabilities: Floats, low: float, high: float
+    log: BanditLog, probabilities: csc_array, low: float, high: float
 ) -> tuple[Floats, Floats]:
     """Predict each row's reward for the arm played, and under the target policy.
 
@@ -28,12 +29,15 @@ def cross_fit(
     played, expected = np.empty(len(fold)), np.zeros((len(design), _FOLDS))
     for arm, rows in enumerate(_rows_by_arm(log)):
         own = _fit(design, log.context[rows], residual[rows], fold[rows], _PRIOR_ROWS)
-        predicted = (design @ (pooled + own)).clip(low, high)
-        played[rows] = predicted[log.context[rows], fold[rows]]
-        expected += probabilities[:, arm, None] * predicted
-    unlogged = 1 - probabilities.sum(axis=1, keepdims=True)
+        weights, cells = pooled + own, slice(*probabilities.indptr[arm : arm + 2])
+        played[rows] = (design[log.context[rows]] @ weights)[np.arange(len(rows)), fold[rows]]
+        if cells.stop > cells.start:
+            where = probabilities.indices[cells] if probabilities.shape[0] > 1 else slice(None)
+            predicted = (design[where] @ weights).clip(low, high)
+            expected[where] += probabilities.data[cells, None] * predicted
+    unlogged = 1 - probabilities.sum(axis=1).reshape(-1, 1)
     expected += unlogged * (design @ pooled).clip(low, high)
-    return played, expected[log.context, fold]
+    return played.clip(low, high), expected[log.context, fold]
 
 
 def _rows_by_arm(log: BanditLog) -> Iterator[Integers]:

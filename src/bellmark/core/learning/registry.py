@@ -38,6 +38,7 @@ BUILT_IN = {
     "gradient-bandit": "bellmark.bandits.algorithms.gradient:GradientBandit",
     "linucb": "bellmark.bandits.algorithms.linear:LinUCB",
     "linear-thompson": "bellmark.bandits.algorithms.linear:LinearThompson",
+    "logistic": "bellmark.bandits.algorithms.logistic:LogisticBandit",
     "dqn": "bellmark.deep.algorithms.dqn:DQN",
     "a2c": "bellmark.deep.algorithms.a2c:A2C",
     "ppo": "bellmark.deep.algorithms.ppo:PPO",

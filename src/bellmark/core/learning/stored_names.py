@@ -280,6 +280,7 @@ POLICY_FORMS = {
     "tabular.policy.GreedyPolicy": "discovered",
     "deep.policy.NetworkPolicy": "network",
     "bandits.policy.BanditPolicy": "arms",
+    "bandits.requests.policy.FeaturePolicy": "features",
     "search.policy.GamePolicy": "game",
     "core.trees.rule.Rule": "rule",
 }

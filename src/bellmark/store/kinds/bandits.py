@@ -12,6 +12,8 @@ _DECISIONS = "decisions.parquet"
 def pack(bandit: Bandit, contents: Contents) -> None:
     snapshot, contents.files[_DECISIONS] = bandit.snapshot()
     contents.about |= {**algorithm_data(bandit.algorithm), "seed": bandit.seed}
+    if "vocabulary" in snapshot.metadata:
+        contents.require_format(2)
     pack_snapshot(snapshot, contents)
 
 

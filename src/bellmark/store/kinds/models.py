@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from bellmark.bandits.catalogue import Catalogue, checked_catalogue
 from bellmark.bandits.problem import BanditProblem, RewardDistributions
 from bellmark.core.arrays import Floats, frozen
 from bellmark.core.grid.nodes import End, GridStates
@@ -81,6 +82,9 @@ def pack(model: "MDP | POMDP | BanditProblem | Dataset", contents: Contents) -> 
         data = contents.files[MODEL] | observation_data(model, arrays)
     elif isinstance(model, BanditProblem):
         data = {"form": "arms", "arms": encode(tuple(model.arms))}
+        if model.catalogue is not None:
+            contents.require_format(2)
+            data["catalogue"] = model.catalogue._asdict()
         arrays = dict(zip(_BANDIT_ARRAYS, model.distributions, strict=True))
     else:
         pack_labels(model.states, model.actions, contents)
@@ -127,7 +131,14 @@ def _decode_bandit(folder: Folder, data: dict[str, Any], arrays: Arrays) -> Band
         distributions.contexts.ndim == 2 and all(np.isfinite(it).all() for it in distributions),
         "arms",
     )
-    return BanditProblem(arms, distributions)
+    catalogue = None
+    if "catalogue" in data:
+        contexts, features, offers, period, shown = Catalogue(**data["catalogue"])
+        require(len(contexts) in (0, len(distributions.contexts)), "contexts")
+        by_arm = dict(zip(arms, features, strict=True)) if features else None
+        listed = [[arms[at] for at in offer] for offer in offers]
+        catalogue = checked_catalogue(arms, contexts, by_arm, listed, period, shown)
+    return BanditProblem(arms, distributions, catalogue)
 
 
 def _decode_pomdp(folder: Folder, data: dict[str, Any], arrays: Arrays) -> POMDP:

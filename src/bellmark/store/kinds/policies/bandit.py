@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from bellmark.bandits.learner import MAX_FEATURES
+from bellmark.bandits.checks import MAX_FEATURES
 from bellmark.bandits.policy import BanditPolicy
 from bellmark.bandits.state import BanditState
 from bellmark.core.labels import Labels

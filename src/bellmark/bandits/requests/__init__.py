@@ -1,0 +1,1 @@
+"""Requests that name their features and bring their own arms: checking, learning and serving."""
