@@ -16,7 +16,7 @@ Every public name, generated from the source by `python docs/reference.py`. Each
 describes its results, and `bellmark algorithms NAME` lists an algorithm's settings.
 """
 SECTIONS = {  # by the package that a name comes from
-    "Building a problem": ("models", "envs", "problems"),
+    "Building a problem": ("models", "envs", "problems", "datasets"),
     "Main functions": ("api", "plotting"),
     "Tabular learning": ("tabular",),
     "Bandits": ("bandits",),
@@ -24,7 +24,15 @@ SECTIONS = {  # by the package that a name comes from
     "Search": ("search",),
     "Results and shared types": ("core", "exact", "pomdp"),
 }
-CONSTRUCTED_BY_USERS = ("Agent", "Bandit", "Bins", "FiniteController", "Schedule", "Tiles")
+CONSTRUCTED_BY_USERS = (
+    "Agent",
+    "Bandit",
+    "Bins",
+    "Dataset",
+    "FiniteController",
+    "Schedule",
+    "Tiles",
+)
 
 
 def plain_signature(name, function):

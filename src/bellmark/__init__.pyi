@@ -46,6 +46,7 @@ from .core.learning.settings import setting as setting
 from .core.mdp import MDP as MDP
 from .core.pomdp import POMDP as POMDP
 from .core.results.comparison import Comparison as Comparison
+from .core.results.dataset_evaluation import DatasetEvaluation as DatasetEvaluation
 from .core.results.evaluation import Evaluation as Evaluation
 from .core.results.evaluation import SimulatedEvaluation as SimulatedEvaluation
 from .core.results.match import Match as Match

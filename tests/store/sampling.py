@@ -55,6 +55,8 @@ def answers(thing):
             return [thing.steps, thing.seed, last, answers(thing.policy), _values(thing)]
         case bm.MDP():
             return [list(thing.states), list(thing.actions), bm.solve(thing).values.tolist()]
+        case bm.Dataset(schema=schema):
+            return [schema.observation.decode(thing.observations), thing.returns().tolist()]
         case bm.BanditProblem():
             return [list(thing.arms), thing.means.tolist()]
         case bm.Agent():
@@ -81,6 +83,8 @@ def _values(run):
 
 
 def states_for(policy):
+    if hasattr(policy, "schema"):
+        return [(0.5, "north"), (1.5, "south")]
     if hasattr(policy, "states"):
         return list(policy.states)
     if hasattr(policy, "game"):
@@ -192,8 +196,18 @@ def _format_2_results():
         discount=0.9,
     )
     steps = {"state": [0] * 200, "action": [0, 1] * 100, "next_state": [0] * 200}
-    log = bm.from_logs(pl.DataFrame(steps | {"reward": [0, 2, 1, 3] * 50}), discount=0.9)
+    steps["reward"] = [0, 2, 1, 3] * 50
+    log = bm.from_logs(pl.DataFrame(steps), discount=0.9)
+    history = {"wear": [0.5, 1.5, 1.0], "site": ["north", "south", "north"], "cost": [1, 9, 2]}
+    history |= {"action": ["run", "scrap", "run"], "done": [False, True, True]}
     return {
+        "dataset": lambda: bm.Dataset.from_table(pl.DataFrame(history)),
+        "policy-bc-labelled": lambda: (
+            bm.learn(bm.Dataset.from_table(pl.DataFrame(history)), "bc:hidden=4", steps=200).policy
+        ),
+        "evaluation-on-dataset": lambda: bm.evaluate(
+            bm.Dataset.from_table(pl.DataFrame(steps | {"done": [True] * 200})), {0: 1}
+        ),
         "post-decision": lambda: bm.solve(shop),
         "constrained": lambda: bm.solve(shop, at_most={"lost": 1}),
         "rule": lambda: bm.simplify(bm.solve(shop), leaves=2),

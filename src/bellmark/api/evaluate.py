@@ -14,6 +14,7 @@ from bellmark.core.objective import MAX_HORIZON, Objective, Total
 from bellmark.core.policy import Policy, policy_of
 from bellmark.core.pomdp import POMDP
 from bellmark.core.problem import Environments, Problem
+from bellmark.core.results.dataset_evaluation import DatasetEvaluation
 from bellmark.core.results.evaluation import SimulatedEvaluation
 from bellmark.core.seeds import checked_seed
 from bellmark.core.system.paths import PathLike, expand_path
@@ -49,12 +50,13 @@ def evaluate(
     video: PathLike | None = None,
     sheet: str | None = None,
     encoding: str | None = None,
-) -> "ExactEvaluation | ControllerEvaluation | SimulatedEvaluation":
+) -> "ExactEvaluation | ControllerEvaluation | SimulatedEvaluation | DatasetEvaluation":
     """Evaluate a policy: exactly if there is a model and an objective, and else by simulation.
 
     Args:
-        problem: An `MDP`, a `POMDP`, a bandit problem, a `Simulator`, a Gymnasium environment, its
-            id or a function that makes one, or the name of a file or a built-in problem.
+        problem: An `MDP`, a `POMDP`, a bandit problem, a `Simulator`, a `Dataset`, a Gymnasium
+            environment, its id or a function that makes one, or the name of a file or a built-in
+            problem.
         policy: A function or a mapping from a state to an action or to `{action: probability}`,
             an array, a policy file or DataFrame, a solution, a run or a saved folder. A function
             may also take `time` and `mask`. States with one action may be omitted, so a model
@@ -77,6 +79,7 @@ def evaluate(
     Returns:
         An `ExactEvaluation` or a `SimulatedEvaluation`. With no objective, a simulation sums
         each episode's rewards. In a `POMDP` the result has `mean`, `interval` and `regret_bounds`.
+        A `Dataset` gives a `DatasetEvaluation`, by fitted Q evaluation.
     """
     objective = Objective.given(discount, horizon, average)
     if tolerance is not None:
@@ -86,6 +89,16 @@ def evaluate(
     if max_steps is not None:
         max_steps = checked_count("max_steps", max_steps, at_least=1, at_most=MAX_HORIZON)
     resolved = resolve_problem(problem)
+    if all(resolved.view(kind) is None for kind in (MDP, POMDP, Environments)):
+        from bellmark.api.evaluate_dataset import on_dataset
+        from bellmark.datasets.dataset import Dataset
+
+        if (dataset := resolved.view(Dataset)) is not None:
+            return on_dataset(
+                dataset, with_reading_options(policy, sheet, encoding), objective, seed, sample,
+                final_reward=final_reward, tolerance=tolerance, episodes=episodes,
+                max_steps=max_steps, video=video,
+            )  # fmt: skip
     if video is not None:
         from bellmark.api.video import record_video
 

@@ -4,6 +4,7 @@ import os
 from typing import Any
 
 from bellmark.api.reporting.comparison import comparison_page
+from bellmark.api.reporting.dataset import dataset_page
 from bellmark.api.reporting.evaluation import evaluation_page, simulation_page
 from bellmark.api.reporting.improvement import improvement_page
 from bellmark.api.reporting.pomdp import controller_page, pomdp_page
@@ -14,6 +15,7 @@ from bellmark.api.simplify import MAX_LEAVES
 from bellmark.core.errors import BellmarkError
 from bellmark.core.learning.settings import checked_count
 from bellmark.core.results.comparison import Comparison
+from bellmark.core.results.dataset_evaluation import DatasetEvaluation
 from bellmark.core.results.evaluation import SimulatedEvaluation
 from bellmark.core.results.run import Run
 from bellmark.core.results.solution import Solution
@@ -87,6 +89,8 @@ def report(
 def _page_without_states(result: Any, title: str | None) -> Page:
     if isinstance(result, SimulatedEvaluation):
         return simulation_page(result, title)
+    if isinstance(result, DatasetEvaluation):
+        return dataset_page(result, title)
     if isinstance(result, Improvement):
         return improvement_page(result, title)
     if isinstance(result, POMDPSolution):

@@ -61,7 +61,7 @@ def to_batch(name: str, given: Any, space: Space[Any] | None = None) -> Batch:
             for at, part in enumerate(space.spaces)
         )
     first = given[0] if has_rows else given
-    parts = space.spaces if isinstance(space, spaces.Dict) else None
+    parts: Any = space.spaces if isinstance(space, spaces.Dict) else None
     if parts is None and isinstance(first, Mapping):
         parts = dict.fromkeys(sorted(first))
     if parts is None:
@@ -129,10 +129,13 @@ def infer_action_space(actions: Batch) -> Space[Any]:
     return spaces.MultiDiscrete(counts, start=start)
 
 
-def conform(name: str, batch: Batch, space: Any, is_bounded: bool) -> Batch:
+def conform(
+    name: str, batch: Batch, space: Any, is_bounded: bool, where: Callable[[int], str] | None = None
+) -> Batch:
     """Return a read-only copy in the space's shape and type, or name a row that is outside it.
 
     Environments often leave their observation `Box`, so its bounds count only if `is_bounded`.
+    `where` gives a row's place in a file.
     """
     if isinstance(space, spaces.Dict):
         parts = space.spaces.items()
@@ -162,9 +165,10 @@ def conform(name: str, batch: Batch, space: Any, is_bounded: bool) -> Batch:
         if array.dtype.kind == "f":
             outside |= array != np.rint(array)
     for row in np.flatnonzero(any_in_row(outside))[:1]:
+        place = f"Row {row} of {name}" if where is None else f"{where(int(row))}: the {name}"
         raise ModelError(
-            f"Row {row} of {name} is {array[row]}, which is not in {space}. Correct the row, or "
-            "give a space that holds it."
+            f"{place} is {array[row]}, which is not in {space}. Correct the row, or give a space "
+            "that holds it."
         )
     return frozen((np.clip(array, low, high) if is_real else array).astype(space.dtype, order="C"))
 

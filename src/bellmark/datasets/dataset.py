@@ -1,5 +1,7 @@
 """A fixed log of transitions."""
 
+from collections.abc import Collection
+from copy import copy
 from functools import cached_property
 from typing import Any, Self
 
@@ -7,6 +9,7 @@ import numpy as np
 
 from bellmark.core.arrays import Bools, Floats, frozen
 from bellmark.core.errors import ModelError
+from bellmark.core.mdp import MDP
 from bellmark.core.seeds import checked_seed
 from bellmark.datasets.arrays import (
     Batch,
@@ -19,7 +22,13 @@ from bellmark.datasets.arrays import (
     map_batch,
     to_batch,
 )
+from bellmark.datasets.headings import with_roles
+from bellmark.datasets.minari import read_minari
+from bellmark.datasets.schema import Schema
 from bellmark.envs.spaces import Space
+from bellmark.io.reading.table import Source
+from bellmark.models.builders.label_columns import Columns
+from bellmark.models.builders.logs.steps import Step
 
 
 class Dataset:
@@ -38,6 +47,8 @@ class Dataset:
         action_space: A Gymnasium space. By default, the range of the logged actions.
         observation_space: By default `Discrete` for one whole number, and otherwise a `Box`.
     """
+
+    schema: Schema | None = None  # the user's columns and labels, if it was read from a table
 
     def __init__(
         self,
@@ -81,6 +92,51 @@ class Dataset:
         self.truncated = _flags("truncated", given.get("truncated", np.zeros(count)))
 
     @classmethod
+    def from_table(
+        cls,
+        source: Source,
+        *,
+        columns: Columns | None = None,
+        unit: str | None = None,
+        time: str | None = None,
+        step: Step | None = None,
+        categories: Collection[str] = (),
+        action_space: Space[Any] | None = None,
+        minimize: bool = False,
+        sheet: str | None = None,
+        encoding: str | None = None,
+    ) -> Self:
+        """Read a log from a CSV, Excel or Parquet file, or from a DataFrame.
+
+        Args:
+            source: A row for each step, with an observation, an `action`, a `reward` or `cost`,
+                and optionally `terminated` and `truncated`. The next observation is in columns
+                such as `next_speed`, or in the next row of the episode.
+            columns: Other headings, as in `{"observation": ["age", "wear"], "action": "job"}`.
+                By default the observation is the columns that are named as one, or that have a
+                next value, or else all the other columns.
+            unit: The column that identifies each episode, if it is not `episode`.
+            time: The column that orders an episode's rows, if it is not `time` or `step`.
+            step, sheet, encoding: As for `from_logs`.
+            categories: Columns whose numbers are labels, and not amounts.
+            action_space: A Gymnasium space for actions that are numbers. By default a few
+                different values are choices, and many are amounts within the logged range.
+            minimize: Treat the rewards as costs.
+        """
+        from bellmark.datasets.tables import read_dataset
+
+        arrays, schema = read_dataset(
+            source, with_roles(columns, unit, time), step, categories, action_space, minimize,
+            sheet=sheet, encoding=encoding,
+        )  # fmt: skip
+        return cls(**arrays).with_schema(schema)
+
+    @classmethod
+    def from_minari(cls, source: Any) -> Self:
+        """Read a local Minari data set, given its folder, its id or a `MinariDataset`."""
+        return cls(**read_minari(source))
+
+    @classmethod
     def record(
         cls,
         env: Any,
@@ -102,7 +158,16 @@ class Dataset:
         """
         from bellmark.datasets.recording import record_steps
 
-        return cls(**record_steps(env, policy, steps, episodes, exploration, checked_seed(seed)))
+        dataset = cls(**record_steps(env, policy, steps, episodes, exploration, checked_seed(seed)))
+        if isinstance(env, MDP) and env.dynamics is None:
+            return dataset.with_schema(Schema.of_labels(env.states, env.actions, env.minimize))
+        return dataset
+
+    def with_schema(self, schema: Schema | None) -> Self:
+        """Return the same steps, described in the user's columns and labels."""
+        dataset = copy(self)
+        dataset.schema = schema
+        return dataset
 
     def __len__(self) -> int:
         return len(self.rewards)
@@ -130,11 +195,12 @@ class Dataset:
         """The number of episodes."""
         return int(np.count_nonzero(self.is_first))
 
-    def returns(self, discount: float = 1.0) -> Floats:
-        """Return the sum of each episode's logged rewards."""
+    def returns(self, discount: float = 1.0, horizon: int | None = None) -> Floats:
+        """Return the sum of each episode's logged rewards, or of its first `horizon`."""
         episode = np.cumsum(self.is_first) - 1
         time = np.arange(len(self)) - np.flatnonzero(self.is_first)[episode]
-        return np.bincount(episode, self.rewards * discount**time).astype(float)
+        weight = discount**time * (time < (horizon or len(self)))
+        return np.bincount(episode, self.rewards * weight).astype(float)
 
 
 def _scalars(name: str, array: Any) -> Any:

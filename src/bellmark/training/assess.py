@@ -29,7 +29,8 @@ def assess(problem: Problem, run: Run, episodes: int) -> dict[str, Any]:
     prediction's `error`. In an environment the policy also plays episodes for its `mean_return`.
     In a game it plays as many games against MCTS with rollouts, for its `score`. If the model came
     from a log, `estimate` is the evaluation, with its counts and confidence interval. With hidden
-    state there are bounds on the `optimum`, and so `regret_bounds`.
+    state there are bounds on the `optimum`, and so `regret_bounds`. With only a dataset, `from_log`
+    is the evaluation on it.
 
     These are for the greedy policy. If the stochastic one that was learnt scores differently, there
     is also its `stochastic_value`, or its `stochastic_return` and `stochastic_interval`.
@@ -47,7 +48,10 @@ def assess(problem: Problem, run: Run, episodes: int) -> dict[str, Any]:
         match = match_against_rollouts(game, run.policy.on(game), run.algorithm, episodes, run.seed)
         return {"score": match.score, "interval": match.interval, "games": len(match.games)}
     scored = run.spec.options.get("evaluation_environment")
-    return _in_environment(scored if isinstance(scored, Problem) else problem, run, episodes)
+    problem = scored if isinstance(scored, Problem) else problem
+    if problem.view(Environments) is None:
+        return _on_dataset(problem, run)
+    return _in_environment(problem, run, episodes)
 
 
 def for_user(run: Run) -> Run:
@@ -117,6 +121,16 @@ def _with_hidden_state(pomdp: POMDP, run: Run) -> dict[str, Any]:
     if has_finite_weight(run.objective):
         metrics |= {"optimum": found.optimum, "regret_bounds": found.regret_bounds}
     return metrics
+
+
+def _on_dataset(problem: Problem, run: Run) -> dict[str, Any]:
+    """Estimate an episode's return, or the run's own objective if the log has no time limit."""
+    from bellmark.datasets.dataset import Dataset
+    from bellmark.datasets.evaluation.estimate import evaluate_dataset, time_limit
+
+    dataset = problem.require(Dataset, "a dataset")
+    objective = None if time_limit(dataset) else run.objective
+    return {"from_log": evaluate_dataset(dataset, run.policy, objective, seed=0)}
 
 
 def _in_environment(problem: Problem, run: Run, episodes: int) -> dict[str, Any]:

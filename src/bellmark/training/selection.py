@@ -9,10 +9,12 @@ from bellmark.core.learning.registry import Algorithm, algorithm_config, find_al
 from bellmark.core.learning.settings import name_in
 from bellmark.core.mdp import MDP
 from bellmark.core.objective import Objective
+from bellmark.core.policy import policy_of
 from bellmark.core.problem import Environments, Problem
 from bellmark.core.simulator import Simulator
 from bellmark.core.system.extras import from_extra
 from bellmark.datasets.dataset import Dataset
+from bellmark.datasets.schema import Schema, check_same_numbering
 from bellmark.training.initial import initial_algorithm
 from bellmark.training.options import TrainOptions
 from bellmark.training.trainers.base import TrainerFactory
@@ -32,6 +34,7 @@ class TrainingSetup:
             self._families = ("self-play",)
             return
         options.refuse("A problem that is not a game", "records")
+        _check_labels(problem, options)
         if problem.view(BanditProblem) is not None:
             self._families = ("bandit",)
         elif problem.view(Dataset) is not None:
@@ -120,6 +123,22 @@ class TrainingSetup:
 
         with open_environment(environments.source) as env:
             return not is_multi_agent(env) and suits_a_table(env)
+
+
+def _check_labels(problem: Problem, options: TrainOptions) -> None:
+    """A network sees only the positions of a table's labels, so all inputs must agree on them."""
+    policy, scored = policy_of(options.initial), options.evaluation_environment
+    for subject, given in [("initial policy", policy), ("dataset", options.dataset)]:
+        if isinstance(schema := getattr(given, "schema", None), Schema):
+            check_same_numbering(subject, schema, _schema_of(problem))
+    if scored is not None and (dataset := problem.view(Dataset)) and dataset.schema:
+        check_same_numbering("evaluation environment", _schema_of(scored), dataset.schema)
+
+
+def _schema_of(problem: Problem) -> Schema | None:
+    if (mdp := problem.view(MDP)) is not None:
+        return Schema.of_labels(mdp.states, mdp.actions, mdp.minimize)
+    return getattr(problem.view(Dataset), "schema", None)
 
 
 def _factory(family: str, problem: Problem, options: TrainOptions) -> TrainerFactory:

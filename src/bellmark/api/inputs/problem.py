@@ -22,8 +22,8 @@ KINDS = {
     "game": "GameProblem",
     "simulator": "SimulatorProblem",
     "bandit": "ArmsProblem",
-    "dataset": "DatasetProblem",
     "environment": "EnvironmentProblem",
+    "dataset": "DatasetProblem",
 }
 
 _GYMNASIUM_ID = re.compile(r"([\w.]+:)?([\w-]+/)?[\w.-]+-v\d+")
@@ -42,16 +42,18 @@ def resolve_problem(given: Any, /, **options: Any) -> Problem:
     name = os.fspath(given)
     if "measures" in options and not expand_path(name).is_file():
         _refuse_measures(name)
-    if match := MODULE_NAME.fullmatch(name):
+    if options.pop("offline", False):
+        from bellmark.api.inputs.dataset_files import read_dataset
+
+        source: Any = read_dataset(expand_path(name), options)
+    elif match := MODULE_NAME.fullmatch(name):
         source = problem_in_module(expand_path(match["path"]), match["name"], options)
     elif isinstance(given, str) and name in catalogue.PROBLEMS:
         source = catalogue.problem(name, **options)
-    elif _GYMNASIUM_ID.fullmatch(name) and not Path(name).is_file():
+    elif _GYMNASIUM_ID.fullmatch(name) and not _is_stored(Path(name)):
         return _environment(name, options)
     elif name and ((path := expand_path(name)).suffix or os.path.lexists(path)):
-        from bellmark.api.inputs.model_files import read_model
-
-        source = read_model(path, options)
+        source = _read_file(path, options)
     else:
         raise BellmarkError(
             f"There is no file or built-in problem {name!r}.{suggestion(name, catalogue.PROBLEMS)} "
@@ -79,6 +81,25 @@ def input_files(name: str) -> list[Path]:
     """Return the file that a name may refer to, so that no output overwrites it."""
     match = MODULE_NAME.fullmatch(name)
     return [expand_path(match["path"] if match else name)]
+
+
+def _is_stored(path: Path) -> bool:
+    """Tell a file or a Minari data set from a folder of results that is named for an id."""
+    return path.is_file() or (path / "data" / "metadata.json").is_file()
+
+
+def _read_file(path: Path, options: dict[str, Any]) -> Any:
+    """Read a model, or failing that a dataset."""
+    from bellmark.api.inputs.model_files import read_model
+
+    try:
+        return read_model(path, options)
+    except BellmarkError:
+        from bellmark.api.inputs.dataset_files import holds_dataset, read_dataset
+
+        if not holds_dataset(path, options):
+            raise
+    return read_dataset(path, options)
 
 
 def _refuse_measures(name: str) -> None:

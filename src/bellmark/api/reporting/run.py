@@ -7,6 +7,7 @@ import numpy as np
 
 from bellmark.api.evaluate import evaluate
 from bellmark.api.inputs.problem import resolve_problem
+from bellmark.api.reporting.dataset import add_estimate
 from bellmark.api.reporting.headlines import format_interval, value_card
 from bellmark.api.reporting.parts import MEANINGS, add_log_summary, add_policy, settings_of
 from bellmark.api.resume import problem_of
@@ -37,7 +38,9 @@ def run_page(run: Run, title: str | None, given: Any, episodes: int, at: At | No
     problem, metrics = _assess(run, given, episodes)
     mdp = problem.view(MDP) if problem else None
     is_hidden = isinstance(run.problem, POMDP)
-    if mdp and mdp.is_estimated:
+    if "from_log" in metrics:
+        add_estimate(page, metrics["from_log"])
+    elif mdp and mdp.is_estimated:
         page.note(f"The model was {mdp.origin}. Any regret or error is measured in that model.")
         if "estimate" in metrics:
             add_log_summary(page, metrics["estimate"].resampling)

@@ -73,6 +73,13 @@ class ProblemOptions:
     logs: Annotated[
         bool, Option("--logs", help="Estimate the model from a log of observations.")
     ] = False
+    offline: Annotated[
+        bool, Option("--offline", help="Read a log or a Minari id as a dataset, with no model.")
+    ] = False
+    categories: Annotated[
+        list[str] | None,
+        _option("HEADING", "Dataset: a column whose numbers are labels. Several: a,b."),
+    ] = None
     unit: Annotated[
         str | None, _option("HEADING", "Log: the column that identifies each unit or episode.")
     ] = None
@@ -133,8 +140,8 @@ class ProblemOptions:
         }
         if "columns" in given:
             given["columns"] = grouped_assignments("--columns", given["columns"])
-        if "measures" in given:
-            given["measures"] = [name for text in given["measures"] for name in _listed(text)]
+        for option in given.keys() & {"measures", "categories"}:
+            given[option] = [name for text in given[option] for name in _listed(text)]
         observations = given.pop("observations", None)
         parameters = _assignments("--set", given.pop("parameters", []))
         given |= {name.replace("-", "_"): _literal(text) for name, text in parameters.items()}

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
+from bellmark.cli.output.dataset import print_estimate
 from bellmark.cli.output.log_summary import log_fields, print_log_summary
 from bellmark.cli.output.measures import Tails, measure_summary, tail_fields, tail_summary
 from bellmark.cli.output.printing import number, print_fields, print_json, print_line, print_rows
@@ -22,6 +23,7 @@ from bellmark.cli.output.results import (
 )
 from bellmark.core.errors import BellmarkError
 from bellmark.core.records import named_text, names_of
+from bellmark.core.results.dataset_evaluation import DatasetEvaluation
 from bellmark.core.results.evaluation import SimulatedEvaluation
 from bellmark.core.results.state_distribution import StateDistribution
 from bellmark.exact.evaluation.result import ExactEvaluation
@@ -36,13 +38,19 @@ _Figure = TypeVar("_Figure")
 
 def print_evaluation(
     name: str,
-    result: "ExactEvaluation | ControllerEvaluation | SimulatedEvaluation",
+    result: "ExactEvaluation | ControllerEvaluation | SimulatedEvaluation | DatasetEvaluation",
     seconds: float,
     as_json: bool,
     policy_notes: dict[str, str],
     tails: Tails,
 ) -> None:
     heading = {"problem": name, **policy_notes}
+    if isinstance(result, DatasetEvaluation):
+        if as_json:
+            print_json(result.summary() | heading | {"seconds": seconds})
+        else:
+            print_estimate(result)
+        return
     if isinstance(result, SimulatedEvaluation):
         from bellmark.cli.output.pomdp import regret_fields, regret_summary
 

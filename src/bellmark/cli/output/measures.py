@@ -6,6 +6,7 @@ from typing import Any
 
 from bellmark.cli.output.printing import number
 from bellmark.core.errors import BellmarkError
+from bellmark.core.results.dataset_evaluation import DatasetEvaluation
 from bellmark.core.results.evaluation import Evaluation, SimulatedEvaluation
 from bellmark.core.results.returns import TailValue
 from bellmark.exact.evaluation.measures import PolicyMeasures
@@ -35,6 +36,10 @@ def tails_of(
     options = (
         {"episodes": episodes, "seed": seed or 0} if isinstance(result, ExactEvaluation) else {}
     )
+    if any(shares.values()) and isinstance(result, DatasetEvaluation):
+        raise BellmarkError(
+            "A dataset gives only the mean return. Leave out --quantile and --cvar."
+        )
     if any(shares.values()) and not isinstance(result, ExactEvaluation | SimulatedEvaluation):
         raise BellmarkError("With hidden state, --quantile and --cvar need --episodes N.")
     return {

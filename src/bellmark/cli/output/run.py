@@ -3,6 +3,7 @@
 from typing import Any
 
 from bellmark.cli.contexts import plain_warnings
+from bellmark.cli.output.dataset import column_fields, print_estimate
 from bellmark.cli.output.log_summary import log_fields, print_log_summary
 from bellmark.cli.output.printing import number, print_fields, print_json, print_line
 from bellmark.core.mdp import MDP
@@ -33,7 +34,7 @@ def print_run(
     fields = {
         **({"model": run.origin} if run.origin and not mdp else {}),
         "problem": run.spec.name,
-        **(mdp.file_notes if mdp else {}),
+        **(mdp.file_notes if mdp else column_fields(problem)),
         **({"evaluated_in": scored.name} if isinstance(scored, Problem) else {}),
         "algorithm": str(run.algorithm),
         "objective": run.objective and str(run.objective),
@@ -45,7 +46,7 @@ def print_run(
         figures = {} if problem is None else assess(problem, run, episodes)
     if run.best is not None:
         figures |= {"best_score": run.best.score, "best_step": run.best.step}
-    estimate, tested = figures.pop("estimate", None), None
+    estimate, from_log, tested = figures.pop("estimate", None), figures.pop("from_log", None), None
     if mdp and "market" in mdp.notes:  # A trading policy is also tested on later dates.
         from bellmark.cli.output.backtest import backtest_fields, print_backtest
         from bellmark.problems.trading.backtest import backtest
@@ -54,6 +55,7 @@ def print_run(
     if as_json:
         print_json(
             (log_fields(estimate) if estimate else {})
+            | ({"estimate": from_log.summary()} if from_log else {})
             | fields
             | figures
             | ({"backtest": backtest_fields(tested)} if tested else {})
@@ -62,6 +64,9 @@ def print_run(
     else:
         if estimate:
             print_log_summary(estimate)
+        if from_log:
+            print_estimate(from_log)
+            print_line()
         _print_summary(run, mdp, fields, figures, episodes)
         if tested:
             print_line()

@@ -279,6 +279,7 @@ POLICY_FORMS = {
     "tabular.reductions.UnrolledPolicy": "table",
     "tabular.policy.GreedyPolicy": "discovered",
     "deep.policy.NetworkPolicy": "network",
+    "deep.labelled_policy.LabelledPolicy": "network",
     "bandits.policy.BanditPolicy": "arms",
     "bandits.requests.policy.FeaturePolicy": "features",
     "search.policy.GamePolicy": "game",

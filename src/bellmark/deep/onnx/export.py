@@ -1,5 +1,6 @@
 """A trained policy as an ONNX model: from raw observations to the environment's own actions."""
 
+import json
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -16,6 +17,7 @@ from bellmark.deep.alpha_zero.network import ResNetEvaluator
 from bellmark.deep.backend.libraries import jax
 from bellmark.deep.backend.portable import Array
 from bellmark.deep.backend.programs import Program
+from bellmark.deep.labelled_policy import LabelledPolicy
 from bellmark.deep.networks.input_scaling import Compressed, Scaling
 from bellmark.deep.networks.observations import Path, leaf_spaces, part_at
 from bellmark.deep.onnx.graph import OPSET, Port, to_graph
@@ -66,6 +68,11 @@ def policy_model(policy: NetworkPolicy) -> bytes:
         examples.append(carry)
         expected.append(_Expected(next_carry, _MEMORY_RANGE, holds_argmax=True))
     metadata = {"observation_space": str(policy.encoder.space), "action_space": str(action_space)}
+    if isinstance(policy, LabelledPolicy):
+        metadata |= {
+            f"{kind}_columns": json.dumps(getattr(policy.schema, kind).listed(), default=str)
+            for kind in ("observation", "action")
+        }
     return _build_and_verify(choose, inputs, outputs, metadata, examples, expected)
 
 

@@ -58,7 +58,7 @@ class LabelColumns:
         return self.table.notes | names
 
     def has(self, name: str) -> bool:
-        return all(column in self.table for column in self._columns(name))
+        return all(column in self.table for column in self.columns(name))
 
     def missing_next_state(self) -> str:
         """Say which column of the next state the table lacks, and how to name it."""
@@ -66,7 +66,7 @@ class LabelColumns:
         missing = [part for part in parts if _column("next_state", part) not in self.table]
         if not missing:
             return f"{self.table.name} has no column 'next_state'."
-        headings = " or ".join(map(repr, _next_headings(missing[0])))
+        headings = " or ".join(map(repr, next_headings(missing[0])))
         return (
             f"{self.table.name} has no column {headings}. "
             f"Add it, or list the next state's {len(parts)} columns in the order of the state's, "
@@ -79,7 +79,7 @@ class LabelColumns:
         In a log an empty label is None, and a value with two spellings is refused.
         """
         table, kind = self.table, names[0]
-        by_part = list(zip(*map(self._columns, names), strict=True))
+        by_part = list(zip(*map(self.columns, names), strict=True))
         read = [table.labels(*columns, allow_empty=is_log) for columns in by_part]
         for columns, (values, _) in zip(by_part, read, strict=True) if is_log else ():
             refuse_two_spellings(table, columns[0], values)
@@ -98,7 +98,8 @@ class LabelColumns:
             labels[code] = None
         return Labels(kind, labels).named(self.parts[kind]), by_name
 
-    def _columns(self, name: str) -> list[str]:
+    def columns(self, name: str) -> list[str]:
+        """Return the names by which the table knows the columns of a state or an action."""
         return [_column(name, part) for part in self.parts.get(name, ())] or [name]
 
 
@@ -131,7 +132,7 @@ def _read(
         if name in headings:
             chosen = dict(zip(split[name], headings[name], strict=True)) | chosen
         else:
-            aliases |= {_column(name, part): _next_headings(part) for part in names}
+            aliases |= {_column(name, part): next_headings(part) for part in names}
     if "next_state" in parts:  # `missing_next_state` explains it better.
         optional = list(dict.fromkeys([*optional, "next_state"]))
         required = [name for name in required if name != "next_state"]
@@ -168,5 +169,5 @@ def _column(name: str, part: str) -> str:
     return f"{name}'s {part}"
 
 
-def _next_headings(part: str) -> list[str]:
+def next_headings(part: str) -> list[str]:
     return [f"next_{part}", f"{without_unit(part)}_next"]

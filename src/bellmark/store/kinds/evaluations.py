@@ -7,6 +7,7 @@ import numpy as np
 from bellmark.core.errors import BellmarkError
 from bellmark.core.learning.snapshot import Arrays, require
 from bellmark.core.objective import Objective, Total
+from bellmark.core.results.dataset_evaluation import DatasetEvaluation
 from bellmark.core.results.evaluation import Evaluation, SimulatedEvaluation
 from bellmark.exact.chains.bound_policy import TablesByTime
 from bellmark.exact.evaluation.result import ExactEvaluation, evaluate_exactly
@@ -21,6 +22,10 @@ from bellmark.store.writer import Contents
 
 _EPISODES, _VALUES, _CHOICES = "episodes.parquet", "values.parquet", "choices.safetensors"
 _COUNTS = ("max_steps", "capped", "seed")
+_FROM_LOG = (
+    "doubt", "logged_return", "uncovered", "is_tabular", "steps", "episodes", "cut_short",
+    "minimize", "seed",
+)  # fmt: skip
 
 
 def pack(evaluation: Evaluation, contents: Contents) -> None:
@@ -29,6 +34,10 @@ def pack(evaluation: Evaluation, contents: Contents) -> None:
         "mean": encode(float(evaluation.mean)),
         "interval": encode(tuple(map(float, evaluation.interval))),
     }
+    if isinstance(evaluation, DatasetEvaluation):
+        contents.require_format(2)
+        contents.about["from_log"] = {name: encode(getattr(evaluation, name)) for name in _FROM_LOG}
+        return
     if isinstance(evaluation, SimulatedEvaluation):
         contents.about |= {name: int(getattr(evaluation, name)) for name in _COUNTS}
         if evaluation.minimize is not None:
@@ -52,6 +61,10 @@ def pack(evaluation: Evaluation, contents: Contents) -> None:
 def unpack(folder: Folder) -> Evaluation:
     about = folder.manifest
     objective = objective_from(about["objective"]) or Total()
+    if "from_log" in about:
+        figures = {name: decode(about["from_log"][name]) for name in _FROM_LOG}
+        mean, interval = decode(about["mean"]), decode(about["interval"])
+        return DatasetEvaluation(objective=objective, mean=mean, interval=interval, **figures)
     if _EPISODES not in folder:
         return _exact(folder, objective)
     episodes, (low, high) = folder.table(_EPISODES), map(float, decode(about["interval"]))

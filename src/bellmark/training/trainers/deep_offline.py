@@ -7,11 +7,14 @@ from typing import Any
 from bellmark.core.errors import BellmarkError
 from bellmark.core.learning.snapshot import Snapshot
 from bellmark.core.problem import Environments
+from bellmark.core.results.run import Run
 from bellmark.datasets.dataset import Dataset
+from bellmark.datasets.schema import Schema, check_same_numbering
 from bellmark.deep.algorithms.base import Deep
 from bellmark.deep.drivers.env_batch import EnvBatch
 from bellmark.deep.drivers.env_source import EnvSource
 from bellmark.deep.drivers.offline import OfflineDriver
+from bellmark.deep.labelled_policy import network_policy
 from bellmark.deep.replay.from_dataset import dataset_task, encode_dataset
 from bellmark.envs.matching import check_same_spaces, covers
 from bellmark.training.options import SCORING_OPTIONS, TrainOptions, default_objective
@@ -22,6 +25,15 @@ from bellmark.training.trainers.deep_env import DeepEnvTrainer
 
 class OfflineTrainer(DeepEnvTrainer):
     """A step is an update. There are no training episodes, and a score needs an environment."""
+
+    schema: Schema | None = None
+
+    def policy(self) -> Any:
+        return network_policy(*super().policy().parts(), self.schema)
+
+    def continue_from(self, earlier: Run, resumes: bool) -> None:
+        check_same_numbering("earlier run", getattr(earlier.policy, "schema", None), self.schema)
+        super().continue_from(earlier, resumes)
 
     def mean_return(self, row: Row) -> float:
         return math.nan
@@ -65,7 +77,9 @@ class OfflineFactory(DeepFactory):
         driver = OfflineDriver(learner, encode_dataset(self._dataset, self._task), seeds[0], arrays)
         source: Any = self._evaluation_source(exits)
         episodes = self.options.episodes_to_score()
-        return OfflineTrainer(driver, seeds, self._objective, source, episodes, lambda _: {})
+        trainer = OfflineTrainer(driver, seeds, self._objective, source, episodes, lambda _: {})
+        trainer.schema = self._dataset.schema
+        return trainer
 
     def _evaluation_source(self, exits: ExitStack) -> EnvSource | None:
         if (problem := self.options.evaluation_environment) is None:

@@ -7,7 +7,7 @@ from bellmark.datasets.dataset import Dataset
 class DatasetProblem(Problem):
     source: Dataset
     description = "a dataset"
-    remedy = "Use learn or evaluate. To estimate a model from a log of labels, use from_logs."
+    remedy = "Use learn or evaluate. To estimate a model from a log, use from_logs (add --logs)."
 
     @classmethod
     def accepts(cls, source: object) -> bool:

@@ -1,5 +1,6 @@
 """Estimating a model from logged transitions."""
 
+import re
 from dataclasses import replace
 from itertools import compress
 from numbers import Integral
@@ -8,7 +9,7 @@ from typing import Unpack
 import numpy as np
 
 from bellmark.core.arrays import Bools, Indices, Integers, frozen
-from bellmark.core.errors import ModelError, suggestion
+from bellmark.core.errors import ModelError, suggestion, warn
 from bellmark.core.labels import Labels
 from bellmark.core.mdp import MDP
 from bellmark.io.reading.table import Source
@@ -26,6 +27,9 @@ from bellmark.models.builders.logs.transitions import (
 from bellmark.models.builders.measure_columns import MeasureColumns, MeasureNames
 from bellmark.models.builders.tables import FEW_ROWS
 from bellmark.models.options import Options, check_options, start_probabilities
+
+_FEWEST_MEASUREMENTS = 20
+_DECIMALS = re.compile(r"\d[.,]\d*[1-9]")
 
 
 def from_logs(
@@ -71,7 +75,13 @@ def from_logs(
     log = read_transitions(source, unit, time, step, columns, tracked, options, sheet, encoding)
     with interpreted_if(len(log.row) <= FEW_ROWS):
         seen = count_outcomes(log)
-    outcomes = _usable_outcomes(log, seen, min_count, drop_unfinished)
+    advice = _advice_on_real_numbers(log)
+    try:
+        outcomes = _usable_outcomes(log, seen, min_count, drop_unfinished)
+    except ModelError as error:
+        raise ModelError(advice or str(error)) from None
+    if advice:
+        warn(advice)
     states, position, next_position = _final_states(log, seen, outcomes)
     _check_start(log, states, options)
     action = outcomes.action
@@ -94,6 +104,21 @@ def from_logs(
         )
     notes = {"counts": frozen(_pair_counts(outcomes, outcomes is seen)), "logged": len(log.row)}
     return replace(mdp, notes=notes | {"gaps": log.gaps} | log.notes)
+
+
+def _advice_on_real_numbers(log: Transitions) -> str:
+    """Say what to do if the states are measurements, which hardly ever repeat."""
+    if not _FEWEST_MEASUREMENTS <= len(log.row) < 2 * len(log.states):
+        return ""
+    sample = log.states[:: len(log.states) // _FEWEST_MEASUREMENTS + 1]
+    if 2 * sum(bool(_DECIMALS.search(str(label))) for label in sample) < len(sample):
+        return ""
+    return (
+        f"{log.table.name} has {len(log.states):,} different states in {len(log.row):,} steps, as "
+        "they hold real numbers, and from_logs counts each as a state of its own. To learn from "
+        "such a log, use Dataset.from_table (--offline in place of --logs). Or round the numbers "
+        "to a few levels."
+    )
 
 
 def _renumber(positions: Positions, is_used: Bools) -> Indices:

@@ -99,14 +99,7 @@ def read_transitions(
         partial(_read_labels, found, ["action"]),
     ]
     if not lists_next:
-        jobs += [
-            partial(_units, table),
-            lambda: (
-                read_times(table, "time", step_seconds(step), step == EVERY_ROW)
-                if "time" in table
-                else None
-            ),
-        ]
+        jobs += [partial(read_units, table), partial(read_history_times, table, step)]
     is_small = len(table) <= FEW_ROWS
     read = list(map(call, jobs)) if is_small else in_parallel(call, jobs)
     (states, (state, *listed)), (actions, (action,)), *units_and_times = read
@@ -119,12 +112,12 @@ def read_transitions(
         table.refuse_empty("next_state", is_step & ~done & (next_state < 0))
     else:
         with interpreted_if(is_small):
-            order, is_followed, is_gap = _history_order(table, step, *units_and_times)
+            order, is_followed, is_gap = history_order(table, step, *units_and_times)
             same_unit, stops = is_followed | is_gap, done
             if "truncated" in table:  # The row after a time limit begins another episode.
                 is_followed &= ~(truncated := table.flags("truncated")).take(order[:-1])
                 stops = done | truncated
-            next_state, done, is_step = _follow_histories(order, is_followed, state, action, done)
+            next_state, done, is_step = follow_histories(order, is_followed, state, action, done)
         if is_gap.any() and done.any():
             is_nonterminal = (action >= 0) & ~(done & (next_state == NOWHERE))
             weight = _weights(
@@ -138,12 +131,12 @@ def read_transitions(
             gaps = int(np.count_nonzero(is_gap & continues))
             if step is None:
                 labelled = {"state": (states, state), "action": (actions, action)}
-                _refuse_events(table, labelled, order, same_unit, continues, is_gap)
-                _refuse_recurring_gaps(table, units_and_times[1], order, continues, is_gap)
+                refuse_events(table, labelled, order, same_unit, continues, is_gap)
+                refuse_recurring_gaps(table, units_and_times[1], order, continues, is_gap)
     table.refuse_empty("action", is_step & (action < 0))
-    reward = _step_numbers(table, payoff, is_step)
+    reward = step_numbers(table, payoff, is_step)
     amounts = {
-        name: _step_numbers(table, column, is_step)
+        name: step_numbers(table, column, is_step)
         for name, column in measures.columns(table).items()
     }
     row = np.flatnonzero(is_step)
@@ -172,7 +165,7 @@ def read_transitions(
     )
 
 
-def _step_numbers(table: InputTable, column: str, is_step: Bools) -> Floats:
+def step_numbers(table: InputTable, column: str, is_step: Bools) -> Floats:
     numbers = table.numbers(column, finite=False)
     table.refuse_infinite(column, is_step & ~np.isfinite(numbers))
     return numbers
@@ -189,7 +182,7 @@ def _read_labels(columns: LabelColumns, names: list[str]) -> tuple[Labels, list[
     return labels, [position.take(column) for column in codes]
 
 
-def _units(table: InputTable) -> Indices:
+def read_units(table: InputTable) -> Indices:
     if "unit" not in table:
         return np.zeros(len(table), np.uint32)
     units, (unit,) = table.labels("unit")
@@ -197,7 +190,13 @@ def _units(table: InputTable) -> Indices:
     return unit
 
 
-def _follow_histories(
+def read_history_times(table: InputTable, step: Step | None) -> Times | None:
+    if "time" not in table:
+        return None
+    return read_times(table, "time", step_seconds(step), step == EVERY_ROW)
+
+
+def follow_histories(
     order: Indices, is_followed: Bools, state: Positions, action: Positions, done: Bools
 ) -> tuple[Positions, Bools, Bools]:
     """Return each row's next state, whether that ends the episode, and whether it is a step."""
@@ -235,7 +234,7 @@ def _weights(pair: Integers, is_nonterminal: Bools, is_step: Bools) -> Floats:
     return weight
 
 
-def _history_order(
+def history_order(
     table: InputTable, step: Step | None, unit: Indices, times: Times | None
 ) -> tuple[Indices, Bools, Bools]:
     """Return the rows by unit and time, and whether a step or a gap lies between each two."""
@@ -281,7 +280,7 @@ def _by_unit(unit: Indices) -> tuple[Indices, Bools]:
     return order, ~is_first[1:-1]
 
 
-def _refuse_events(
+def refuse_events(
     table: InputTable,
     labelled: Mapping[str, tuple[Labels, Positions]],
     order: Indices,
@@ -294,7 +293,8 @@ def _refuse_events(
     before = continues & (is_gap | np.append(same_unit[1:], False))
     after = continues & (is_gap | np.append(False, same_unit[:-1]))
     tests = [("after", kind, order[:-1], before) for kind in labelled]
-    if np.array_equal(continues, same_unit):  # A missing ending would put a gap before each start.
+    # A missing ending would put a gap before each start.
+    if "state" in labelled and np.array_equal(continues, same_unit):
         tests.append(("before", "state", order[1:], after))
     for side, kind, rows, counted in tests:
         labels, positions = labelled[kind]
@@ -312,7 +312,7 @@ def _refuse_events(
             )
 
 
-def _refuse_recurring_gaps(
+def refuse_recurring_gaps(
     table: InputTable, times: Times, order: Indices, continues: Bools, is_gap: Bools
 ) -> None:
     """Refuse gaps that follow a schedule: each would drop the same step of the cycle."""

@@ -8,12 +8,14 @@ import numpy as np
 from bellmark.core.errors import BellmarkError
 from bellmark.core.learning.snapshot import Arrays, named_arrays, restore_arrays
 from bellmark.deep.algorithms.off_policy import OffPolicy
+from bellmark.deep.labelled_policy import LabelledPolicy, network_policy
 from bellmark.deep.networks.actions import make_actions
 from bellmark.deep.networks.observations import Encoder
 from bellmark.deep.policy import NetworkPolicy
 from bellmark.deep.task import DeepTask
 from bellmark.store.encoding.settings import algorithm_data, algorithm_from
 from bellmark.store.encoding.values import decode, encode
+from bellmark.store.kinds.datasets import schema_data, schema_from
 from bellmark.store.kinds.policies import UnsavedPolicy
 from bellmark.store.reader import Folder
 from bellmark.store.writer import Contents
@@ -52,6 +54,9 @@ def pack(policy: NetworkPolicy, estimates: Any, contents: Contents) -> tuple[Any
         "masked": bool(task.masked),
         "own_network": task.network is not None,
     }
+    if isinstance(policy, LabelledPolicy):
+        contents.require_format(2)
+        data["schema"] = schema_data(policy.schema)
     return data, {name: arrays[path] for name, path in _PATHS.items() if path in arrays}
 
 
@@ -84,5 +89,5 @@ def unpack(data: dict[str, Any], arrays: Arrays, folder: Folder) -> tuple[Any, A
                     f"network has {leaves[path].size:,}. Give the one that it was learnt with."
                 )
             leaves[path] = arrays[name]
-    policy = NetworkPolicy(learner, restore_arrays(blank, leaves))
+    policy = network_policy(learner, restore_arrays(blank, leaves), schema_from(data.get("schema")))
     return policy, policy

@@ -1,0 +1,1 @@
+"""Estimating a policy's return from a dataset, by fitted Q evaluation."""
