@@ -12,6 +12,7 @@ from bellmark.deep.networks.observations import Encoder
 from bellmark.deep.task import DeepTask
 
 SCREENS = Box(0, 255, (4, 84, 84), np.uint8)
+ON_SCREENS = DeepTask(encoder=Encoder(SCREENS), actions=make_actions(Discrete(2)), discount=0.9)
 
 
 @pytest.mark.parametrize(
@@ -40,15 +41,22 @@ def test_each_cell_of_the_patch_network_sees_its_own_pixels(space):
         expected.append(np.maximum(cell @ second.T + second_bias, 0))
     assert (found.shape, first.shape) == ((3, size), (16, 16 * frames * channels))
     np.testing.assert_allclose(found, np.hstack(expected), atol=1e-4)
+    transposed = encoder.read(image, np, np.asfortranarray(stored))
+    np.testing.assert_array_equal(transposed, encoder.read(image, np, stored))
     traced = jax.jit(lambda batch: encoder.read(image, jax.numpy, batch))(stored)
     np.testing.assert_allclose(traced, encoder.read(image, np, stored), rtol=1e-6)
+
+
+def test_the_papers_dqn_has_none_of_the_later_improvements():
+    config = bm.DQN(preset="paper").resolve(ON_SCREENS)
+    assert not (config.double or config.duelling or config.layer_norm or config.priority_exponent)
+    assert config.lookahead == 1
 
 
 @pytest.mark.parametrize("algorithm", [bm.DQN, bm.PPO])
 def test_the_encoder_follows_the_preset_and_the_device(algorithm, monkeypatch):
     def chosen(**settings):
-        task = DeepTask(encoder=Encoder(SCREENS), actions=make_actions(Discrete(2)), discount=0.9)
-        config = algorithm(**settings).resolve(task)
+        config = algorithm(**settings).resolve(ON_SCREENS)
         return config.image_encoder, config.hidden
 
     class Device:

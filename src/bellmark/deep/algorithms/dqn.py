@@ -221,6 +221,7 @@ class DQN(OffPolicy, name="dqn"):
             warm_up=50_000,
             updates_per_step=0.25,
             lookahead=1,
+            priority_exponent=0,
             target_rate=1,
             target_interval=2500,  # updates, or 10,000 steps, as in DeepMind's DQN Zoo
             layer_norm=False,

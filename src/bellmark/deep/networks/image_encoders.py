@@ -89,7 +89,7 @@ class Patches(ImageEncoder):
             pixels = _pad_axis(xp, pixels, axis, -pixels.shape[axis] % side)
         rows, columns = pixels.shape[2] // side, pixels.shape[3] // side
         # A patch's row is moved as one word of four bytes, which is three times as fast.
-        words = pixels.reshape(*pixels.shape[:3], -1)
+        words = pixels.ravel().reshape(*pixels.shape[:3], -1)  # `view` needs contiguous bytes.
         words = words.view(xp.uint32) if stored.dtype == np.uint8 else words
         grid = words.reshape(
             len(words), frames, rows, self._CELL, self._PATCH, columns, self._CELL, -1
