@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from bellmark.core.arrays import Integers
 from bellmark.core.errors import BellmarkError
 from bellmark.envs.spaces import Box, Discrete
 from bellmark.tabular.algorithms.base import Prediction, TabularAlgorithm, TabularPolicyGradient
@@ -18,9 +19,16 @@ _MAX_VISITS = 1000.0
 
 
 def copy_table(
-    source: TabularTask, trained: TabularLearner, task: TabularTask, fresh: TabularLearner
+    source: TabularTask,
+    trained: TabularLearner,
+    task: TabularTask,
+    fresh: TabularLearner,
+    owners: Integers,
 ) -> None:
-    """Copy the estimates and their counts into a learner that has the same slots."""
+    """Copy the estimates and their counts into a learner that has the same slots.
+
+    `owners` numbers the state or the tile of each slot that is in use.
+    """
     if (old_kind := _kind(source.config)) != (kind := _kind(task.config)):
         raise BellmarkError(
             f"The initial policy's table holds {old_kind}, but that of {task.config.name} holds "
@@ -38,8 +46,8 @@ def copy_table(
     else:
         table.values[:] = preferences
         task.config.state_values(fresh.rule)[:] = state_values[:size] + level  # type: ignore[index]
-    # A state's count is at its first pair. A saved policy has none, so that pair's stands in.
-    table.state_visits[:] = table.visits
+    used = len(owners)  # A mask may make any of a state's pairs the first, which holds its count.
+    table.state_visits[:used] = np.bincount(owners, table.visits[:used])[owners]
     task.config.start_from(table, fresh.rule)
 
 
@@ -47,7 +55,7 @@ def table_like(trained: GrowingTable, task: TabularTask, seed: int) -> GrowingTa
     """Return a new table with the slots and the estimates of a trained one."""
     table = GrowingTable(task, deepcopy(trained.indexer), seed)
     table.size, table.learner = trained.size, task.start(seed, trained.size)
-    copy_table(trained.task, trained.learner, task, table.learner)
+    copy_table(trained.task, trained.learner, task, table.learner, trained.indexer.owners())
     return table
 
 

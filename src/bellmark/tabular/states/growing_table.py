@@ -10,7 +10,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from bellmark.core.arrays import Indices
+from bellmark.core.arrays import Indices, Integers
 from bellmark.core.errors import BellmarkError
 from bellmark.core.labels import Label, as_label
 from bellmark.core.system.memory import available_memory
@@ -38,6 +38,9 @@ class Indexer(Protocol):
     def known_actions(self, cell: Any, among: Sequence[int]) -> Sequence[int]:
         """Return those of these actions that have slots."""
 
+    def owners(self) -> Integers:
+        """Return a number for each reserved slot, which slots that differ only in action share."""
+
 
 class LabelIndexer:
     """One slot for each action in each distinct observation."""
@@ -62,6 +65,10 @@ class LabelIndexer:
 
     def known_actions(self, cell: Any, among: Sequence[int]) -> Sequence[int]:
         return [action for action in among if (cell, action) in self.slots]
+
+    def owners(self) -> Integers:
+        numbers: dict[Hashable, int] = {}
+        return np.array([numbers.setdefault(cell, len(numbers)) for cell, _ in self.slots], int)
 
     def actions_by_state(self) -> dict[Hashable, list[int]]:
         """Return each observation that has been seen, with the actions that were legal there."""

@@ -102,6 +102,9 @@ class TileCoder:
     def known_actions(self, cell: Any, among: Sequence[int]) -> Sequence[int]:
         return [action for action in among if action < self.action_count]
 
+    def owners(self) -> Integers:
+        return np.tile(np.arange(self._tile_count), self.action_count)
+
 
 def has_bounds(low: Any, high: Any) -> Bools:
     """Tell which dimensions of an observation have a range that can be cut into equal cells."""

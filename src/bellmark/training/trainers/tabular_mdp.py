@@ -135,7 +135,8 @@ class TabularMDPFactory(TrainerFactory):
                 needed = "a whole run of a tabular algorithm on an MDP, which has the values"
                 raise unsuitable_initial(initial, config.name, needed)
             trained = self._restore(initial.state.settings, initial)
-            copy_table(trained.task, trained.learner, task, driver.learner)
+            owners = np.repeat(np.arange(len(sampled.states)), np.diff(sampled.first_pair))
+            copy_table(trained.task, trained.learner, task, driver.learner, owners)
         return driver
 
     def _restore(self, config: TabularAlgorithm, earlier: Run) -> ModelTraining:
