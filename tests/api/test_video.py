@@ -66,6 +66,13 @@ def test_a_grid_world_shows_the_agent_in_each_cell_of_its_route(tmp_path):
     assert np.array(agent).tolist() == [[3, 0], *([2, column] for column in range(12)), [3, 11]]
 
 
+@pytest.mark.filterwarnings("error")
+def test_an_exact_evaluation_does_not_warn_that_its_video_is_cut_off(tmp_path):
+    best = bm.solve("cliff", horizon=3)
+    assert bm.evaluate("cliff", best, horizon=3, video=tmp_path / "a.gif").mean == pytest.approx(-3)
+    assert len(frames_of(tmp_path / "a.gif")) == 4
+
+
 def test_text_is_drawn(tmp_path):
     env = gymnasium.make("FrozenLake-v1", render_mode="ansi", is_slippery=False)
     bm.evaluate(env, lambda _: 1, episodes=1, video=tmp_path / "lake.gif")  # Down, into a hole.

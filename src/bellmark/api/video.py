@@ -11,7 +11,7 @@ import numpy as np
 
 from bellmark.core.errors import BellmarkError
 from bellmark.core.mdp import MDP
-from bellmark.core.objective import Total
+from bellmark.core.objective import FiniteHorizon
 from bellmark.core.policy import ModelPolicy, Policy
 from bellmark.core.pomdp import POMDP
 from bellmark.core.problem import Environments, Problem
@@ -34,7 +34,7 @@ _MAX_MODEL_STEPS = 1_000  # A model's episode may never end, and plays at four s
 def record_video(
     path: PathLike, problem: Problem, policy: Any, max_steps: int | None, seed: int
 ) -> None:
-    """Record the first of the episodes that a simulation with this seed plays."""
+    """Record an episode. In an environment it is the first that a simulation would play."""
     check_output(path, VIDEO_SUFFIXES)
     if (mdp := problem.view(MDP)) is not None:
         policy = policy_for(policy, mdp)
@@ -44,7 +44,9 @@ def record_video(
         env = policy.wrap_env(env) if isinstance(policy, Policy) else env
         limit = max_steps or time_limit(env) or (_MAX_MODEL_STEPS if mdp else DEFAULT_MAX_STEPS)
         with video_writer(path, env.metadata.get("render_fps") or _DEFAULT_FPS) as write:
-            simulate_environment(_Recorder(env, write), policy, Total(), 1, limit, seed)
+            # With a horizon, reaching the limit is no cause for a warning.
+            objective = FiniteHorizon(horizon=limit)
+            simulate_environment(_Recorder(env, write), policy, objective, 1, limit, seed)
 
 
 class _LabelledPolicy(ModelPolicy):
