@@ -9,6 +9,7 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
 import bellmark as bm
 from bellmark.deep.backend.libraries import jnp
+from bellmark.deep.networks.model import Optimiser
 from tests.deep.probes import Corridor, Endless, actions_for, learnt
 from tests.store.stopping import assert_same, broken
 
@@ -96,6 +97,13 @@ def test_schedules_reach_each_update_without_recompiling_and_kl_stops_epochs(pro
     np.testing.assert_allclose(columns["entropy_bonus"], [0.3, 0.2, 0.1, 0], atol=1e-6)
     assert columns["epochs"].tolist() == [1, 8, 8, 8]
     assert Witness.traces == 1
+
+
+def test_a_clipping_schedule_that_reaches_0_turns_clipping_off():
+    optimiser = Optimiser("adam", 1e-8, max_grad_norm=jnp.float32(0))
+    start = optimiser.start(np.ones(1, np.float32))
+    stepped, _ = optimiser.gradient_step(start, lambda weights: (5 * weights.sum(), None), 0.25)
+    assert stepped.weights == pytest.approx(0.75, abs=1e-4)  # Adam's first step is the rate.
 
 
 def test_a_setting_that_fixes_a_shape_takes_no_schedule():

@@ -53,6 +53,8 @@ def test_ppo_finds_the_best_mixture(run):
 
 
 def test_sampling_is_evaluated_and_saved(run, tmp_path):
+    with pytest.raises(bm.BellmarkError, match="would become greedy"):
+        bm.save(run.policy.stochastic(), tmp_path / "policy")
     bm.save(run.policy, tmp_path / "policy")
     sampled = bm.evaluate(Corridor, tmp_path / "policy", sample=True, episodes=300, seed=0)
     low, high = sampled.interval

@@ -1,10 +1,14 @@
 """`initial=`, the best policy and the evaluation environment, with tabular learners."""
 
+import json
+
 import gymnasium
 import numpy as np
 import pytest
 
 import bellmark as bm
+from bellmark.api.inputs.problem import resolve_problem
+from bellmark.cli.output.run import print_run
 
 
 class Lever(gymnasium.Env):
@@ -40,6 +44,14 @@ def test_a_table_adapts_to_a_changed_problem(tmp_path):
     options = dict(discount=0.5, seed=1, initial=tmp_path / "lever")
     assert bm.learn(Lever(0.0), steps=1, **options).q(0) == pytest.approx({0: 1, 1: 2}, abs=0.1)
     assert bm.learn(Lever(0.0), steps=3000, **options).policy(0) == 0
+
+
+def test_exploration_follows_the_visits_to_all_of_a_states_actions():
+    options = dict(steps=1000, discount=0.9, checkpoints=1)
+    first = bm.learn(Lever, "sarsa:exploration_rate=0.01", seed=0, **options)
+    tuned = bm.learn(Lever, "sarsa", seed=1, initial=first, **options)
+    # Epsilon is sqrt(3 * 2 / visits), so about 0.064, and half of the random actions lose 1.
+    assert tuned.columns["mean_reward"][0] == pytest.approx(2 - 0.032, abs=0.015)
 
 
 @pytest.mark.parametrize(
@@ -105,3 +117,19 @@ def test_a_registered_evaluation_environment_is_found_again(tmp_path):
     whole = bm.learn("CliffWalking-v1", steps=100, evaluation_environment=slippery, **options)
     assert resumed.columns["score"][-1] == whole.columns["score"][-1]
     assert resumed.spec.options["evaluation_environment"].name == slippery
+
+
+def test_the_summary_of_a_loaded_run_comes_from_its_evaluation_environment(tmp_path, capsys):
+    lake = resolve_problem("FrozenLake-v1", desc=["SFG"], is_slippery=False)
+    broken = resolve_problem("FrozenLake-v1", desc=["SHG"], is_slippery=False)
+    options = dict(steps=300, discount=0.9, seed=0, checkpoints=1, out=tmp_path / "run")
+    run = bm.learn(lake, evaluation_environment=broken, **options)
+    print_run(lake, bm.load(tmp_path / "run"), 1, episodes=2, as_json=True)
+    summary = json.loads(capsys.readouterr().out)
+    assert bm.evaluate(lake, run, episodes=1).mean == 1
+    assert (summary["evaluated_in"], summary["mean_return"]) == ("FrozenLake-v1", 0)
+
+
+def test_keep_best_is_a_flag():
+    with pytest.raises(bm.BellmarkError, match="keep_best is 'no'"):
+        bm.learn("cliff", steps=1, keep_best="no")

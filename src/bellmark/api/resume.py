@@ -10,7 +10,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from bellmark.api.inputs.learning import resolve_inputs
+from bellmark.api.inputs.learning import evaluation_problem_of, resolve_inputs
 from bellmark.api.inputs.problem import resolve_problem, resolve_saved_problem
 from bellmark.core.errors import BellmarkError
 from bellmark.core.keywords import explains_keywords
@@ -195,10 +195,8 @@ def _is_done(run: Run, steps: int | None) -> bool:
 def _options(spec: RunSpec, path: Path, given: dict[str, Any], is_fresh: bool) -> LearningOptions:
     """Some options are only for a fresh run. Later the snapshot covers them."""
     options = {**spec.options, "callback": given["callback"]}
-    saved = options.get("evaluation_environment")
-    if saved and saved.parameters is not None and given["evaluation_environment"] is None:
-        named = resolve_saved_problem(saved.name, saved.parameters)
-        given = given | {"evaluation_environment": named}
+    if given["evaluation_environment"] is None:
+        given = given | {"evaluation_environment": evaluation_problem_of(spec)}
     for name in UNSAVED:
         is_needed = name in spec.needs and (
             is_fresh or name not in ("records", "initial", "dataset")

@@ -176,6 +176,11 @@ class NetworkPolicy(Policy):
         return str(self._learner.config.name)
 
     def parts(self) -> tuple[DeepLearner, LearnerState]:
+        if self._rng is not None:
+            raise BellmarkError(
+                "A policy from stochastic() cannot be saved, exported or trained, as it would "
+                "become greedy. Use the policy that it came from, which keeps the probabilities."
+            )
         return self._learner, self._state
 
     def __repr__(self) -> str:

@@ -22,8 +22,10 @@ from bellmark.core.results.run import Run
 _TRIFLE = 0.01  # a relative difference between two scores
 
 
-def assess(problem: Problem, run: Run, episodes: int) -> dict[str, Any]:
-    """Return metrics by name.
+def assess(
+    problem: Problem, run: Run, episodes: int, scored: Problem | None = None
+) -> dict[str, Any]:
+    """Return metrics by name, from the evaluation environment `scored` if there is one.
 
     With a model they are exact: the policy's `value` from the start and its `regret`, or a
     prediction's `error`. In an environment the policy also plays episodes for its `mean_return`.
@@ -35,6 +37,12 @@ def assess(problem: Problem, run: Run, episodes: int) -> dict[str, Any]:
     These are for the greedy policy. If the stochastic one that was learnt scores differently, there
     is also its `stochastic_value`, or its `stochastic_return` and `stochastic_interval`.
     """
+    if scored is not None:
+        if isinstance(run.problem, POMDP):
+            from bellmark.pomdp.learnt import in_positions
+
+            run = in_positions(run)
+        return _in_environment(scored, run, episodes, trained=math.nan)
     if (mdp := problem.view(MDP)) is not None:
         return (metrics := _in_model(mdp, run)) | _stochastic_in_model(mdp, run, metrics)
     if (pomdp := problem.view(POMDP)) is not None:
@@ -47,11 +55,10 @@ def assess(problem: Problem, run: Run, episodes: int) -> dict[str, Any]:
 
         match = match_against_rollouts(game, run.policy.on(game), run.algorithm, episodes, run.seed)
         return {"score": match.score, "interval": match.interval, "games": len(match.games)}
-    scored = run.spec.options.get("evaluation_environment")
-    problem = scored if isinstance(scored, Problem) else problem
     if problem.view(Environments) is None:
         return _on_dataset(problem, run)
-    return _in_environment(problem, run, episodes)
+    trained = _last_row(run, "mean_return").get("mean_return", math.nan)
+    return _in_environment(problem, run, episodes, trained)
 
 
 def for_user(run: Run) -> Run:
@@ -133,7 +140,8 @@ def _on_dataset(problem: Problem, run: Run) -> dict[str, Any]:
     return {"from_log": evaluate_dataset(dataset, run.policy, objective, seed=0)}
 
 
-def _in_environment(problem: Problem, run: Run, episodes: int) -> dict[str, Any]:
+def _in_environment(problem: Problem, run: Run, episodes: int, trained: float) -> dict[str, Any]:
+    """`trained` is the mean return of the last training episodes, if they were played here."""
     from bellmark.envs.from_gymnasium import from_gymnasium
     from bellmark.envs.opening import open_environment, time_limit
     from bellmark.envs.simulate import simulate_environment
@@ -152,7 +160,6 @@ def _in_environment(problem: Problem, run: Run, episodes: int) -> dict[str, Any]
         played = play(run.policy)
         metrics = {"mean_return": played.mean, "interval": played.interval}
         # Training episodes sample their actions, so they show when no more need be played.
-        trained = _last_row(run, "mean_return").get("mean_return", math.nan)
         if _is_stochastic(run) and not played.interval[0] <= trained <= played.interval[1]:
             sampled = play(run.policy.stochastic(run.seed))
             metrics |= _if_different(played.interval, sampled.interval, _simulated(sampled))

@@ -116,6 +116,8 @@ def train_options(
         episodes = checked_count("evaluation_episodes", episodes, at_least=1, at_most=10**6)
     if not (callback is None or _takes_one_argument(callback)):
         raise BellmarkError(f"The callback is {callback!r}. It must be a function of a checkpoint.")
+    if not isinstance(keep_best := given.get("keep_best"), bool | None):
+        raise BellmarkError(f"keep_best is {keep_best!r}. It must be True or False.")
     return TrainOptions(
         eval_steps=_eval_steps(problem, steps, given.get("checkpoints")),
         objective=objective,
@@ -131,7 +133,7 @@ def train_options(
         cluster=given.get("cluster"),
         initial=given.get("initial"),
         dataset=given.get("dataset"),
-        keep_best=given.get("keep_best"),
+        keep_best=keep_best,
         evaluation_environment=given.get("evaluation_environment"),
     )
 

@@ -2,8 +2,9 @@
 
 import os
 
-from bellmark.api.inputs.problem import resolve_problem
-from bellmark.core.problem import Environments
+from bellmark.api.inputs.problem import resolve_problem, resolve_saved_problem
+from bellmark.core.problem import Environments, Problem
+from bellmark.core.results.run import RunSpec
 from bellmark.training.options import LearningOptions
 
 
@@ -20,3 +21,12 @@ def resolve_inputs(options: LearningOptions) -> None:
         from bellmark.store.dispatch import load_folder
 
         options["initial"] = load_folder(folder, network=options.get("network"))
+
+
+def evaluation_problem_of(spec: RunSpec) -> Problem | None:
+    """Return the environment that a run is scored in, if it has one that is at hand or is named."""
+    scored: Problem | RunSpec | None = spec.options.get("evaluation_environment")
+    if not isinstance(scored, RunSpec):
+        return scored
+    name, parameters = scored.name, scored.parameters
+    return None if parameters is None else resolve_saved_problem(name, parameters)

@@ -117,7 +117,9 @@ def _run_cards(run: Run, mdp: MDP | None, metrics: dict[str, Any], episodes: int
         if known and not cards:
             cards.append(Card(f"Last {name.replace('_', ' ')}", known[-1], MEANINGS[name]))
     if run.best is not None:
-        cards.append(Card("Best score", run.best.score, f"at step {run.best.step:,}"))
+        scored = run.spec.options.get("evaluation_environment")
+        where = f", in the evaluation environment {scored.name}" if scored else ""
+        cards.append(Card("Best score", run.best.score, f"at step {run.best.step:,}{where}"))
     return cards
 
 

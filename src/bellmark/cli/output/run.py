@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from bellmark.api.inputs.learning import evaluation_problem_of
 from bellmark.cli.contexts import plain_warnings
 from bellmark.cli.output.dataset import column_fields, print_estimate
 from bellmark.cli.output.log_summary import log_fields, print_log_summary
@@ -30,12 +31,12 @@ def print_run(
 ) -> None:
     """Evaluate a run and print the result. Without its problem, print only what was saved."""
     mdp = problem.view(MDP) if problem else None
-    scored = run.spec.options.get("evaluation_environment")
+    scored = problem and evaluation_problem_of(run.spec)
     fields = {
         **({"model": run.origin} if run.origin and not mdp else {}),
         "problem": run.spec.name,
         **(mdp.file_notes if mdp else column_fields(problem)),
-        **({"evaluated_in": scored.name} if isinstance(scored, Problem) else {}),
+        **({"evaluated_in": scored.name} if scored else {}),
         "algorithm": str(run.algorithm),
         "objective": run.objective and str(run.objective),
         "steps": run.steps,
@@ -43,7 +44,7 @@ def print_run(
         "seconds": seconds,
     }
     with plain_warnings():
-        figures = {} if problem is None else assess(problem, run, episodes)
+        figures = {} if problem is None else assess(problem, run, episodes, scored)
     if run.best is not None:
         figures |= {"best_score": run.best.score, "best_step": run.best.step}
     estimate, from_log, tested = figures.pop("estimate", None), figures.pop("from_log", None), None

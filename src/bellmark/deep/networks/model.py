@@ -197,8 +197,11 @@ class Optimiser:
             "rmsprop": optax.scale_by_rms(0.99, epsilon),
             "centred-rmsprop": optax.scale_by_stddev(0.95, epsilon),
         }[kind]
-        clipping = [] if is_zero(max_grad_norm) else [optax.clip_by_global_norm(max_grad_norm)]
-        return optax.chain(*clipping, scaling)
+        if is_zero(max_grad_norm):
+            return optax.chain(scaling)
+        if isinstance(max_grad_norm, jax.Array):  # A schedule may reach 0, which turns it off.
+            max_grad_norm = jnp.where(max_grad_norm > 0, max_grad_norm, np.inf)
+        return optax.chain(optax.clip_by_global_norm(max_grad_norm), scaling)
 
     def start(self, weights: Array, has_target: bool = False) -> TrainableWeights:
         # The state is all zeros, and making those in JAX would compile a program for each.

@@ -129,7 +129,7 @@ def evaluate_pomdp(
         policy = LearntPolicy(pomdp, policy)  # It was learnt in the model's environment.
     is_exact = episodes is None and has_finite_weight(objective)
     if sample and isinstance(policy, LearntPolicy) and policy.is_stochastic:
-        policy = policy.stochastic(seed)
+        policy = policy.stochastic([seed, 1])  # apart from the stream of the simulation
         if not (policy.has_memory or policy.needs_mask):
             policy, allowed = policy.as_mapping(), tolerance or default_tolerance(pomdp.mdp)
             if is_exact and (value := stochastic_value(pomdp, policy, objective, allowed)):

@@ -34,9 +34,7 @@ WITHHELD = "(not saved)"  # It is not a single word, so no problem is ever made 
 def pack_spec(spec: RunSpec, problem: Any, contents: Contents) -> None:
     """`problem` is None if it is code."""
     needs = {name for name in UNSAVED if spec.options.get(name) is not None} | set(spec.needs)
-    if needs & {"evaluation_environment", "dataset"} or (
-        "initial" in needs and spec.stage == "starting"
-    ):
+    if needs & {"initial", "evaluation_environment", "dataset"}:
         contents.require_format(2)
     if problem is not None:
         models.pack(problem, contents)
@@ -122,8 +120,7 @@ def _options_data(options: Mapping[str, Any]) -> dict[str, Any]:
     if (scored := options.get("evaluation_environment")) is not None:
         parameters = _parameters_data(RunSpec(name=scored.name, parameters=scored.parameters))
         data["evaluation_environment"] = {"name": scored.name, "parameters": parameters}
-    keep_best = options.get("keep_best")
-    return data | {"keep_best": None if keep_best is None else bool(keep_best)}
+    return data | {"keep_best": options.get("keep_best")}
 
 
 def _options(data: dict[str, Any]) -> dict[str, Any]:
