@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import cloudpickle
 import numpy as np
 import pytest
 from gymnasium.spaces import Box, Discrete
@@ -141,3 +142,17 @@ def test_the_policy_waits_for_the_critic_and_the_run_resumes_exactly(tmp_path):
     resumed = bm.resume(out, steps=512)
     assert resumed.policy.probabilities(seen) == whole.policy.probabilities(seen)
     assert resumed.best.policy.probabilities(seen) == whole.best.policy.probabilities(seen)
+    # A comparison sends this to its other processes.
+    sent = cloudpickle.loads(cloudpickle.dumps(whole.spec.options["initial"]))
+    assert sent.probabilities(seen) == first.policy.probabilities(seen)
+
+
+def test_a_network_starts_from_its_run_on_a_model(tmp_path):
+    config, state = bm.A2C(hidden=(8,), step_size=0.1), bm.problem("cliff").states[0]
+    options = dict(steps=256, discount=0.9, checkpoints=1)
+    first = bm.learn("cliff", config, seed=0, out=tmp_path / "run", **options)
+    with pytest.warns(UserWarning, match="will not change the policy"):
+        second = bm.learn("cliff", config, seed=1, initial=tmp_path / "run", **options)
+    learnt = first.policy.probabilities(state)
+    assert max(learnt.values()) > 0.26
+    assert second.policy.probabilities(state) == pytest.approx(learnt, abs=1e-3)

@@ -3,8 +3,9 @@
 import os
 
 from bellmark.api.inputs.problem import resolve_problem, resolve_saved_problem
+from bellmark.core.mdp import MDP
 from bellmark.core.problem import Environments, Problem
-from bellmark.core.results.run import RunSpec
+from bellmark.core.results.run import Run, RunSpec
 from bellmark.training.options import LearningOptions
 
 
@@ -17,10 +18,13 @@ def resolve_inputs(options: LearningOptions) -> None:
         from bellmark.datasets.dataset import Dataset
 
         options["dataset"] = resolve_problem(log).require(Dataset, "a dataset")
-    if isinstance(folder := options.get("initial"), str | os.PathLike):
+    if isinstance(initial := options.get("initial"), str | os.PathLike):
         from bellmark.store.dispatch import load_folder
 
-        options["initial"] = load_folder(folder, network=options.get("network"))
+        options["initial"] = initial = load_folder(initial, network=options.get("network"))
+    if isinstance(initial, Run) and not isinstance(initial.problem, MDP):
+        # The new run would otherwise keep its replay buffer alive, and copy it to each worker.
+        options["initial"] = initial.policy
 
 
 def evaluation_problem_of(spec: RunSpec) -> Problem | None:

@@ -58,6 +58,10 @@ class Program:
                 self._executable = _executable(jitted.lower(*arguments), self._options())
             return self._executable(*arguments)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy in another process compiles its own code."""
+        return vars(self) | {"_executable": None}
+
     def _options(self) -> dict[str, Any]:
         is_known = device().platform == "cpu" and jax.__version__.startswith(_QUICK_COMPILE_VERSION)
         return _QUICK_COMPILE if self._is_quick and is_known else {}
