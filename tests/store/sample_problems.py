@@ -6,7 +6,7 @@ import gymnasium
 import numpy as np
 from gymnasium.spaces import Box, Dict, Discrete
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
-from gymnasium.wrappers import FrameStackObservation
+from gymnasium.wrappers import FrameStackObservation, TransformObservation
 
 import bellmark as bm
 
@@ -91,6 +91,28 @@ class Dials(gymnasium.Env):
 
     def _observation(self):
         return {"level": np.float32([self.level]), "mode": self.mode}
+
+
+class Gearbox(gymnasium.Env):
+    """Its actions have a discrete and a continuous part."""
+
+    observation_space = Box(-9, 9, (1,))
+    action_space = Dict({"gear": Discrete(3), "throttle": Box(0, 1, (1,))})
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.speed = self.np_random.normal(size=1).astype(np.float32)
+        return self.speed, {}
+
+    def step(self, action):
+        self.speed = np.float32(self.speed / 2 + action["gear"] * action["throttle"])
+        ends = self.np_random.random() < 0.1
+        return self.speed, -abs(self.speed[0] - 1), ends, False, {"gear": action["gear"]}
+
+
+def large_camera():
+    space = Box(0, 255, (40, 40), np.uint8)
+    return TransformObservation(Camera(), lambda it: it.repeat(5, 0).repeat(5, 1), space)
 
 
 def stacked_camera():

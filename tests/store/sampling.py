@@ -44,6 +44,7 @@ PROBLEMS = {
     "run-simulator": own.small_hall,
     "run-dqn-frames": own.stacked_camera,
     "run-a2c-vector": own.vector_of_dials,
+    "run-ppo-parts": own.Gearbox,
 }
 
 
@@ -69,6 +70,12 @@ def answers(thing):
             return [thing.lower, thing.upper, thing.policy({"left": 0.99, "right": 0.01})]
         case _ if getattr(thing, "has_memory", False):
             return np.array(list(map(thing.episode(), states_for(thing)))).tolist()
+        case _ if hasattr(thing, "as_mapping"):
+            return [thing.probabilities(seen) for seen in thing.as_mapping()]
+        case _ if getattr(thing, "learnt", None):
+            return list(map(thing.probabilities, thing.states))
+        case _ if hasattr(thing, "encoder") and thing.encoder.images:
+            return list(thing.q(own.large_camera().reset(seed=1)[0]).values())
         case _ if hasattr(thing, "improvement"):
             return [thing.improvement, thing.interval, answers(thing.changes)]
         case _ if hasattr(thing, "to_frame"):
@@ -195,6 +202,7 @@ def _format_2_results():
         start=0,
         discount=0.9,
     )
+    briefly = {"steps": 300, "discount": 0.9, "seed": 0}
     steps = {"state": [0] * 200, "action": [0, 1] * 100, "next_state": [0] * 200}
     steps["reward"] = [0, 2, 1, 3] * 50
     log = bm.from_logs(pl.DataFrame(steps), discount=0.9)
@@ -221,6 +229,14 @@ def _format_2_results():
         ),
         "bandit-features": _bandit_with_offers,
         "hidden-state": lambda: bm.solve(bm.problem("tiger")),
+        "comparison-discounts": lambda: bm.compare(
+            "recycling-robot", "sarsa", steps=99, seeds=2, grid={"discount": [0.5, 0.9]}
+        ),
+        "policy-softmax": lambda: bm.learn("recycling-robot", "reinforce", **briefly).policy,
+        "policy-labelled": lambda: bm.learn("tiger", "reinforce", **briefly).policy,
+        "policy-dqn-patches": lambda: (
+            bm.learn(own.large_camera, f"dqn:{SMALL_REPLAY}", **briefly).policy
+        ),
         "policy-ppo-recurrent": lambda: (
             bm.learn("Pendulum-v1", "ppo:recurrent=true,memory_size=4,hidden=4", steps=2_000).policy
         ),
@@ -233,6 +249,10 @@ def _format_2_runs():
         "run-bc": stopped(pole, "bc:hidden=4,batch_size=8", 80),
         "run-iql": stopped(pendulum, "iql:hidden=4,batch_size=8", 80),
         "run-dqn-dataset": stopped("CartPole-v1", f"dqn:{SMALL_REPLAY}", 96, dataset=pole),
+        "run-ppo-parts": stopped(own.Gearbox, f"ppo:{SMALL_ROLLOUT}", 96, evaluation_episodes=1),
+        "run-sac-initial": stopped(
+            "Pendulum-v1", f"sac:{SMALL_REPLAY},critic_warm_up=32", 96, initial=SAMPLES / "run-sac"
+        ),
     }
 
 
@@ -347,7 +367,8 @@ def _add_missing(makers, samples):
     for name, make in makers.items():
         if not (path := samples / name).exists():
             make(path)
-            (path / ".lock").unlink(missing_ok=True)
+            for lock in path.rglob(".lock"):
+                lock.unlink()
             if not name.startswith(("unfinished", "run")):
                 _record("answers.json", name, answers(bm.load(path)), samples)
         if name.startswith("run") and name not in recorded("resumed.json", samples):

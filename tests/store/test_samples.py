@@ -80,6 +80,13 @@ def test_a_sample_run_goes_on(name, tmp_path, caplog, saved_classes):
     assert not unlisted, "List these in core/learning/stored_names.py."
 
 
+def test_a_sample_run_has_its_best_policy():
+    pytest.importorskip("jax")
+    run = bm.load(FORMAT_2 / "run-ppo-parts")
+    assert run.best.score == run.curve["score"].max()
+    assert run.best.policy([0.5]).keys() == {"gear", "throttle"}
+
+
 def test_every_algorithm_has_a_sample_run():
     pytest.importorskip("jax")
     manifests = [json.loads((sample_path(name) / "bellmark.json").read_bytes()) for name in RESUMED]

@@ -298,7 +298,7 @@ KINDS = {
     ),
     "solution": ("store.kinds.solutions", "core.results.solution.Solution"),
     "pomdp solution": ("store.kinds.pomdp_solutions", "pomdp.solution.POMDPSolution"),
-    "policy": ("store.kinds.policies", *POLICY_FORMS),
+    "policy": ("store.kinds.policies", *POLICY_FORMS, "pomdp.learnt.LearntPolicy"),
     "evaluation": ("store.kinds.evaluations", "core.results.evaluation.Evaluation"),
     "improvement": ("store.kinds.improvements", "exact.improvement.results.Improvement"),
     "plan": ("store.kinds.plans", "core.results.plan.Plan"),

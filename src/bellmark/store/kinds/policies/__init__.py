@@ -33,7 +33,8 @@ def pack_policy(policy: Any, estimates: Any, contents: Contents) -> None:
     saved = policy if estimates is None else estimates
     if isinstance(saved, UnsavedPolicy):
         saved.refuse()
-    form = POLICY_FORMS[class_path(type(saved))]
+    if (form := POLICY_FORMS.get(class_path(type(saved)))) is None:
+        raise BellmarkError("This policy cannot be saved. Save the one that it came from.")
     data, arrays = _module(form).pack(policy, estimates, contents)
     contents.files |= {POLICY: {"form": form, **data}, _ARRAYS: arrays}
 
