@@ -49,7 +49,7 @@ def test_each_cell_of_the_patch_network_sees_its_own_pixels(space):
 
 def test_the_papers_dqn_has_none_of_the_later_improvements():
     config = bm.DQN(preset="paper").resolve(ON_SCREENS)
-    assert not (config.double or config.duelling or config.layer_norm or config.priority_exponent)
+    assert not any([config.double, config.duelling, config.layer_norm, config.priority_exponent])
     assert config.lookahead == 1
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from bellmark.api.evaluate import evaluate
+from bellmark.api.inputs.learning import evaluation_problem_of
 from bellmark.api.inputs.problem import resolve_problem
 from bellmark.api.reporting.dataset import add_estimate
 from bellmark.api.reporting.headlines import format_interval, value_card
@@ -38,6 +39,8 @@ def run_page(run: Run, title: str | None, given: Any, episodes: int, at: At | No
     problem, metrics = _assess(run, given, episodes)
     mdp = problem.view(MDP) if problem else None
     is_hidden = isinstance(run.problem, POMDP)
+    if problem and spec.options.get("evaluation_environment"):
+        page.note(f"The policy was evaluated in {problem.name}.")
     if "from_log" in metrics:
         add_estimate(page, metrics["from_log"])
     elif mdp and mdp.is_estimated:
@@ -124,17 +127,19 @@ def _run_cards(run: Run, mdp: MDP | None, metrics: dict[str, Any], episodes: int
 
 
 def _assess(run: Run, given: Any, episodes: int) -> tuple[Problem | None, dict[str, Any]]:
-    """Return a run's problem and metrics, or None and none if the problem is not available."""
+    """Return where a run was evaluated and its metrics, or None and none if it could not be."""
     if run.problem is not None:
         if given is not None:
             raise BellmarkError("This run has its problem saved with it. Leave out the problem.")
-        saved = resolve_problem(run.problem)
-        return saved, assess(saved, run, episodes)
+        if not run.spec.options.get("evaluation_environment"):
+            saved = resolve_problem(run.problem)
+            return saved, assess(saved, run, episodes)
     if not episodes or isinstance(run.policy, UnsavedPolicy):
         return None, {}
     try:
-        problem = problem_of(run, given)
-        return problem, {} if problem is None else assess(problem, run, episodes)
+        scored = evaluation_problem_of(run.spec) if given is None else None
+        problem = scored or problem_of(run, given)
+        return problem, {} if problem is None else assess(problem, run, episodes, scored)
     except BellmarkError as error:
         if given is not None:
             raise
