@@ -72,14 +72,15 @@ def test_a_cue_is_remembered_by_each_episode_alone(driver):
     first, second = policy.episode(), policy.episode()
     in_turn = [(first(*a), second(*b)) for a, b in zip(episode_of(0), episode_of(1), strict=True)]
     assert in_turn == [(WAIT, WAIT)] * 2 + [(0, 1)] * 4
-    assert set(bm.evaluate(Cue(), policy, episodes=20, seed=0).returns) == {0, 6}
+    for given in policy, first:  # Each episode gets a new memory, even from a used function.
+        assert set(bm.evaluate(Cue(), given, episodes=20, seed=0).returns) == {0, 6}
 
 
 def values(driver, cue):
     run = trained(driver)
     carry = run.policy.initial_state(1)
     for observation, mask in episode_of(cue):
-        yield run.value(observation, mask=mask, carry=carry)
+        yield run.value(observation, carry=carry)
         _, carry = run.policy.act([observation], carry, mask=[mask])
 
 
@@ -251,6 +252,7 @@ def test_the_curve_is_scored_against_the_optimum_of_a_hidden_model():
     assert bm.evaluate(hidden, run, discount=0.8).mean == pytest.approx(0.64)
     act = run.policy.episode()
     assert [act(seen) for seen in (None, "right", "dark")][-1] == "right"
+    assert bm.evaluate(hidden, act, discount=0.8).mean == pytest.approx(0.64)
     untrained = bm.learn(hidden, bm.PPO(recurrent=True, step_size=0), **OPTIONS | {"steps": 1})
     lost = 0.64 - bm.evaluate(hidden, untrained, discount=0.8, seed=0).mean
     assert 0.5 < lost <= untrained.curve["regret_bound"][-1] < lost + 0.3
@@ -261,6 +263,8 @@ def test_the_curve_is_scored_against_the_optimum_of_a_hidden_model():
     [
         (lambda: bm.PPO(memory_size=8), "Add recurrent=True"),
         (lambda: bm.PPO(recurrent=True, memory_size=7), "even number"),
+        (lambda: bm.A2C(recurrent=True), "in the config of PPO"),
+        (lambda: bm.learn("CartPole-v1", "RecurrentPPO", steps=1), "mean 'ppo:recurrent=true'"),
         (lambda: bm.learn("inventory", RECURRENT, steps=1), "needs no memory"),
     ],
 )

@@ -121,6 +121,21 @@ def test_an_aec_environment_is_converted_only_if_it_says_that_is_safe():
         bm.learn(pettingzoo.AECEnv, "ppo", steps=10, discount=0.5)
 
 
+@pytest.mark.parametrize(
+    ("method", "change", "message"),
+    [
+        ("reset", lambda given: given[0], r"reset of shifts returned \{'ann'"),
+        ("step", lambda given: given[:4], "terminations, truncations, infos"),
+        ("step", lambda given: (given[0], 1.5, *given[2:]), "1.5 as the rewards"),
+    ],
+)
+def test_another_interface_is_explained(method, change, message):
+    usual = getattr(env := Shifts(), method)
+    setattr(env, method, lambda *given, **named: change(usual(*given, **named)))
+    with pytest.raises(bm.BellmarkError, match=message):
+        bm.evaluate(env, lambda seen: 1)
+
+
 def test_what_cannot_share_a_policy_is_refused():
     class Uneven(Shifts):
         def action_space(self, agent):
@@ -128,7 +143,9 @@ def test_what_cannot_share_a_policy_is_refused():
 
     with pytest.raises(bm.BellmarkError, match=r"'cy' has Discrete\(2\).*pad_action_space_v0"):
         bm.learn(Uneven, "ppo", steps=10, discount=0.5)
+    with pytest.raises(bm.BellmarkError, match="not one for each"):
+        bm.evaluate(Shifts, dict.fromkeys(Shifts().possible_agents, lambda seen: 1))
     with pytest.raises(bm.BellmarkError, match="only with evaluate and the deep algorithms"):
         bm.learn(Shifts, "q-learning", steps=10, discount=0.5)
-    with pytest.raises(bm.BellmarkError, match="goal environment, but .* has several agents"):
+    with pytest.raises(bm.BellmarkError, match=r"goal environment, but .* has several agents"):
         bm.learn(Shifts, "dqn:hindsight=true", steps=10, discount=0.5)

@@ -53,9 +53,19 @@ _SETTINGS = {
     "target_rate": "tau polyak",
     "target_interval": "target_update_interval target_network_frequency",
     "actor_interval": "policy_delay",
+    "hindsight": "her replay_buffer_class goal_selection_strategy",
+    "hindsight_probability": "n_sampled_goal",
+    "recurrent": "lstm use_lstm",
+    "memory_size": "lstm_hidden_size",
     "scale": "alpha",
     "simulations": "num_simulations n_simulations max_simulations",
     "exploration": "uct_c c_puct cpuct",
+}
+_OWNERS = {"hindsight": "DQN, SAC, TD3, DDPG or D4PG", "recurrent": "PPO"}
+# Other libraries' algorithms that are settings here.
+ALGORITHMS = {
+    "her": "dqn:hindsight=true",
+    **dict.fromkeys(["recurrent-ppo", "recurrentppo", "ppo-lstm"], "ppo:recurrent=true"),
 }
 
 
@@ -73,7 +83,8 @@ def keyword_hint(typed: str, known: Collection[str]) -> str:
     for name in [*names_for(typed), typed]:
         named = "" if name == typed else f"{name!r}, "
         if name in _SETTINGS:
-            return f" It is {named}a setting that goes in the config of some algorithms."
+            owners = _OWNERS.get(name, "some algorithms")
+            return f" It is {named}a setting that goes in the config of {owners}."
         if name in ("discount", "steps", "seed", "tensorboard"):
             return f" It is {named}a keyword of learn: learn(problem, algorithm, {name}=...)."
     return suggestion(typed, known)

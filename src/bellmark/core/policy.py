@@ -52,7 +52,7 @@ class Policy(ABC):
     def __call__(self, observation: Any, /, *args: Any, **inputs: Any) -> Any:
         """Return the action for one observation. It takes `mask` and `time` as `act` does."""
         self._check_memoryless()
-        return self._step_function()(observation, *args, **inputs)
+        return Episode(self)(observation, *args, **inputs)
 
     def batch(self, observations: Iterable[Any], mask: Any = None, time: Any = None) -> Any:
         """Return the action for each of many observations."""
@@ -77,7 +77,13 @@ class Policy(ABC):
 
     def episode(self) -> Callable[..., Any]:
         """Return a function to call at each step of one episode, which holds its own carry."""
-        return self._step_function() if self.has_memory else self.__call__
+        return Episode(self) if self.has_memory else self.__call__
+
+    def act_once(self, observation: Any, carry: Carry, mask: Any, time: Any) -> tuple[Any, Carry]:
+        """Like `act`, for one episode."""
+        masks = None if mask is None else [mask]
+        actions, carry = self.act([observation], carry, mask=masks, time=time)
+        return actions[0], carry
 
     def wrap_env(self, env: Any) -> Any:
         """Return an environment with the preprocessing that the policy was trained with."""
@@ -87,23 +93,23 @@ class Policy(ABC):
     def has_memory(self) -> bool:
         return self.initial_state(1) is not None
 
-    def _step_function(self) -> Callable[..., Any]:
-        carry = self.initial_state(1)
-
-        def step(observation: Any, mask: Any = None, time: int | None = None) -> Any:
-            nonlocal carry
-            masks = None if mask is None else [mask]
-            actions, carry = self.act([observation], carry, mask=masks, time=time)
-            return actions[0]
-
-        return step
-
     def _check_memoryless(self) -> None:
         if self.has_memory:
             raise BellmarkError(
                 "The policy has memory, so one observation does not determine its action. "
                 "Call policy.episode(), and call the function that it returns at each step."
             )
+
+
+class Episode:
+    """A policy with its carry in one episode. Call it with each observation in turn."""
+
+    def __init__(self, policy: Policy) -> None:
+        self.policy, self._carry = policy, policy.initial_state(1)
+
+    def __call__(self, observation: Any, mask: Any = None, time: int | None = None) -> Any:
+        action, self._carry = self.policy.act_once(observation, self._carry, mask, time)
+        return action
 
 
 class PointwisePolicy(Policy):
@@ -160,6 +166,8 @@ class _HasPolicy(Protocol):
 
 def policy_of(result: Any) -> Any:
     """Return the policy of a solution, run, evaluation or agent, and anything else unchanged."""
+    if isinstance(result, Episode):  # As a function, it would keep one carry through all episodes.
+        return result.policy
     if callable(result) or isinstance(result, dict | list | np.ndarray):  # Skips a slow test.
         return result
     return result.policy if isinstance(result, _HasPolicy) else result

@@ -52,23 +52,18 @@ class NetworkPolicy(Policy):
         self, observations: Iterable[Any], carry: Carry, *, mask: Any = None, time: Any = None
     ) -> tuple[Array, Carry]:
         """Return the actions for a list of observations, or for a vector environment's batch."""
-        batch, count = self.encoder.batched(observations)
+        try:
+            batch, count = self.encoder.batched(observations)
+        except BellmarkError as error:
+            raise BellmarkError(f"{error} Give a list of observations, even of one.") from error
         if not count:
             none = np.zeros((0, self.actions.size), self.actions.dtype)
             return self.actions.to_space(np, none), carry
         return self.actions_for(batch, mask, count, carry)
 
-    def episode(self) -> Callable[..., Any]:
-        if not self.has_memory:
-            return self.__call__
-        carry = self.initial_state(1)
-
-        def step(observation: Any, mask: Any = None) -> Any:
-            nonlocal carry
-            actions, carry = self.actions_for(observation, mask, 1, carry)
-            return unbatch(self.actions.space, actions)[0]
-
-        return step
+    def act_once(self, observation: Any, carry: Carry, mask: Any, time: Any) -> tuple[Any, Carry]:
+        actions, carry = self.actions_for(observation, mask, 1, carry)
+        return unbatch(self.actions.space, actions)[0], carry
 
     def stochastic(self, rng: Any = None) -> "NetworkPolicy":
         if not self.is_stochastic:
@@ -147,6 +142,8 @@ class NetworkPolicy(Policy):
         return self._learner.values(self._state, self._normalise(observation), action)[0]
 
     def value(self, state: Any, mask: Any = None, carry: Carry = None) -> float:
+        if mask is None and self.needs_mask and not self._learner.has_action_values:
+            mask = np.ones(self.actions.mask_size, bool)  # A state's value does not depend on it.
         observation = self._encode(state, 1, mask)
         if not self.has_memory:
             return float(self.values(observation)[0][0])

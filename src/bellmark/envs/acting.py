@@ -12,7 +12,7 @@ from bellmark.core.errors import BellmarkError
 from bellmark.core.grid.nodes import GridStates
 from bellmark.core.labels import Labels
 from bellmark.core.mdp import MDP
-from bellmark.core.policy import ModelPolicy, Policy
+from bellmark.core.policy import ModelPolicy, Policy, policy_of
 from bellmark.core.pomdp import POMDP
 from bellmark.core.rows import Rows
 from bellmark.envs.grid_env import GridEnvironment
@@ -88,6 +88,8 @@ def actor_for(env: Environment, policy: Any, rng: np.random.Generator) -> Actor:
     """Return the actor for a policy in any of the forms that users write."""
     adapted = as_policy(_as_mapping(env, policy) if is_array(policy) else policy)
     if isinstance(adapted, MappingPolicy):
+        if is_multi_agent(env) and any(callable(policy_of(it)) for _, it in policy.items()):
+            raise BellmarkError("The agents share one policy. Give it alone, not one for each.")
         look_up = adapted.episode()
         adapted = FunctionPolicy(lambda observation: look_up(label_of(observation)))
     elif isinstance(adapted, ModelPolicy) and isinstance(env.unwrapped, GridEnvironment):

@@ -44,7 +44,8 @@ class MultiAgentEnv(gymnasium.Env[Any, Any]):
         super().reset(seed=seed)
         # With a seed of its own, an episode can be replayed when a run resumes.
         seed = int(self.np_random.integers(2**31)) if seed is None else seed
-        observations, infos = self.parallel_env.reset(seed=seed, options=options)
+        given = self.parallel_env.reset(seed=seed, options=options)
+        observations, infos = self._dicts(given, "reset", "observations", "infos")
         steps = {
             position: AgentStep(0.0, False, False, infos.get(agent, {}))
             for position, agent in self._present().items()
@@ -57,8 +58,9 @@ class MultiAgentEnv(gymnasium.Env[Any, Any]):
         if not isinstance(action, Mapping):
             refuse_multi_agent(self)
         names = self.parallel_env.possible_agents
-        observations, rewards, terminations, truncations, infos = self.parallel_env.step(
-            {names[position]: chosen for position, chosen in action.items()}
+        given = self.parallel_env.step({names[position]: it for position, it in action.items()})
+        observations, rewards, terminations, truncations, infos = self._dicts(
+            given, "step", "observations", "rewards", "terminations", "truncations", "infos"
         )
         present, steps = self._present(), {}
         for position in sorted({*action, *present}):
@@ -78,6 +80,18 @@ class MultiAgentEnv(gymnasium.Env[Any, Any]):
 
     def close(self) -> None:
         self.parallel_env.close()
+
+    def _dicts(self, given: Any, method: str, *names: str) -> Any:
+        if not (isinstance(given, tuple | list) and len(given) == len(names)):
+            found = f"{given!r:.100}"
+        elif wrong := [at for at, it in enumerate(given) if not isinstance(it, Mapping)]:
+            found = f"{given[wrong[0]]!r:.100} as the {names[wrong[0]]}"
+        else:
+            return given
+        raise BellmarkError(
+            f"The {method} of {self.parallel_env} returned {found}. It must return "
+            f"({', '.join(names)}), each a dict by agent."
+        )
 
     def _present(self) -> dict[int, Any]:
         env = self.parallel_env

@@ -26,7 +26,7 @@ from typing import (
 )
 
 from bellmark.core.errors import BellmarkError, suggestion
-from bellmark.core.keywords import keyword_hint
+from bellmark.core.keywords import ALGORITHMS, keyword_hint
 from bellmark.core.learning.schedule import Schedule
 
 _LIMITS = {
@@ -131,6 +131,8 @@ def configured(algorithm: object, known: Iterable[type[_Config]]) -> _Config:
     name = name_in(algorithm)
     if not isinstance(algorithm, str) or name not in by_name:
         hint = suggestion(name, by_name) if name not in by_name else ""
+        if name in ALGORITHMS and name_in(ALGORITHMS[name]) in by_name:
+            hint = f" Did you mean {ALGORITHMS[name]!r}?"
         raise BellmarkError(
             f"There is no algorithm {typed!r} that can be used here.{hint} "
             f"The choices are {', '.join(by_name)}."
