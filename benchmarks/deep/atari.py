@@ -44,7 +44,7 @@ def train(game: str, seed: int, algorithm: str, minutes: float) -> dict:
         interval=list(score.interval),
         minutes=[seconds / 60 for seconds in times[1:]],
         episodes=list(map(int, run.curve["episodes"])),
-        returns=list(map(float, run.curve["mean_return"])),
+        returns=[mean or 0.0 for mean in run.curve["mean_return"]],  # None with no episodes
     )
 
 
@@ -57,9 +57,10 @@ def draw(results: dict[str, list[dict]], path: Path) -> None:
     (row,) = figure.subplots(1, len(results), squeeze=False)
     for axes, (game, runs) in zip(row, results.items(), strict=True):
         for colour, run in zip(PALETTE, runs, strict=False):
-            minute, episodes = np.ceil(run["minutes"]).astype(int), np.array(run["episodes"])
+            minute = np.ceil(run["minutes"]).astype(int)
+            episodes = np.diff(run["episodes"], prepend=0)
             counts = np.bincount(minute, episodes)
-            totals = np.bincount(minute, np.nan_to_num(run["returns"]) * episodes)
+            totals = np.bincount(minute, run["returns"] * episodes)
             played = np.flatnonzero(counts)
             axes.plot(played, totals[played] / counts[played], color=colour, label=run["title"])
             axes.plot(run["minutes"][-1], run["mean"], "o", color=colour)
