@@ -1,6 +1,6 @@
 """How often the interval of `evaluate(dataset, policy)` holds the true return.
 
-    python benchmarks/offline_evaluation.py [--cases garnet Pendulum-v1] [--seeds 2] [--verbose]
+    python benchmarks/offline_evaluation.py [--cases garnet Pendulum-v1] [--seeds 0 1] [--verbose]
 
 A tabular model's true return is exact, and a Gymnasium task's is the mean of fresh episodes. Each
 case has logs with much, some and little exploration, and policies that are fixed or are learnt from
@@ -10,6 +10,7 @@ the same log. A width is the median, as a share of the gap between a random and 
 import argparse
 import time
 from functools import partial
+from itertools import product
 
 import gymnasium
 import numpy as np
@@ -18,7 +19,6 @@ import bellmark as bm
 from bellmark.core.policy import Policy
 
 EXPLORATIONS = (1.0, 0.4, 0.1)
-FIRST_SEED = 100
 TABULAR_SEEDS = 10  # for each seed of a Gymnasium task
 
 
@@ -52,11 +52,23 @@ def river(_):
     return moves, rewards, 0.0, np.zeros(6, bool), 0.95, 60
 
 
+def repair(rng):
+    """A machine wears at random. Running it worn risks a large loss, and repair costs a little."""
+    moves, rewards, states = np.zeros((8, 2, 8)), np.zeros((8, 2, 8)), np.arange(8)
+    wear, failure = rng.uniform(0.2, 0.5), 0.004 * states**2
+    moves[states, 0, states] = (1 - failure) * (1 - wear)
+    moves[states, 0, np.minimum(states + 1, 7)] += (1 - failure) * wear
+    moves[:, 0, 0] += failure
+    moves[:, 1, 0], rewards[:, 0], rewards[:, 1], rewards[1:, 0, 0] = 1, 1, -2, -25
+    return moves, rewards, 0.3, np.zeros(8, bool), 0.95, 30
+
+
 MODELS = {
     "garnet": garnet,
     "river": river,
     "FrozenLake-v1": partial(toy_text, "FrozenLake-v1", 100),
     "FrozenLake8x8-v1": partial(toy_text, "FrozenLake8x8-v1", 200),
+    "repair": repair,
 }
 
 
@@ -68,8 +80,8 @@ def greedy(moves, rewards, discount, allowed=True):
     return q.argmax(axis=1)
 
 
-def sample_log(model, policy, episodes, rng):
-    moves, rewards, noise, ends, _, limit = model
+def sample_log(model, policy, episodes, limit, rng):
+    moves, rewards, noise, ends, *_ = model
     state, episode, rows = np.zeros(episodes, int), np.arange(episodes), []
 
     def draw(probabilities):
@@ -99,15 +111,12 @@ def best_in_log(log, shape, discount):
 
 
 def tabular_trials(name, seeds):
-    for seed in range(FIRST_SEED, FIRST_SEED + seeds * TABULAR_SEEDS):
-        moves, rewards, _, ends, discount, _ = model = MODELS[name](
-            rng := np.random.default_rng(seed)
-        )
-        means, onward, one_hot = (
-            (moves * rewards).sum(axis=2),
-            moves * ~ends,
-            np.eye(moves.shape[1]),
-        )
+    for seed in product(seeds, range(TABULAR_SEEDS)):
+        rng = np.random.default_rng(seed)
+        moves, rewards, _, ends, discount, limit = model = MODELS[name](rng)
+        means, onward = (moves * rewards).sum(axis=2), moves * ~ends
+        one_hot = np.eye(moves.shape[1])
+        sizes = [(50, limit), (500, limit)] + [(1, 3_000)] * (not ends.any())
 
         def exact(policy, means=means, onward=onward, discount=discount):
             system = np.eye(len(means)) - discount * np.einsum("sa,sat->st", policy, onward)
@@ -116,14 +125,17 @@ def tabular_trials(name, seeds):
         best, uniform = greedy(onward, means, discount), np.full(means.shape, 1 / len(one_hot))
         gap = exact(one_hot[best]) - exact(uniform)
         for share in EXPLORATIONS:
-            for episodes in (50, 500):
-                log = sample_log(
-                    model, (1 - share) * one_hot[best] + share * uniform, episodes, rng
-                )
+            for size in sizes:
+                log = sample_log(model, (1 - share) * one_hot[best] + share * uniform, *size, rng)
                 learnt = best_in_log(log, moves.shape, discount)
                 for kind, policy in [("fixed", best), ("learnt", learnt)]:
                     found = bm.evaluate(log, policy, discount=discount)
-                    yield f"{episodes} episodes, {kind}", found, exact(one_hot[policy]), gap
+                    yield (
+                        kind + ", one episode" * (size[0] == 1),
+                        found,
+                        exact(one_hot[policy]),
+                        gap,
+                    )
 
 
 class Controller(Policy):
@@ -181,6 +193,28 @@ class Drift(gymnasium.Env):
         return self.state, reward, False, self.time == 50, {}
 
 
+def restock(level, stock, demand):
+    return np.clip(level * demand - stock, 0, 10)[:, None]
+
+
+class Stock(gymnasium.Env):
+    """Order an amount each day. Demand follows its last value, and sales stop at the stock."""
+
+    observation_space = gymnasium.spaces.Box(0, np.inf, (2,), np.float64)
+    action_space = gymnasium.spaces.Box(0, 10, (1,))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.state, self.time = self.np_random.uniform(2, 6, 2), 0
+        return self.state, {}
+
+    def step(self, action):
+        shelf, demand = self.state[0] + action[0], 2 * self.state[1] ** 0.5
+        sold = min(shelf, demand := demand * self.np_random.lognormal(0, 0.3))
+        self.state, self.time = np.array([0.8 * (shelf - sold), demand]), self.time + 1
+        return self.state, 3 * sold - action[0] - 0.3 * shelf, False, self.time == 30, {}
+
+
 # The time limit, a good policy, which the logs follow when they do not explore, and a worse one.
 TASKS = {
     "CartPole-v1": (500, (balance, [0.1, 0.5, 10, 2]), (balance, [0, 0, 1, 0.02])),
@@ -189,11 +223,12 @@ TASKS = {
     "drift": (50, (steer, 1.5), (steer, 0.5)),
     "Acrobot-v1": (500, (pump, 1.0), (pump, 0.3)),
     "MountainCarContinuous-v0": (999, (throttle, 0.9), (throttle, 0.6)),
+    "stock": (30, (restock, 1.2), (restock, 0.7)),
 }
 
 
-def gymnasium_trials(name, seeds, learns=True):
-    env, (limit, *settings) = Drift if name == "drift" else name, TASKS[name]
+def gymnasium_trials(name, seeds):
+    env, (limit, *settings) = {"drift": Drift, "stock": Stock}.get(name, name), TASKS[name]
     policies = [Controller(*it) for it in settings]
 
     def true_return(policy, steps=30_000):
@@ -201,15 +236,13 @@ def gymnasium_trials(name, seeds, learns=True):
 
     truths = list(map(true_return, policies))
     gap = truths[0] - true_return(None, 4_000)
-    for seed in range(FIRST_SEED, FIRST_SEED + seeds):
-        for share in EXPLORATIONS:
-            log = bm.Dataset.record(env, policies[0], steps=15_000, exploration=share, seed=seed)
-            for policy, truth in zip(policies, truths, strict=True):
-                yield "fixed", bm.evaluate(log, policy, horizon=limit), truth, gap
-            if learns and (seed, share) == (FIRST_SEED, 0.4):
-                policy = bm.learn(log, steps=2_000, seed=seed).policy
-                found = bm.evaluate(log, policy, horizon=limit)
-                yield "learnt", found, np.nan if found.doubt else true_return(policy, 15_000), gap
+    for seed, share in product(seeds, EXPLORATIONS):
+        log = bm.Dataset.record(env, policies[0], steps=15_000, exploration=share, seed=seed)
+        for policy, truth in zip(policies, truths, strict=True):
+            yield "fixed", bm.evaluate(log, policy, horizon=limit), truth, gap
+        policy = bm.learn(log, steps=3_000, seed=seed, discount=0.99).policy
+        found = bm.evaluate(log, policy, horizon=limit)
+        yield "learnt", found, np.nan if found.doubt else true_return(policy, 15_000), gap
 
 
 def print_row(name, trials):
@@ -226,7 +259,7 @@ def print_row(name, trials):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cases", nargs="+", choices=[*MODELS, *TASKS], default=[*MODELS, *TASKS])
-    parser.add_argument("--seeds", type=int, default=2)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[1000, 1001])
     parser.add_argument("--verbose", action="store_true", help="Print every trial on a task.")
     options, began = parser.parse_args(), time.process_time()
     print(f"{'':<42}{'trials':>7}{'refused':>9}{'held':>10}{'coverage':>10}{'width':>8}")
@@ -237,13 +270,12 @@ def main():
         everything = []
         for name in (it for it in cases if it in options.cases):
             everything += (trials := list(run(name, options.seeds)))
-            for kind in dict.fromkeys(it[0] for it in trials):
-                print_row(f"{name}, {kind}", [it for it in trials if it[0] == kind])
+            print_row(name, trials)
             for kind, found, truth, _ in trials if options.verbose and name in TASKS else ():
                 figures = truth, found.mean, *found.interval, found.logged_return, found.uncovered
                 print("   ", kind, *(f"{it:.4g}" for it in figures), (found.doubt or "")[:30])
-        if everything:
-            print_row(title, everything)
+        for kind in dict.fromkeys(it[0] for it in everything):
+            print_row(f"{title}, {kind}", [it for it in everything if it[0] == kind])
     print(f"{time.process_time() - began:.0f} s of CPU")
 
 

@@ -63,6 +63,14 @@ def test_the_logs_own_return_is_for_the_same_objective():
     assert found.logged_return == pytest.approx((log.rewards[::10] + log.rewards[1::10] / 2).mean())
 
 
+def test_one_long_episode_gives_a_discounted_value_but_no_total():
+    action = np.random.default_rng(0).integers(2, size=(1, 1_000))
+    state = np.column_stack([[0], action[:, :-1]])
+    log = from_columns(state, action, state - action / 4, action)
+    assert bm.evaluate(log, [1, 1], discount=0.9).mean == pytest.approx(6.5, abs=1e-5)
+    assert "needs 10 episodes" in bm.evaluate(log, [1, 1]).doubt
+
+
 def test_one_step_episodes_give_about_students_interval():
     reward = np.random.default_rng(0).normal(3, 2, (2_000, 1))
     zeros = np.zeros((2_000, 1), int)

@@ -131,12 +131,14 @@ def _with_hidden_state(pomdp: POMDP, run: Run) -> dict[str, Any]:
 
 
 def _on_dataset(problem: Problem, run: Run) -> dict[str, Any]:
-    """Estimate an episode's return, or the run's own objective if the log has no time limit."""
+    """Estimate an episode's return, or the run's objective if the log has no common limit."""
     from bellmark.datasets.dataset import Dataset
-    from bellmark.datasets.evaluation.estimate import evaluate_dataset, time_limit
+    from bellmark.datasets.evaluation.estimate import FEWEST_EPISODES, evaluate_dataset, time_limit
 
     dataset = problem.require(Dataset, "a dataset")
-    objective = None if time_limit(dataset) else run.objective
+    objective = (
+        None if time_limit(dataset) and dataset.episodes >= FEWEST_EPISODES else run.objective
+    )
     return {"from_log": evaluate_dataset(dataset, run.policy, objective, seed=0)}
 
 

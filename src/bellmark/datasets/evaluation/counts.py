@@ -65,7 +65,7 @@ def _count_steps(steps: Steps, choose: Callable[[Points], Choices]) -> tuple[Reg
     pair_state = np.full(unknown + 1, state.max() + 1)
     pair_state[pair] = state
     regression = Regression(
-        weights, policy[:count], policy[count:], np.zeros(unknown + 1), steps.reward, steps.episode
+        weights, policy[:count], policy[count:], np.zeros(unknown + 1), steps.reward, steps
     )
     return regression, pair_state
 

@@ -19,7 +19,7 @@ from bellmark.datasets.evaluation.fitted_q import MAX_UNCOVERED
 from bellmark.datasets.evaluation.points import Steps, choices_of
 from bellmark.datasets.evaluation.rollouts import fit_measurements
 
-_FEWEST_EPISODES, _FEWEST_STEPS = 10, 200
+FEWEST_EPISODES, _ENOUGH_EPISODES, _FEWEST_STEPS = 10, 20, 200
 _MAX_UNFINISHED = 0.05
 _MAX_DIMENSIONS, _MAX_STEPS = 64, 10_000
 _MORE_DATA = "Log more episodes, with some exploration, or keep the policy nearer to the log's."
@@ -41,10 +41,11 @@ def evaluate_dataset(
     _check_request(policy, objective)
     if objective is None and (limit := time_limit(dataset)):
         objective = FiniteHorizon(horizon=limit)
-    if doubt := _doubt_about_log(dataset):
+    episode = _number_episodes(dataset, objective or Total())
+    if doubt := _doubt_about_log(dataset, episode[-1] + 1):
         found = _Estimate(doubt=doubt)
     else:
-        found = _estimate(dataset, policy, objective, np.random.default_rng(seed))
+        found = _estimate(dataset, episode, policy, objective, np.random.default_rng(seed))
     objective = objective or Total()
     returns, cut_short = _logged_returns(dataset, objective)
     if found.doubt is None:
@@ -79,6 +80,17 @@ def _lengths(dataset: Dataset) -> Integers:
     return np.diff(np.flatnonzero(dataset.is_first), append=len(dataset))
 
 
+def _number_episodes(dataset: Dataset, objective: Objective) -> Integers:
+    """Number each step's episode. If they are few, cut them to the objective's length."""
+    begins, (_, reach) = dataset.is_first, objective.weight_range()
+    if dataset.episodes < _ENOUGH_EPISODES and reach < len(dataset):
+        lengths = _lengths(dataset)
+        time = np.arange(len(dataset)) - np.repeat(np.flatnonzero(begins), lengths)
+        length = round(max(reach, len(dataset) / (5 * _ENOUGH_EPISODES)))
+        begins = begins | ((time % length == 0) & (time + length <= np.repeat(lengths, lengths)))
+    return np.cumsum(begins) - 1
+
+
 def _check_request(policy: Policy, objective: Objective | None) -> None:
     if objective is not None and objective.average:
         raise BellmarkError("A log gives no long-run average. Give a horizon or a discount.")
@@ -89,18 +101,19 @@ def _check_request(policy: Policy, objective: Objective | None) -> None:
         )
 
 
-def _doubt_about_log(dataset: Dataset) -> str | None:
+def _doubt_about_log(dataset: Dataset, episodes: int) -> str | None:
     breaks = np.count_nonzero(dataset.is_last) - dataset.episodes
     if breaks > (len(dataset) - dataset.episodes) / 2:
         return (
             "most rows do not follow from the row before, so it is unclear where episodes begin. "
             "Keep each episode's steps together and in order."
         )
-    if dataset.episodes < _FEWEST_EPISODES or len(dataset) < _FEWEST_STEPS:
+    if episodes < FEWEST_EPISODES or len(dataset) < _FEWEST_STEPS:
         return (
-            f"an interval needs {_FEWEST_EPISODES} episodes and {_FEWEST_STEPS} steps, and it has "
+            f"an interval needs {FEWEST_EPISODES} episodes and {_FEWEST_STEPS} steps, and it has "
             f"{dataset.episodes:,} and {len(dataset):,}. Log more, or check that the end of each "
-            "episode is marked as terminated or truncated."
+            "episode is marked as terminated or truncated. With a shorter horizon or a lower "
+            "discount, a long episode counts as several."
         )
     if not dataset.rewards.any():
         return "no step in it has a reward. Log episodes that earn one."
@@ -113,9 +126,13 @@ def _doubt_about_log(dataset: Dataset) -> str | None:
 
 
 def _estimate(
-    dataset: Dataset, policy: Policy, objective: Objective | None, rng: np.random.Generator
+    dataset: Dataset,
+    episode: Integers,
+    policy: Policy,
+    objective: Objective | None,
+    rng: np.random.Generator,
 ) -> _Estimate:
-    log, longest = Steps.of(dataset), int(_lengths(dataset).max())
+    log, longest = Steps.of(dataset, episode), int(_lengths(dataset).max())
     tabular, given = is_tabular(log), objective or Total()
     discount, end = given.discount, given.horizon or math.inf
     steps = given.horizon or _MAX_STEPS
@@ -139,11 +156,11 @@ def _estimate(
             doubt=f"the policy's episodes go on past the {min(longest, _MAX_STEPS):,} steps that "
             "the log can show. Evaluate it with at most that horizon, or a lower discount."
         )
-    if found.episodes < _FEWEST_EPISODES / 2:
+    if found.episodes < FEWEST_EPISODES / 2:
         count = f"about {found.episodes:.0f} of its episodes"
         return refusal(doubt=f"only {count} show what the policy does. {_MORE_DATA}")
     spread = float(np.ptp(np.append(fit.values, 0)))  # how much one episode's return can change
-    quantile = stdtrit(max(fit.episodes, _FEWEST_EPISODES / 2), 0.975)
+    quantile = stdtrit(max(fit.episodes, FEWEST_EPISODES / 2), 0.975)
     sampling = quantile * math.hypot(fit.error, found.error)
     margin = math.hypot(sampling, 2 * spread / found.episodes)  # An event may be too rare to log.
     margin += (max(fit.unknown, found.uncovered) + unfinished) * spread

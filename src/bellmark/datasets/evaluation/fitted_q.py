@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from bellmark.core.arrays import Floats, Integers
+from bellmark.core.arrays import Floats
+from bellmark.datasets.evaluation.points import Steps
 
 MAX_UNCOVERED = 0.1  # Beyond this no estimate is given.
 _TIME_BLOCKS = 12  # Values are taken as constant within each, for the standard error.
@@ -24,7 +25,7 @@ class Regression(NamedTuple):
     starts: csr_array  # [episodes, pairs]: what it does first
     pair_reward: Floats
     row_reward: Floats
-    episode: Integers  # [rows]
+    log: Steps  # the rows
 
 
 class Fit(NamedTuple):
@@ -51,7 +52,7 @@ class Findings(NamedTuple):
 
 def fit_q(regression: Regression, discount: float, steps: int) -> Fit:
     """Evaluate the next `steps` rewards. The error is an infinitesimal jackknife over episodes."""
-    weights, successors, starts, pair_reward, row_reward, episode = regression
+    weights, successors, starts, pair_reward, row_reward, log = regression
     count = starts.shape[0]
     transition = discount * (weights @ successors)
     alive, visits, times = _visits(transition.T.tocsr(), starts.sum(axis=0) / count, steps)
@@ -65,11 +66,14 @@ def fit_q(regression: Regression, discount: float, steps: int) -> Fit:
         values = reward + transition @ values
     start_values, total = starts @ values, np.sum(visits, axis=0)
     mean = float(start_values.mean())
-    by_episode = np.bincount(episode, influence, count) + (start_values - mean) / count
-    use = np.bincount(episode, total @ weights, count)
+    by_episode = np.bincount(
+        np.append(log.episode, log.start_episode),
+        np.append(influence, (start_values - mean) / count),
+    )
+    use = np.bincount(log.episode, total @ weights)
     return Fit(
         mean=mean,
-        error=float(np.sqrt(by_episode @ by_episode * count / (count - 1))),
+        error=float(np.sqrt(by_episode @ by_episode / (1 - 1 / len(by_episode)))),
         episodes=float(use.sum() ** 2 / (use @ use)) if use.any() else 0.0,
         unknown=float(total[np.diff(weights.indptr) == 0].sum()),
         unfinished=alive[-1],

@@ -124,7 +124,7 @@ class LocalModel:
         policy = csr_array((np.ones(len(goes_on)), (goes_on, goes_on)), (len(points),) * 2)
         reward = np.clip(self.trend(points)[:, -1], *self._trend_range) * weights.any(axis=1)
         residual = self._residuals[:, -1]
-        return Regression(matrix, policy[:count], policy[count:], reward, residual, steps.episode)
+        return Regression(matrix, policy[:count], policy[count:], reward, residual, steps)
 
     def _weights(self, points: Floats) -> tuple[Integers, Floats]:
         """Weigh the neighbours so that their mean is near the point, and not nearer the log's."""

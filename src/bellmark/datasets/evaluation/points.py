@@ -58,11 +58,12 @@ class Steps(NamedTuple):
     reward: Floats
     next_state: Points
     terminated: Any
-    episode: Integers
-    start: Points  # the first observation of each episode
+    episode: Integers  # A long one may count as several.
+    start: Points  # the first observation of each whole episode
+    start_episode: Integers
 
     @classmethod
-    def of(cls, dataset: Dataset) -> "Steps":
+    def of(cls, dataset: Dataset, episode: Integers) -> "Steps":
         state = Points.of(dataset.observation_space, dataset.observations)
         return cls(
             state,
@@ -70,13 +71,14 @@ class Steps(NamedTuple):
             dataset.rewards,
             Points.of(dataset.observation_space, dataset.next_observations),
             dataset.terminated,
-            np.cumsum(dataset.is_first) - 1,
+            episode,
             state.take(dataset.is_first),
+            episode[dataset.is_first],
         )
 
     def take(self, rows: Integers) -> "Steps":
         """Return some of the steps, with every episode's start."""
-        return Steps._make([*(part.take(rows) for part in self[:-1]), self.start])
+        return Steps._make([*(part.take(rows) for part in self[:-2]), *self[-2:]])
 
 
 class Choices(NamedTuple):

@@ -44,7 +44,7 @@ def fit_measurements(
         fit = fit_q(model.regression(act(arrivals.then(log.start))), discount, steps)
     mean, error = float(returns.mean()), float(returns.std(ddof=1) / np.sqrt(len(returns)))
     alternative = mean if fit is None else fit.mean
-    return Findings(mean, alternative, error, uncovered, alive[-1], len(log.start.codes), fit)
+    return Findings(mean, alternative, error, uncovered, alive[-1], log.episode[-1] + 1, fit)
 
 
 def _outlasts_log(alive: Floats, longest: int) -> bool:

@@ -36,7 +36,8 @@ def unpack_dataset(data: dict[str, Any], arrays: Arrays) -> Dataset:
             lambda _: arrays[f"{name}.{next(position)}"], template(spaces[_SPACES[name]])
         )
 
-    given = {name: arrays[name] for name in _FLAT} | {name: batch(name) for name in _SPACES}
+    given: dict[str, Any] = {name: arrays[name] for name in _FLAT}
+    given |= {name: batch(name) for name in _SPACES}
     return Dataset(**given, **spaces).with_schema(schema_from(data.get("schema")))
 
 

@@ -29,7 +29,8 @@ class OfflineTrainer(DeepEnvTrainer):
     schema: Schema | None = None
 
     def policy(self) -> Any:
-        return network_policy(*super().policy().parts(), self.schema)
+        learner, state = super().policy().parts()
+        return network_policy(learner, state, self.schema)
 
     def continue_from(self, earlier: Run, resumes: bool) -> None:
         check_same_numbering("earlier run", getattr(earlier.policy, "schema", None), self.schema)
