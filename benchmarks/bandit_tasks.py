@@ -29,6 +29,11 @@ def as_rows(table: Any) -> list[dict[str, Any]]:
 
 
 def public_set(name: str, seed: int) -> list[Request]:
+    if name in ("phishing", "segments"):
+        from river.datasets import ImageSegments, Phishing
+
+        rows, classes = zip(*(Phishing() if name == "phishing" else ImageSegments()), strict=True)
+        return classification(list(rows), classes, seed)
     if name != "penguins":
         table, classes = getattr(datasets, f"load_{name}")(return_X_y=True)
         return classification(as_rows(table), classes, seed)
@@ -40,9 +45,7 @@ def public_set(name: str, seed: int) -> list[Request]:
     return classification(rows, classes, seed)
 
 
-def catalogue(
-    seed: int, steps: int = 4000, offered: int = 20, turnover: int = 25, base: float = -2.0
-) -> list[Request]:
+def catalogue(seed: int, steps: int = 4000, offered: int = 20, turnover: int = 25) -> list[Request]:
     """A shop in which the oldest item gives way to a new one every `turnover` requests.
 
     The log odds of a click depend on the item's genre and price, on how those suit the visitor's
@@ -70,7 +73,7 @@ def catalogue(
         context = {"segment": f"s{segment}", "device": f"d{rng.integers(3)}", "age": age}
         on = np.arange(offered) + step // turnover
         suits = taste[segment, genre[on]] + by_age[genre[on]] * (age - 44) / 15
-        rates = expit(base + appeal[on] + suits + thrift[segment] * price[on])
+        rates = expit(appeal[on] - 2 + suits + thrift[segment] * price[on])
         arms = {f"i{at}": items[at] for at in on}
         rewards = dict(zip(arms, (1 * (rng.random(offered) < rates)).tolist(), strict=True))
         regrets = dict(zip(arms, (rates.max() - rates).tolist(), strict=True))
