@@ -8,7 +8,6 @@ import polars as pl
 import pytest
 
 import bellmark as bm
-from tests.store.sampling import FORMAT_2
 
 VISITORS = [{"likes": "pop", "age": 20}, {"likes": "jazz", "age": 60}]
 ITEMS = {at: {"genre": ["pop", "jazz"][at % 2], "price": at % 3} for at in range(12)}
@@ -52,11 +51,6 @@ def test_a_run_on_a_catalogue_is_saved_and_resumes_exactly(algorithm, tmp_path):
     resumed = bm.resume(tmp_path, steps=120)
     assert resumed.curve["total_regret"][-1] == pytest.approx(whole.curve["total_regret"][-1])
     assert bm.load(tmp_path).q(VISITORS[0]) == pytest.approx(whole.q(VISITORS[0]), nan_ok=True)
-
-
-def test_a_saved_sample_goes_on_learning(tmp_path):
-    run = bm.resume(shutil.copytree(FORMAT_2 / "run-catalogue", tmp_path / "run"), steps=160)
-    assert run.curve["regret"][-1] < 0.05
 
 
 @pytest.mark.parametrize(

@@ -53,6 +53,20 @@ def test_the_choices_are_the_same_in_any_units(algorithm, pay):
     assert odd.tolist() == plain.tolist()
 
 
+def test_a_tag_that_is_true_or_absent_is_learnt():
+    bandit, contexts = bm.Bandit(None, "logistic"), [{"member": True}, {}] * 2
+    bandit.update_many([*"aabb"] * 40, [1, 0, 0, 1] * 40, contexts * 40)
+    assert [bandit.policy()(context) for context in contexts[:2]] == ["a", "b"]
+
+
+def test_a_policy_needs_the_features_that_its_bandit_learnt_from():
+    bandit, offer = bm.Bandit(None, "logistic"), {"a": {"kind": "poor"}, "b": {"kind": "good"}}
+    bandit.update_many("xy", [0, 1], features=offer.values())
+    assert bandit.policy(offer)() == bandit.policy()(None, offer) == "b"
+    with pytest.raises(bm.BellmarkError, match="give those on offer"):
+        bandit.policy()()
+
+
 def test_one_reward_moves_the_linear_model_as_bayes_rule_does():
     # After a first reward of 10, the intercept has variance 4 * 2 / 6 and each arm's prior is 1.
     bandit = bm.Bandit(None, bm.LinUCB(scale=1, penalty=1))
@@ -187,6 +201,7 @@ BAD_CALLS = {
 def test_bad_input_is_named_and_leaves_the_store_as_it_was(tmp_path):
     bandit = bm.Bandit(None, "logistic", store=(path := tmp_path / "bandit.db"))
     bandit.reward(bandit.decide({"age": 30}, {"a": {"genre": "pop", "price": 1}}).id, 1)
+    bandit.probabilities({"age": 30}, ["a"])
     before, learnt = dump(path), bandit.snapshot()[0].metadata
     for message, call in BAD_CALLS.items():
         with pytest.raises(bm.BellmarkError, match=message):

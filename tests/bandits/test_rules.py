@@ -155,11 +155,11 @@ def test_beta_probabilities_agree_with_scipy(successes, failures):
 
 def test_normal_probabilities_agree_with_scipy_over_very_different_widths():
     random = np.random.default_rng(0)
-    for _ in range(10):
-        deviations = 10 ** random.uniform(-6, 2, 4)
-        means = 1000 + deviations * random.normal(size=4)
+    for count in [4] * 10 + [2] * 2:
+        deviations = 10 ** random.uniform(-6, 2, count)
+        means = 1000 + deviations * random.normal(size=count)
         posteriors = list(map(stats.norm, means, deviations))
-        expected = [chance_of_largest(posteriors, index) for index in range(4)]
+        expected = [chance_of_largest(posteriors, index) for index in range(count)]
         assert normal_probabilities(means, deviations) == pytest.approx(expected, abs=5e-4)
 
 

@@ -224,9 +224,6 @@ def _format_2_results():
             bm.from_function(growth, [0.0, 0.5], grid=np.linspace(0, 2, 5)), discount=0.9
         ),
         "improvement": lambda: bm.improve(log, seed=0),
-        "run-catalogue": lambda: bm.learn(
-            _catalogue(), "logistic", steps=60, seed=0, checkpoints=2
-        ),
         "bandit-features": _bandit_with_offers,
         "hidden-state": lambda: bm.solve(bm.problem("tiger")),
         "comparison-discounts": lambda: bm.compare(
@@ -246,6 +243,7 @@ def _format_2_results():
 def _format_2_runs():
     pole, pendulum = (bm.Dataset.record(it, steps=40, seed=0) for it in NETWORKS)
     return {
+        "run-catalogue": lambda path: bm.learn(_catalogue(), steps=100, **KEEPING, out=path),
         "run-bc": stopped(pole, "bc:hidden=4,batch_size=8", 80),
         "run-iql": stopped(pendulum, "iql:hidden=4,batch_size=8", 80),
         "run-dqn-dataset": stopped("CartPole-v1", f"dqn:{SMALL_REPLAY}", 96, dataset=pole),

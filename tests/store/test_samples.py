@@ -90,7 +90,6 @@ def test_a_sample_run_has_its_best_policy():
 def test_every_algorithm_has_a_sample_run():
     pytest.importorskip("jax")
     manifests = [json.loads((sample_path(name) / "bellmark.json").read_bytes()) for name in RESUMED]
-    manifests += [json.loads(it.read_bytes()) for it in FORMAT_2.glob("run-*/bellmark.json")]
     sampled = {manifest["algorithm"] for manifest in manifests} | {"ddpg"}  # It is saved as TD3 is.
     assert {config.name for config in built_in_algorithms()} <= sampled
 

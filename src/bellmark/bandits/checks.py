@@ -14,14 +14,14 @@ from bellmark.core.labels import Label, list_labels
 from bellmark.jit.decorators import compiled
 
 _MAX_ARMS = 1_000_000
-_PLAIN_NAMES = {str, int}
+PLAIN_NAMES = {str, int}
 MAX_FEATURES = 2_000  # A linear model holds half the square of this for each arm.
 
 
 def checked_arms(arms: Iterable[Label] | int) -> list[Label]:
     """Return distinct labels as plain Python values. A number n stands for arms 0 to n - 1."""
     if type(arms) is list or type(arms) is dict:  # A request's arms are usually as plain as these.
-        is_plain = _PLAIN_NAMES.issuperset(map(type, arms))
+        is_plain = PLAIN_NAMES.issuperset(map(type, arms))
         if is_plain and 0 < len(set(arms)) == len(arms) <= _MAX_ARMS:
             return list(arms)
     if isinstance(arms, int | np.integer):

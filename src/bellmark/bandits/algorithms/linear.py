@@ -11,8 +11,12 @@ from bellmark.bandits.algorithms.base import (
     number_or,
 )
 from bellmark.bandits.algorithms.thompson import NormalPosterior
-from bellmark.bandits.components.action_selection import choose_highest_bound, choose_highest_sample
-from bellmark.bandits.components.best_arm import highest, normal_probabilities
+from bellmark.bandits.components.action_selection import (
+    choose_highest_bound,
+    choose_highest_sample,
+    epsilon_greedy,
+)
+from bellmark.bandits.components.best_arm import normal_probabilities
 from bellmark.bandits.components.ridge import (
     Ridge,
     add_observation,
@@ -44,7 +48,7 @@ class _LinearBandit(FeatureAlgorithm):
 
     def margin_per_deviation(self, model: FeatureModel, overall: Floats) -> float:
         if self.scale == "auto":
-            span = overall[HIGHEST] - overall[LOWEST]
+            span = overall.item(HIGHEST) - overall.item(LOWEST)
             return self._errors * model.noise(span if span > 0 else 1.0)
         return self.scale
 
@@ -72,7 +76,9 @@ class LinUCB(_LinearBandit, name="linucb"):
     _errors: ClassVar = 1.0
 
     def explore(self, scores: Floats, margins: Floats) -> Floats:
-        return highest(scores + margins)
+        probabilities = scores + margins
+        epsilon_greedy(probabilities, probabilities, 0.0)
+        return probabilities
 
     def update_rule(self) -> BanditRule:
         return LinUCBRule(self._ridge())

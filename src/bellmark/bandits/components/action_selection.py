@@ -22,7 +22,7 @@ def copy_scores(state: BanditState, column: int) -> None:
 @inlined
 def epsilon_greedy(values: Floats, probabilities: Floats, exploration_rate: float) -> None:
     """Share `exploration_rate` among all arms, and the rest among those tied for the best value."""
-    best, ties = _maximum(values), 0
+    best, ties = maximum(values), 0
     for arm in range(len(values)):
         ties += values[arm] == best
     exploring, exploiting = exploration_rate / len(values), 1 - exploration_rate
@@ -35,7 +35,7 @@ def epsilon_greedy(values: Floats, probabilities: Floats, exploration_rate: floa
 @inlined
 def softmax(state: BanditState, temperature: float) -> None:
     """Make the probabilities proportional to exp(score / temperature)."""
-    best, total = _maximum(state.scores), 0.0
+    best, total = maximum(state.scores), 0.0
     for arm, score in enumerate(state.scores):
         exponent = (score - best) / temperature
         state.probabilities[arm] = math.exp(exponent) if exponent > _NEGLIGIBLE else 0.0
@@ -61,7 +61,7 @@ def choose_highest_sample(state: BanditState) -> None:
 
 
 @inlined
-def _maximum(values: Floats) -> float:
+def maximum(values: Floats) -> float:
     best = -math.inf
     for arm in range(len(values)):
         best = max(best, values[arm])

@@ -9,6 +9,7 @@ import math
 
 import numpy as np
 
+from bellmark.bandits.components.action_selection import epsilon_greedy, maximum
 from bellmark.core.arrays import EPSILON, Floats
 from bellmark.jit.decorators import compiled
 
@@ -16,20 +17,30 @@ _TAIL = 6.5  # standard deviations
 _GROWTH = 0.04
 
 
-def highest(values: Floats) -> Floats:
-    """Share the probability among the arms that tie for the highest value."""
-    tied: Floats = (values == values.max()) / np.sum(values == values.max())
-    return tied
-
-
+@compiled
 def normal_probabilities(means: Floats, deviations: Floats) -> Floats:
-    if not deviations.any():
-        return highest(means)
-    means = means - means.max()
-    deviations = np.maximum(deviations, 1e6 * EPSILON * deviations.max())
-    grid = _grid(means - _TAIL * deviations, means + _TAIL * deviations, deviations)
-    standard = (grid[:, None] - means) / deviations
-    return _integrate(grid, np.exp(-0.5 * standard**2) / (math.sqrt(math.tau) * deviations))
+    count, best, widest = len(means), maximum(means), maximum(deviations)
+    found = np.empty(count)
+    if not widest:
+        epsilon_greedy(means, found, 0.0)
+        return found
+    if count == 2:  # The difference of the two samples is normal.
+        lead = (means[0] - means[1]) / (math.sqrt(2) * math.hypot(deviations[0], deviations[1]))
+        found[0], found[1] = math.erfc(-lead) / 2, math.erfc(lead) / 2
+        return found
+    lows, highs, widths = np.empty(count), np.empty(count), np.empty(count)
+    for arm in range(count):
+        widths[arm] = max(deviations[arm], 1e6 * EPSILON * widest)
+        lows[arm] = means[arm] - best - _TAIL * widths[arm]
+        highs[arm] = means[arm] - best + _TAIL * widths[arm]
+    grid = _grid(lows, highs, widths)
+    densities = np.empty((len(grid), count))
+    for arm in range(count):
+        mean, peak = means[arm] - best, 1 / (math.sqrt(2 * math.pi) * widths[arm])
+        for point in range(len(grid)):
+            standard = (grid[point] - mean) / widths[arm]
+            densities[point, arm] = peak * math.exp(-0.5 * standard * standard)
+    return _integrate(grid, densities)
 
 
 def beta_probabilities(successes: Floats, failures: Floats) -> Floats:
@@ -55,14 +66,19 @@ def _log_odds_densities(grid: Floats, successes: Floats, failures: Floats) -> Fl
     return densities
 
 
+@compiled
 def _grid(lows: Floats, highs: Floats, widths: Floats) -> Floats:
     """Return the ends and the middles of the cells, from the top down."""
-    bottom = lows.max()
-    unit = 4 * widths[highs >= bottom].min()
-    cells = math.ceil(math.log1p((highs.max() - bottom) / unit) / _GROWTH)
+    bottom, unit = maximum(lows), math.inf
+    for arm in range(len(widths)):
+        if highs[arm] >= bottom:
+            unit = min(unit, 4 * widths[arm])
+    cells = math.ceil(math.log1p((maximum(highs) - bottom) / unit) / _GROWTH)
     grid = np.empty(2 * cells + 1)
-    grid[::2] = bottom + unit * np.expm1(_GROWTH * np.arange(cells, -1, -1))
-    grid[1::2] = (grid[:-1:2] + grid[2::2]) / 2
+    for cell in range(cells + 1):
+        grid[2 * cell] = bottom + unit * math.expm1(_GROWTH * (cells - cell))
+    for middle in range(1, len(grid), 2):
+        grid[middle] = (grid[middle - 1] + grid[middle + 1]) / 2
     return grid
 
 

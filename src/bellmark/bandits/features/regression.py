@@ -10,7 +10,7 @@ of 0 marks a row that is not a weight.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from bellmark.bandits.features.table import SparseTable, find
 from bellmark.bandits.features.vocabulary import CONSTANT, Encoded
 from bellmark.core.arrays import Floats, Integers
 from bellmark.jit.decorators import inlined, lean, subroutine
+from bellmark.jit.records import specialised
 
 _SHIFT = 31
 _NAMES = 1 << 30  # The codes of arms' names, and of positions in a ranking, start here.
@@ -33,6 +34,7 @@ _COUNT, _CENTRE, _DEVIATIONS = range(3)  # the row of a number, or of the noise
 _PRIOR_VARIANCES = (4.0, 1.0, 0.5, 1.5, 0.3, 0.15, 1.0, 16.0)
 _PRIOR_WEIGHTS = 6.0  # how many fitted weights that guess is worth
 _SETTLED = 200  # After this many values, only outliers change how a number is standardised.
+_TAG_COUNT = 3  # A number that has had one value so often may be a tag.
 _OUTLIER = 3.0  # standard deviations
 
 
@@ -45,42 +47,53 @@ class Regression(NamedTuple):
 
 class FeatureModel:
     def __init__(self, regression: Regression, is_stored: bool = False) -> None:
-        self.regression, self.table = regression, SparseTable()
+        (self._logistic, self._prior_variance), self.table = regression, SparseTable()
         self.changed: list[Integers] | None = [] if is_stored else None  # keys, for the store
         self._priors = np.zeros(_GROUPS)
+        self._predict: Any = None  # the kernels' machine code, once they have been called
+        self._learn: Any = None
 
     def predict(self, encoded: Encoded, names: Integers, scale: float) -> tuple[Floats, Floats]:
         """Return each arm's prediction, and `scale` standard deviations of its own terms.
 
         `names` numbers the arms, with -1 for a new one. A logistic model predicts log odds.
         """
-        table, (codes, values, ends) = self.table, encoded
+        table, codes, values, ends = self.table, encoded.codes, encoded.values, encoded.ends
         means, margins = np.empty(len(names)), np.empty(len(names))
-        _predict(
-            *self.regression, table.keys, table.rows, codes, values.copy(), ends,
-            names, scale, self._priors, means, margins,
+        arguments = (
+            self._logistic, self._prior_variance, table.keys, table.rows, codes, values.copy(),
+            ends, names, float(scale), self._priors, means, margins,
         )  # fmt: skip
+        self._predict = self._predict or specialised(_predict, *arguments)
+        self._predict(*arguments)
         return means, margins
 
     def learn(self, encoded: Encoded, name: int, position: int, reward: float) -> None:
         """Learn from one arm's reward, at a position in a ranking that counts from 0."""
-        table, (codes, values, ends) = self.table, encoded
+        table, codes, values, ends = self.table, encoded.codes, encoded.values, encoded.ends
         in_context = ends.item(0)
         size = (in_context + 2) * (len(codes) - in_context + 3) + _NOISE
         table.reserve(size)
         written = np.zeros(size + 2, np.int64)
-        _learn(
-            *self.regression, table.keys, table.rows, codes, values.copy(), ends,
-            name, position, reward, self._priors, written,
+        arguments = (
+            self._logistic, self._prior_variance, table.keys, table.rows, codes, values.copy(),
+            ends, name, position, float(reward), self._priors, written,
         )  # fmt: skip
+        self._learn = self._learn or specialised(_learn, *arguments)
+        self._learn(*arguments)
         table.size += written.item(1)
         if self.changed is not None:
             self.changed.append(written[2 : 2 + written[0]])
 
     def noise(self, span: float) -> float:
         """Return a linear model's noise, with a prior of one error as large as `span`."""
-        count, _, squares, _ = self.table.get(np.array([_NOISE]))[0]
-        return math.sqrt((squares + span * span) / (count + 1))
+        return _noise(self.table.keys, self.table.rows, span)
+
+
+@lean
+def _noise(keys: Integers, rows: Floats, span: float) -> float:
+    row = rows[find(keys, _NOISE)]
+    return math.sqrt((row[_DEVIATIONS] + span * span) / (row[_COUNT] + 1))
 
 
 @lean
@@ -153,7 +166,7 @@ def _learn(
 
     for group in range(_GROUPS):
         _claim(keys, group + 1, written)
-    for term in range(ends[0] - 2, ends[1]):
+    for term in range(ends[0] - 2, len(codes)):
         if term >= ends[0]:
             code, size, group = abs(codes[term]), values[term], _FEATURE
         elif term == ends[0] - 1:
@@ -182,6 +195,8 @@ def _own(
 ) -> tuple[float, float]:
     """Return the mean and variance of the terms of an arm's name and features."""
     mean, variance = _term(keys, rows, codes, values, ends[0], _NAMES + name, _NAME, priors)
+    if len(ends) == 1:
+        return mean, variance
     for at in range(ends[arm], ends[arm + 1]):
         effect, spread = _term(keys, rows, codes, values, ends[0], abs(codes[at]), _FEATURE, priors)
         mean += values[at] * effect
@@ -250,7 +265,7 @@ def _set_priors(
     """Set each group's prior precision."""
     noise = rows[find(keys, _NOISE)]
     unit = 1.0 if logistic else noise[_DEVIATIONS] / max(noise[_COUNT], 1.0)
-    in_context, in_arm = max(ends[0], 1), (ends[-1] - ends[0]) / (len(ends) - 1)
+    in_context, in_arm = max(ends[0], 1), (ends[-1] - ends[0]) / max(len(ends) - 1, 1)
     for group in range(_GROUPS):
         guess = _PRIOR_VARIANCES[group if in_arm or group < _NAME else group + 2]
         guess /= (in_context if group % 2 else 1) * (max(in_arm, 1) if group // 2 == 1 else 1)
@@ -268,7 +283,10 @@ def _standardise(keys: Integers, rows: Floats, codes: Integers, values: Floats) 
     for at in range(len(codes)):
         if codes[at] < 0:
             row = rows[find(keys, -codes[at] << _SHIFT)]
-            score = _standard_score(row, values[at]) if row[_DEVIATIONS] else 0.0
+            if row[_DEVIATIONS]:
+                score = _standard_score(row, values[at])
+            else:  # A number that never varies, such as a tag's True, tells by being present.
+                score = 1.0 if row[_COUNT] >= _TAG_COUNT and row[_CENTRE] and values[at] else 0.0
             values[at] = min(max(score, -_OUTLIER - 1), _OUTLIER + 1)
 
 

@@ -1,6 +1,8 @@
 """Checking dicts of features, and numbering their names and categories."""
 
+import math
 from collections.abc import Iterable, KeysView, Mapping, Sequence
+from dataclasses import dataclass
 from decimal import Decimal
 from numbers import Real
 from typing import Any, NamedTuple
@@ -15,7 +17,7 @@ from bellmark.core.labels import Label
 Features = Mapping[str, Any]
 CONSTANT, UNSEEN = 1, 2  # the codes of the intercept, and of a category with no code yet
 _FIRST_CODE = 3
-_PLAIN_NUMBERS = {float, int, bool}
+_PLAIN_NUMBERS = {float, int, bool, np.float64}
 
 
 class Entry(NamedTuple):
@@ -24,21 +26,21 @@ class Entry(NamedTuple):
     category: str | None  # None for a number
 
 
-class Encoded(NamedTuple):
+@dataclass(slots=True)
+class Encoded:
     """The features of a context, followed by those of each arm."""
 
     codes: Integers  # [features]: negative for a number
     values: Floats  # [features]: 1 for a category
-    ends: Integers  # [1 + arms]: where the context's features end, and each arm's
+    ends: Integers  # where the context's features end and, if arms have features, each arm's
 
     def of_arm(self, index: int) -> "Encoded":
         """Return the features of the context and of one arm."""
-        codes, values, ends = self
-        if ends.item(0) == len(codes):
-            return Encoded(codes, values, ends[:2])
-        kept = np.arange(ends[0] + ends[index + 1] - ends[index])
-        kept[ends[0] :] += ends[index] - ends[0]
-        return Encoded(codes[kept], values[kept], np.array([ends[0], len(kept)]))
+        end = self.ends.item
+        if end(0) == len(self.codes):
+            return self
+        kept = np.array([*range(end(0)), *range(end(index), end(index + 1))], np.int64)
+        return Encoded(self.codes[kept], self.values[kept], np.array([end(0), len(kept)], np.int64))
 
 
 class NewEntries:
@@ -48,10 +50,6 @@ class NewEntries:
         self.names = {} if names is None else names  # The rows of a batch share these.
         self.categories: list[Entry] = []
 
-    @property
-    def is_lacking(self) -> bool:
-        return bool(self.names or self.categories)
-
 
 class Vocabulary:
     """A feature is a number or a category, and stays what it first was."""
@@ -60,6 +58,8 @@ class Vocabulary:
         self.entries: list[Entry] = []
         # For the context and for arms: a number's code, or the codes of a feature's categories.
         self._codes: tuple[dict[Any, Any], dict[Any, Any]] = {}, {}
+        # The names and encoding of the latest context that held only known numbers.
+        self._numeric: tuple[list[str], Encoded] | None = None
 
     def names(self, of_arm: bool) -> KeysView[str]:
         return self._codes[of_arm].keys()
@@ -82,6 +82,10 @@ class Vocabulary:
         new: NewEntries,
     ) -> Encoded:
         """Check and encode features, and note in `new` those that have no code."""
+        if not features and self._numeric and list(context) == self._numeric[0]:
+            last, numbers = self._numeric[1], list(context.values())
+            if _are_valid(numbers):  # This saves the loop below.
+                return Encoded(last.codes, np.array(numbers, float), last.ends)
         codes: list[int] = []
         values: list[float] = []
         ends: list[int] = []
@@ -105,8 +109,11 @@ class Vocabulary:
                 values.append(value)
             ends.append(len(codes))
             names = self._codes[True]
-        ends += [len(codes)] * (len(arms) - len(features))
-        return Encoded(np.array(codes, np.int64), np.array(values, float), np.array(ends, np.int64))
+        encoded = Encoded(np.array(codes, np.int64), np.array(values, float), np.array(ends))
+        is_whole = not features and len(codes) == len(context)
+        if is_whole and codes and max(codes) <= -_FIRST_CODE:
+            self._numeric = list(context), encoded
+        return encoded
 
     def encode_adding(self, context: Features, arm: Label, features: Sequence[Features]) -> Encoded:
         """Encode features whose names are known, having given a code to each new category."""
@@ -148,3 +155,10 @@ class Vocabulary:
         if (known := (code or {}).get(entry.category)) is None:
             new.categories.append(entry)
         return known or UNSEEN, 1.0
+
+
+def _are_valid(numbers: list[Any]) -> bool:
+    try:
+        return _PLAIN_NUMBERS.issuperset(map(type, numbers)) and math.hypot(*numbers) <= LARGEST
+    except OverflowError:
+        return False

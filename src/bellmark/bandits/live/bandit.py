@@ -165,21 +165,23 @@ class Bandit:
         learner, buffer, decisions = self._learner, self._buffer, []
         is_buffered = buffer is not None and not self._missing_rewards.needs_log(buffer.count)
         with self._lock if is_buffered else self._transaction(durable=False) as connection:
-            request = RequestChecker(learner).request(context, arms)
-            size = None if count is None else RequestChecker(learner).count(request, count)
+            request = (checker := RequestChecker(learner)).request(context, arms)
+            size = None if count is None else checker.count(request, count)
             logged_requests.check_labels(request.arms)
-            learner.accept(request, is_logged_as_text=not (arms is None and size is None))
-            acting, own = self._acting(connection, request)
-            if isinstance(connection, Connection) and self.wait is None:
-                self._missing_rewards.check_decisions(connection)
-            kept, offered = buffer.kept(request) if buffer else request, learner.offered(request)
-            for place, (chosen, probability) in enumerate(acting.draw(own, size), 1):
+            learner.accept(request, not (arms is None and size is None))
+            acting, own, offered = learner, request, learner.offered(request)
+            if isinstance(connection, Connection):
+                acting, own = self._acting(connection, request)
+                if self.wait is None:
+                    self._missing_rewards.check_decisions(connection)
+            if buffer is not None and request.features:
+                buffer.detach(request)
+            for chosen, probability in acting.draw(own, size):
                 if (arm := offered[chosen]) not in learner.keys:
                     learner.add(arm)
-                key, position = learner.keys[arm], size and place
+                key, position = learner.keys[arm], size and len(decisions) + 1
                 if buffer is not None:
-                    outcome = kept.narrowed(arm, chosen, request)
-                    id = buffer.add(key, probability, kept, chosen, position, outcome)
+                    id = buffer.add(arm, key, probability, request, chosen, position)
                 else:
                     assert isinstance(connection, Connection)
                     logged = logged_requests.dump(request, chosen, position)
@@ -187,6 +189,7 @@ class Bandit:
                         connection, key, probability, logged, self.wait, self.default_reward
                     )
                 decisions.append(Decision(id, arm, probability))
+            request.encoded = request.new = None  # The buffer needs only each outcome's.
         return decisions if size else decisions[0]
 
     def reward(self, id: str, value: float) -> bool:
@@ -224,7 +227,7 @@ class Bandit:
         with self._assessing(context, arms) as (learner, request):
             offered = learner.offered(request)
             if count is None:
-                return dict(zip(offered, learner.distribution(request)(None).tolist(), strict=True))
+                return dict(zip(offered, learner.distribution(request).tolist(), strict=True))
             ranking = learner.ranking(request, RequestChecker(learner).count(request, count))
             return [dict(zip(offered, it, strict=True)) for it in ranking.probabilities().tolist()]
 

@@ -3,14 +3,13 @@
 Writing a request as JSON into SQLite takes several times as long as deciding on it.
 """
 
-import secrets
 import time
 from dataclasses import dataclass
 from sqlite3 import Connection
 
 from bellmark.bandits.features.vocabulary import Features
 from bellmark.bandits.live import logged_requests
-from bellmark.bandits.live.decision_log import insert_decisions
+from bellmark.bandits.live.decision_log import insert_decisions, new_token
 from bellmark.bandits.requests.request import Request
 from bellmark.core.labels import Label
 
@@ -33,29 +32,26 @@ class DecisionBuffer:
         self.decisions: dict[str, Buffered] = {}
         self._features: dict[Label, Features] = {}
 
-    def kept(self, request: Request) -> Request:
-        """Return a request that the caller cannot change. Equal features share one copy."""
-        context, arms, features, *_ = request
-        if arms and features:
-            find, copies = self._features.get, []
-            for arm, given in zip(arms, features, strict=True):
-                if (copy := find(arm)) != given:
-                    copy = self._features[arm] = dict(given)
-                copies.append(copy)
-            features = copies
-        return Request(context, arms, features)
+    def detach(self, request: Request) -> None:
+        """Copy the arms' features, which the caller may change. Equal ones share one copy."""
+        find, copies = self._features.get, []
+        for arm, given in zip(request.arms or (), request.features, strict=True):
+            if (copy := find(arm)) != given:
+                copy = self._features[arm] = dict(given)
+            copies.append(copy)
+        request.features = copies
 
     def add(
         self,
+        arm: Label,
         key: int,
         probability: float,
         request: Request,
         chosen: int,
         position: int | None,
-        outcome: Request,
     ) -> str:
         self.count += 1
-        id = f"{self.count}-{secrets.token_hex(8)}"
+        id, outcome = f"{self.count}-{new_token()}", request.narrowed(arm, chosen)
         self.decisions[id] = Buffered(
             time.time(), key, probability, request, chosen, position, outcome
         )

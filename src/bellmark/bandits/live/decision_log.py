@@ -1,7 +1,7 @@
 """The log of decisions, each of which gets a reward at most once."""
 
+import os
 import re
-import secrets
 import time
 from collections.abc import Iterable
 from sqlite3 import Connection
@@ -29,6 +29,10 @@ class Decision(NamedTuple):
     probability: float  # with which this arm was drawn: its propensity
 
 
+def new_token() -> str:
+    return os.urandom(8).hex()
+
+
 def log_decision(
     connection: Connection,
     key: int,
@@ -38,7 +42,7 @@ def log_decision(
     default_reward: float,
 ) -> str:
     """Log a decision and return its id."""
-    token, now = secrets.token_hex(8), time.time()
+    token, now = new_token(), time.time()
     deadline = None if wait is None else now + wait
     number = connection.execute(
         "INSERT INTO decisions (token, time, arm, probability, context, deadline, default_reward) "

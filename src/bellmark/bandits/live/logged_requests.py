@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bellmark.bandits.checks import PLAIN_NAMES
 from bellmark.bandits.features.vocabulary import Features
 from bellmark.bandits.requests.request import Request
 from bellmark.core.arrays import Floats
@@ -28,7 +29,7 @@ class Outcome(NamedTuple):
 
 
 def check_labels(arms: list[Label] | None) -> None:
-    if arms and not {str, int}.issuperset(map(type, arms)):
+    if arms and not PLAIN_NAMES.issuperset(map(type, arms)):
         for arm in arms:
             label_text(arm)
 
@@ -40,7 +41,7 @@ def read_offer(text: str) -> list[Label] | dict[Label, Features]:
 
 
 def dump(request: Request, chosen: int, position: int | None) -> Logged:
-    context, arms, features, *_ = request
+    context, arms, features = request.context, request.arms, request.features
     if arms is None and position is None and not isinstance(context, dict):
         return to_bytes(context) if isinstance(context, np.ndarray) else None
     offer = {"arms": arms, "features": features} if features else {"arms": arms}

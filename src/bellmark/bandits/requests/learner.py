@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -51,6 +51,10 @@ class RequestLearner(BanditLearner):
     def row_features(self) -> int:
         return 0 if self.model else super().row_features
 
+    def reset(self, algorithm: BanditAlgorithm, rng: Stream) -> None:
+        super().reset(algorithm, rng)
+        self.explorer = cast(FeatureAlgorithm, algorithm)  # It is one if `model` is read.
+
     def clear_features(self) -> None:
         self.vocabulary = Vocabulary()
         self.model = None
@@ -87,7 +91,7 @@ class RequestLearner(BanditLearner):
 
     def recoded(self, request: Request) -> Request:
         """Return a request that was checked earlier, in the codes of the vocabulary as it is."""
-        context, arms, features, *_ = request
+        context, arms, features = request.context, request.arms, request.features
         if not self._reads_model(request):
             return Request(context, arms, features)
         new = NewEntries()
@@ -96,14 +100,14 @@ class RequestLearner(BanditLearner):
 
     def accept(self, request: Request, is_logged_as_text: bool = False) -> None:
         """Fix the form of contexts and the types of new features, as a request shows them."""
-        context, _, features, _, new = request
+        context, new = request.context, request.new
         if self.is_plain and (new is not None or is_logged_as_text):
             self.use_requests()
         if new is not None:
             if new.names:
                 self.vocabulary.add(new.names.values())
                 self.edits += 1
-            if self.model is None and self.calls_for_model(context, features):
+            if self.model is None and self.calls_for_model(context, request.features):
                 self.use_model()
                 self.edits += 1
         if self.features is None and isinstance(context, np.ndarray):
@@ -126,15 +130,21 @@ class RequestLearner(BanditLearner):
         rows, scores, margins = state.arms.copy(), state.scores.copy(), state.margins.copy()
         return Assessment(arms, rows, scores, margins, probabilities)
 
+    def distribution(self, request: Request) -> Floats:
+        """Return the probability of each arm on offer."""
+        if self.model is not None or self._reads_model(request):
+            return self.explorer.explore(*self._predict(request))
+        return self.probabilities(self.state_for(request.arms, request.numbers))
+
     def ranking(self, request: Request, count: int) -> Ranking:
-        return Ranking(self.distribution(request), len(self.offered(request)), count)
+        return Ranking(self._among(request), len(self.offered(request)), count)
 
     def draw(self, request: Request, count: int | None) -> list[tuple[int, float]]:
         """Return for each position the index of an arm on offer, and its probability there."""
         if count is None:
-            probabilities = self.distribution(request)(None)
+            probabilities = self.distribution(request)
             chosen = draw_once(probabilities, self.state.rng)
-            return [(chosen, min(float(probabilities[chosen]), 1.0))]
+            return [(chosen, min(probabilities.item(chosen), 1.0))]
         ranking = self.ranking(request, count)
         drawn = zip(ranking.draw(self.state.rng), ranking.probabilities(), strict=True)
         return [(chosen, min(float(row[chosen]), 1.0)) for chosen, row in drawn]
@@ -142,22 +152,21 @@ class RequestLearner(BanditLearner):
     def pick(self, request: Request) -> int:
         """Draw one arm's index. A rule needs no probabilities, which may take far longer."""
         if self.model is not None:
-            return draw_once(self.distribution(request)(None), self.state.rng)
+            return draw_once(self.distribution(request), self.state.rng)
         return self._choose_once(self._rule, self.state_for(request.arms, request.numbers))
 
     def learn(self, request: Request, reward: float, position: int = 0) -> None:
         """Learn from a request for one arm, at a position in a ranking that counts from 0."""
         self.accept(request)
-        context, arms, features, encoded, new = request
-        assert arms is not None
-        (arm,) = arms
+        assert request.arms is not None
+        (arm,), encoded, new = request.arms, request.encoded, request.new
         if arm not in self.keys:
             self.add(arm)
         if self.model is None:
             self.update(arm, reward, request.numbers)
             return
-        if encoded is None or new is None or new.is_lacking:
-            encoded = self.vocabulary.encode_adding(by_name(context), arm, features)
+        if encoded is None or new is None or new.names or new.categories:
+            encoded = self.vocabulary.encode_adding(by_name(request.context), arm, request.features)
         self.model.learn(encoded, self.keys[arm], position, reward)
         row = self.retired[arm] if arm in self.retired else self.state.arms[self.positions[arm]]
         count_once(row, self.state.overall, reward)
@@ -195,11 +204,6 @@ class RequestLearner(BanditLearner):
             self.features = facts["features"]
         self.load_arrays(None if self.model else facts["features"], arrays)
 
-    @property
-    def explorer(self) -> FeatureAlgorithm:
-        assert isinstance(self.algorithm, FeatureAlgorithm)
-        return self.algorithm
-
     def reads_arm_features(self) -> bool:
         return self.model is not None and bool(self.vocabulary.names(of_arm=True))
 
@@ -218,15 +222,13 @@ class RequestLearner(BanditLearner):
         scale = algorithm.margin_per_deviation(model, overall)
         return model.predict(request.encoded, np.array(names, np.int64), scale)
 
-    def distribution(self, request: Request) -> Callable[[Integers | None], Floats]:
-        """Return a function that gives the probabilities among some of the arms, or among all."""
+    def _among(self, request: Request) -> Callable[[Integers], Floats]:
+        """Return a function that gives the probabilities among some of the arms."""
         if self._reads_model(request):
             explore, (scores, margins) = self.explorer.explore, self._predict(request)
-            return lambda some: (
-                explore(scores, margins) if some is None else explore(scores[some], margins[some])
-            )
+            return lambda some: explore(scores[some], margins[some])
         state = self.state_for(request.arms, request.numbers)
-        return lambda some: self.probabilities(state if some is None else state.among(some))
+        return lambda some: self.probabilities(state.among(some))
 
 
 @cache

@@ -1,7 +1,7 @@
 """A request for a decision, once it has been checked."""
 
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,7 +16,8 @@ Offer = Iterable[Label] | Mapping[Label, Features]
 _POSITIONS = list(map(str, range(MAX_FEATURES)))  # the names of the features in a list
 
 
-class Request(NamedTuple):
+@dataclass(slots=True)
+class Request:
     context: Floats | Features | None
     arms: list[Label] | None  # None for all the active ones
     features: list[Features]  # of each arm, or empty
@@ -28,10 +29,10 @@ class Request(NamedTuple):
         """The context, if it is a list."""
         return self.context if isinstance(self.context, np.ndarray) else None
 
-    def narrowed(self, arm: Label, index: int, coded: "Request") -> "Request":
-        """Return the request for just one of its arms, with the codes that `coded` has."""
-        encoded = coded.encoded and coded.encoded.of_arm(index)
-        return Request(self.context, [arm], self.features[index : index + 1], encoded, coded.new)
+    def narrowed(self, arm: Label, index: int) -> "Request":
+        """Return the request for just one of its arms."""
+        encoded = self.encoded and self.encoded.of_arm(index)
+        return Request(self.context, [arm], self.features[index : index + 1], encoded, self.new)
 
 
 def by_name(context: Floats | Features | None) -> Features:

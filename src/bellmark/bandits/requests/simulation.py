@@ -30,7 +30,7 @@ class RequestSimulation:
         total, means = 0.0, self._means[row].take(offered)
         for position, chosen in enumerate(drawn):
             reward = pull_once(problem.distributions, row, offered[chosen], self.rng)
-            outcome = request.narrowed(problem.arms[offered[chosen]], chosen, request)
+            outcome = request.narrowed(problem.arms[offered[chosen]], chosen)
             learner.learn(outcome, reward, position)
             total += reward
         regret = np.sort(means)[-len(drawn) :].sum() - np.sort(means[drawn]).sum()
