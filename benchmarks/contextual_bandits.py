@@ -28,15 +28,15 @@ TASKS = ["iris", "wine", "breast_cancer", "digits", "penguins", "catalogue", "ph
 ALGORITHMS = ["logistic", "linucb", "linear-thompson"]
 EXPLORATION = [
     *(f"--epsilon {it}" for it in (0, 0.02, 0.1)),
-    *(f"--squarecb --gamma_scale {it}" for it in (10, 100, 1000)),
-    *(f"--softmax --lambda {it}" for it in (10, 30, 100)),
+    *(f"--squarecb --gamma_scale {it}" for it in (10, 100, 1000, 10000)),
+    *(f"--softmax --lambda {it}" for it in (3, 10, 30, 100)),
     "--bag 4 --greedify",
     "--cover 4 --nounif --psi 0.1",
     "--regcbopt --mellowness 0.001",
     "--regcb --mellowness 0.01",
     "--rnd 1",
 ]
-LEARNING = ["-l 0.03", "-l 0.1", "-l 2"]  # Its default is 0.5.
+LEARNING = ["-l 0.03", "-l 0.1", "-l 2", "-l 8"]  # Its default is 0.5.
 
 
 def own_run(requests: list[Request], algorithm: str, seed: int) -> tuple[float, float]:
@@ -179,7 +179,7 @@ def growth_rows(store: Path | None, sizes: list[int]) -> Iterator[list[object]]:
 def main() -> None:
     parser = argparse.ArgumentParser()
     parser.add_argument("cases", nargs="*", default=[*TASKS, "speed", "growth"])
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--largest", type=int, default=1_000_000)
     given = parser.parse_args()
     if tasks := [name for name in TASKS if name in given.cases]:
