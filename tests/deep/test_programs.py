@@ -56,7 +56,8 @@ def test_a_compile_clears_temporary_files_and_unused_programs(tmp_path):
 
 
 def test_a_long_run_is_compiled_again_and_learns_the_same(tmp_path, monkeypatch):
-    monkeypatch.setattr(bm.A2C.learner, "quick_compile_steps", 16)
+    monkeypatch.setattr(bm.A2C.learner, "unoptimised_steps", 16)
+    monkeypatch.setattr(bm.A2C.learner, "quick_compile_steps", 24)
     config = bm.A2C(copies=2, round_steps=8, hidden=(4,))
 
     def weights(run):
@@ -65,7 +66,7 @@ def test_a_long_run_is_compiled_again_and_learns_the_same(tmp_path, monkeypatch)
     bm.learn("CartPole-v1", config, steps=16, seed=0, discount=0.9)
     assert len(list(tmp_path.iterdir())) == 1
     whole = bm.learn("CartPole-v1", config, steps=32, seed=0, discount=0.9)
-    assert len(list(tmp_path.iterdir())) == 1 + jax.__version__.startswith("0.10.")
+    assert len(list(tmp_path.iterdir())) == 1 + 2 * jax.__version__.startswith("0.10.")
     monkeypatch.setattr(bm.A2C.learner, "quick_compile_steps", 0)
     full = bm.learn("CartPole-v1", config, steps=32, seed=0, discount=0.9)
     assert weights(whole) == pytest.approx(weights(full), abs=1e-5)

@@ -16,7 +16,7 @@ from bellmark.core.learning.settings import setting
 from bellmark.core.simulator import Namespace, Random
 from bellmark.deep.backend.libraries import jax
 from bellmark.deep.backend.portable import Array, Tree, schedule_value, tree_map
-from bellmark.deep.backend.programs import Program, device
+from bellmark.deep.backend.programs import Optimisation, Program, device
 from bellmark.deep.memory import Memory
 from bellmark.deep.networks.actions import Actions, BoxActions, DiscreteActions
 from bellmark.deep.networks.architectures import Layers
@@ -189,7 +189,9 @@ class DeepLearner(ABC):
     diagnostics: tuple[str, ...] = ()  # columns of the curve: see `Optimiser.record`
     has_action_values = True  # The critic gives Q-values, not only state values.
     allows_stale_weights = False  # The next rollout may be collected while updates are running.
-    quick_compile_steps = 50_000  # By then, quickly compiled updates have lost what they saved.
+    # The steps by which each lesser optimisation has cost as much time as compiling again would.
+    unoptimised_steps: float = 0
+    quick_compile_steps = 50_000
     is_stochastic = False  # It learns a distribution over actions, which `policy` returns.
     squashes_actions = False  # An action is the tanh of the actor's output, or of a sample.
     transfer: Callable[[LearnerState], LearnerState] | None = None  # copies in an initial policy
@@ -202,7 +204,7 @@ class DeepLearner(ABC):
         self.round_steps = self.rollout_length * self.copies
         self._schedules = {key: it for key, it in vars(config).items() if isinstance(it, Schedule)}
         self._scheduled: Settings = {}  # their current values
-        self._is_early = False
+        self._optimisation: Optimisation = "full"
         self._programs: dict[Any, Program] = {}
         self.loops: dict[int, Program] = {}  # compiled training loops, by number of seeds
 
@@ -218,20 +220,21 @@ class DeepLearner(ABC):
         learner = self._with_settings(
             {name: schedule_value(xp, it, step) for name, it in self._schedules.items()}
         )
-        learner._is_early = xp is np and step < self.quick_compile_steps
+        learner._optimisation = "full"
+        if xp is np and step < self.quick_compile_steps and self._has_small_network():
+            learner._optimisation = "none" if step < self.unoptimised_steps else "quick"
         return learner
 
     def compiled(self, xp: Namespace, method: Callable[..., Any], *arguments: Any) -> Any:
         """Call `method(self, *arguments)` in JAX. The values of schedules are inputs too.
 
-        A small network is compiled quickly at first, and fully once the run is long enough to gain
-        from it. The two round differently, so the step alone decides between them.
+        A small network is compiled quickly at first, and again once the run is long enough to gain
+        from it. The programs round differently, so the step alone decides between them.
         """
-        is_quick = self._is_early and self._has_small_network()
-        if (key := (method, is_quick)) not in self._programs:
+        if (key := (method, self._optimisation)) not in self._programs:
             self._programs[key] = Program(
                 lambda settings, *inputs: method(self._with_settings(settings), *inputs),
-                is_quick=is_quick,
+                optimisation=self._optimisation,
             )
         return self._programs[key](xp, self._scheduled, *arguments)
 
@@ -376,7 +379,8 @@ class DeepLearner(ABC):
 
     def _has_small_network(self) -> bool:
         is_mlp = not (self.task.network or self.task.encoder.images)
-        return is_mlp and max(self.config.hidden, default=0) <= _MAX_SMALL_WIDTH
+        widths = *self.config.hidden, getattr(self.config, "memory_size", None) or 0
+        return is_mlp and max(widths) <= _MAX_SMALL_WIDTH
 
     def _initial_normaliser(self) -> Scaling | None:
         continuous, discrete, _, _ = self.task.encoder.blank(1)

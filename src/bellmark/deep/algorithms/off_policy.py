@@ -19,6 +19,7 @@ from bellmark.deep.replay.transitions import Transition
 from bellmark.deep.task import DeepTask
 
 _DEFAULT_REPLAY_BYTES = 2**32
+_UNOPTIMISED_UPDATES = 5000
 
 
 class OffPolicy(Deep):
@@ -118,6 +119,7 @@ class OffPolicyLearner(DeepLearner):
     def __init__(self, config: Any, task: DeepTask) -> None:
         super().__init__(config, task)
         updates = max(round(config.updates_per_step * self.round_steps), 1)
+        self.unoptimised_steps = config.warm_up + _UNOPTIMISED_UPDATES / config.updates_per_step
         self.random_steps = 0 if config.random_warm_up is False else config.warm_up
         self.logged_rounds = -(-task.logged_rows // self.round_steps)
         buffer = ReplayBuffer if task.goals is None else HindsightBuffer

@@ -101,7 +101,7 @@ class OnPolicyLearner(DeepLearner):
         "gradient_norm",
     )
     has_action_values = False
-    quick_compile_steps = 500_000
+    unoptimised_steps, quick_compile_steps = 100_000, 500_000
     is_stochastic = True
 
     def __init__(self, config: Any, task: DeepTask) -> None:

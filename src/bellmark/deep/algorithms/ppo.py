@@ -37,6 +37,7 @@ class PPOLearner(OnPolicyLearner):
             self.rollout_length = sequences * length
             self.round_steps = self.rollout_length * self.copies
             self.memory = RecurrentMemory(config.memory_size, self.actions, length, self.copies)
+            self.unoptimised_steps = 40_000  # The loop over time gains more from optimisation.
 
     def make_module(
         self, outputs: list[int], layer_norm: bool = False, **others: Any

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -34,19 +34,30 @@ _QUICK_COMPILE = dict(
     ),
     xla_disable_hlo_passes="tree_reduction_rewriter,cpu-parallel-task-assigner",
 )
+_OPTIONS = {
+    "quick": _QUICK_COMPILE,
+    "none": _QUICK_COMPILE
+    | dict(xla_backend_optimization_level=0, xla_cpu_parallel_codegen_split_count=1),
+}
 _QUICK_COMPILE_VERSION = "0.10."  # XLA's options are not stable, so other versions get none.
+
+Optimisation = Literal["none", "quick", "full"]
 
 
 class Program:
     """A JAX function that NumPy code can call. Its arguments must keep their shapes.
 
-    With `is_quick` it compiles in half the time, and may take a third longer to run.
+    With "quick" optimisation it compiles in half the time, and may take a third longer to run.
+    With "none" it compiles in an eighth of the time, and may take two or three times as long.
     """
 
     def __init__(
-        self, function: Callable[..., Any], donated: tuple[int, ...] = (), is_quick: bool = False
+        self,
+        function: Callable[..., Any],
+        donated: tuple[int, ...] = (),
+        optimisation: Optimisation = "full",
     ) -> None:
-        self._function, self._donated, self._is_quick = function, donated, is_quick
+        self._function, self._donated, self._optimisation = function, donated, optimisation
         self._executable: Any = None
 
     def __call__(self, xp: Namespace, *arguments: Any) -> Any:
@@ -64,7 +75,7 @@ class Program:
 
     def _options(self) -> dict[str, Any]:
         is_known = device().platform == "cpu" and jax.__version__.startswith(_QUICK_COMPILE_VERSION)
-        return _QUICK_COMPILE if self._is_quick and is_known else {}
+        return _OPTIONS.get(self._optimisation, {}) if is_known else {}
 
 
 def device() -> Any:
