@@ -40,6 +40,22 @@ def test_cartpole_is_balanced_on_the_defaults_and_learning_then_stops():
     assert bm.evaluate("CartPole-v1", run.policy, episodes=5, seed=1).mean > 400
 
 
+def test_the_actor_pace_scales_the_step_of_the_actor_and_not_of_the_critic():
+    def weights(step_size):
+        config = bm.A2C(hidden=(), step_size=step_size, actor_pace=0.25, optimiser_epsilon=1e-12)
+        return np.asarray(learnt("CartPole-v1", config, 128).state.train_state.acting_weights)
+
+    # Adam's first step moves a weight by the learning rate. The actor is 4 x 2 and 2 biases.
+    moved = np.abs(weights(0.1) - weights(0))
+    assert moved[:14] == pytest.approx([0.025] * 10 + [0.1] * 4, rel=1e-3)
+
+
+@pytest.mark.parametrize(("limit", "steps"), [(100, 1000), (600, 2400), (5000, 4000)])
+def test_the_warm_up_for_continuous_actions_covers_four_episodes(limit, steps):
+    problem = partial(gymnasium.make, "MountainCarContinuous-v0", max_episode_steps=limit)
+    assert learnt(problem, "sac", 32, evaluation_episodes=2).state.settings.warm_up == steps
+
+
 @pytest.mark.parametrize("algorithm", ["dqn", "ppo", "d4pg"])
 def test_a_seed_fixes_the_result_whatever_the_evaluation_points(algorithm):
     problem = partial(Matching, actions_for(algorithm))
@@ -231,6 +247,7 @@ def test_the_user_may_supply_the_network():
         ("ppo", {"network": object()}, r"bellmark\.Network"),
         ("ppo", {"target": "high"}, "target is 'high'"),
         ("ppo:copies=4", {}, "already made"),
+        ("a2c:shared=true,actor_pace=0.5", {}, "one learning rate"),
         ("d4pg:lowest_value=0", {}, "both"),
         ("q-learning", {"network": object()}, "takes no network"),
     ],

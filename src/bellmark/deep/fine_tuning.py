@@ -69,6 +69,7 @@ def _resolve(config: Deep, task: DeepTask, source: DeepLearner) -> Deep:
         name: it.end for name, it in vars(usual).items() if isinstance(it, Schedule) and it.end > 0
     }
     values |= dict(
+        actor_pace=getattr(usual, "actor_pace", None),
         initial_deviation=_DEVIATION,
         random_warm_up=False,
         cloning_weight=_CLONING_WEIGHT,

@@ -19,6 +19,7 @@ class DeepTask:
     encoder: Encoder
     actions: Actions
     discount: float
+    time_limit: int | None = None  # the most steps in an episode, where that is known
     masked: bool = False
     stacked: bool = False  # Observations are frame stacks that shift by one frame at each step.
     compiled: bool = False  # The simulator is compiled into the training loop.

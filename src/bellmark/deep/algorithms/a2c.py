@@ -26,7 +26,7 @@ class A2CLearner(OnPolicyLearner):
             diagnostics = self.policy_diagnostics(batch, policy, policy_loss=-surrogate)
             return loss, loss, diagnostics | {"value_loss": value_loss}
 
-        return self.optimiser.gradient_step(networks, loss_fn, learning_rate)
+        return self.optimiser.gradient_step(networks, loss_fn, self.learning_rates(learning_rate))
 
 
 class A2C(PolicyGradient, name="a2c"):
@@ -41,10 +41,17 @@ class A2C(PolicyGradient, name="a2c"):
             batch_size=2**24,  # the whole rollout
             step_size=Schedule(2e-3, 2e-4, 500_000, "geometric"),
             entropy_bonus=0.01,
-            normalise_advantages=False,  # It would amplify noise in so short a rollout.
+            normalise_advantages=False,
         )
         if task.encoder.images:
             values |= dict(step_size=Schedule(7e-4, 7e-5, 10_000_000))
+        elif not self.shared:
+            # With one step for each rollout, the critic lags a faster actor and misleads it.
+            values |= dict(
+                step_size=Schedule(5e-3, 5e-4, 500_000, "geometric"),
+                actor_pace=0.2 if self.step_size is None else 1,
+                normalise_advantages=True,
+            )
         return values
 
     def paper_settings(self, task: DeepTask) -> Settings:
@@ -54,6 +61,8 @@ class A2C(PolicyGradient, name="a2c"):
             trace_decay=1,
             optimiser="rmsprop",
             step_size=7e-4,
+            actor_pace=1,
+            normalise_advantages=False,
             entropy_bonus=0.01 if isinstance(task.actions, DiscreteActions) else 1e-4,
             initial_deviation=1,
             clip_rewards=task.encoder.has_screen,

@@ -47,7 +47,8 @@ class Continuous(OffPolicy):
             batch_size=128,
             hidden=(64, 64),
             step_size=Schedule(3e-3, 5e-4, 100_000, "geometric"),
-            warm_up=1000,
+            # Four whole episodes: a reward that only comes late is missed by a shorter warm-up.
+            warm_up=min(max(4 * (task.time_limit or 0), 1000), 4000),
             updates_per_step=0.5,
             lookahead=3,
             target_rate=0.02,

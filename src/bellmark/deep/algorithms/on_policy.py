@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from bellmark.core.errors import BellmarkError
 from bellmark.core.learning.schedule import Schedule
 from bellmark.core.learning.settings import setting
 from bellmark.core.simulator import Namespace, Random
@@ -71,10 +72,22 @@ class PolicyGradient(OnPolicy):
         None,
         "Share one network between the actor and the critic (SB3: like share_features_extractor).",
     )
+    actor_pace: float | Schedule | None = setting(
+        None, "The actor's learning rate, as a multiple of the critic's.", above=0
+    )
 
     def defaults(self, task: DeepTask) -> Settings:
-        shared = bool(task.encoder.images)
-        return super().defaults(task) | dict(value_weight=0.5, shared=shared, largest_gradient=0.5)
+        return super().defaults(task) | dict(
+            value_weight=0.5, shared=bool(task.encoder.images), largest_gradient=0.5, actor_pace=1
+        )
+
+    def resolve(self, task: DeepTask) -> Self:
+        resolved = super().resolve(task)
+        if resolved.shared and resolved.actor_pace != 1:
+            raise BellmarkError(
+                "A shared network has one learning rate. Leave out actor_pace, or set shared=False."
+            )
+        return resolved
 
 
 class Batch(NamedTuple):
@@ -212,6 +225,13 @@ class OnPolicyLearner(DeepLearner):
         actor, steps = self.actor.bind(jnp, weights), self.memory.to_steps(batch)
         observation, _ = actor.recall(steps.observation, steps.carry, self.memory.sequence_length)
         return actor, steps._replace(observation=observation)
+
+    def learning_rates(self, critic_rate: Array) -> Array:
+        """Return the learning rate of each weight, or one for all."""
+        pace = self.config.actor_pace
+        if pace is None or is_zero(pace - 1):
+            return critic_rate
+        return jnp.where(self.actor.belongs_to(1), critic_rate, pace * critic_rate)
 
     def policy_diagnostics(self, batch: Batch, policy: Array, **each: Array) -> dict[str, Array]:
         """Return the means of the entropy and of `each`, over the batch's valid steps."""

@@ -77,7 +77,7 @@ class PPOLearner(OnPolicyLearner):
             )
             return loss, loss, diagnostics | {"value_loss": value_loss}
 
-        return self.optimiser.gradient_step(networks, loss_fn, learning_rate)
+        return self.optimiser.gradient_step(networks, loss_fn, self.learning_rates(learning_rate))
 
     def run_epochs(self, xp: Namespace, epoch: Epoch, start: Trained, batch: Batch) -> Trained:
         """Stop after the epoch that takes the policy more than `target_kl` from the rollout's."""

@@ -16,6 +16,7 @@ from bellmark.envs.opening import (
     is_environment,
     limit_steps,
     open_environment,
+    time_limit,
 )
 from bellmark.envs.snapshots.state import (
     make_resumable,
@@ -57,10 +58,12 @@ class EnvSource:
         example = self.example
         example.reset(0)  # Only an episode shows whether there are masks.
         encoder, actions = example.encoder, example.actions
+        members = vectors.members(self._first) if is_vector(self._first) else [self._first]
         return DeepTask(
             encoder=encoder,
             actions=actions,
             discount=discount,
+            time_limit=time_limit(members[0]) if members else None,
             masked=example.masked,
             stacked=example.stacked,
             first_images=tuple(images[:1] for images in example.observation.images),

@@ -55,6 +55,8 @@ class FlatModule:
         self._leaves = [_Trainable(leaf.shape) if _is_trainable(leaf) else leaf for leaf in leaves]
         trainable = [np.asarray(leaf, np.float32).ravel() for leaf in leaves if _is_trainable(leaf)]
         self._offsets = np.cumsum([len(leaf) for leaf in trainable]).tolist()
+        sizes = [sum(it.size for it in jax.tree.leaves(one) if _is_trainable(it)) for one in trees]
+        self._starts = np.cumsum([0, *sizes]).tolist()  # of each network
         return np.concatenate(trainable)
 
     @property
@@ -82,6 +84,11 @@ class FlatModule:
         leaves = jax.tree.leaves(self._unflatten(np, np.arange(self._offsets[-1]))[0][0])
         vectors = [it for it in leaves if isinstance(it, np.ndarray) and it.ndim == 1]
         return np.setdiff1d(np.concatenate([np.arange(0), *vectors]), self.places(outputs))
+
+    def belongs_to(self, index: int) -> Array:
+        """Return, in JAX, whether each weight is part of one of the networks."""
+        positions = jnp.arange(self._offsets[-1])
+        return (self._starts[index] <= positions) & (positions < self._starts[index + 1])
 
     @property
     def runs_in_numpy(self) -> bool:
