@@ -11,6 +11,7 @@ from gymnasium.spaces import Discrete
 
 import bellmark as bm
 from bellmark.deep.backend.libraries import _Library
+from bellmark.deep.backend.portable import permutations
 from bellmark.deep.backend.programs import Program
 from tests.deep.probes import Corridor, learnt
 
@@ -83,3 +84,8 @@ def test_importing_a_library_leaves_the_garbage_collector_as_it_was(is_enabled, 
         assert bool(gc.get_freeze_count()) == bool(frozen)
     finally:
         gc.enable()
+
+
+def test_a_compiled_shuffle_orders_the_draws_as_numpy_does():
+    compiled, plain = (permutations(xp, np.random.default_rng(0), 3, 100) for xp in (jax.numpy, np))
+    assert compiled.tolist() == plain.tolist()

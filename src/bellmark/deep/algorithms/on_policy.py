@@ -12,7 +12,7 @@ from bellmark.core.learning.settings import setting
 from bellmark.core.simulator import Namespace, Random
 from bellmark.deep.algorithms.base import Deep, DeepLearner, LearnerState, Settings
 from bellmark.deep.backend.libraries import jnp
-from bellmark.deep.backend.portable import Array, fori_loop, is_zero, linear_scan
+from bellmark.deep.backend.portable import Array, fori_loop, is_zero, linear_scan, permutations
 from bellmark.deep.networks.input_scaling import normalise
 from bellmark.deep.networks.model import BoundModule, TrainableWeights
 from bellmark.deep.networks.observations import Observation
@@ -205,7 +205,7 @@ class OnPolicyLearner(DeepLearner):
         """Run `epochs` passes over the batch, in shuffled minibatches of equal size."""
         epochs, total = self.epochs, len(batch.weight)
         count = min(-(-batch.weight.size // self.config.batch_size), total)
-        minibatches = rng.uniform(size=(epochs, total)).argsort(axis=1)
+        minibatches = permutations(xp, rng, epochs, total)
         minibatches = minibatches[:, : total - total % count].reshape(epochs, count, -1)
 
         def epoch(number: Array, networks: TrainableWeights) -> Any:

@@ -11,12 +11,13 @@ from typing import Any, TypeVar
 import numpy as np
 
 from bellmark.core.learning.schedule import Schedule
-from bellmark.core.simulator import Namespace
+from bellmark.core.simulator import Namespace, Random
 from bellmark.deep.backend.libraries import jax
 
 Array = Any  # NumPy's or JAX's
 Tree = Any  # a JAX pytree of arrays
 _Tree = TypeVar("_Tree")
+_MAX_PACKED_SIZE = 2**14  # Beyond this, too few of an integer's bits are left to be random.
 
 
 def tree_map(function: Callable[..., Any], tree: _Tree, *others: Tree) -> _Tree:
@@ -52,6 +53,16 @@ def split(xp: Namespace, vector: Array, offsets: list[int]) -> list[Array]:
     apart = jax.custom_jvp(lambda whole: cut(whole))
     apart.defjvps(lambda tangent, *_: jax.lax.optimization_barrier(cut(tangent)))
     return apart(vector)
+
+
+def permutations(xp: Namespace, rng: Random, count: int, size: int) -> Array:
+    """Return random orders of `range(size)`, [count, size]."""
+    draws = rng.uniform(size=(count, size))
+    if xp is np or size > _MAX_PACKED_SIZE:
+        return draws.argsort(axis=1)
+    # XLA sorts one array of integers four times as fast as `argsort`'s pair of arrays.
+    packed = (draws * (2**30 // size)).astype(xp.int32) * size + xp.arange(size)
+    return xp.sort(packed, axis=1, stable=False) % size
 
 
 def stop_gradient(xp: Namespace, values: Array) -> Array:
