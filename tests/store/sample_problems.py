@@ -110,6 +110,27 @@ class Gearbox(gymnasium.Env):
         return self.speed, -abs(self.speed[0] - 1), ends, False, {"gear": action["gear"]}
 
 
+class Slider(gymnasium.Env):
+    """A goal environment, whose reward also reads `info`."""
+
+    observation_space = Dict(achieved_goal=Discrete(5), desired_goal=Discrete(5))
+    action_space = Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.place, self.goal = self.np_random.integers(5, size=2).tolist()
+        return {"achieved_goal": self.place, "desired_goal": self.goal}, {}
+
+    def step(self, action):
+        self.place, info = (self.place + 2 * int(action) - 1) % 5, {"effort": action / 4}
+        seen = {"achieved_goal": self.place, "desired_goal": self.goal}
+        reward = self.compute_reward(self.place, self.goal, info)
+        return seen, reward, self.place == self.goal, False, info
+
+    def compute_reward(self, achieved_goal, desired_goal, info):
+        return float(achieved_goal == desired_goal) - info["effort"]
+
+
 def large_camera():
     space = Box(0, 255, (40, 40), np.uint8)
     return TransformObservation(Camera(), lambda it: it.repeat(5, 0).repeat(5, 1), space)

@@ -45,6 +45,7 @@ PROBLEMS = {
     "run-dqn-frames": own.stacked_camera,
     "run-a2c-vector": own.vector_of_dials,
     "run-ppo-parts": own.Gearbox,
+    "run-dqn-hindsight": own.Slider,
 }
 
 
@@ -248,6 +249,10 @@ def _format_2_runs():
         "run-iql": stopped(pendulum, "iql:hidden=4,batch_size=8", 80),
         "run-dqn-dataset": stopped("CartPole-v1", f"dqn:{SMALL_REPLAY}", 96, dataset=pole),
         "run-ppo-parts": stopped(own.Gearbox, f"ppo:{SMALL_ROLLOUT}", 96, evaluation_episodes=1),
+        "run-ppo-recurrent": stopped(
+            "CartPole-v1", f"ppo:{SMALL_ROLLOUT},recurrent=true,memory_size=4,sequence_length=4", 96
+        ),
+        "run-dqn-hindsight": stopped(own.Slider, f"dqn:{SMALL_REPLAY},hindsight=true", 96),
         "run-sac-initial": stopped(
             "Pendulum-v1", f"sac:{SMALL_REPLAY},critic_warm_up=32", 96, initial=SAMPLES / "run-sac"
         ),
