@@ -10,6 +10,7 @@ from benchmarks.deep.time_to_score import HEADER, race, stopwatch, warm_up
 from benchmarks.timing import print_table
 
 SUCCESS_RATE, EPISODES, INTERVAL, MAX_STEPS = 0.95, 200, 512, 2**19
+CAPACITY = 2**15  # The peer searches its whole buffer for each batch, so a small one is faster.
 PEERS = {
     # From test_performance_her in Stable-Baselines3's own tests.
     "sb3-published": dict(
@@ -40,7 +41,7 @@ def train_peer(make, seed, checkpoint, copies, goals, exploration_steps, **setti
 
     torch.set_num_threads(1)  # Faster than more, for a network of this size.
     model = DQN(
-        "MultiInputPolicy", DummyVecEnv([make] * copies), seed=seed, buffer_size=MAX_STEPS,
+        "MultiInputPolicy", DummyVecEnv([make] * copies), seed=seed, buffer_size=CAPACITY,
         replay_buffer_class=HerReplayBuffer, replay_buffer_kwargs={"n_sampled_goal": goals},
         exploration_fraction=exploration_steps / MAX_STEPS, exploration_final_eps=0.02, **settings,
     )  # fmt: skip
@@ -76,7 +77,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=["bellmark", *PEERS], metavar="NAME")
     parser.add_argument("--bits", type=int, default=15)
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--limit", type=float, default=40, help="seconds that a run may take")
     given = parser.parse_args()
     warm_up(trial, given.names, given.bits)

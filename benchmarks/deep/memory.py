@@ -14,7 +14,7 @@ SCORE, EPISODES, INTERVAL = 0.9, 30, 1024
 # The RL Zoo's settings for CartPole without velocities, and larger, cheaper updates.
 ZOO = dict(copies=8, n_steps=32, batch_size=256, n_epochs=20, learning_rate=1e-3, shared=False)
 WIDE = dict(copies=32, n_steps=16, batch_size=512, n_epochs=10, learning_rate=4e-3, shared=True)
-TASKS = {"PositionOnlyCartPoleEasy": WIDE, "RepeatPreviousEasy": WIDE, "RepeatFirstEasy": WIDE}
+TASKS = "PositionOnlyCartPoleEasy", "RepeatPreviousEasy", "RepeatFirstEasy"
 
 
 def make(task):
@@ -39,7 +39,7 @@ def bellmark(task, seed, checkpoint):
     )
 
 
-def recurrent_ppo(task, seed, checkpoint):
+def recurrent_ppo(task, seed, checkpoint, copies, shared, **settings):
     import torch
     from gymnasium.spaces import Box
     from sb3_contrib import RecurrentPPO
@@ -48,11 +48,10 @@ def recurrent_ppo(task, seed, checkpoint):
     from stable_baselines3.common.vec_env import VecNormalize
 
     torch.set_num_threads(1)  # Its matrices are too small to gain from more.
-    settings = dict(TASKS[task])
-    env = make_vec_env(lambda: make(task), settings.pop("copies"), seed)
+    env = make_vec_env(lambda: make(task), copies, seed)
     env = VecNormalize(env, gamma=0.98, norm_obs=isinstance(env.observation_space, Box))
     network = dict(
-        shared_lstm=(shared := settings.pop("shared")),
+        shared_lstm=shared,
         enable_critic_lstm=not shared,
         lstm_hidden_size=64,
         net_arch=dict(pi=[64], vf=[64]),
@@ -76,7 +75,11 @@ def recurrent_ppo(task, seed, checkpoint):
     model.learn(1000 * INTERVAL, Checkpoints())
 
 
-LEARNERS = {"bellmark": bellmark, "sb3-contrib": recurrent_ppo}
+LEARNERS = {
+    "bellmark": bellmark,
+    "sb3-tuned": partial(recurrent_ppo, **WIDE),
+    "sb3-published": partial(recurrent_ppo, **ZOO),
+}
 
 
 def reaches_score(task, seed, steps, act, carry) -> bool:
@@ -104,9 +107,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tasks", nargs="*", default=list(TASKS), metavar="TASK")
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--limit", type=float, default=45, help="seconds that a run may take")
+    parser.add_argument("--limit", type=float, default=25, help="seconds that a run may take")
     given = parser.parse_args()
-    warm_up(trial, LEARNERS, given.tasks[0])
+    warm_up(trial, ["bellmark", "sb3-tuned"], given.tasks[0])
     rows = (
         (task, *row)
         for task in given.tasks

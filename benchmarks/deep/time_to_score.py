@@ -4,7 +4,13 @@ import statistics
 
 from benchmarks.deep.trials import clock, finish, in_new_process
 
-HEADER = ["Learner", "Time", "Each seed: seconds (steps)", "Time ÷ the first's"]
+HEADER = [
+    "Learner",
+    "Time",
+    "To the first test",
+    "Each seed: seconds (steps)",
+    "Time ÷ the first's",
+]
 
 
 def stopwatch(passes, limit):
@@ -12,14 +18,14 @@ def stopwatch(passes, limit):
 
     The time that `passes(steps, *policy)` takes is left out.
     """
-    testing = 0.0
+    testing, times = 0.0, []
 
     def checkpoint(steps, *policy):
         nonlocal testing
         paused = clock()
-        has_passed = bool(passes(steps, *policy))
-        if has_passed or paused - testing > limit:
-            finish(reached=has_passed, seconds=paused - testing, steps=steps)
+        times.append(paused - testing)
+        if (has_passed := bool(passes(steps, *policy))) or times[-1] > limit:
+            finish(reached=has_passed, seconds=times[-1], first=times[0], steps=steps)
         testing += clock() - paused
 
     return checkpoint
@@ -30,13 +36,21 @@ def race(trial, learners, seeds, limit, *arguments):
     runs = {learner: [] for learner in learners}
     for seed in range(seeds):
         for learner, done in runs.items():
-            done.append(in_new_process(trial, learner, seed, limit, *arguments))
+            if sum(not run["reached"] for run in done) <= seeds / 2:  # The median is still open.
+                done.append(in_new_process(trial, learner, seed, limit, *arguments))
     first, is_first_exact = _median(runs[learners[0]])
     for learner, done in runs.items():
         seconds, is_exact = _median(done)
         bound = "" if is_exact else "≥ "
         ratio = f"{bound}{seconds / first:.1f}×" if is_first_exact else "-"
-        yield learner, f"{bound}{seconds:.1f} s", ", ".join(map(_cell, done)), ratio
+        start = statistics.median(run["first"] for run in done)
+        yield (
+            learner,
+            f"{bound}{seconds:.2f} s",
+            f"{start:.2f} s",
+            ", ".join(map(_cell, done)),
+            ratio,
+        )
 
 
 def warm_up(trial, learners, *arguments):
@@ -47,8 +61,8 @@ def warm_up(trial, learners, *arguments):
 
 def _median(runs):
     """Return the median time, and whether it stands however long the stopped runs would take."""
-    low = statistics.median(run["seconds"] for run in runs)
-    high = statistics.median(run["seconds"] if run["reached"] else float("inf") for run in runs)
+    low = statistics.median_low(run["seconds"] for run in runs)
+    high = statistics.median_low(run["seconds"] if run["reached"] else float("inf") for run in runs)
     return low, low == high
 
 
