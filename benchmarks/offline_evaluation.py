@@ -63,12 +63,21 @@ def repair(rng):
     return moves, rewards, 0.3, np.zeros(8, bool), 0.95, 30
 
 
+def heavy_tails(rng):
+    """12 states and 3 actions, each with 6 successors. Some are rare, and some rewards are huge."""
+    moves = np.zeros((12, 3, 12))
+    for row in moves.reshape(-1, 12):
+        row[rng.choice(12, 6, replace=False)] = rng.dirichlet(np.full(6, 0.4))
+    return moves, rng.standard_t(2, moves.shape), 0.0, np.zeros(12, bool), 0.9, 40
+
+
 MODELS = {
     "garnet": garnet,
     "river": river,
     "FrozenLake-v1": partial(toy_text, "FrozenLake-v1", 100),
     "FrozenLake8x8-v1": partial(toy_text, "FrozenLake8x8-v1", 200),
     "repair": repair,
+    "heavy_tails": heavy_tails,
 }
 
 

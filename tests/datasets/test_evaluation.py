@@ -91,6 +91,15 @@ def test_intervals_allow_for_a_policy_that_was_chosen_on_the_log():
     assert held >= 36
 
 
+def test_a_rare_loss_elsewhere_widens_the_interval_of_an_action_that_has_shown_none():
+    # Both actions lose 20 once in 50 steps, so both are worth 9.6. The second has been lucky.
+    action, zeros = (np.arange(1_050)[:, None] >= 1_000).astype(int), np.zeros((1_050, 1), int)
+    reward = 10 - 20 * (np.arange(1_050)[:, None] % 50 == 0) * (1 - action)
+    found = bm.evaluate(from_columns(zeros, action, reward, zeros, True), [1])
+    assert found.mean == pytest.approx(10)
+    assert 8.5 < found.interval[0] < 9.2  # As for two such losses in its 50 steps.
+
+
 @pytest.mark.parametrize(("unknown", "is_refused"), [(10, False), (100, True)])
 def test_the_share_of_episodes_that_leave_a_table_is_counted(unknown, is_refused):
     state, zeros = (np.arange(400)[:, None] < unknown).astype(int), np.zeros((400, 1), int)

@@ -19,9 +19,10 @@ def holds_dataset(path: Path, options: dict[str, Any]) -> bool:
         return minari_folder(path) is not None or _is_saved_dataset(path)
     if not options.keys() <= _TABLE_OPTIONS:
         return False
+    if options.keys() & {"unit", "time", "categories"}:  # No table of probabilities takes these.
+        return True
     reading = {name: options.get(name) for name in ("sheet", "encoding")}
-    history = {name: options[name] for name in ("unit", "time") if name in options}
-    return is_log(path, dict(options.get("columns") or {}) | history, **reading)
+    return is_log(path, options.get("columns"), **reading)
 
 
 def read_dataset(path: Path, options: dict[str, Any]) -> Dataset:

@@ -85,7 +85,10 @@ def _small_sample_errors(
     values = weights @ target
     squares = counts * np.maximum(weights @ target**2 - values**2, 0)
     pooled = squares.sum() / max((counts - 1).sum(), 1)  # Each pair gets one such step more.
-    hidden = np.sqrt(pooled * np.sum((fit.visits / counts) ** 2))
+    # If the variance comes from rare, large errors, a pair that has shown none may yet have one.
+    squared_errors = (target - (values * counts) @ weights) ** 2
+    typical = squared_errors @ squared_errors / squared_errors.sum() if squared_errors.any() else 0.0
+    hidden = np.sqrt(max(pooled, typical) * np.sum((fit.visits / counts) ** 2))
     errors, states = np.sqrt(squares + pooled) / counts, state.max() + 1
 
     def best(scores: Floats) -> Floats:
