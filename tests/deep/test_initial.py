@@ -124,7 +124,7 @@ def test_settled_statistics_hardly_move_even_with_outliers():
 
 
 def test_the_policy_waits_for_the_critic_and_the_run_resumes_exactly(tmp_path):
-    small = dict(round_steps=64, copies=2, epochs=1)
+    small = dict(round_steps=64, copies=2, epochs=2)
     first = bm.learn("CartPole-v1", bm.PPO(hidden=(8,), **small), steps=256, seed=0, discount=0.9)
     bm.save(first.policy, tmp_path / "first")
     seen, points = [0.0, 0.1, 0.02, -0.1], []
@@ -135,6 +135,7 @@ def test_the_policy_waits_for_the_critic_and_the_run_resumes_exactly(tmp_path):
         abs(it.policy.probabilities(seen)[0] - first.policy.probabilities(seen)[0]) for it in points
     ]
     assert max(moved[:2]) < 1e-4 < moved[-1]
+    assert whole.columns["kl"][:2].max() < 1e-7 < whole.columns["kl"][-1]
     assert points[0].policy.value(seen) != points[1].policy.value(seen)
 
     out, initial = tmp_path / "run", tmp_path / "first"

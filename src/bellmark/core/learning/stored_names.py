@@ -119,7 +119,9 @@ STORED: dict[str, Stored] = {
         renamed={"normaliser": "inputs", "return_stats": "returns", "replay_state": "memory"},
     ),
     "deep.networks.model.TrainableWeights": Stored(
-        "Trained", "weights moments target diagnostics initial", renamed={"opt_state": "moments"}
+        "Trained",
+        "weights moments target diagnostics initial step_scale",
+        renamed={"opt_state": "moments"},
     ),
     "deep.networks.observations.Encoder": Stored(
         "Encoder",

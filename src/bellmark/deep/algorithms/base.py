@@ -15,7 +15,7 @@ from bellmark.core.learning.schedule import Schedule
 from bellmark.core.learning.settings import setting
 from bellmark.core.simulator import Namespace, Random
 from bellmark.deep.backend.libraries import jax
-from bellmark.deep.backend.portable import Array, Tree, schedule_value, tree_map
+from bellmark.deep.backend.portable import Array, Tree, schedule_value
 from bellmark.deep.backend.programs import Optimisation, Program, device
 from bellmark.deep.memory import Memory
 from bellmark.deep.networks.actions import Actions, BoxActions, DiscreteActions
@@ -26,7 +26,6 @@ from bellmark.deep.networks.model import (
     BoundModule,
     FlatModule,
     Optimiser,
-    TrainableWeights,
     map_trainable,
 )
 from bellmark.deep.networks.observations import Observation
@@ -288,32 +287,25 @@ class DeepLearner(ABC):
         mask[self.actor.places(self.actions.outputs)] = True
         return mask
 
-    def map_actor(self, function: Callable[..., Any], networks: Tree, *others: Tree) -> Tree:
-        """Apply a function to the `TrainableWeights` that act, and to their like in `others`."""
+    def map_actor(self, function: Callable[[Any], Any], networks: Tree) -> Tree:
+        """Apply a function to the `TrainableWeights` that act."""
         weights = self.actor_weights(networks)
-        return map_trainable(
-            lambda it, *rest: function(it, *rest) if it.weights is weights else it,
-            networks,
-            *others,
-        )
+        return map_trainable(lambda it: function(it) if it.weights is weights else it, networks)
 
-    def hold_policy(self, xp: Namespace, old: Tree, new: Tree, iterations: Array) -> Tree:
-        """Undo an iteration's change to the policy, or part of it, while the critic warms up."""
+    def hold_policy(
+        self, xp: Namespace, networks: Tree, iterations: Array, train: Callable[[Tree], Any]
+    ) -> Any:
+        """Return `train(networks)`, with the policy's steps scaled down while the critic warms up.
+
+        `train` returns a tuple that starts with the networks.
+        """
         if not (steps := self.config.critic_warm_up):
-            return new
-        share = xp.clip(2 - self.steps_after(xp, iterations) / steps, 0, 1).astype(xp.float32)
-        if xp is np and share == 0:
-            return new
-        undone = share * self.policy_mask(len(self.actor_weights(old)))
-
-        def hold(after: TrainableWeights, before: TrainableWeights) -> TrainableWeights:
-            weights, target = tree_map(
-                lambda late, early: undone * xp.asarray(early) + (1 - undone) * xp.asarray(late),
-                *((it.weights, it.target) for it in (after, before)),
-            )
-            return after._replace(weights=weights, target=target)
-
-        return self.map_actor(hold, new, old)
+            return train(networks)
+        share = xp.clip(self.steps_after(xp, iterations) / steps - 1, 0, 1)
+        is_held = self.policy_mask(len(self.actor_weights(networks)))
+        scale = xp.where(is_held, share, 1).astype(xp.float32)
+        networks, *rest = train(self.map_actor(lambda it: it._replace(step_scale=scale), networks))
+        return self.map_actor(lambda it: it._replace(step_scale=None), networks), *rest
 
     def noise(self, xp: Namespace, rng: Random, last: Array) -> Array:
         """Sample the exploration noise for a whole rollout, [time, copies, ...]."""

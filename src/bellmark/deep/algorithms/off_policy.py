@@ -186,10 +186,10 @@ class OffPolicyLearner(DeepLearner):
             return *self.run_updates(xp, last[0], sample, context), rows
 
         is_warm = self.steps_after(xp, iterations + 1) >= self.config.warm_up
-        networks, td_errors, rows = cond(
-            xp, is_warm, replay, (state.networks, replay_state.errors, replay_state.rows)
+        last = replay_state.errors, replay_state.rows
+        networks, td_errors, rows = self.hold_policy(
+            xp, state.networks, iterations, lambda it: cond(xp, is_warm, replay, (it, *last))
         )
-        networks = self.hold_policy(xp, state.networks, networks, iterations)
         replay_state = replay_state._replace(rows=rows, errors=td_errors)
         return state._replace(
             networks=networks, return_stats=returns, loss=td_errors, replay_state=replay_state

@@ -110,18 +110,20 @@ class OfflineLearner(DeepLearner):
     ) -> LearnerState:
         """Learn from a `Sample` of the prepared log, [updates, batch], in place of a rollout."""
         learning_rate = xp.float32(self.config.step_size)
-        networks, losses = self.run_updates(xp, state.networks, rollout, learning_rate)
-        networks = self.hold_policy(xp, state.networks, networks, iterations)
+        networks, losses = self.hold_policy(
+            xp,
+            state.networks,
+            iterations,
+            lambda it: self.run_updates(xp, it, rollout, learning_rate),
+        )
         return state._replace(networks=networks, loss=losses)
 
     def actor_weights(self, networks: OfflineNetworks) -> Array:
         return networks.actor.weights
 
-    def map_actor(self, function: Callable[..., Any], networks: Tree, *others: Tree) -> Tree:
-        trees = networks, *others
+    def map_actor(self, function: Callable[[Any], Any], networks: Tree) -> Tree:
         return networks._replace(
-            actor=function(*(it.actor for it in trees)),
-            online_actor=function(*(it.online_actor for it in trees)),
+            actor=function(networks.actor), online_actor=function(networks.online_actor)
         )
 
     def act(

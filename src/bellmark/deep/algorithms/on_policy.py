@@ -190,8 +190,10 @@ class OnPolicyLearner(DeepLearner):
         batch = self.memory.to_sequences(batch)
         explained = _explained_variance(xp, returns, advantages, weights)
         networks = self.optimiser.record(xp, state.networks, explained_variance=explained)
-        networks, loss = self.optimise(xp, networks, batch, rng, xp.float32(self.config.step_size))
-        networks = self.hold_policy(xp, state.networks, networks, iterations)
+        learning_rate = xp.float32(self.config.step_size)
+        networks, loss = self.hold_policy(
+            xp, networks, iterations, lambda it: self.optimise(xp, it, batch, rng, learning_rate)
+        )
         return state._replace(networks=networks, return_stats=return_stats, loss=loss)
 
     def optimise(

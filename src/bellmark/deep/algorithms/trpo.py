@@ -64,6 +64,7 @@ class TRPOLearner(OnPolicyLearner):
         (gradient,) = backward(surrogate_gradient)
         direction = _conjugate_gradient(fisher, gradient, config.solver_steps)
         full_step = direction * jnp.sqrt(2 * config.divergence / (direction @ gradient + 1e-20))
+        full_step = networks.scaled(full_step)
 
         def line_search_step(search: tuple[Array, ...]) -> tuple[Array, ...]:
             policy = policy_at(weights + _BACKTRACK_FACTOR ** search[0] * full_step)

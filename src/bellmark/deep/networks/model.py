@@ -172,6 +172,10 @@ class TrainableWeights(NamedTuple):
     target: Array = None
     diagnostics: Array = None  # [mean and count, diagnostics], only during an iteration
     initial: Array = None  # The weights that the run started with, if an actor is kept near them.
+    step_scale: Array = None  # of each weight, only during an iteration with a `critic_warm_up`
+
+    def scaled(self, step: Array) -> Array:
+        return step if self.step_scale is None else self.step_scale * step
 
     def polyak_update(self, rate: Array) -> "TrainableWeights":
         """Move the target network's weights this fraction of the way to the online weights."""
@@ -236,7 +240,7 @@ class Optimiser:
         if norm in self._diagnostics:
             diagnostics[norm] = jnp.sqrt(jnp.sum(gradient * gradient))
         direction, opt_state = self._chain.update(gradient, state.opt_state)
-        weights = state.weights - learning_rate * direction
+        weights = state.weights - learning_rate * state.scaled(direction)
         return self.record(
             jnp, state._replace(weights=weights, opt_state=opt_state), **diagnostics
         ), aux
