@@ -106,6 +106,11 @@ def test_a_clipping_schedule_that_reaches_0_turns_clipping_off():
     assert stepped.weights == pytest.approx(0.75, abs=1e-4)  # Adam's first step is the rate.
 
 
+def test_the_clip_range_may_fall_to_0_over_steps_in_scientific_notation():
+    assert bm.PPO(clip=bm.Schedule(0.2, 0, 1e5)).clip == bm.Schedule.from_text("0.2:0:1e5")
+    assert str(bm.Schedule(0.2, 0, 1e5)) == "0.2:0:100000"
+
+
 def test_a_setting_that_fixes_a_shape_takes_no_schedule():
     with pytest.raises(bm.BellmarkError, match=r"batch_size .* cannot change during a run.* clip"):
         bm.learn("CartPole-v1", "ppo:batch_size=64:256:1000", steps=1)

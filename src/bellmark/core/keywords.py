@@ -28,6 +28,10 @@ _ARGUMENTS = {
     "tensorboard": "tensorboard_log",
     "target": "reward_threshold",
     "algorithm": "algo",
+    "sample": "stochastic deterministic",
+    "evaluation_environment": "eval_env",
+    "keep_best": "best_model_save_path",
+    "video": "video_folder record_video",
 }
 _SETTINGS = {
     "step_size": "learning_rate lr alpha",
@@ -35,7 +39,7 @@ _SETTINGS = {
     "trace_decay": "lambda lambda_ lam lambd gae_lambda",
     "capacity": "buffer_size replay_size memory_size",
     "warm_up": "learning_starts",
-    "hidden": "net_arch hidden_sizes",
+    "hidden": "net_arch hidden_sizes policy_kwargs",
     "activation": "activation_fn",
     "optimiser": "optimizer",
     "copies": "n_envs num_envs",

@@ -24,6 +24,8 @@ class Schedule:
         ends = self.start, self.end
         if not all(isinstance(end, Real) and math.isfinite(end) for end in ends):
             raise BellmarkError(f"A schedule's start and end are {ends!r}. Give two numbers.")
+        if isinstance(self.steps, float) and self.steps.is_integer():  # such as 1e5
+            object.__setattr__(self, "steps", int(self.steps))
         if not isinstance(self.steps, Integral) or self.steps < 1:
             raise BellmarkError(
                 f"A schedule's steps is {self.steps!r}. It must be a whole number from 1 up."
@@ -40,7 +42,8 @@ class Schedule:
     @classmethod
     def from_text(cls, text: str) -> "Schedule":
         start, end, steps, *shape = text.split(":", 3)
-        return cls(float(start), float(end), int(steps), *shape)  # type: ignore[arg-type]
+        count = int(steps) if steps.isdigit() else float(steps)
+        return cls(float(start), float(end), count, *shape)  # type: ignore[arg-type]
 
     def __str__(self) -> str:
         shape = "" if self.shape == "linear" else f":{self.shape}"

@@ -132,7 +132,7 @@ class PPO(PolicyGradient, name="ppo"):
         None, "Epochs over each rollout (SB3: n_epochs).", at_least=1, at_most=1000
     )
     clip: float | Schedule | None = setting(
-        None, "Clip range of the probability ratio (SB3: clip_range).", above=0
+        None, "Clip range of the probability ratio (SB3: clip_range).", at_least=0
     )
     max_state_kl: float | Schedule | None = setting(
         None,
@@ -211,7 +211,7 @@ class PPO(PolicyGradient, name="ppo"):
                 round_steps=1024,
                 batch_size=256,
                 epochs=3,
-                clip=0.1,
+                clip=Schedule(0.1, 0, 10_000_000),
                 max_state_kl=0,
                 min_advantage_std=0,
                 step_size=Schedule(2.5e-4, 0, 10_000_000),
