@@ -109,6 +109,8 @@ def test_a_users_network_is_given_again(tmp_path):
         stopped.policy(LEFT)
     with pytest.raises(bm.BellmarkError, match="network="):
         bm.resume(tmp_path, problem=make)
+    with pytest.raises(bm.BellmarkError, match="Give an instance"):
+        bm.load(tmp_path, network=Linear)
     run = bm.resume(tmp_path, problem=make, network=Linear())
     assert_same(run, bm.learn(make, "a2c", **options))
     assert bm.load(tmp_path, network=Linear()).value(LEFT) == run.value(LEFT)

@@ -80,8 +80,18 @@ def test_the_best_policy_is_kept_through_a_resume(tmp_path):
     for run in bm.resume(out, steps=2000), bm.load(out):
         assert (run.best.step, run.best.score) == (whole.best.step, whole.best.score)
     bm.save(whole, tmp_path / "copy")
-    for policy in whole.best, out / "best", tmp_path / "copy" / "best":
+    bm.save(whole.best, tmp_path / "alone")
+    for policy in whole.best, out / "best", tmp_path / "copy" / "best", tmp_path / "alone":
         assert bm.evaluate("gridworld", policy, discount=0.95).mean == pytest.approx(scores.max())
+
+
+def test_the_initial_policy_is_the_best_if_training_makes_it_worse():
+    options = dict(steps=3000, discount=0.9, seed=0, checkpoints=1)
+    first = bm.learn(Lever, **options)
+    run = bm.learn(Lever(0.0), initial=first, evaluation_environment=Lever, **options)
+    assert (run.best.step, run.best.score, run.best.policy(0)) == (0, 2, 1)
+    assert (run.columns["score"].tolist(), run.policy(0)) == ([1], 0)
+    assert run.q(0) == bm.learn(Lever(0.0), initial=first, **options).q(0)
 
 
 def test_the_best_cost_is_the_lowest():
@@ -103,6 +113,8 @@ def test_scores_come_from_the_evaluation_environment(tmp_path):
     assert run.q(0) == {0: 1, 1: 2}
     with pytest.raises(bm.BellmarkError, match=r"resume\(path, evaluation_environment=\)"):
         bm.resume(out, steps=300, problem=Lever)
+    with pytest.raises(bm.BellmarkError, match="evaluation environment's prize is 9, and was 7"):
+        bm.resume(out, steps=300, problem=Lever, evaluation_environment=lambda: Lever(9))
     resumed = bm.resume(out, steps=300, problem=Lever, evaluation_environment=scored)
     assert resumed.columns["score"][-1] == 7
     with pytest.raises(bm.BellmarkError, match=r"evaluation environment's observations are Disc"):

@@ -39,7 +39,12 @@ from bellmark.store.reader import (
 from bellmark.store.writer import Contents, Writer, versions
 from bellmark.training.hooks.checkpointer import Checkpointer, ComparisonCheckpointer
 from bellmark.training.hooks.signals import Signals
-from bellmark.training.options import LearningOptions, checked_interval, train_options
+from bellmark.training.options import (
+    LearningOptions,
+    checked_interval,
+    evaluation_settings,
+    train_options,
+)
 from bellmark.training.selection import TrainingSetup
 from bellmark.training.train import train
 
@@ -210,8 +215,11 @@ def _options(spec: RunSpec, path: Path, given: dict[str, Any], is_fresh: bool) -
             raise BellmarkError(f"The run in {path} needs no {name}. Leave it out.")
         if given[name] is not None and (is_fresh or name in ("policy", "evaluation_environment")):
             options[name] = given[name]
-    resolve_inputs(cast(LearningOptions, options))
-    return cast(LearningOptions, options)
+    resolved = cast(LearningOptions, options)
+    resolve_inputs(resolved)
+    scored = evaluation_settings(resolved)
+    check_settings({name: it for name, it in spec.settings.items() if name in scored}, scored)
+    return resolved
 
 
 def problem_of(run: Run | ComparisonState, given: Any = None) -> Problem | None:

@@ -4,7 +4,7 @@ import os
 from typing import Any
 
 from bellmark.core.errors import BellmarkError
-from bellmark.core.results.run import Run
+from bellmark.core.results.run import Checkpoint, Run
 from bellmark.core.results.solution import Solution
 from bellmark.core.system.paths import PathLike
 from bellmark.store.dispatch import load_folder, save_folder
@@ -18,7 +18,7 @@ def save(thing: Any, path: PathLike) -> None:
     """
     if isinstance(thing, str | os.PathLike):
         raise BellmarkError(f"{thing!r} is a name. Call save(thing, path), with the path second.")
-    save_folder(thing, path)
+    save_folder(thing.policy if isinstance(thing, Checkpoint) else thing, path)
 
 
 def load(path: PathLike, *, network: Any = None, actions: Any = None) -> Any:

@@ -15,7 +15,7 @@ from bellmark.core.learning.settings import checked_count, checked_number
 from bellmark.core.mdp import MDP
 from bellmark.core.objective import Discounted, Objective
 from bellmark.core.pomdp import POMDP
-from bellmark.core.problem import Problem
+from bellmark.core.problem import Environments, Problem
 from bellmark.core.results.run import DEFAULT_DISCOUNT, MAX_STEPS, Checkpoint, Run, RunSpec
 from bellmark.core.simulator import Simulator
 
@@ -161,12 +161,22 @@ def run_spec(problem: Problem, given: LearningOptions, first: int, steps: int) -
     return RunSpec(
         name=problem.name,
         parameters=problem.parameters,
-        settings=_settings_of(problem),
+        settings=_settings_of(problem) | evaluation_settings(given),
         first=first,
         total=first + steps,
         options=dict(given),
         stage="starting",
     )
+
+
+def evaluation_settings(given: LearningOptions) -> dict[str, str]:
+    """Describe the evaluation environment, so that a resumed run's scores can be compared."""
+    if (scored := given.get("evaluation_environment")) is None:
+        return {}
+    from bellmark.envs.snapshots.state import settings_of_source
+
+    settings = settings_of_source(scored.require(Environments, "an environment").source)
+    return {f"evaluation environment's {name}": it for name, it in settings.items()}
 
 
 def _settings_of(problem: Problem) -> dict[str, str]:

@@ -15,6 +15,9 @@ from bellmark.training.trainer import Row, Trainer
 class Hook:
     """Watches a run between its chunks. A hook never changes what is learnt."""
 
+    def before_run(self, runner: "Runner") -> None:
+        """Called before the first chunk."""
+
     def after_chunk(self, runner: "Runner") -> None:
         """Called many times a second, whenever the run could be saved."""
 
@@ -45,6 +48,8 @@ class Runner:
         self.best = start.best
 
     def run(self) -> Run:
+        for hook in self._hooks:
+            hook.before_run(self)
         self.train()
         run = self._build(self.rows, "finished")
         for hook in self._hooks:

@@ -23,7 +23,7 @@ def train(
     counter = StepCounter(f"Learning by {config.name}", max(start.spec.total - start.steps, 1))
     hooks = [ProgressHook(counter, start.steps), EarlyStopping(setup.options)]
     if setup.options.keep_best is not False and setup.options.policy is None:
-        hooks.append(BestPolicy())
+        hooks.append(BestPolicy(setup.options))
     if checkpointer is not None:
         hooks.append(checkpointer)
     with counter, ExitStack() as exits:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from bellmark.core.errors import BellmarkError
 from bellmark.core.simulator import Namespace
 from bellmark.deep.backend.portable import Array, Tree, relu
 from bellmark.deep.networks.image_encoders import ImageEncoder
@@ -30,6 +31,14 @@ class Network(ABC):
     @abstractmethod
     def apply(self, xp: Namespace, parameters: Tree, features: Features) -> Array:
         """Return [batch, outputs]."""
+
+
+def check_network(network: object) -> None:
+    if not isinstance(network, Network | None):
+        raise BellmarkError(
+            f"The network is a {type(network).__name__}. Give an instance of a subclass of "
+            "bellmark.Network, which can wrap any JAX library's module."
+        )
 
 
 @dataclass(frozen=True)

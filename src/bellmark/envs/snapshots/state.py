@@ -6,6 +6,7 @@ user's environment that computes text as it runs, because users' text is never s
 """
 
 import logging
+from contextlib import ExitStack
 from typing import Any
 
 import gymnasium
@@ -13,7 +14,7 @@ import gymnasium
 from bellmark.core.mdp import MDP
 from bellmark.core.outcomes import Outcomes
 from bellmark.envs.multi_agent import innermost
-from bellmark.envs.opening import Environment
+from bellmark.envs.opening import Environment, is_environment, open_environment
 from bellmark.envs.snapshots.copying import Copier, PrivateValueCollector
 from bellmark.envs.snapshots.parts import ORIGIN, OpaqueError, Origin, Part
 from bellmark.envs.snapshots.private_values import is_users
@@ -25,7 +26,7 @@ from bellmark.envs.snapshots.problem_settings import (
 )
 from bellmark.envs.snapshots.recorder import EpisodeRecorder
 from bellmark.envs.snapshots.restoring import Restorer
-from bellmark.envs.vectors import members
+from bellmark.envs.vectors import is_vector, members
 
 
 def capture_state(thing: object) -> Part:
@@ -93,6 +94,17 @@ def record_origin(env: Any) -> None:
         (collector := PrivateValueCollector()).attempt(env)
         settings = _settings(env) | initial_numbers(collector.numbers)
         vars(env)[ORIGIN] = Origin(collector.found, settings, collector.has_users_code)
+
+
+def settings_of_source(source: Any) -> dict[str, str]:
+    """Describe an environment or a vector of them, given as itself, an id or a factory."""
+    with ExitStack() as exits:
+        if callable(source) and not (is_environment(source) or is_vector(source)):
+            source = source()
+            if is_environment(source) or is_vector(source):
+                exits.callback(source.close)
+        env = source if is_vector(source) else exits.enter_context(open_environment(source))
+        return _settings(env)
 
 
 def _settings(env: Any) -> dict[str, str]:

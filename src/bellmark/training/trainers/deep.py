@@ -17,7 +17,7 @@ from bellmark.core.results.run import DEFAULT_DISCOUNT, Columns, Run
 from bellmark.deep.algorithms.base import Deep, DeepLearner
 from bellmark.deep.diagnostics import read_means
 from bellmark.deep.drivers.base import Driver
-from bellmark.deep.networks.architectures import Network
+from bellmark.deep.networks.architectures import check_network
 from bellmark.deep.policy import NetworkPolicy
 from bellmark.deep.task import DeepTask
 from bellmark.training.hooks.progress import ProgressHook, StepCounter
@@ -139,11 +139,7 @@ class DeepTrainer(Trainer):
 class DeepFactory(TrainerFactory):
     def __init__(self, options: TrainOptions) -> None:
         options.refuse("A deep algorithm", "features", "policy")
-        if not isinstance(options.network, Network | None):
-            raise BellmarkError(
-                f"The network is a {type(options.network).__name__}. Give an instance of a "
-                "subclass of bellmark.Network, which can wrap any JAX library's module."
-            )
+        check_network(options.network)
         self.options = options
         self._latest: DeepLearner | None = None  # It holds no state, and its programs are compiled.
 

@@ -134,8 +134,7 @@ class SelfPlayTrainer(Trainer):
         return self._row | {"score": math.nan}
 
     def evaluate(self) -> Row:
-        assert self._row is not None
-        row, self._row, self.row_step = self._row, None, self.steps
+        row, self._row, self.row_step = self._row or {}, None, self.steps
         if games := self._options.episodes_to_score():
             match = match_against_rollouts(
                 self._game, self.policy(), self._config, games, self._seed

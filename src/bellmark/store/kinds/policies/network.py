@@ -10,6 +10,7 @@ from bellmark.core.learning.snapshot import Arrays, named_arrays, restore_arrays
 from bellmark.deep.algorithms.off_policy import OffPolicy
 from bellmark.deep.labelled_policy import LabelledPolicy, network_policy
 from bellmark.deep.networks.actions import make_actions
+from bellmark.deep.networks.architectures import check_network
 from bellmark.deep.networks.observations import Encoder
 from bellmark.deep.policy import NetworkPolicy
 from bellmark.deep.task import DeepTask
@@ -62,10 +63,11 @@ def pack(policy: NetworkPolicy, estimates: Any, contents: Contents) -> tuple[Any
 
 def unpack(data: dict[str, Any], arrays: Arrays, folder: Folder) -> tuple[Any, Any]:
     network = folder.given.get("network") if data["own_network"] else None
+    check_network(network)
     if data["own_network"] and network is None:
         unsaved = UnsavedPolicy(
             "The policy was learnt with a network of your own, whose code is not saved. "
-            "Give it again: load(path, network=)."
+            "Give it again: load(path, network=), or learn(initial=path, network=)."
         )
         return unsaved, unsaved
     config = algorithm_from(data)
