@@ -149,6 +149,8 @@ def test_every_setting_has_a_value_under_either_preset(algorithm):
             probe, f"{algorithm}:preset={preset},{small or 'round_steps=32'}", 1
         ).state.settings
         unset = {name for name, value in vars(settings).items() if value is None}
-        assert unset <= {"lowest_value", "highest_value"}
+        # These are for screens, memory and hindsight, which this run does not have.
+        unused = {"image_encoder", "memory_size", "sequence_length", "hindsight_probability"}
+        assert unset <= {"lowest_value", "highest_value", *unused}
         assert settings.round_steps == 32
         assert settings.normalise_returns == (preset == "auto")

@@ -11,6 +11,7 @@ import pytest
 import bellmark as bm
 from bellmark.api.inputs.problem import resolve_problem
 from bellmark.core.learning import registry
+from bellmark.core.results.comparison_state import Variant
 from bellmark.training.comparison.jobs import _Job, _remote_worker
 from bellmark.training.options import train_options
 from bellmark.workers import packing
@@ -122,7 +123,7 @@ def test_it_is_learnt_saved_resumed_and_compared_by_name(
 
     resolved = resolve_problem(problem)
     worker = _remote_worker(
-        resolved, train_options(resolved, options["steps"], options), [mine(knob=2)]
+        resolved, train_options(resolved, options["steps"], options), [Variant(mine(knob=2))]
     )
     script = (
         "import pickle, sys; from bellmark.workers.packing import unpack_work\n"
