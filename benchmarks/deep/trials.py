@@ -109,6 +109,8 @@ def steady_speed(library, task):
     """Find steps a second after all compiling, and then the time to answer one observation."""
     algorithm, environment = task.split(":")
     interval, marks = SAME_WORK[task].interval, []
+    if library == "bellmark":  # Go straight to the program that a long run ends with.
+        getattr(__import__(library), algorithm.upper()).learner.quick_compile_steps = 0
 
     def checkpoint(step, policy):
         if step > WARM_UP + interval:
