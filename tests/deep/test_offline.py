@@ -75,8 +75,8 @@ def test_iql_finds_the_best_policy_in_a_random_log():
     # From cell 0 a random policy gets less by moving than by stopping: the gain takes five steps.
     assert run.policy.batch(CELLS).tolist() == [1] * 5
     assert run.q([4.0]) == pytest.approx({0: 1, 1: 10}, abs=0.3)
-    # With an expectile of 0.9, V is 0.9 of the better Q-value and 0.1 of the other.
-    assert run.q([3.0])[1] == pytest.approx(0.9 * (0.9 * 10 + 0.1 * 1), abs=0.4)
+    # With an expectile of 0.7, V is 0.7 of the better Q-value and 0.3 of the other.
+    assert run.q([3.0])[1] == pytest.approx(0.9 * (0.7 * 10 + 0.3 * 1), abs=0.4)
 
 
 def test_iql_does_not_take_an_action_that_the_log_lacks():

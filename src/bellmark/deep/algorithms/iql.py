@@ -26,7 +26,7 @@ from bellmark.deep.algorithms.base import LearnerState, Settings
 from bellmark.deep.algorithms.offline import Offline, OfflineLearner, OfflineNetworks, saturation
 from bellmark.deep.backend.libraries import jax, jnp
 from bellmark.deep.backend.portable import Array, is_zero
-from bellmark.deep.networks.actions import DiscreteActions, log_softmax
+from bellmark.deep.networks.actions import Actions, DiscreteActions, log_softmax
 from bellmark.deep.networks.model import BoundModule, TrainableWeights
 from bellmark.deep.networks.observations import Observation
 from bellmark.deep.networks.running_statistics import RunningMeanStd
@@ -293,7 +293,7 @@ class IQL(Offline, name="iql"):
 
     def defaults(self, task: DeepTask) -> Settings:
         return super().defaults(task) | dict(
-            expectile=0.9,
+            expectile=_default_expectile(task.actions),
             temperature=1,
             normalise_advantages=True,
             improvement=3,
@@ -318,3 +318,15 @@ class IQL(Offline, name="iql"):
             layer_norm=False,
             averaging_rate=1,
         )
+
+
+def _default_expectile(actions: Actions) -> float:
+    """Return the expectile at which the best of equally common actions has 70% of the weight in V.
+
+    With more, all states that can be rescued have the same value. The policy then keeps no margin,
+    and drifts out of what the log covers.
+    """
+    if not isinstance(actions, DiscreteActions):
+        return 0.9
+    others = max(actions.outputs - 1, 1)
+    return min(round(0.7 * others / (0.7 * others + 0.3), 2), 0.9)
