@@ -100,7 +100,7 @@ def peer_run(
 
 def task_runs(name: str, seeds: int) -> list[list[Request]]:
     if name == "catalogue":
-        return [catalogue(seed) for seed in range(seeds)]
+        return [catalogue(seed) for seed in range(2 * seeds)]
     repeats = 1 if name in ("digits", "segments") else 3  # Short runs are cheap, and vary more.
     return [public_set(name, seed) for seed in range(repeats * seeds)]
 
@@ -179,7 +179,7 @@ def growth_rows(store: Path | None, sizes: list[int]) -> Iterator[list[object]]:
 def main() -> None:
     parser = argparse.ArgumentParser()
     parser.add_argument("cases", nargs="*", default=[*TASKS, "speed", "growth"])
-    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--largest", type=int, default=1_000_000)
     given = parser.parse_args()
     if tasks := [name for name in TASKS if name in given.cases]:

@@ -6,6 +6,7 @@ from collections import Counter
 from contextlib import closing
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.special import expit
 
@@ -63,8 +64,9 @@ def test_a_policy_needs_the_features_that_its_bandit_learnt_from():
     bandit, offer = bm.Bandit(None, "logistic"), {"a": {"kind": "poor"}, "b": {"kind": "good"}}
     bandit.update_many("xy", [0, 1], features=offer.values())
     assert bandit.policy(offer)() == bandit.policy()(None, offer) == "b"
-    with pytest.raises(bm.BellmarkError, match="give those on offer"):
+    with pytest.raises(bm.BellmarkError, match="those on offer"):
         bandit.policy()()
+    assert bandit.to_frame().rows() == [("x", 1, 0), ("y", 1, 1)]
 
 
 def test_one_reward_moves_the_linear_model_as_bayes_rule_does():
@@ -175,7 +177,8 @@ def decide(context=None, arms=("a", "b"), **options):
 
 BAD_CALLS = {
     "no arms": decide({"fresh": 1}, []),
-    "no fixed arms": decide({}, None),
+    "those on offer": decide({}, None),
+    "arms is a DataFrame": decide({}, pd.DataFrame({"price": [1, 2]})),
     "'a' is listed twice": decide({}, ["a", "a"]),
     "Give a list": decide({}, "ab"),
     "cannot be stored": decide({"fresh": 1}, [object()]),

@@ -210,9 +210,10 @@ class BanditLearner:
         if self._low <= number <= self._high:
             return number
         if abs(number) <= LARGEST:
+            other = "linear" if self.algorithm.contextual else "gaussian"
             raise BellmarkError(
                 f"The {name} is {reward!r}, but {self.algorithm.name} needs one from "
-                f"{self._low:g} to {self._high:g}. For other rewards use gaussian-thompson."
+                f"{self._low:g} to {self._high:g}. For other rewards use {other}-thompson."
             )
         raise BellmarkError(
             f"The {name} is {reward!r}. It must be a number, no larger in size than {LARGEST:g}."

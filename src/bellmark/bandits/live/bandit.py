@@ -224,7 +224,9 @@ class Bandit:
         self, context: Context = None, arms: Offer | None = None, count: int | None = None
     ) -> Any:
         """Return `{arm: its probability of being chosen now}`, or with `count` a list of those."""
-        with self._assessing(context, arms) as (learner, request):
+        with self._exclusive(durable=False) as connection:
+            request = RequestChecker(self._learner).request(context, arms)
+            learner, request = self._acting(connection, request)
             offered = learner.offered(request)
             if count is None:
                 return dict(zip(offered, learner.distribution(request).tolist(), strict=True))
@@ -232,31 +234,33 @@ class Bandit:
             return [dict(zip(offered, it, strict=True)) for it in ranking.probabilities().tolist()]
 
     def to_frame(self, context: Context = None, arms: Offer | None = None) -> "pl.DataFrame":
-        """Return a row for each arm on offer: its pulls, mean, score, margin and probability."""
+        """Return a row for each arm on offer: its pulls, mean, score, margin and probability.
+
+        If it learns from arms' features and is given no `arms`, only the first two are known.
+        """
         import polars as pl
 
         from bellmark.core.results.dataframes import label_column
 
-        with self._assessing(context, arms) as (learner, request):
-            offered, rows, scores, margins, probabilities = learner.assess(request)
-            labels, columns = Labels("arm", offered), rows.T.copy()
-        return pl.DataFrame(
-            [
-                label_column("arm", labels),
-                pl.Series("pulls", columns[PULLS]).cast(pl.Int64),
-                pl.Series("mean", columns[MEAN]),
-                pl.Series("score", scores),
-                pl.Series("margin", margins),
-                pl.Series("probability", probabilities),
-                *(pl.Series(name, columns[n]) for name, n in self.algorithm.columns.items()),
-            ]
-        )
+        with self._exclusive(durable=False) as connection:
+            learner = self._learner
+            if arms is None and learner.reads_arm_features():
+                offered, rows, view = learner.arms, learner.state.arms, {}
+            else:
+                request = RequestChecker(learner).request(context, arms)
+                learner, request = self._acting(connection, request)
+                offered, rows, *parts = learner.assess(request)
+                view = dict(zip(("score", "margin", "probability"), parts, strict=True))
+            labels, columns = Labels("arm", list(offered)), rows.T.copy()
+        view |= {name: columns[n] for name, n in self.algorithm.columns.items()}
+        counts = {"pulls": columns[PULLS].astype(int), "mean": columns[MEAN]}
+        return pl.DataFrame({"arm": label_column("arm", labels), **counts, **view})
 
     def policy(self, arms: Offer | None = None) -> FeaturePolicy:
         """Return a copy that neither explores nor learns. `arms` are on offer to it by default."""
         learner = self._learner
         with self._exclusive(durable=False):
-            if arms is None and learner.reads_arm_features():  # It does not keep the features.
+            if arms is None and (learner.reads_arm_features() or not learner.arms):
                 return FeaturePolicy(self.algorithm, *learner.saved(), {})
             offered = RequestChecker(learner).offer(learner.arms if arms is None else arms)
             saved = learner.saved()
@@ -333,14 +337,6 @@ class Bandit:
             if acting is not self._learner:
                 return acting, acting.recoded(request)
         return self._learner, request
-
-    @contextmanager
-    def _assessing(
-        self, context: Context, arms: Offer | None
-    ) -> Iterator[tuple[RequestLearner, Request]]:
-        """Lock the bandit, and yield the learner to choose with and the checked request."""
-        with self._exclusive(durable=False) as connection:
-            yield self._acting(connection, RequestChecker(self._learner).request(context, arms))
 
     @contextmanager
     def _transaction(self, durable: bool) -> Iterator[Connection]:

@@ -29,7 +29,7 @@ def read_arms(arms: Any, heading: str | None = None) -> dict[Label, Features]:
     if not isinstance(arms, str | os.PathLike) and "columns" not in dir(arms):
         return {arm: {} for arm in checked_arms(arms)}
     aliases = {"arm": [*filter(None, [heading]), *ARM_HEADINGS]}
-    table = read_table(arms, ["arm"], aliases=aliases, naming="Head the column of arms 'arm'.")
+    table = read_table(arms, ["arm"], aliases=aliases, naming="the heading that the log has")
     labels, (codes,) = table.labels("arm")
     refuse_two_spellings(table, "arm", labels)
     if len(labels) < len(codes):

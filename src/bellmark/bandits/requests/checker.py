@@ -52,8 +52,8 @@ class RequestChecker:
         return self._checked(context, [arm], [] if features is None else [features])
 
     def offer(self, arms: Offer) -> list[Label]:
-        if isinstance(arms, int):
-            raise BellmarkError(f"arms is {arms!r}. List the arms on offer, such as ['a', 'b'].")
+        if isinstance(arms, int) or hasattr(arms, "columns"):
+            raise missing_offer(f"arms is {arms if isinstance(arms, int) else 'a DataFrame'}")
         labels = checked_arms(arms)
         return labels if self._learner.is_open else list(map(self._learner.checked_arm, labels))
 
@@ -106,9 +106,9 @@ class RequestChecker:
         return numbers
 
 
-def missing_offer() -> BellmarkError:
+def missing_offer(reason: str = "This bandit has no fixed arms") -> BellmarkError:
     return BellmarkError(
-        "This bandit has no fixed arms, so give those on offer, as arms=['a', 'b'] or as "
+        f"{reason}. Give those on offer as arms=['a', 'b'], or with their features as "
         "arms={'a': {'price': 3}, 'b': {'price': 5}}."
     )
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from bellmark.bandits.algorithms.base import BanditAlgorithm
 from bellmark.bandits.features.vocabulary import Features
-from bellmark.bandits.requests.checker import RequestChecker
+from bellmark.bandits.requests.checker import RequestChecker, missing_offer
 from bellmark.bandits.requests.learner import RequestLearner
 from bellmark.bandits.requests.request import Context, Offer
 from bellmark.bandits.state import MEAN, PULLS
@@ -79,9 +79,11 @@ class FeaturePolicy(PointwisePolicy):
             means = np.where(found.rows[:, PULLS] > 0, found.rows[:, MEAN], np.nan)
         return dict(zip(found.arms, means.tolist(), strict=True))
 
-    def _with_features(self, arms: Offer | None) -> Offer | None:
+    def _with_features(self, arms: Offer | None) -> Offer:
         if arms is None:
-            return self._catalogue or None
+            if not self._catalogue:
+                raise missing_offer("This policy was made with no arms")
+            return self._catalogue
         if isinstance(arms, Mapping) or not any(self._catalogue.values()):
             return arms
         listed = RequestChecker(self._learner).offer(arms)
