@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bellmark.bandits.features.table import SparseTable, find
+from bellmark.bandits.features.table import SparseTable, find, prefetch_row
 from bellmark.bandits.features.vocabulary import CONSTANT, Encoded
 from bellmark.core.arrays import Floats, Integers
 from bellmark.jit.decorators import inlined, lean, subroutine
@@ -35,6 +35,7 @@ _PRIOR_VARIANCES = (4.0, 1.0, 0.5, 1.5, 0.3, 0.15, 1.0, 16.0)
 _PRIOR_WEIGHTS = 6.0  # how many fitted weights that guess is worth
 _SETTLED = 200  # After this many values, only outliers change how a number is standardised.
 _TAG_COUNT = 3  # A number that has had one value so often may be a tag.
+_AHEAD = 6  # arms
 _OUTLIER = 3.0  # standard deviations
 
 
@@ -117,6 +118,10 @@ def _predict(
     shared, _ = _term(keys, rows, codes, values, ends[0], CONSTANT, _SHARED, priors)
     shared += rows[find(keys, _NOISE), _CENTRE]
     for arm in range(len(names)):
+        if arm + _AHEAD < len(names):  # A large catalogue's weights are not in the cache.
+            for at in range(-1, ends[0]):
+                other = abs(codes[at]) if at >= 0 else CONSTANT
+                prefetch_row(keys, rows, _NAMES + names[arm + _AHEAD] << _SHIFT | other)
         mean, variance = _own(keys, rows, codes, values, ends, arm, names[arm], priors)
         means[arm], margins[arm] = shared + mean, scale * math.sqrt(variance)
 

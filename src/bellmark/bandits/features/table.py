@@ -4,6 +4,7 @@ import numpy as np
 
 from bellmark.core.arrays import Floats, Integers
 from bellmark.jit.decorators import inlined, lean
+from bellmark.jit.prefetch import prefetch
 
 WIDTH = 4
 _MULTIPLIER = 0x2545F4914F6CDD1D
@@ -40,11 +41,22 @@ class SparseTable:
 @inlined
 def find(keys: Integers, key: int) -> int:
     """Return a key's slot, or the empty slot where it belongs."""
-    mask = len(keys) - 1
-    slot = ((key ^ (key >> 29)) * _MULTIPLIER >> 32) & mask
+    slot, mask = _home(keys, key), len(keys) - 1
     while keys[slot] and keys[slot] != key:
         slot = (slot + 1) & mask
     return slot
+
+
+@inlined
+def prefetch_row(keys: Integers, rows: Floats, key: int) -> None:
+    slot = _home(keys, key)
+    prefetch(keys, slot)
+    prefetch(rows[slot], 0)
+
+
+@inlined
+def _home(keys: Integers, key: int) -> int:
+    return ((key ^ (key >> 29)) * _MULTIPLIER >> 32) & (len(keys) - 1)
 
 
 @lean

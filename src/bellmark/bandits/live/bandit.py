@@ -174,8 +174,6 @@ class Bandit:
                 acting, own = self._acting(connection, request)
                 if self.wait is None:
                     self._missing_rewards.check_decisions(connection)
-            if buffer is not None and request.features:
-                buffer.detach(request)
             for chosen, probability in acting.draw(own, size):
                 if (arm := offered[chosen]) not in learner.keys:
                     learner.add(arm)
@@ -189,7 +187,6 @@ class Bandit:
                         connection, key, probability, logged, self.wait, self.default_reward
                     )
                 decisions.append(Decision(id, arm, probability))
-            request.encoded = request.new = None  # The buffer needs only each outcome's.
         return decisions if size else decisions[0]
 
     def reward(self, id: str, value: float) -> bool:

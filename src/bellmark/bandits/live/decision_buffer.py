@@ -4,14 +4,29 @@ Writing a request as JSON into SQLite takes several times as long as deciding on
 """
 
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain, islice
 from sqlite3 import Connection
 
 from bellmark.bandits.features.vocabulary import Features
 from bellmark.bandits.live import logged_requests
 from bellmark.bandits.live.decision_log import insert_decisions, new_token
 from bellmark.bandits.requests.request import Request
+from bellmark.core.arrays import Floats
 from bellmark.core.labels import Label
+
+
+class Flat:
+    """A copy of the arms' features, in a fraction of the time and memory that dicts would take."""
+
+    def __init__(self, features: list[Features]) -> None:
+        self._sizes, self._names = tuple(map(len, features)), tuple(chain.from_iterable(features))
+        self._values = tuple(chain.from_iterable(map(dict.values, features)))  # type: ignore[arg-type]
+
+    def __iter__(self) -> Iterator[Features]:
+        items = zip(self._names, self._values, strict=True)
+        return (dict(islice(items, size)) for size in self._sizes)
 
 
 @dataclass(slots=True)
@@ -19,27 +34,23 @@ class Buffered:
     time: float
     key: int
     probability: float
-    request: Request
+    context: Floats | Features | None
+    arms: list[Label] | None
+    features: Flat | None
     chosen: int
     position: int | None
     outcome: Request | None  # to learn from, until the reward comes
     reward: float | None = None
+
+    def logged(self) -> logged_requests.Logged:
+        request = Request(self.context, self.arms, list(self.features or ()))
+        return logged_requests.dump(request, self.chosen, self.position)
 
 
 class DecisionBuffer:
     def __init__(self) -> None:
         self.count = 0  # of all decisions, including those in SQLite
         self.decisions: dict[str, Buffered] = {}
-        self._features: dict[Label, Features] = {}
-
-    def detach(self, request: Request) -> None:
-        """Copy the arms' features, which the caller may change. Equal ones share one copy."""
-        find, copies = self._features.get, []
-        for arm, given in zip(request.arms or (), request.features, strict=True):
-            if (copy := find(arm)) != given:
-                copy = self._features[arm] = dict(given)
-            copies.append(copy)
-        request.features = copies
 
     def add(
         self,
@@ -52,8 +63,14 @@ class DecisionBuffer:
     ) -> str:
         self.count += 1
         id, outcome = f"{self.count}-{new_token()}", request.narrowed(arm, chosen)
+        context, arms, features = request.context, request.arms, request.features
+        if features:  # The caller may change these.
+            outcome.features = [dict(features[chosen])]
+            if position not in (None, 1):  # Only the top of a ranking logs the whole offer.
+                arms, features, chosen = [arm], outcome.features, 0
+        flat = Flat(features) if features else None
         self.decisions[id] = Buffered(
-            time.time(), key, probability, request, chosen, position, outcome
+            time.time(), key, probability, context, arms, flat, chosen, position, outcome
         )
         return id
 
@@ -61,7 +78,7 @@ class DecisionBuffer:
         rows = (
             (
                 *id.split("-"), it.time, it.key, it.probability, None, default_reward, it.reward,
-                False, logged_requests.dump(it.request, it.chosen, it.position),
+                False, it.logged(),
             )
             for id, it in self.decisions.items()
         )  # fmt: skip

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache
+from itertools import repeat
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -218,7 +219,7 @@ class RequestLearner(BanditLearner):
         assert request.encoded is not None
         algorithm, find, overall = self.explorer, self.keys.get, self.state.overall
         model = self.model or FeatureModel(algorithm.regression())
-        names = [find(arm, -1) for arm in self.offered(request)]
+        names = list(map(find, self.offered(request), repeat(-1)))
         scale = algorithm.margin_per_deviation(model, overall)
         return model.predict(request.encoded, np.array(names, np.int64), scale)
 
