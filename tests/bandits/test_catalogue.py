@@ -136,10 +136,26 @@ def test_a_bad_row_of_a_log_is_named():
     log = pl.DataFrame({"arm": ["a", "b"], "reward": [0, 1], "age": [30.0, np.inf]})
     with pytest.raises(bm.BellmarkError, match=r"row .*'age' of the context is inf"):
         bm.fit_logs(log, context="age")
-    with pytest.raises(bm.BellmarkError, match=r"row .*position is 1\.5"):
-        bm.fit_logs(log.with_columns(position=pl.Series([1.0, 1.5])))
-    with pytest.raises(bm.BellmarkError, match=r"row .*offer is 'a, b'"):
-        bm.fit_logs(log.with_columns(offer=pl.lit("a, b")))
+    with pytest.raises(bm.BellmarkError, match=r"row .*offer is '{a, b}'"):
+        bm.fit_logs(log.with_columns(offer=pl.lit("{a, b}")))
+
+
+@pytest.mark.parametrize("position", [[1.0, 1.5], [1, 7]])
+def test_other_uses_of_offer_position_and_arms_keep_their_meaning(position):
+    log = pl.DataFrame({"offer": ["10% off", "gift"], "reward": [0, 1], "position": position})
+    log = log.with_columns(probability=0.5)
+    bandit = bm.Bandit(["10% off", "gift"], "epsilon-greedy:exploration_rate=0")
+    bandit.update_many(bandit.arms, [0, 1])
+    for policy in bandit, lambda _, arms=("gift",): arms[0]:
+        for table, columns in (log, {"offer": "arm"}), (log.with_columns(arm="offer"), None):
+            assert bm.evaluate_logs(table, policy, columns=columns).self_normalised.mean == 1
+
+
+def test_a_bandits_own_categories_may_look_like_numbers():
+    bandit = bm.Bandit(None, "logistic")
+    for code in *map(str, range(100, 120)), "unknown":
+        bandit.reward(bandit.decide({"postcode": code}, ["a"]).id, 1)
+    assert bm.evaluate_logs(bandit, lambda context: "a").rows == 21
 
 
 def test_the_manual_evaluates_a_policy_on_the_open_bandit_dataset(

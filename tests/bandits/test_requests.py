@@ -60,6 +60,15 @@ def test_a_tag_that_is_true_or_absent_is_learnt():
     assert [bandit.policy()(context) for context in contexts[:2]] == ["a", "b"]
 
 
+@pytest.mark.parametrize("bad", [np.nan, 10**400, "old", [1]], ids=["nan", "huge", "text", "list"])
+def test_a_context_of_numbers_is_checked_every_time(bad):
+    bandit = bm.Bandit(None, "logistic")
+    for age in 30, 40, 50:
+        bandit.decide({"age": age}, ["a"])
+    with pytest.raises(bm.BellmarkError, match="'age' of the context"):
+        bandit.decide({"age": bad}, ["a"])
+
+
 def test_a_policy_needs_the_features_that_its_bandit_learnt_from():
     bandit, offer = bm.Bandit(None, "logistic"), {"a": {"kind": "poor"}, "b": {"kind": "good"}}
     bandit.update_many("xy", [0, 1], features=offer.values())
@@ -171,7 +180,10 @@ def dump(path):
         return [*connection.iterdump(), *connection.execute("PRAGMA user_version")]
 
 
-def decide(context=None, arms=("a", "b"), **options):
+BOTH = {"a": {}, "b": {}}
+
+
+def decide(context=None, arms=BOTH, **options):
     return lambda bandit: bandit.decide(context, arms, **options)
 
 
@@ -181,7 +193,7 @@ BAD_CALLS = {
     "arms is a DataFrame": decide({}, pd.DataFrame({"price": [1, 2]})),
     "'a' is listed twice": decide({}, ["a", "a"]),
     "Give a list": decide({}, "ab"),
-    "cannot be stored": decide({"fresh": 1}, [object()]),
+    "cannot be stored": decide({"fresh": 1}, {object(): {}}),
     "'age' of the context is 'old', but earlier it was a number": decide({"new": 1, "age": "old"}),
     "'genre' of arm 'b' is 3, but earlier it was a category": decide({}, {"b": {"genre": 3}}),
     "'size' of arm 'b' is 'L', but": decide({}, {"a": {"size": 1}, "b": {"size": "L"}}),
@@ -190,6 +202,8 @@ BAD_CALLS = {
     "'age' of the context is 1000": decide({"age": 10**400}),
     "'tags' of the context is .*a number, text": decide({"tags": ["x"]}),
     "Name each feature with text": decide({1: 2}),
+    "is None. Name each": decide({(1, 2): None}),
+    "learns from arms' features": decide({"fresh": 1}, ["a", "b"]),
     "features of arm 'a' are 3": decide({}, {"a": 3}),
     "contexts are dicts": decide([1, 2]),
     "count is 3": decide({"fresh": 1}, count=3),
@@ -204,7 +218,6 @@ BAD_CALLS = {
 def test_bad_input_is_named_and_leaves_the_store_as_it_was(tmp_path):
     bandit = bm.Bandit(None, "logistic", store=(path := tmp_path / "bandit.db"))
     bandit.reward(bandit.decide({"age": 30}, {"a": {"genre": "pop", "price": 1}}).id, 1)
-    bandit.probabilities({"age": 30}, ["a"])
     before, learnt = dump(path), bandit.snapshot()[0].metadata
     for message, call in BAD_CALLS.items():
         with pytest.raises(bm.BellmarkError, match=message):
@@ -274,6 +287,8 @@ def test_told_only_of_clicks_it_still_learns_from_features():
         if random.random() < (0.1, 0.5)[arm % 2]:
             bandit.reward(id, 1)
     assert np.mean(played[-150:]) > 0.9
+    rates = bandit.policy({"new": {"kind": "poor"}, "other": {"kind": "good"}}).q()
+    assert rates["new"] < 0.3 < rates["other"] < 0.7
 
 
 def test_the_sparse_table_holds_what_a_dict_does():

@@ -96,7 +96,7 @@ class Vocabulary:
                 if kind is str and type(code) is dict and value in code:
                     code, value = code[value], 1.0
                 elif not (kind in _PLAIN_NUMBERS and type(code) is int and abs(value) <= LARGEST):
-                    if value is None:
+                    if value is None and isinstance(name, str):
                         continue
                     try:
                         code, value = self._encode_other(bool(ends), name, value, new)

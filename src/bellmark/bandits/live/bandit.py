@@ -1,5 +1,6 @@
 """A bandit for use inside a running system."""
 
+import sys
 import threading
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
@@ -118,6 +119,8 @@ class Bandit:
     ) -> None:
         """Learn from one reward, however late, given the context and the arm's features then."""
         learner = self._learner
+        if self._sync is not None:
+            self._load_kernels_for([context, features])
         with self._lock if self._lock_suffices else self._transaction(durable=True):
             if features is None and learner.is_plain_request(context):
                 arm, reward = learner.checked_arm(arm), learner.checked_reward(reward)
@@ -139,6 +142,8 @@ class Bandit:
         `positions` are the arms' places in rankings, from 1.
         """
         rows = as_rows(arms, rewards, contexts, features, positions)
+        if self._sync is not None:
+            self._load_kernels_for(it for row in rows for it in row[2:4])
         with self._exclusive(durable=True):
             for outcome in checked_batch(self._learner, rows):
                 self._learner.learn(*outcome)
@@ -256,10 +261,11 @@ class Bandit:
     def policy(self, arms: Offer | None = None) -> FeaturePolicy:
         """Return a copy that neither explores nor learns. `arms` are on offer to it by default."""
         learner = self._learner
-        with self._exclusive(durable=False):
-            if arms is None and (learner.reads_arm_features() or not learner.arms):
-                return FeaturePolicy(self.algorithm, *learner.saved(), {})
-            offered = RequestChecker(learner).offer(learner.arms if arms is None else arms)
+        with self._exclusive(durable=False) as connection:
+            known = [] if learner.reads_arm_features() else list(learner.arms)
+            offered = known if arms is None else RequestChecker(learner).offer(arms)
+            if isinstance(connection, Connection):
+                learner = self._missing_rewards.acting_learner(connection, sys.maxsize)
             saved = learner.saved()
         given: Any = arms.values() if isinstance(arms, Mapping) else [{}] * len(offered)
         catalogue = dict(zip(offered, (dict(it or {}) for it in given), strict=True))
@@ -323,8 +329,13 @@ class Bandit:
     def _prepare(self, context: Context, arms: Offer | None) -> None:
         if arms is None and self.is_open:
             raise missing_offer()
-        may_start_model = self._sync and self.algorithm.contextual and not self._learner.model
-        if may_start_model and (isinstance(context, Mapping) or isinstance(arms, Mapping)):
+        if self._sync is not None:
+            self._load_kernels_for([context, arms])
+
+    def _load_kernels_for(self, given: Iterable[object]) -> None:
+        """Compile for a model that this input may start, before other processes have to wait."""
+        may_start = self.algorithm.contextual and not self._learner.model
+        if may_start and any(isinstance(it, Mapping) for it in given):
             load_model_kernels(self.algorithm)
 
     def _acting(self, connection: object, request: Request) -> tuple[RequestLearner, Request]:

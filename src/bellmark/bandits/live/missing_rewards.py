@@ -46,14 +46,14 @@ class MissingRewards:
             return False
         return bool(overall[PULLS] >= _MIN_COUNT) and self._lacks_rewards(decisions)
 
-    def acting_learner(self, connection: Connection) -> RequestLearner:
+    def acting_learner(self, connection: Connection, most_rows: int = _MAX_ROWS) -> RequestLearner:
         """Return the learner to choose with."""
         if not (
             self.only_successes() and self._lacks_rewards(count := count_decisions(connection))
         ):
             self._imputing = None
             return self._learner
-        imputing = self._replay_log(connection, count)
+        imputing = self._replay_log(connection, count, most_rows)
         is_informed = imputing.state.overall[LOWEST] < imputing.state.overall[HIGHEST]
         return imputing if is_informed else self._learner
 
@@ -92,7 +92,7 @@ class MissingRewards:
     def _lacks_rewards(self, choices: int) -> bool:
         return bool(choices >= self._learner.state.overall[PULLS] + _MIN_COUNT)
 
-    def _replay_log(self, connection: Connection, count: int) -> RequestLearner:
+    def _replay_log(self, connection: Connection, count: int, most_rows: int) -> RequestLearner:
         learner, imputing = self._learner, self._imputing
         # A reward may arrive after its default was imputed. Left in, those false failures would
         # lock in whichever arm is played next, so the replay starts again when the log doubles.
@@ -109,7 +109,7 @@ class MissingRewards:
             imputing.add(arm)
         for arm in learner.retired.keys() - imputing.retired.keys():
             imputing.retire(arm)
-        last = min(int(_IMPUTED_FRACTION * count), self._rows_read + _MAX_ROWS)
+        last = min(int(_IMPUTED_FRACTION * count), self._rows_read + most_rows)
         for key, reward, request in imputed_rewards(connection, self._rows_read + 1, last):
             learn_logged(imputing, key, reward, request)
         self._rows_read = last

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bellmark.bandits.features.vocabulary import Features
+from bellmark.bandits.live.log_frames import NAMED_CONTEXT
 from bellmark.bandits.state import LARGEST
 from bellmark.core.arrays import Bools, Floats, Integers
 from bellmark.core.errors import ModelError
@@ -54,10 +55,6 @@ def read_features(table: InputTable, names: list[str]) -> list[Features]:
     return [as_features(names, [it[row] for it in cells]) for row in range(len(table))]
 
 
-def is_categorical(table: InputTable, name: str) -> bool:
-    return _read_column(table, name, np.ones(len(table), bool)).numbers is None
-
-
 def as_features(names: list[str], cells: Iterable[Any]) -> Features:
     """Leave out empty cells, and make text of any that is neither text nor a number."""
     return {
@@ -74,7 +71,8 @@ def _read_column(table: InputTable, name: str, scored: Bools) -> _Column:
     except ModelError:
         column = _read_categories(table, name, scored)
         texts = [str(value) for value in column.values]
-        if np.mean(list(map(_is_number, texts))) > 0.9 and not _CODE.search("\n".join(texts)):
+        is_text = name.startswith(NAMED_CONTEXT) or _CODE.search("\n".join(texts))
+        if np.mean(list(map(_is_number, texts))) > 0.9 and not is_text:
             raise  # It is a column of numbers with a typo in it.
         return column
     example = table.cell(name, int(np.isnan(numbers).argmin()))

@@ -12,7 +12,7 @@ from bellmark.bandits.live.bandit import Bandit
 from bellmark.bandits.live.log_frames import NAMED_CONTEXT
 from bellmark.bandits.live.logged_requests import read_offer
 from bellmark.bandits.offline.arm_features import ARM_HEADINGS, ArmNames, read_arms
-from bellmark.bandits.offline.contexts import as_features, is_categorical, read_contexts
+from bellmark.bandits.offline.contexts import as_features, read_contexts
 from bellmark.bandits.state import LARGEST
 from bellmark.core.arrays import Bools, Floats, Integers
 from bellmark.core.errors import BellmarkError, ModelError
@@ -47,6 +47,7 @@ class BanditLog:
     catalogue: dict[Label, Features] | None  # on offer where a row does not say
     table: InputTable
     rows: Integers  # [rows]: of `table`
+    optional: list[str]  # offer and position, where it has them and they have no other role
 
     def where(self, row: int) -> str:
         return self.table.where(int(self.rows[row]))
@@ -67,9 +68,9 @@ class BanditLog:
 
     def by_offer(self) -> "BanditLog":
         """Return the log with a context for each set of arms that its rows had on offer."""
-        if "offer" not in self.table:
+        texts, codes = self.table.verbatim("offer") if "offer" in self.optional else ([], self.rows)
+        if not any(str(text).lstrip().startswith("{") for text in texts):
             return self
-        texts, codes = self.table.verbatim("offer")
         log, first = self._split(codes := codes[self.rows])
         names, offers = ArmNames(self.catalogue or ()), {}
         for code, row in zip(*np.unique(codes, return_index=True), strict=True):
@@ -84,11 +85,14 @@ class BanditLog:
 
     def by_position(self) -> "BanditLog":
         """Return the log with a context for each position, if its rows are parts of rankings."""
-        if "position" not in self.table or is_categorical(self.table, "position"):
+        if "position" not in self.optional:
             return self
-        numbers = np.nan_to_num(self.table.numbers("position", finite=False), nan=1, posinf=-1)
-        is_valid = (numbers >= 0) & (numbers == np.floor(numbers)) & (numbers < 2**30)
-        _require(self.table, "position", is_valid, "It must be a whole number: 1 for the top.")
+        try:
+            numbers = np.nan_to_num(self.table.numbers("position", finite=False), nan=1, posinf=-1)
+        except ModelError:  # such as "top" and "side"
+            return self
+        if not ((numbers >= 0) & (numbers == np.floor(numbers)) & (numbers < 2**30)).all():
+            return self
         places = (numbers - min(numbers.min(), 1)).astype(np.int64)[self.rows]
         log, first = self._split(places)
         later = np.arange(1, min(places.max(), _MOST_POSITIONS) + 1)
@@ -131,10 +135,11 @@ def read_log(
     is_exact = isinstance(source, Bandit)
     if isinstance(source, Bandit) and (source := source.log()).is_empty():
         raise BellmarkError("The bandit has logged nothing. Play it with decide(), not choose().")
+    ranking = _unclaimed(("position", "offer"), named, columns)
     table = read_table(
         source,
         ["arm", *numeric, *named],
-        [it for it in ("waiting", "position", "offer", "probability") if it not in named + numeric],
+        [it for it in ("waiting", *ranking, "probability") if it not in named + numeric],
         numeric=numeric,
         aliases=_ALIASES,
         columns=columns,
@@ -189,7 +194,17 @@ def read_log(
         catalogue=catalogue,
         table=table,
         rows=np.flatnonzero(scored),
+        optional=[it for it in ranking if it in table],
     )
+
+
+def _unclaimed(headings: Sequence[str], context: list[str], columns: object) -> list[str]:
+    """Return the headings to which neither `context` nor `columns` gives another role."""
+    roles, claimed = ["arm", "reward", "probability", "waiting", *context], list(context)
+    for pair in columns.items() if isinstance(columns, Mapping) else ():
+        if pair[0] in roles or pair[1] in roles:  # It may be written either way round.
+            claimed += pair
+    return [it for it in headings if it not in {str(name).casefold() for name in claimed}]
 
 
 def _require(table: InputTable, name: str, valid: Bools, remedy: str) -> None:

@@ -49,8 +49,10 @@ def takes_arms(policy: Any) -> bool:
     """Tell whether a function has a second parameter for the arms on offer."""
     with suppress(TypeError, ValueError):
         _, second, *_ = inspect.signature(policy).parameters.values()
-        is_required = second.default is second.empty and second.kind < second.VAR_POSITIONAL
-        return is_required or (second.name == "arms" and second.kind < second.VAR_POSITIONAL)
+        is_optional = second.name == "arms" and second.default is None
+        return second.kind < second.VAR_POSITIONAL and (
+            is_optional or second.default is second.empty
+        )
     return False
 
 
@@ -73,13 +75,16 @@ def _learnt_rankings(policy: Bandit | FeaturePolicy, log: BanditLog) -> list[Any
     positions = log.by_position().positions
     choose = policy.probabilities if isinstance(policy, Bandit) else policy
     count = None if positions[0] is None else max(filter(None, positions))
+    if count and isinstance(policy, Bandit) and not any(log.offers) and count > len(policy.arms):
+        count = None  # These positions are not those of a ranking.
+    has_features = any(any(offer.values()) for offer in log.offers if offer)
     config = policy.algorithm if isinstance(policy, Bandit) else policy.config
     contexts = log.contexts_for(policy.context_names) if config.contextual else [None]
     if not config.contextual and any(it is not log.catalogue for it in log.offers):
         contexts *= len(log.offers)
     rankings = []
     for at, (context, offer) in enumerate(zip(contexts, log.offers, strict=False)):
-        arms = offer if offer is None or any(offer.values()) else list(offer)
+        arms = offer if offer is None or has_features else list(offer)
         size = count and min(count, len(offer) if offer else count)
         try:
             rankings.append(choose(context, arms, size))

@@ -25,20 +25,15 @@ class RequestChecker:
     def request(self, context: Context, arms: Offer | None) -> Request:
         """Check a context and the arms on offer, and leave out those that are retired."""
         learner = self._learner
-        if arms is None:
-            if learner.is_open and (not learner.arms or learner.reads_arm_features()):
-                raise missing_offer()
-            return self._checked(context, None, [])
-        labels, retired = self.offer(arms), learner.retired
-        has_features = type(arms) is dict or (type(arms) is not list and isinstance(arms, Mapping))
-        features = list(arms.values()) if has_features else []  # type: ignore[attr-defined]
-        if retired and not retired.keys().isdisjoint(labels):
-            kept = [at for at, arm in enumerate(labels) if arm not in retired]
-            if not kept:
-                raise BellmarkError("Every arm on offer is retired. Offer another, or add() one.")
-            labels = [labels[at] for at in kept]
-            features = features and [features[at] for at in kept]
-        return self._checked(context, labels, features)
+        if arms is None and learner.is_open and not learner.arms:
+            raise missing_offer()
+        request = self._checked(context, None, []) if arms is None else self._offered(context, arms)
+        if not request.features and learner.reads_arm_features():
+            raise BellmarkError(
+                "This bandit learns from arms' features, and does not keep them. Give those on "
+                "offer as arms={'a': {'price': 3}, 'b': {}}, with {} for an arm that has none."
+            )
+        return request
 
     def outcome(self, arm: Label, context: Context, features: Features | None) -> Request:
         """Check the arm that earned a reward, with its context and features."""
@@ -62,6 +57,18 @@ class RequestChecker:
         if count > size:
             raise BellmarkError(f"count is {count}, and must be at most the {size} arms on offer.")
         return count
+
+    def _offered(self, context: Context, arms: Offer) -> Request:
+        labels, retired = self.offer(arms), self._learner.retired
+        has_features = type(arms) is dict or (type(arms) is not list and isinstance(arms, Mapping))
+        features = list(arms.values()) if has_features else []  # type: ignore[attr-defined]
+        if retired and not retired.keys().isdisjoint(labels):
+            kept = [at for at, arm in enumerate(labels) if arm not in retired]
+            if not kept:
+                raise BellmarkError("Every arm on offer is retired. Offer another, or add() one.")
+            labels = [labels[at] for at in kept]
+            features = features and [features[at] for at in kept]
+        return self._checked(context, labels, features)
 
     def _checked(
         self, context: Context, arms: list[Label] | None, features: list[Features]
