@@ -48,6 +48,17 @@ def test_a_gap_is_neither_an_ending_nor_a_start():
     assert log.episodes == 2
 
 
+def test_one_column_of_whole_actions_is_discrete():
+    log = five_steps(actions=[[0], [1], [1], [0], [2]])
+    assert (log.action_space, log.actions.shape) == (spaces.Discrete(3), (5,))
+
+
+def test_a_recorded_policy_may_reuse_its_array():
+    torque = np.zeros(1, np.float32)
+    log = bm.Dataset.record("Pendulum-v1", lambda _: np.add(torque, 0.5, torque), steps=3, seed=0)
+    assert log.actions.ravel().tolist() == [0.5, 1, 1.5]
+
+
 def test_the_arrays_are_copied():
     observations = np.arange(5.0)[:, None]
     log = five_steps(observations=observations)

@@ -40,6 +40,12 @@ def drifts(spread=1.0):
     return from_columns(position[:, :-1], push, position[:, :-1, 0], position[:, 1:])
 
 
+def ageing():
+    """The age rises by 1 at each step, and is the reward."""
+    age = np.linspace(0, 1, 40)[:, None, None] + np.arange(10)[:, None]
+    return from_columns(age, np.zeros((40, 10), int), age[..., 0], age + 1)
+
+
 @pytest.mark.parametrize(
     ("policy", "objective", "value"),
     [
@@ -61,6 +67,34 @@ def test_the_logs_own_return_is_for_the_same_objective():
     log = switches()
     found = bm.evaluate(log, [1, 1], discount=0.5, horizon=2)
     assert found.logged_return == pytest.approx((log.rewards[::10] + log.rewards[1::10] / 2).mean())
+
+
+def test_a_panel_is_evaluated_over_the_months_that_all_its_units_have():
+    # A tenth of the customers leave in the last month, which gives them one step more.
+    unit, month = np.divmod(np.arange(400), 4)
+    panel = {
+        "unit": unit,
+        "time": month,
+        "state": month,
+        "action": 0 * unit,
+        "reward": 0 * unit + 1,
+    }
+    log = bm.Dataset.from_table(pl.DataFrame(panel | {"done": (month == 3) & (unit < 10)}))
+    found = bm.evaluate(log, lambda _: 0)
+    assert (found.objective.horizon, found.mean) == (3, pytest.approx(3))
+
+
+def test_unmarked_time_limits_are_inferred_but_gaps_hide_the_logs_return():
+    log = drifts()
+
+    def unmarked(rows):
+        names = "observations", "actions", "rewards", "next_observations", "terminated"
+        return bm.Dataset(**{name: getattr(log, name)[rows] for name in names})
+
+    np.testing.assert_array_equal(unmarked(slice(None)).truncated, log.truncated)
+    gapped = unmarked(np.random.default_rng(0).random(3_000) < 0.7)
+    assert not gapped.truncated.any()
+    assert math.isnan(bm.evaluate(gapped, lambda _: [0]).logged_return)
 
 
 def test_one_long_episode_gives_a_discounted_value_but_no_total():
@@ -128,6 +162,7 @@ def test_measurements_give_the_value_worked_by_hand():
         ),
         (switches(), [2, 2], {}, "leaves what the log covers in 100% of its episodes"),
         (switches(episodes=9), [1, 1], {}, "needs 10 episodes and 200 steps, and it has 9 and 90"),
+        (ageing(), lambda _: 0, {"horizon": 20}, "leaves what the log covers in 50%"),
         (drifts(), lambda _: [0.3], {"horizon": 100}, "go on past the 10 steps"),
     ],
 )

@@ -77,6 +77,12 @@ def test_without_them_an_episodes_last_row_is_only_an_observation(swings):
     assert np.flatnonzero(log.truncated).tolist() == [198, 397, 426]
 
 
+@pytest.mark.parametrize(("heading", "endings"), [("dones", 0), ("terminated", 3)])
+def test_done_at_every_timeout_is_not_an_ending(swings, heading, endings):
+    flags = {heading: swings.truncated, "timeouts": swings.truncated}
+    assert bm.Dataset.from_table(frame_of(swings, **flags)).terminated.sum() == endings
+
+
 def test_no_step_is_taken_across_a_missing_row(swings):
     frame = frame_of(swings, step=np.arange(430) % 200)
     log = bm.Dataset.from_table(pl.concat([frame[:50], frame[51:]]))

@@ -124,8 +124,8 @@ def infer_action_space(actions: Batch) -> Space[Any]:
             f"The actions are whole numbers from {low} to {high}, which are too many to be "
             "choices. If they are amounts, give a Box as action_space=."
         )
-    if actions.ndim == 1:
-        return spaces.Discrete(int(counts), start=int(start))
+    if counts.size == 1:
+        return spaces.Discrete(counts.item(), start=start.item())
     return spaces.MultiDiscrete(counts, start=start)
 
 

@@ -16,7 +16,7 @@ from bellmark.io.reading.parsing.numbers import BOOLEANS, parse_number
 from bellmark.io.reading.spellings import refuse_two_spellings
 from bellmark.io.reading.table import InputTable
 
-MAX_CATEGORIES = 10_000
+_MAX_LABELS = 10_000
 _SAMPLE_ROWS = 200
 _CODE = re.compile(r"0\d+")  # such as a postcode
 _LIST = re.compile(r"[\[(]([-+\d\s.,e\[\]]*|.*(nan|inf).*)[\])]", re.I | re.S)
@@ -38,7 +38,7 @@ def read_column(
     if not is_category and _are_numbers(sample, has_flags):
         return Column(heading), [table.numbers(name, finite=False)[:, None] for name in names]
     labels, codes = table.labels(*names, allow_empty=True)
-    if len(labels) > MAX_CATEGORIES:
+    if len(labels) > _MAX_LABELS:
         raise ModelError(
             f"{table.name}: the column {heading!r} has {len(labels):,} different values that are "
             "not numbers. If it identifies the episode or the time, say so with unit= or time= "

@@ -43,7 +43,8 @@ class Dataset:
         rewards: The reward of each step.
         next_observations: What was observed after each step, before any reset.
         terminated: Whether the episode ended with the step, so that no more reward can follow.
-        truncated: Whether the episode was cut short after the step, as by a time limit.
+        truncated: Whether the episode was cut short after the step, as by a time limit. By
+            default it is true where the observations jump after the same number of steps each time.
         action_space: A Gymnasium space. By default, the range of the logged actions.
         observation_space: By default `Discrete` for one whole number, and otherwise a `Box`.
     """
@@ -76,7 +77,7 @@ class Dataset:
         }
         if truncated is not None:
             given["truncated"] = to_batch("truncated", truncated)
-        count = check_lengths(given)
+        check_lengths(given)
         if observation_space is None:
             observation_space = infer_observation_space(observations, given["next_observations"])
         if action_space is None:
@@ -89,7 +90,9 @@ class Dataset:
         self.actions: Batch = conform("actions", given["actions"], action_space, True)
         self.rewards: Floats = frozen(_scalars("rewards", given["rewards"]).astype(float))
         self.terminated = _flags("terminated", given["terminated"])
-        self.truncated = _flags("truncated", given.get("truncated", np.zeros(count)))
+        self.truncated = _flags(
+            "truncated", self._unmarked_limits() if truncated is None else given["truncated"]
+        )
 
     @classmethod
     def from_table(
@@ -183,12 +186,7 @@ class Dataset:
     @cached_property
     def is_last(self) -> Bools:
         """Whether the next row does not follow from each step: the episode ends, or has a gap."""
-        differs = map_batch(
-            lambda after, then: any_in_row(~np.isclose(after[:-1], then[1:], 1e-6, 0)),
-            self.next_observations,
-            self.observations,
-        )
-        return frozen(np.append(self.is_first[1:] | np.any(list(leaves(differs)), axis=0), True))
+        return frozen(self.terminated | self.truncated | self._jumps())
 
     @property
     def episodes(self) -> int:
@@ -201,6 +199,27 @@ class Dataset:
         time = np.arange(len(self)) - np.flatnonzero(self.is_first)[episode]
         weight = discount**time * (time < (horizon or len(self)))
         return np.bincount(episode, self.rewards * weight).astype(float)
+
+    def _jumps(self) -> Bools:
+        """Mark each step whose next observation is not that of the next row."""
+        differs = map_batch(
+            lambda after, then: any_in_row(~np.isclose(after[:-1], then[1:], 1e-6, 0)),
+            self.next_observations,
+            self.observations,
+        )
+        return np.append(np.any(list(leaves(differs)), axis=0), True)
+
+    def _unmarked_limits(self) -> Bools:
+        """Tell a time limit from missing rows: most jumps come after the same number of steps."""
+        last = np.flatnonzero(self.terminated | self._jumps())
+        lengths = np.diff(last, prepend=-1)
+        counts = np.bincount(lengths[~self.terminated[last]], minlength=1)
+        if (limit := counts.argmax()) < 2 or counts[limit] <= max(counts.sum() / 2, 1):
+            return np.zeros(len(self), bool)
+        steps_left = np.repeat(last, lengths) - np.arange(len(self))
+        return np.asarray(
+            ((np.repeat(lengths, lengths) - steps_left) % limit == 0) & ~self.terminated
+        )
 
 
 def _scalars(name: str, array: Any) -> Any:

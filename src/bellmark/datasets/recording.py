@@ -51,6 +51,7 @@ def record_steps(
                 if act is None or rng.random() < exploration:
                     mask = action_mask(env, info)
                     action = choices.sample(None if mask is None else np.asarray(mask, np.int8))
+                action = deepcopy(action)  # A policy may reuse its array.
                 after, reward, terminated, truncated, info = env.step(deepcopy(action))
                 time += 1
                 is_cut = not terminated and (time >= limit or len(rows) + 1 >= most_steps)

@@ -89,7 +89,7 @@ def read_dataset(
         "actions": actions,
         "rewards": -rewards if minimize else rewards,
         "terminated": steps.terminated,
-        "truncated": steps.truncated,
+        "truncated": steps.truncated if steps.truncated.any() else None,
         "observation_space": observation.space(),
         "action_space": action_space,
     }, Schema(observation, action, minimize)
@@ -121,6 +121,8 @@ def _find_steps(found: LabelColumns, step: Step | None, action: list[tuple[Colum
         table.flags(name) if name in table else np.zeros(len(table), bool)
         for name in ("done", "truncated")
     )
+    if truncated.any() and done[truncated].all() and "done" in heading_key(table.heading("done")):
+        done = done & ~truncated  # In older Gym and in Stable-Baselines3, a time limit is done too.
     rows, units = np.arange(len(table)), transitions.read_units(table)
     step = EVERY_ROW if lists_next else step  # No step is taken across a gap.
     times = transitions.read_history_times(table, step)

@@ -85,7 +85,11 @@ def input_files(name: str) -> list[Path]:
 
 def _is_stored(path: Path) -> bool:
     """Tell a file or a Minari data set from a folder of results that is named for an id."""
-    return path.is_file() or (path / "data" / "metadata.json").is_file()
+    if not path.is_dir():
+        return path.is_file()
+    from bellmark.datasets.minari import minari_folder
+
+    return minari_folder(path) is not None
 
 
 def _read_file(path: Path, options: dict[str, Any]) -> Any:

@@ -21,6 +21,7 @@ from bellmark.datasets.evaluation.rollouts import fit_measurements
 
 FEWEST_EPISODES, _ENOUGH_EPISODES, _FEWEST_STEPS = 10, 20, 200
 _MAX_UNFINISHED = 0.05
+_FEWEST_WHOLE = 0.95  # Long episodes have more gaps, so the mean of the others is biased.
 _MAX_DIMENSIONS, _MAX_STEPS = 64, 10_000
 _MORE_DATA = "Log more episodes, with some exploration, or keep the policy nearer to the log's."
 
@@ -50,6 +51,7 @@ def evaluate_dataset(
     returns, cut_short = _logged_returns(dataset, objective)
     if found.doubt is None:
         found = _within_reason(found, dataset, objective, returns)
+    is_fair_sample = len(returns) >= _FEWEST_WHOLE * dataset.episodes
     minimize = dataset.schema is not None and dataset.schema.minimize
     sign = -1.0 if minimize else 1.0
     low, high = sorted((sign * found.low, sign * found.high))
@@ -58,7 +60,7 @@ def evaluate_dataset(
         mean=sign * found.mean,
         interval=(low, high),
         doubt=found.doubt,
-        logged_return=sign * float(returns.mean()) if len(returns) else math.nan,
+        logged_return=sign * float(returns.mean()) if is_fair_sample else math.nan,
         uncovered=found.uncovered,
         is_tabular=found.is_tabular,
         steps=len(dataset),
@@ -70,10 +72,12 @@ def evaluate_dataset(
 
 
 def time_limit(dataset: Dataset) -> int | None:
-    """Return the length of the longest episodes, if several of them were cut short."""
+    """Return the length at which several episodes were cut short, if none went on past it."""
     lengths = _lengths(dataset)
-    is_cut = ~dataset.terminated[np.cumsum(lengths) - 1]
-    return int(lengths.max()) if is_cut[lengths == lengths.max()].sum() > 1 else None
+    cut = lengths[~dataset.terminated[np.cumsum(lengths) - 1]]
+    limit = int(cut.max(initial=0))
+    # In a table of histories the last row is a step only if it is an ending.
+    return limit if np.count_nonzero(cut == limit) > 1 and lengths.max() <= limit + 1 else None
 
 
 def _lengths(dataset: Dataset) -> Integers:

@@ -67,6 +67,7 @@ def _roll_out(
     log, episodes = model.steps, int(np.clip(_SIMULATED_STEPS // min(steps, longest), 64, 2_000))
     seen = np.vstack([log.state.numbers, log.next_state.numbers])
     low, high, is_whole = seen.min(axis=0), seen.max(axis=0), (seen == np.rint(seen)).all(axis=0)
+    usual_change = np.abs(log.next_state.numbers - log.state.numbers).mean(axis=0)
     reward_range = log.reward.min(), log.reward.max()
     state = log.start.take(np.resize(rng.permutation(len(log.start.codes)), episodes))
     running, returns = np.arange(episodes), np.zeros(episodes)
@@ -76,10 +77,12 @@ def _roll_out(
         weight = discount**time
         row, outcome, is_covered = model.sample(model.embed(state, act(state)), rng)
         returns[running] += weight * np.clip(outcome[:, -1], *reward_range)
-        uncovered += weight * np.count_nonzero(~is_covered) / episodes
-        numbers = np.clip(state.numbers + outcome[:, :-1], low, high)
+        predicted, goes_on = state.numbers + outcome[:, :-1], ~log.terminated[row]
+        numbers = np.clip(predicted, low, high)
+        # At a physical limit the model overshoots a little. A state that keeps growing does more.
+        escapes = goes_on & (np.abs(predicted - numbers) > usual_change / 2 + 1e-9).any(axis=1)
+        uncovered += weight * np.count_nonzero(~is_covered | escapes) / episodes
         numbers[:, is_whole] = np.rint(numbers[:, is_whole])
-        goes_on = ~log.terminated[row]
         state, running = Points(numbers, log.next_state.codes[row]).take(goes_on), running[goes_on]
         alive[time + 1] = weight * discount * len(running) / episodes
         if not len(running) or _outlasts_log(alive[: time + 1], longest):
