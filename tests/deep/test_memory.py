@@ -223,7 +223,8 @@ class Brightness(bm.Network):
 
 @pytest.mark.parametrize("network", [None, Brightness()])
 def test_images_dicts_and_custom_networks_are_remembered(network, tmp_path):
-    config = bm.PPO(recurrent=True, round_steps=256, sequence_length=4, memory_size=16)
+    small = dict(round_steps=256, sequence_length=4, memory_size=16, shared=network is None)
+    config = bm.PPO(recurrent=True, actor_pace=None if network is None else 2, **small)
     run = bm.learn(Flash, config, **OPTIONS | {"steps": 3_000}, network=network)
     for cue in 0, 1:
         act = run.policy.episode()

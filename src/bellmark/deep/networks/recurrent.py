@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bellmark.core.simulator import Namespace
-from bellmark.deep.backend.libraries import jax
+from bellmark.deep.backend.libraries import jax, jnp
 from bellmark.deep.backend.portable import Array
 from bellmark.deep.networks.architectures import Layers, orthogonal
 from bellmark.deep.networks.model import BoundModule, FlatModule
@@ -61,6 +61,10 @@ class RecurrentModule(FlatModule):
     def places(self, outputs: int) -> Array:
         first_head = self._ends[-1]
         return np.append(np.arange(first_head), first_head + super().places(outputs))
+
+    def belongs_to(self, index: int) -> Array:
+        """The encoder and the recurrence are part of every network."""
+        return jnp.concatenate([np.ones(self._ends[-1], bool), super().belongs_to(index)])
 
     def bind(self, xp: Namespace, weights: Array) -> BoundModule:
         parts = zip(xp.split(xp.asarray(weights), self._ends), self._shapes, strict=True)
