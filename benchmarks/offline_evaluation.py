@@ -224,6 +224,31 @@ class Stock(gymnasium.Env):
         return self.state, 3 * sold - action[0] - 0.3 * shelf, False, self.time == 30, {}
 
 
+def thermostat(target, degrees, *_):
+    return np.digitize(target - degrees, [-1, 1])
+
+
+class Sensors(gymnasium.Env):
+    """Hold a temperature at 0. One more sensor is a noisy copy of it, and two are only noise."""
+
+    observation_space = gymnasium.spaces.Box(-np.inf, np.inf, (4,), np.float64)
+    action_space = gymnasium.spaces.Discrete(3)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.degrees, self.time = self.np_random.uniform(-6, 6), 0
+        return self.read(), {}
+
+    def read(self):
+        return self.degrees * np.array([1, 1, 0, 0]) + self.np_random.normal(0, [0, 2, 1, 1])
+
+    def step(self, action):
+        reward, self.time = -abs(self.degrees) - 0.2 * action, self.time + 1
+        self.degrees = 0.9 * self.degrees + 1.5 * action - 1.2 + self.np_random.normal(0, 0.3)
+        return self.read(), reward, False, self.time == 30, {}
+
+
+OWN_TASKS = {"drift": Drift, "stock": Stock, "sensors": Sensors}
 # The time limit, a good policy, which the logs follow when they do not explore, and a worse one.
 TASKS = {
     "CartPole-v1": (500, (balance, [0.1, 0.5, 10, 2]), (balance, [0, 0, 1, 0.02])),
@@ -233,11 +258,12 @@ TASKS = {
     "Acrobot-v1": (500, (pump, 1.0), (pump, 0.3)),
     "MountainCarContinuous-v0": (999, (throttle, 0.9), (throttle, 0.6)),
     "stock": (30, (restock, 1.2), (restock, 0.7)),
+    "sensors": (30, (thermostat, 0), (thermostat, 1.5)),
 }
 
 
 def gymnasium_trials(name, seeds):
-    env, (limit, *settings) = {"drift": Drift, "stock": Stock}.get(name, name), TASKS[name]
+    env, (limit, *settings) = OWN_TASKS.get(name, name), TASKS[name]
     policies = [Controller(*it) for it in settings]
 
     def true_return(policy, steps=30_000):

@@ -70,7 +70,7 @@ def test_the_logs_own_return_is_for_the_same_objective():
 
 
 def test_a_panel_is_evaluated_over_the_months_that_all_its_units_have():
-    # A tenth of the customers leave in the last month, which gives them one step more.
+    # A tenth of the customers leave in the last month, in which those who stay have no step.
     unit, month = np.divmod(np.arange(400), 4)
     panel = {
         "unit": unit,
@@ -82,6 +82,7 @@ def test_a_panel_is_evaluated_over_the_months_that_all_its_units_have():
     log = bm.Dataset.from_table(pl.DataFrame(panel | {"done": (month == 3) & (unit < 10)}))
     found = bm.evaluate(log, lambda _: 0)
     assert (found.objective.horizon, found.mean) == (3, pytest.approx(3))
+    assert not log.terminated.any()  # Otherwise all who reach that month would seem to leave.
 
 
 def test_unmarked_time_limits_are_inferred_but_gaps_hide_the_logs_return():

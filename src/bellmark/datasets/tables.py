@@ -142,12 +142,13 @@ def _find_steps(found: LabelColumns, step: Step | None, action: list[tuple[Colum
             )
         is_unobserved = next_row == transitions.NOWHERE
         next_row = np.where(is_unobserved, rows, next_row)
+        # Other steps need two rows. If endings needed one, they would look too likely.
+        is_step[order[_at_time_limit(is_first, done[order]) & is_unobserved[order]]] = False
         if (is_gap := is_gap & ~is_first[1:]).any():
             if step is None and times is not None:
                 labelled, continues = _labelled(*action[0]), ~is_first[1:]
                 transitions.refuse_events(table, labelled, order, same_unit, continues, is_gap)
                 transitions.refuse_recurring_gaps(table, times, order, continues, is_gap)
-            # Other steps need two rows. If endings needed one, they would look too likely.
             is_step[order[1:][is_gap & is_unobserved[order[1:]]]] = False
     kept = is_step[order]
     if not kept.any():
@@ -157,6 +158,14 @@ def _find_steps(found: LabelColumns, step: Step | None, action: list[tuple[Colum
     row, episode = order[kept].astype(np.int64), np.cumsum(is_first)[kept]
     is_cut = np.append(episode[1:] != episode[:-1], "unit" in table or not lists_next)
     return _Steps(row, next_row[row], done[row], (is_cut | truncated[row]) & ~done[row])
+
+
+def _at_time_limit(is_first: Bools, done: Bools) -> Bools:
+    """Mark the rows that come as late as any in a history, if several histories are cut there."""
+    first = np.flatnonzero(is_first)
+    time = np.arange(len(done)) - np.repeat(first, np.diff(first, append=len(done)))
+    is_latest = time == time.max()
+    return np.asarray(is_latest & (np.count_nonzero(is_latest & ~done) > 1))
 
 
 def _labelled(column: Column, array: NDArray[Any]) -> dict[str, tuple[Labels, Any]]:

@@ -45,7 +45,9 @@ class DatasetEvaluation(Evaluation):
         if self.doubt is None:
             meaning = f"95% interval {low:.4g} to {high:.4g}; {self.objective}"
             cards = [Card(f"Estimated {kind}", f"{self.mean:.4g}", meaning)]
-        if not math.isnan(self.logged_return):
+        if math.isnan(self.logged_return):
+            cards.append(Card(f"The log's {kind}", "unknown", "too many of its episodes have gaps"))
+        else:
             short = f"; {self.cut_short:,} stop early, and count only that far"
             meaning = f"the mean of its episodes{short * bool(self.cut_short)}"
             cards.append(Card(f"The log's {kind}", f"{self.logged_return:.4g}", meaning))

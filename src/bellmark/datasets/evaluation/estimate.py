@@ -74,10 +74,8 @@ def evaluate_dataset(
 def time_limit(dataset: Dataset) -> int | None:
     """Return the length at which several episodes were cut short, if none went on past it."""
     lengths = _lengths(dataset)
-    cut = lengths[~dataset.terminated[np.cumsum(lengths) - 1]]
-    limit = int(cut.max(initial=0))
-    # In a table of histories the last row is a step only if it is an ending.
-    return limit if np.count_nonzero(cut == limit) > 1 and lengths.max() <= limit + 1 else None
+    is_cut = ~dataset.terminated[np.cumsum(lengths) - 1]
+    return int(lengths.max()) if is_cut[lengths == lengths.max()].sum() > 1 else None
 
 
 def _lengths(dataset: Dataset) -> Integers:

@@ -1,6 +1,7 @@
 """The regression for measurements: a quadratic trend, corrected by the nearest logged steps."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ _MAX_FEATURES = 400
 _HELD_OUT_ROWS = 1_000
 _USUAL = 0.99  # A step is covered if it is no further from the log than this share of logged steps.
 _RESOLUTION, _USUAL_LEVERAGE = 0.02, 25.0  # A slope holds to five deviations from its neighbours.
+_LEAST_SCALE = 0.03  # of a direction that seems not to matter
 _CHUNK = 4_096
 
 
@@ -47,13 +49,16 @@ class _Plane(NamedTuple):
     centre: Floats  # [points, n]: the weighted mean of the offsets
     deviations: Floats  # [points, k, n]: the offsets from that centre
     variances: Floats  # [points, n]
+    axes: Floats  # [points, n, n]
 
     @classmethod
     def through(cls, offsets: Floats, weights: Floats) -> "_Plane":
         centre = weights[:, None] @ offsets
         deviations = offsets - centre
         variances, axes = np.linalg.eigh((deviations * weights[..., None]).mT @ deviations)
-        return cls(weights, (centre @ axes)[:, 0], deviations @ axes, np.maximum(variances, 0))
+        return cls(
+            weights, (centre @ axes)[:, 0], deviations @ axes, np.maximum(variances, 0), axes
+        )
 
     def damped(self, ridge: Any) -> Floats:
         """Return the variances plus each ridge, [points, n, ridges]."""
@@ -70,6 +75,14 @@ class _Plane(NamedTuple):
         return np.asarray((self.centre**2 / variances).sum(axis=1))
 
 
+class _Calibration(NamedTuple):
+    metric: Floats  # the linear map under which neighbours are found
+    ridges: Floats  # [targets]
+    limits: Floats  # of `_remoteness`, for a step that is covered
+    errors: Floats  # [targets], on held-out steps
+    slopes: Floats  # [held-out steps, n, targets]
+
+
 class LocalModel:
     """What follows a state and an action, as the change in the state's numbers and the reward."""
 
@@ -82,13 +95,13 @@ class LocalModel:
         self._points = self.embed(steps.state, steps.action)
         self._size = self._points.shape[1] - len(self._levels)  # the columns that are numbers
         self._count = min(max(24, 2 * self._size), len(self._points) // 2)
-        self._tree = KDTree(self._points)
         change = steps.next_state.numbers - steps.state.numbers
         targets = np.column_stack([change, steps.reward])
         self._fit_trend(targets)
         self._residuals = targets - self.trend(self._points)
         self._residuals[steps.terminated, :-1] = 0  # Logs often hold anything after an ending.
-        self._calibrate(rng)
+        self._metric, self._ridges, self._limits, *_ = self._calibrate(targets.std(axis=0), rng)
+        self._tree = KDTree(self._points @ self._metric)
 
     def embed(self, state: Points, action: Points) -> Floats:
         """Return coordinates in which distance is measured: the numbers, and then the codes."""
@@ -102,7 +115,7 @@ class LocalModel:
 
     def sample(self, points: Floats, rng: np.random.Generator) -> tuple[Integers, Floats, Bools]:
         """Return a logged step near each point, its outcome moved there, and if that is covered."""
-        near = self._near(self._tree, self._points, points)
+        near = self._near(self._tree, points @ self._metric)
         plane = _Plane.through(near.offsets, near.weights(0.3))
         drawn = (plane.weights.cumsum(axis=1)[:, :-1] < rng.random((len(points), 1))).sum(axis=1)
         at = np.arange(len(points)), drawn
@@ -128,7 +141,7 @@ class LocalModel:
 
     def _weights(self, points: Floats) -> tuple[Integers, Floats]:
         """Weigh the neighbours so that their mean is near the point, and not nearer the log's."""
-        near = self._near(self._tree, self._points, points)
+        near = self._near(self._tree, points @ self._metric)
         weights, identity = near.weights(0.05), np.eye(self._size)
         for _ in range(2):
             centre = weights[:, None] @ near.offsets
@@ -141,12 +154,12 @@ class LocalModel:
         weights[weights < 0.1 / self._count] = 0  # They would cost more time than they change.
         return near.rows, weights / weights.sum(axis=1, keepdims=True) * near.has_action[:, None]
 
-    def _near(self, tree: KDTree, logged: Floats, points: Floats) -> Neighbourhood:
+    def _near(self, tree: KDTree, points: Floats) -> Neighbourhood:
         slack = min(self._size / 4, 3)  # An exact search is slow in many dimensions.
         workers = thread_count() if len(points) > 500 else 1
         count = range(1, self._count + 1)
         distances, rows = tree.query(points, count, eps=slack, workers=workers)
-        offsets = logged[rows, : self._size] - points[:, None, : self._size]
+        offsets = tree.data[rows, : self._size] - points[:, None, : self._size]
         return Neighbourhood(rows, distances, offsets)
 
     def _features(self, points: Floats) -> Floats:
@@ -184,25 +197,52 @@ class LocalModel:
         )
         self._trend_range = targets[:, -1].min(), targets[:, -1].max()
 
-    def _calibrate(self, rng: np.random.Generator) -> None:
-        """From held-out episodes, find the best ridges and how far new steps are from the log."""
+    def _calibrate(self, deviations: Floats, rng: np.random.Generator) -> _Calibration:
+        """Choose the settings on held-out episodes. `deviations` are those of the targets.
+
+        Numbers that do not matter, such as a noisy sensor, push the steps that do out of the
+        neighbourhood. So distance is shrunk along the directions in which the slopes are small.
+        """
         episode = self.steps.episode
         is_held = np.isin(episode, rng.permutation(np.unique(episode))[::8])
         if np.count_nonzero(~is_held) < self._count:
             is_held = ~is_held
-        held, kept = rng.permutation(np.flatnonzero(is_held))[:_HELD_OUT_ROWS], ~is_held
-        near = self._near(KDTree(self._points[kept]), self._points[kept], self._points[held])
-        plane = _Plane.through(near.offsets, near.weights(0.3))
-        residuals = self._residuals[kept][near.rows]
-        level = (plane.weights[:, None] @ residuals)[:, 0] - self._residuals[held]
+        held = rng.permutation(np.flatnonzero(is_held))[:_HELD_OUT_ROWS]
+        floor = np.append(0.01 * deviations, 0) + 1e-12  # Smaller errors do not matter.
+        residuals = np.column_stack([self._residuals, self.steps.terminated])
+        residuals /= residuals.std(axis=0) + floor
+        test = partial(self._test, residuals, held, ~is_held)
+        best, size = test(np.eye(self._points.shape[1])), self.steps.state.numbers.shape[1]
+        for _ in range(3 if size > 1 else 0):
+            slopes = best.metric[:size, :size] @ best.slopes[:, :size]
+            sizes, axes = np.linalg.eigh((slopes @ slopes.mT).mean(axis=0))
+            metric = np.eye(len(best.metric))
+            metric[:size, :size] = axes * np.sqrt(
+                np.maximum(sizes / (sizes[-1] + 1e-12), _LEAST_SCALE**2)
+            )
+            ratios = ((found := test(metric)).errors + 0.02) / (best.errors + 0.02)
+            if ratios.min() > 0.9 or ratios.max() > 1.1:
+                break
+            best = found
+        return best
+
+    def _test(self, residuals: Floats, held: Integers, kept: Bools, metric: Floats) -> _Calibration:
+        """Predict the held rows from the kept ones. The last target is termination."""
+        near = self._near(KDTree(self._points[kept] @ metric), self._points[held] @ metric)
+        plane, known = _Plane.through(near.offsets, near.weights(0.3)), residuals[kept][near.rows]
+        level = (plane.weights[:, None] @ known)[:, 0] - residuals[held]
         errors = [
-            np.abs(level - (plane.centre[:, None] @ plane.slopes(residuals, ridge))[:, 0]).mean(0)
+            np.abs(level - (plane.centre[:, None] @ plane.slopes(known, ridge))[:, 0]).mean(0)
             for ridge in _RIDGES
         ]
-        self._ridges = _RIDGES[np.argmin(errors, axis=0)]
-        usual = _remoteness(near, plane)[near.has_action]
+        ridges, usual = (
+            _RIDGES[np.argmin(errors, axis=0)],
+            _remoteness(near, plane)[near.has_action],
+        )
         limits = np.quantile(usual, _USUAL, axis=0) if len(usual) else 0
-        self._limits = np.maximum(limits, [_RESOLUTION, _USUAL_LEVERAGE])
+        limits = np.maximum(limits, [_RESOLUTION, _USUAL_LEVERAGE])
+        slopes = plane.axes @ plane.slopes(known, ridges)
+        return _Calibration(metric, ridges[:-1], limits, np.min(errors, axis=0), slopes)
 
 
 def _remoteness(near: Neighbourhood, plane: _Plane) -> Floats:
