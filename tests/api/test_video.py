@@ -8,6 +8,7 @@ import pytest
 from PIL import Image, ImageSequence
 
 import bellmark as bm
+from bellmark.api.inputs.problem import resolve_problem
 
 
 class Fade(gymnasium.Env):
@@ -47,6 +48,13 @@ def test_a_video_has_every_frame_of_one_episode(tmp_path, suffix):
     assert bm.evaluate(Fade, lambda _: 0, episodes=3, video=path).mean == 5
     reds = [frame[5, 5, 0] for frame in frames_of(path)]
     assert reds == pytest.approx([0, 10, 20, 30, 40, 50], abs=4)
+
+
+def test_an_environment_in_a_file_is_built_again_to_render(tmp_path):
+    (tmp_path / "own.py").write_text(f"from {__name__} import Fade")
+    problem = resolve_problem(f"{tmp_path / 'own.py'}:Fade", steps=2)
+    bm.evaluate(problem, lambda _: 0, episodes=1, video=tmp_path / "own.gif")
+    assert len(frames_of(tmp_path / "own.gif")) == 3
 
 
 def test_frames_are_not_held_in_memory(tmp_path):

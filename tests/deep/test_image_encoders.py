@@ -47,6 +47,13 @@ def test_each_cell_of_the_patch_network_sees_its_own_pixels(space):
     np.testing.assert_allclose(traced, encoder.read(image, np, stored), rtol=1e-6)
 
 
+def test_an_image_of_bytes_that_was_divided_by_255_is_refused():
+    encoder, grey = Encoder(SCREENS), np.full(SCREENS.shape, 128.0)
+    assert (encoder.encode(np, grey, 1).images[0] == 128).all()
+    with pytest.raises(bm.BellmarkError, match="scaled from 0 to 1"):
+        encoder.encode(np, grey / 255, 1)
+
+
 def test_the_papers_dqn_has_none_of_the_later_improvements():
     config = bm.DQN(preset="paper").resolve(ON_SCREENS)
     assert not any([config.double, config.duelling, config.layer_norm, config.priority_exponent])

@@ -112,7 +112,7 @@ def test_an_evaluation_that_never_ends_is_capped_and_reported(monkeypatch):
 
 
 def test_learning_stops_at_the_first_reward_or_loss_that_is_not_finite():
-    with pytest.raises(bm.BellmarkError, match="reward is nan"):
+    with pytest.raises(bm.BellmarkError, match=r"stopped at step 16\. The reward is nan"):
         learnt(partial(type("Broken", (Matching,), {"size": np.nan}), SPACE), "ppo")
     for problem in matching, Corridor(SPACE):
         with pytest.raises(bm.BellmarkError, match=r"step 1,024: .*loss.* not finite"):

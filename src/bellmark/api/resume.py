@@ -207,9 +207,10 @@ def _options(spec: RunSpec, path: Path, given: dict[str, Any], is_fresh: bool) -
             is_fresh or name not in ("records", "initial", "dataset")
         )
         if given[name] is None and is_needed:
+            other = "in Python" if name == "network" else f"or --{name.replace('_', '-')}"
             raise BellmarkError(
                 f"The run in {path} uses your own {name}, which is not saved with it. "
-                f"Give that again: resume(path, {name}=)."
+                f"Give that again: resume(path, {name}=) {other}."
             )
         if given[name] is not None and name not in spec.needs:
             raise BellmarkError(f"The run in {path} needs no {name}. Leave it out.")

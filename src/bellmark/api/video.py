@@ -9,6 +9,8 @@ from typing import Any
 import gymnasium
 import numpy as np
 
+from bellmark.api.inputs.modules import MODULE_NAME
+from bellmark.api.inputs.problem import resolve_problem
 from bellmark.core.errors import BellmarkError
 from bellmark.core.mdp import MDP
 from bellmark.core.objective import FiniteHorizon
@@ -123,6 +125,11 @@ def _open_rendering(problem: Problem) -> Iterator[Environment]:
         raise _cannot_render(
             problem.name, "its metadata['render_modes'] lists neither 'rgb_array' nor 'ansi'."
         )
+    if MODULE_NAME.fullmatch(problem.name):  # It was built from a file, and can be built again.
+        again = resolve_problem(problem.name, **problem.parameters or {}, render_mode=modes[0])
+        with open_environment(again.source) as env:
+            yield env
+        return
     if not (isinstance(view.source, str) or _takes_render_mode(view.source)):
         raise _cannot_render(
             problem.name, f"it was made without a mode. Make it with render_mode={modes[0]!r}."

@@ -1,6 +1,7 @@
 """The entry point, and the list of commands."""
 
 import sys
+import warnings
 from collections.abc import Collection
 from importlib import import_module
 from inspect import signature
@@ -50,6 +51,8 @@ def main() -> None:
         for name in named or COMMANDS:
             module = import_module(f"bellmark.cli.commands.{name.replace('-', '_')}")
             app.command(name, context_settings=vars(module).get("CONTEXT"))(module.command)
+    # Python's form quotes a line of code, and the user of a command has written none.
+    warnings.formatwarning = lambda message, *_: f"Warning: {message}\n"  # type: ignore[assignment]
     try:
         if named:
             _suggest_option_names(sys.argv[2:], signature(module.command).parameters)

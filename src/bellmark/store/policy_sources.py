@@ -41,6 +41,9 @@ def policy_for(
             return read_policy(policy, problem, allow_unknown)
         from bellmark.envs.acting import bare_model
 
+        source = TableFile.of(policy).source
+        if isinstance(source, str | os.PathLike) and not expand_path(source).exists():
+            raise BellmarkError(f"The policy is {source}, but there is no such file or folder.")
         return read_policy(policy, bare_model(problem))
     if policy is None:
         if isinstance(problem, MDP) and np.diff(problem.first_pair).max() <= 1:

@@ -113,7 +113,7 @@ def with_settings(algorithm: str | None, problem: ProblemOptions, words: list[st
         if not name.startswith("--") or value.startswith("--"):
             raise BellmarkError(
                 f"{name!r} is not an option of this command. A setting of the algorithm is written "
-                "--name value, and `bellmark algorithms NAME` lists them."
+                "--name value, such as --double true, and `bellmark algorithms NAME` lists them."
             )
     settings = ",".join(f"{name[2:]}={value}" for name, value in zip(names, values, strict=True))
     if not settings:

@@ -14,6 +14,10 @@ _RULE = "A reward must be one finite number, alone or in an array of size 1."
 _SCALARS = (float, int, np.floating, np.integer, np.bool_, Real, Decimal)
 
 
+class RewardError(BellmarkError):
+    """A reward is not a finite number. The caller may know at which step."""
+
+
 def reward_or_nan(reward: Any) -> float:
     """Return a number, a Boolean or an array that holds one as a float, and all else as NaN."""
     try:
@@ -29,7 +33,7 @@ def checked_reward(reward: Any) -> float:
     """Return a reward as a finite float, or refuse it."""
     number = reward_or_nan(reward)
     if not math.isfinite(number):
-        raise BellmarkError(f"The reward is {reward!r}. {_RULE}")
+        raise RewardError(f"The reward is {reward!r}. {_RULE}")
     return number
 
 

@@ -87,7 +87,9 @@ def _small_sample_errors(
     pooled = squares.sum() / max((counts - 1).sum(), 1)  # Each pair gets one such step more.
     # If the variance comes from rare, large errors, a pair that has shown none may yet have one.
     squared_errors = (target - (values * counts) @ weights) ** 2
-    typical = squared_errors @ squared_errors / squared_errors.sum() if squared_errors.any() else 0.0
+    typical = (
+        squared_errors @ squared_errors / squared_errors.sum() if squared_errors.any() else 0.0
+    )
     hidden = np.sqrt(max(pooled, typical) * np.sum((fit.visits / counts) ** 2))
     errors, states = np.sqrt(squares + pooled) / counts, state.max() + 1
 

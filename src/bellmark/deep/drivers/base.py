@@ -61,9 +61,13 @@ def find_data_errors(xp: Namespace, learner: DeepLearner, rollout: Transition) -
     return xp.array([~xp.isfinite(rollout.reward).all(), not_finite, outside, empty_mask])
 
 
+def stopped_at(learner: DeepLearner, step: int) -> str:
+    return f"Learning by {learner.config.name} stopped at step {step:,}"
+
+
 def training_error(learner: DeepLearner, iterations: int, data_errors: Array = ()) -> BellmarkError:
     """Return the error for one of `DATA_ERRORS`, or else for a loss that is not finite."""
-    stop = f"Learning by {learner.config.name} stopped at step {iterations * learner.round_steps:,}"
+    stop = stopped_at(learner, iterations * learner.round_steps)
     if error := next(compress(DATA_ERRORS, data_errors), None):
         return BellmarkError(f"{stop}: the problem gave {error}.")
     return BellmarkError(

@@ -4,12 +4,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bellmark.core.errors import BellmarkError
+from bellmark.core.learning.rewards import RewardError
 from bellmark.core.learning.snapshot import Arrays, restore_arrays
 from bellmark.core.seeds import Stream, new_stream
 from bellmark.deep.algorithms.base import DeepLearner, LearnerState
 from bellmark.deep.backend.portable import Array, tree_map
 from bellmark.deep.diagnostics import recording, start_means
-from bellmark.deep.drivers.base import find_data_errors, training_error
+from bellmark.deep.drivers.base import find_data_errors, stopped_at, training_error
 from bellmark.deep.drivers.blas import one_blas_thread
 from bellmark.deep.drivers.env_batch import EnvBatch
 from bellmark.deep.networks.input_scaling import normalise
@@ -123,7 +125,11 @@ class SteppedDriver:
             normalised = normalise(np, state.normaliser, observation)
             inputs, hidden = actor.recall(normalised, self._carry)
             action, exploratory = learner.act(np, actor, inputs, step_noise, step)
-            *outcome, final_infos, info = envs.step(action)
+            try:
+                *outcome, final_infos, info = envs.step(action)
+            except RewardError as error:
+                steps = self.iterations * learner.round_steps + (len(rows) + 1) * envs.count
+                raise BellmarkError(f"{stopped_at(learner, steps)}. {error}") from error
             self.info_means.add(final_infos)
             rows.append(Transition(observation, action, exploratory, *outcome, self._carry, info))
             self._carry = learner.memory.after(np, hidden, rows[-1])

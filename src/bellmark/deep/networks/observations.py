@@ -57,8 +57,11 @@ class Image(NamedTuple):
         return min(self.layout[1:3]) >= _SMALLEST_SCREEN
 
     def to_array(self, xp: Namespace, batch: Any, count: int) -> Array:
-        image = xp.array(part_at(batch, self.path), _stored_type(self.space))
-        shape = self.space.shape
+        given, shape = part_at(batch, self.path), self.space.shape
+        image = xp.array(given, _stored_type(self.space))
+        is_cut = isinstance(given, np.ndarray) and given.dtype.kind == "f" != image.dtype.kind
+        if is_cut and given.max() <= 1 and (given != image).any():
+            raise ValueError("an image scaled from 0 to 1, which would be read as black")
         if image.squeeze().shape[-2:] != tuple(side for side in shape if side > 1)[-2:]:
             raise ValueError(f"an image of shape {image.shape}")  # Reshaping would scramble it.
         return image.reshape(count, *shape)

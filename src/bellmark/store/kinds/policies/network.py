@@ -67,7 +67,7 @@ def unpack(data: dict[str, Any], arrays: Arrays, folder: Folder) -> tuple[Any, A
     if data["own_network"] and network is None:
         unsaved = UnsavedPolicy(
             "The policy was learnt with a network of your own, whose code is not saved. "
-            "Give it again: load(path, network=), or learn(initial=path, network=)."
+            "Give it again in Python: load(path, network=), or learn(initial=path, network=)."
         )
         return unsaved, unsaved
     config = algorithm_from(data)
