@@ -12,6 +12,7 @@ from scipy.special import expit
 
 import bellmark as bm
 from bellmark.bandits.components.ranking import Ranking
+from bellmark.bandits.features.arm_index import ArmIndex
 from bellmark.bandits.features.table import SparseTable
 from bellmark.bandits.live.logged_requests import read_offer
 from bellmark.core.learning.registry import built_in_algorithms
@@ -289,6 +290,15 @@ def test_told_only_of_clicks_it_still_learns_from_features():
     assert np.mean(played[-150:]) > 0.9
     rates = bandit.policy({"new": {"kind": "poor"}, "other": {"kind": "good"}}).q()
     assert rates["new"] < 0.3 < rates["other"] < 0.7
+
+
+def test_the_index_of_a_large_catalogue_finds_what_a_list_does():
+    index, known = ArmIndex(), []
+    for new in range(12_000), ["a", (1, "b"), -1], [-2]:  # -1 and -2 have the same hash.
+        known += new
+        offer = [*known[-3:], 0, 5.0, "new", 12_000]
+        found = index.find(offer, known, {arm: at for at, arm in enumerate(known)})
+        assert found.tolist() == [known.index(arm) if arm in known else -1 for arm in offer]
 
 
 def test_the_sparse_table_holds_what_a_dict_does():

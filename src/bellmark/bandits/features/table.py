@@ -11,7 +11,7 @@ _MULTIPLIER = 0x2545F4914F6CDD1D
 
 
 class SparseTable:
-    """Keys are above 0. The row of a missing key reads as zeros."""
+    """No key is 0. The row of a missing key reads as zeros."""
 
     def __init__(self) -> None:
         self.keys, self.rows, self.size = np.zeros(64, np.int64), np.zeros((64, WIDTH)), 0
@@ -61,6 +61,8 @@ def _home(keys: Integers, key: int) -> int:
 
 @lean
 def _find_all(keys: Integers, wanted: Integers) -> None:
+    for key in wanted:
+        prefetch(keys, _home(keys, key))
     for at in range(len(wanted)):
         wanted[at] = find(keys, wanted[at])
 

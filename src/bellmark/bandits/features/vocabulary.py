@@ -56,13 +56,14 @@ class Vocabulary:
 
     def __init__(self) -> None:
         self.entries: list[Entry] = []
+        self.has_arm_features = False
         # For the context and for arms: a number's code, or the codes of a feature's categories.
         self._codes: tuple[dict[Any, Any], dict[Any, Any]] = {}, {}
         # The names and encoding of the latest context that held only known numbers.
         self._numeric: tuple[list[str], Encoded] | None = None
 
-    def names(self, of_arm: bool) -> KeysView[str]:
-        return self._codes[of_arm].keys()
+    def context_names(self) -> KeysView[str]:
+        return self._codes[False].keys()
 
     def add(self, entries: Iterable[Sequence[Any]]) -> None:
         for entry in map(Entry._make, entries):
@@ -73,6 +74,7 @@ class Vocabulary:
                 given = names.setdefault(entry.name, {}).setdefault(entry.category, code)
             if abs(given) == code:
                 self.entries.append(entry)
+                self.has_arm_features |= entry.of_arm
 
     def encode(
         self,
@@ -110,8 +112,7 @@ class Vocabulary:
             ends.append(len(codes))
             names = self._codes[True]
         encoded = Encoded(np.array(codes, np.int64), np.array(values, float), np.array(ends))
-        is_whole = not features and len(codes) == len(context)
-        if is_whole and codes and max(codes) <= -_FIRST_CODE:
+        if not features and len(context) == len(codes) > 0 and max(codes) <= -_FIRST_CODE:
             self._numeric = list(context), encoded
         return encoded
 

@@ -35,16 +35,16 @@ class MissingRewards:
 
     def only_successes(self) -> bool:
         """Tell whether all the rewards so far are equal, and differ from the default reward."""
-        overall = self._learner.state.overall.tolist()
-        is_constant = overall[LOWEST] == overall[HIGHEST] != self._default_reward
-        return bool(is_constant and overall[PULLS] >= _MIN_COUNT)
+        overall = self._learner.state.overall.item
+        is_constant = overall(LOWEST) == overall(HIGHEST) != self._default_reward
+        return is_constant and overall(PULLS) >= _MIN_COUNT
 
     def needs_log(self, decisions: int) -> bool:
         """Tell whether deciding may have to read the log, to impute rewards or to warn."""
-        overall = self._learner.state.overall.tolist()
-        if overall[LOWEST] <= self._default_reward <= overall[HIGHEST]:
+        overall = self._learner.state.overall.item
+        if overall(LOWEST) <= self._default_reward <= overall(HIGHEST):
             return False
-        return bool(overall[PULLS] >= _MIN_COUNT) and self._lacks_rewards(decisions)
+        return overall(PULLS) >= _MIN_COUNT and self._lacks_rewards(decisions)
 
     def acting_learner(self, connection: Connection, most_rows: int = _MAX_ROWS) -> RequestLearner:
         """Return the learner to choose with."""

@@ -27,7 +27,12 @@ class RequestChecker:
         learner = self._learner
         if arms is None and learner.is_open and not learner.arms:
             raise missing_offer()
-        request = self._checked(context, None, []) if arms is None else self._offered(context, arms)
+        if arms is None:
+            request = self._checked(context, None, [])
+        elif type(arms) is list and learner.is_open and not learner.retired:  # the quickest case
+            request = self._checked(context, checked_arms(arms), [])
+        else:
+            request = self._offered(context, arms)
         if not request.features and learner.reads_arm_features():
             raise BellmarkError(
                 "This bandit learns from arms' features, and does not keep them. Give those on "
@@ -103,7 +108,7 @@ class RequestChecker:
             return dict(context)
         if context is None and (self._has_model or not learner.algorithm.contextual):
             return None
-        if self._length is None and (self._is_named or learner.vocabulary.names(of_arm=False)):
+        if self._length is None and (self._is_named or learner.vocabulary.context_names()):
             raise BellmarkError(
                 f"The context is {context!r:.80}, but this bandit's contexts are dicts. "
                 "Keep to one form."

@@ -1,14 +1,14 @@
 """A learner for requests that may name the context's features, the arms on offer and theirs."""
 
 from collections.abc import Callable, Iterable, Mapping
-from functools import cache
-from itertools import repeat
+from functools import cache, cached_property
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from bellmark.bandits.algorithms.base import BanditAlgorithm, FeatureAlgorithm
 from bellmark.bandits.components.ranking import Ranking
+from bellmark.bandits.features.arm_index import ArmIndex
 from bellmark.bandits.features.regression import FeatureModel
 from bellmark.bandits.features.table import WIDTH
 from bellmark.bandits.features.vocabulary import Features, NewEntries, Vocabulary
@@ -19,6 +19,7 @@ from bellmark.core.arrays import Floats, Integers
 from bellmark.core.labels import Label
 from bellmark.core.learning.snapshot import Arrays, require
 from bellmark.core.seeds import Stream, new_stream
+from bellmark.jit.records import specialised
 
 _PLAIN = {type(None), list, np.ndarray}
 
@@ -57,7 +58,7 @@ class RequestLearner(BanditLearner):
         self.explorer = cast(FeatureAlgorithm, algorithm)  # It is one if `model` is read.
 
     def clear_features(self) -> None:
-        self.vocabulary = Vocabulary()
+        self.vocabulary, self._index = Vocabulary(), ArmIndex()
         self.model = None
         self.is_plain = not self.is_open  # Nothing beyond `BanditLearner` has been needed.
         if self.is_open or not self.algorithm.has_rule:
@@ -85,7 +86,7 @@ class RequestLearner(BanditLearner):
 
     def context_names(self) -> list[str] | None:
         """Return the features that its contexts have had, or None if those are lists."""
-        return None if self.features else list(self.vocabulary.names(of_arm=False))
+        return None if self.features else list(self.vocabulary.context_names())
 
     def offered(self, request: Request) -> list[Label]:
         return self.arms if request.arms is None else request.arms
@@ -144,7 +145,7 @@ class RequestLearner(BanditLearner):
         """Return for each position the index of an arm on offer, and its probability there."""
         if count is None:
             probabilities = self.distribution(request)
-            chosen = draw_once(probabilities, self.state.rng)
+            chosen = self._draw_once(probabilities, self.state.rng)
             return [(chosen, min(probabilities.item(chosen), 1.0))]
         ranking = self.ranking(request, count)
         drawn = zip(ranking.draw(self.state.rng), ranking.probabilities(), strict=True)
@@ -153,7 +154,7 @@ class RequestLearner(BanditLearner):
     def pick(self, request: Request) -> int:
         """Draw one arm's index. A rule needs no probabilities, which may take far longer."""
         if self.model is not None:
-            return draw_once(self.distribution(request), self.state.rng)
+            return self._draw_once(self.distribution(request), self.state.rng)
         return self._choose_once(self._rule, self.state_for(request.arms, request.numbers))
 
     def learn(self, request: Request, reward: float, position: int = 0) -> None:
@@ -170,7 +171,7 @@ class RequestLearner(BanditLearner):
             encoded = self.vocabulary.encode_adding(by_name(request.context), arm, request.features)
         self.model.learn(encoded, self.keys[arm], position, reward)
         row = self.retired[arm] if arm in self.retired else self.state.arms[self.positions[arm]]
-        count_once(row, self.state.overall, reward)
+        self._count_once(row, self.state.overall, reward)
         self.changed.add(arm)
         self.edits += 1
 
@@ -206,7 +207,7 @@ class RequestLearner(BanditLearner):
         self.load_arrays(None if self.model else facts["features"], arrays)
 
     def reads_arm_features(self) -> bool:
-        return self.model is not None and bool(self.vocabulary.names(of_arm=True))
+        return self.vocabulary.has_arm_features and self.model is not None
 
     def calls_for_model(self, context: Context, features: list[Features]) -> bool:
         is_named = isinstance(context, Mapping) or any(features)
@@ -217,11 +218,19 @@ class RequestLearner(BanditLearner):
 
     def _predict(self, request: Request) -> tuple[Floats, Floats]:
         assert request.encoded is not None
-        algorithm, find, overall = self.explorer, self.keys.get, self.state.overall
+        algorithm, overall = self.explorer, self.state.overall
         model = self.model or FeatureModel(algorithm.regression())
-        names = list(map(find, self.offered(request), repeat(-1)))
+        names = self._index.find(self.offered(request), self.known, self.keys)
         scale = algorithm.margin_per_deviation(model, overall)
-        return model.predict(request.encoded, np.array(names, np.int64), scale)
+        return model.predict(request.encoded, names, scale)
+
+    @cached_property
+    def _draw_once(self) -> Callable[[Floats, Stream], int]:
+        return specialised(draw_once, np.ones(1), self.state.rng)
+
+    @cached_property
+    def _count_once(self) -> Callable[[Floats, Floats, float], None]:
+        return specialised(count_once, np.ones(1), np.ones(1), 0.0)
 
     def _among(self, request: Request) -> Callable[[Integers], Floats]:
         """Return a function that gives the probabilities among some of the arms."""
