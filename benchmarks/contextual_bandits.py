@@ -106,14 +106,14 @@ def task_runs(name: str, seeds: int) -> list[list[Request]]:
 
 
 def best_peer(runs: list[list[Request]], standardised: bool) -> tuple[list[float], str]:
-    """Try every exploration on a third of the runs, or on a few, and the best on them all."""
+    """Try every exploration on a third of the runs, and the best ones on them all."""
     lines = [peer_lines(requests, standardised) for requests in runs]
 
     @cache
     def one_regret(options: str, seed: int) -> float:
         return peer_run(runs[seed], lines[seed], options, seed)[0]
 
-    def regret(options: str, count: int = len(runs) // 3 if len(runs) > 3 else len(runs)) -> float:
+    def regret(options: str, count: int = -(-len(runs) // 3)) -> float:
         return float(np.mean([one_regret(options, seed) for seed in range(count)]))
 
     first = min(EXPLORATION, key=regret)

@@ -140,7 +140,7 @@ def test_a_bad_row_of_a_log_is_named():
         bm.fit_logs(log.with_columns(offer=pl.lit("{a, b}")))
 
 
-@pytest.mark.parametrize("position", [[1.0, 1.5], [1, 7]])
+@pytest.mark.parametrize("position", [[1.0, 1.5], [1, 2]])
 def test_other_uses_of_offer_position_and_arms_keep_their_meaning(position):
     log = pl.DataFrame({"offer": ["10% off", "gift"], "reward": [0, 1], "position": position})
     log = log.with_columns(probability=0.5)
@@ -149,6 +149,15 @@ def test_other_uses_of_offer_position_and_arms_keep_their_meaning(position):
     for policy in bandit, lambda _, arms=("gift",): arms[0]:
         for table, columns in (log, {"offer": "arm"}), (log.with_columns(arm="offer"), None):
             assert bm.evaluate_logs(table, policy, columns=columns).self_normalised.mean == 1
+
+
+def test_fixed_arms_are_ranked_in_a_bandits_log():
+    logging, greedy = (bm.Bandit(2, f"epsilon-greedy:exploration_rate={it}", 0) for it in (1, 0))
+    greedy.update_many([0, 1], [0, 1])
+    for _ in range(20):
+        for id, arm, _ in logging.decide(count=2):
+            logging.reward(id, arm)
+    assert bm.evaluate_logs(logging, greedy).self_normalised.mean == 0.5
 
 
 def test_a_bandits_own_categories_may_look_like_numbers():

@@ -75,8 +75,9 @@ def _learnt_rankings(policy: Bandit | FeaturePolicy, log: BanditLog) -> list[Any
     positions = log.by_position().positions
     choose = policy.probabilities if isinstance(policy, Bandit) else policy
     count = None if positions[0] is None else max(filter(None, positions))
-    if count and isinstance(policy, Bandit) and not any(log.offers) and count > len(policy.arms):
-        count = None  # These positions are not those of a ranking.
+    has_fixed_arms = isinstance(policy, Bandit) and not policy.is_open and not any(log.offers)
+    if has_fixed_arms and "expired" not in log.table:  # Only a Bandit's log is surely of rankings.
+        count = None
     has_features = any(any(offer.values()) for offer in log.offers if offer)
     config = policy.algorithm if isinstance(policy, Bandit) else policy.config
     contexts = log.contexts_for(policy.context_names) if config.contextual else [None]

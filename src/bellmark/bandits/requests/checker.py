@@ -101,7 +101,7 @@ class RequestChecker:
         if type(context) is dict or isinstance(context, Mapping):
             if self._length is not None:
                 raise BellmarkError(
-                    "The context is a dict, but this bandit's contexts are lists of "
+                    "The context is a dict, but this bandit takes a flat list of "
                     f"{self._length} numbers. Keep to one form."
                 )
             self._is_named = True
