@@ -152,6 +152,16 @@ def test_measurements_give_the_value_worked_by_hand():
     assert found.uncovered < 0.02
 
 
+def test_numbers_that_are_only_noise_do_not_blur_the_estimate():
+    # The policy holds the position at 0, where the reward has its peak of 1.
+    rng = np.random.default_rng(0)
+    state = rng.uniform(-1, 1, (200, 11, 4))
+    reward = 1 - abs(state[:, :-1, 0])
+    state[:, 0, 0], reward[:, 0] = 0, 1
+    log = from_columns(state[:, :-1], state[:, 1:, :1], reward, state[:, 1:])
+    assert bm.evaluate(log, lambda _: [0.0]).mean == pytest.approx(10, abs=0.3)
+
+
 @pytest.mark.parametrize(
     ("log", "policy", "objective", "reason"),
     [

@@ -83,6 +83,15 @@ def test_done_at_every_timeout_is_not_an_ending(swings, heading, endings):
     assert bm.Dataset.from_table(frame_of(swings, **flags)).terminated.sum() == endings
 
 
+def test_shuffled_rows_need_their_time_to_be_named():
+    unit, hour = np.divmod(np.arange(60), 6)
+    steps = {"unit": unit, "hour": hour, "x": np.arange(60) / 7, "action": hour % 2, "reward": hour}
+    frame = pl.DataFrame(steps | {"done": (hour == 5) & (unit > 1)})
+    assert bm.Dataset.from_table(frame).terminated.sum() == 8  # Two open units are no time limit.
+    with pytest.raises(bm.ModelError, match="'hour' looks like the time"):
+        bm.Dataset.from_table(frame.sample(60, shuffle=True, seed=0))
+
+
 def test_no_step_is_taken_across_a_missing_row(swings):
     frame = frame_of(swings, step=np.arange(430) % 200)
     log = bm.Dataset.from_table(pl.concat([frame[:50], frame[51:]]))

@@ -26,7 +26,7 @@ from bellmark.models.builders.tables import FEW_ROWS, PAYOFFS, payoff_column
 
 # Up to these many, the values of a column of numbers are choices or states, and not amounts.
 _MAX_WHOLE_CHOICES, _MAX_REAL_CHOICES, _MAX_STATES = 100, 20, 1_000
-_MAX_COMBINATIONS = 1_000
+_MAX_COMBINATIONS, _FEWEST_TIMES = 1_000, 5
 
 
 class _Steps(NamedTuple):
@@ -62,6 +62,8 @@ def read_dataset(
     is_category = _categories(found, categories)
     names = list(zip(*map(found.columns, ["state", "next_state"][: 1 + lists_next]), strict=True))
     observed = [read_column(table, pair, pair[0] in is_category) for pair in names]
+    if "unit" in table and "time" not in table and not lists_next and len(observed) > 1:
+        _refuse_unnamed_time(table, observed)
     taken = [
         read_column(table, [name], name in is_category, has_flags=action_space is not None)
         for name in found.columns("action")
@@ -161,11 +163,31 @@ def _find_steps(found: LabelColumns, step: Step | None, action: list[tuple[Colum
 
 
 def _at_time_limit(is_first: Bools, done: Bools) -> Bools:
-    """Mark the rows that come as late as any in a history, if several histories are cut there."""
+    """Mark the rows that come as late as any in a history, if most histories are cut there."""
     first = np.flatnonzero(is_first)
     time = np.arange(len(done)) - np.repeat(first, np.diff(first, append=len(done)))
     is_latest = time == time.max()
-    return np.asarray(is_latest & (np.count_nonzero(is_latest & ~done) > 1))
+    cut, ended = np.bincount(done[is_latest], minlength=2)
+    return np.asarray(is_latest & (cut > max(ended, 1)))
+
+
+def _refuse_unnamed_time(table: InputTable, observed: list[tuple[Column, Any]]) -> None:
+    """Refuse a column that counts each unit's rows, but not in the order that they come in."""
+    unit = transitions.read_units(table)
+    order, longest = np.argsort(unit, kind="stable"), np.bincount(unit).max()
+    same_unit = np.diff(unit[order]) == 0
+    for column, (array, *_) in observed:
+        seen, time = np.unique(array.reshape(len(array), -1)[:, 0], return_inverse=True)
+        changes = np.diff(time[order])[same_unit]
+        if (
+            _FEWEST_TIMES <= len(seen) <= min(2 * longest, len(table) / _FEWEST_TIMES)
+            and changes.min() < 0 < changes.max()
+            and len(np.unique(unit.astype(np.int64) * len(seen) + time)) == len(table)
+        ):
+            raise ModelError(
+                f"{table.name}: the column {column.name!r} looks like the time, and the rows are "
+                "not in its order. Say which column orders them, with time= (--time)."
+            )
 
 
 def _labelled(column: Column, array: NDArray[Any]) -> dict[str, tuple[Labels, Any]]:

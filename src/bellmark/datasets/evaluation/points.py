@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bellmark.core.arrays import Floats, Integers
-from bellmark.core.errors import BellmarkError, ModelError
+from bellmark.core.errors import BellmarkError, ModelError, warn
 from bellmark.core.policy import PointwisePolicy, Policy
 from bellmark.datasets.arrays import Batch, leaves, map_batch, template, to_batch
 from bellmark.datasets.dataset import Dataset
@@ -122,6 +122,9 @@ def choices_of(policy: Policy, dataset: Dataset, states: Points) -> Choices:
             batch = to_batch("its actions", answers, space)
         elif (labels := schema.action.columns[0].labels) is not None:
             batch = np.array([-1 if at is None else at for at in map(labels.find, answers)])
+            for row in np.flatnonzero(batch < 0)[:1]:
+                if isinstance(word := answers[row], str):  # It may be misspelt.
+                    warn(f"The policy takes {word!r}, but the log has only {labels!r:.200}.")
         else:
             batch = schema.action.encode(answers)
         return Choices(rows, Points.of(space, batch), probability)

@@ -68,7 +68,6 @@ def _roll_out(
     seen = np.vstack([log.state.numbers, log.next_state.numbers])
     low, high, is_whole = seen.min(axis=0), seen.max(axis=0), (seen == np.rint(seen)).all(axis=0)
     usual_change = np.abs(log.next_state.numbers - log.state.numbers).mean(axis=0)
-    reward_range = log.reward.min(), log.reward.max()
     state = log.start.take(np.resize(rng.permutation(len(log.start.codes)), episodes))
     running, returns = np.arange(episodes), np.zeros(episodes)
     alive, uncovered = np.zeros(steps + 1), 0.0
@@ -76,7 +75,7 @@ def _roll_out(
     for time in range(steps):
         weight = discount**time
         row, outcome, is_covered = model.sample(model.embed(state, act(state)), rng)
-        returns[running] += weight * np.clip(outcome[:, -1], *reward_range)
+        returns[running] += weight * outcome[:, -1]  # Clipping would bias rare rewards.
         predicted, goes_on = state.numbers + outcome[:, :-1], ~log.terminated[row]
         numbers = np.clip(predicted, low, high)
         # At a physical limit the model overshoots a little. A state that keeps growing does more.
