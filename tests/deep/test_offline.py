@@ -11,6 +11,8 @@ import bellmark as bm
 from bellmark.deep.networks.dataset_scaling import fit_scaling
 from bellmark.deep.networks.input_scaling import Compressed
 from bellmark.deep.networks.observations import Observation
+from bellmark.deep.replay.breadth import action_breadth
+from bellmark.deep.replay.from_dataset import dataset_task, encode_dataset
 from tests.store.stopping import crashing_at
 
 CELLS = np.arange(5, dtype=np.float32)[:, None]
@@ -79,10 +81,25 @@ def test_iql_finds_the_best_policy_in_a_random_log():
     assert run.q([3.0])[1] == pytest.approx(0.9 * (0.7 * 10 + 0.3 * 1), abs=0.4)
 
 
-def test_iql_does_not_take_an_action_that_the_log_lacks():
+def test_iql_does_not_take_an_action_that_the_log_lacks(caplog):
     log = bm.Dataset.record(Corridor, lambda cell: int(cell[0] < 2), steps=500, seed=0)
     run = bm.learn(log, steps=400, seed=0, discount=0.9)
     assert run.policy.batch(CELLS).tolist() == [1, 1, 0, 0, 0]
+    assert "IQL imitates it" in caplog.text
+
+
+@pytest.mark.parametrize(("is_randomised", "breadth"), [(True, 1), (False, 0)])
+def test_an_action_that_is_held_for_an_episode_can_still_be_random(is_randomised, breadth):
+    ages, coins = np.random.default_rng(0).normal(size=(2, 100)).repeat(30, axis=1)
+    log = bm.Dataset(
+        observations=ages[:, None],
+        actions=((coins if is_randomised else ages) > 0).astype(int),
+        rewards=np.zeros(3000),
+        next_observations=ages[:, None],
+        terminated=np.arange(3000) % 30 == 29,
+    )
+    found = action_breadth(encode_dataset(log, dataset_task(log, 0.9)))
+    assert found == pytest.approx(breadth, abs=0.15)
 
 
 def test_iql_finds_the_best_dose_in_a_random_log_in_any_units():

@@ -12,6 +12,7 @@ one. So the policy is another head of the actor. It moves from the regression to
 Q-values, as far as the spread of the logged actions in that state allows.
 """
 
+import logging
 import math
 from functools import reduce
 from typing import Any
@@ -94,6 +95,11 @@ class IQLLearner(OfflineLearner):
             if self.config.normalise_advantages
             else 1
         )
+        if trust == 0:
+            logging.getLogger("bellmark").warning(
+                "The log's actions hardly vary among similar observations, so it cannot show that "
+                "another action is better. IQL imitates it. To improve on it, log some exploration."
+            )
         networks = state.networks._replace(trust=np.float32(trust))
         return state._replace(networks=networks, return_stats=returns), log._replace(
             reward=rewards / std

@@ -7,6 +7,7 @@ from bellmark.deep.replay.transitions import Transition, take_rows
 
 _QUERIES, _CANDIDATES, _NEIGHBOURS = 400, 40_000, 3
 _SAME_VISIT = 10  # Steps this close in time may share an action only because it was held.
+_LONGEST_VISIT = 0.2  # So may all of an episode, if it is at most this share of the log.
 _CATEGORY_DISTANCE = 10.0  # between two values of a discrete feature, at least
 
 
@@ -25,10 +26,13 @@ def action_breadth(log: Transition) -> float:
     parts = continuous, None if discrete is None else _CATEGORY_DISTANCE * discrete
     points = np.concatenate([it for it in parts if it is not None], axis=1)
     squares, actions = (points**2).sum(axis=1), log.action[rows]
+    episodes = np.cumsum(log.elapsed == 0)[rows]
     near = anywhere = 0.0
     for query in range(min(_QUERIES, len(rows))):
         distances = squares - 2 * (points @ points[query])
         distances[np.abs(rows - rows[query]) <= _SAME_VISIT] = np.inf
+        if (is_same := episodes == episodes[query]).mean() <= _LONGEST_VISIT:
+            distances[is_same] = np.inf
         nearest = np.argpartition(distances, _NEIGHBOURS)[:_NEIGHBOURS]
         others = rng.integers(len(rows), size=(20, _NEIGHBOURS))
         near += _difference(actions[nearest], actions[query]).min()
