@@ -52,7 +52,7 @@ def main() -> None:
             module = import_module(f"bellmark.cli.commands.{name.replace('-', '_')}")
             app.command(name, context_settings=vars(module).get("CONTEXT"))(module.command)
     # Python's form quotes a line of code, and the user of a command has written none.
-    warnings.formatwarning = lambda message, *_: f"Warning: {message}\n"  # type: ignore[assignment]
+    warnings.formatwarning = lambda message, *_: f"Warning: {message}\n"
     try:
         if named:
             _suggest_option_names(sys.argv[2:], signature(module.command).parameters)

@@ -30,7 +30,7 @@ def join_mask(mask: Any, space: Any = None) -> NDArray[Any]:
         )
     else:
         return np.asarray(mask)
-    return np.hstack([join_mask(*part) for part in parts if part[0] is not None] or [[]])
+    return np.hstack([join_mask(*part) for part in parts if part[0] is not None] or [np.zeros(0)])
 
 
 def mask_method(env: "Env[Any, Any]") -> Callable[[], Any] | None:

@@ -61,6 +61,7 @@ def make_native_vector(
     spec = gymnasium.registry.get(source) if isinstance(source, str) else None
     if spec is None or spec.additional_wrappers:
         return None
+    native: VectorEnvironment | None
     if is_atari_id(spec):
         native = make_atari_vector(spec, count)
     elif spec.vector_entry_point:

@@ -167,8 +167,8 @@ class SyncEnvBatch(EnvBatch):
             )
             self.observation = _replace_rows(next_observation, done, reset_observation)
         reward = checked_rewards(rewards, self.count).astype(np.float32)
-        others = self._elapsed, self._all_true, lost_life, final_infos, numbers
-        return StepResult(reward, next_observation, *flags, *others)
+        others: Any = *flags, self._elapsed, self._all_true, lost_life, final_infos, numbers
+        return StepResult(reward, next_observation, *others)
 
     def _lives_left(self) -> Array:
         return np.array([lives_left(env) for env in self._envs])

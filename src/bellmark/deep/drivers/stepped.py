@@ -119,7 +119,7 @@ class SteppedDriver:
         envs = self.envs
         actor = learner.actor.bind(np, acting_weights)
         step = learner.steps_after(np, self.iterations)
-        rows = []
+        rows: list[Transition] = []
         for step_noise in noise:
             observation = envs.observation
             normalised = normalise(np, state.normaliser, observation)
@@ -131,7 +131,8 @@ class SteppedDriver:
                 steps = self.iterations * learner.round_steps + (len(rows) + 1) * envs.count
                 raise BellmarkError(f"{stopped_at(learner, steps)}. {error}") from error
             self.info_means.add(final_infos)
-            rows.append(Transition(observation, action, exploratory, *outcome, self._carry, info))
+            fields: Any = observation, action, exploratory, *outcome, self._carry, info
+            rows.append(Transition(*fields))
             self._carry = learner.memory.after(np, hidden, rows[-1])
         return tree_map(lambda *column: np.array(column), *rows)
 
