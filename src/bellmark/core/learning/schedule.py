@@ -24,7 +24,7 @@ class Schedule:
         ends = self.start, self.end
         if not all(isinstance(end, Real) and math.isfinite(end) for end in ends):
             raise BellmarkError(f"A schedule's start and end are {ends!r}. Give two numbers.")
-        if isinstance(self.steps, float) and self.steps.is_integer():  # such as 1e5
+        if isinstance(self.steps, float) and self.steps % 1 == 0:  # such as 1e5
             object.__setattr__(self, "steps", int(self.steps))
         if not isinstance(self.steps, Integral) or self.steps < 1:
             raise BellmarkError(
