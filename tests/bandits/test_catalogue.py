@@ -123,6 +123,9 @@ def test_a_table_gives_the_features_of_arms_that_the_log_never_shows(logs, tmp_p
     items.write_csv(path := tmp_path / "items.csv")
     assert bm.fit_logs(log, arms=items)(VISITORS[1], [10, 11]) == 11
     assert bm.fit_logs(log, arms=path)(VISITORS[1], ["10", "11"]) == "11"
+    from_text = bm.fit_logs(log, arms=path)
+    assert from_text.q(VISITORS[1], [1])[1] == from_text.q(VISITORS[1])["1"]
+    assert from_text.q(VISITORS[1], {1: ITEMS[1]})[1] == from_text.q(VISITORS[1])["1"]
     for bad, message in [
         (items[1:], "row .*the arm 0 is not among"),
         (pl.concat([items, items[3]]), "the arm 3 has a row already"),
@@ -130,6 +133,13 @@ def test_a_table_gives_the_features_of_arms_that_the_log_never_shows(logs, tmp_p
     ]:
         with pytest.raises(bm.BellmarkError, match=message):
             bm.fit_logs(log, arms=bad)
+
+
+def test_mistakes_with_a_fitted_policy_or_a_ranking_are_pointed_out(logs):
+    with pytest.warns(UserWarning, match=r"knows none of the features \['like'\]"):
+        bm.fit_logs(logs[0])({"like": "pop"})
+    with pytest.raises(bm.BellmarkError, match="ranks an arm twice"):
+        bm.evaluate_logs(logs[1], lambda _, arms: [min(arms)] * 2)
 
 
 def test_a_bad_row_of_a_log_is_named():

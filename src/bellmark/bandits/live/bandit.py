@@ -167,7 +167,8 @@ class Bandit:
         Each has its own id, and the probability of its arm being at its position.
         """
         self._prepare(context, arms)
-        learner, buffer, decisions = self._learner, self._buffer, []
+        learner, buffer = self._learner, self._buffer
+        decisions: list[Decision] = []
         is_buffered = buffer is not None and not self._missing_rewards.needs_log(buffer.count)
         with self._lock if is_buffered else self._transaction(durable=False) as connection:
             request = (checker := RequestChecker(learner)).request(context, arms)

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
 from sqlite3 import Connection
+from typing import Any
 
 from bellmark.bandits.features.vocabulary import Features
 from bellmark.bandits.live import logged_requests
@@ -22,7 +23,8 @@ class Flat:
 
     def __init__(self, features: list[Features]) -> None:
         self._sizes, self._names = tuple(map(len, features)), tuple(chain.from_iterable(features))
-        self._values = tuple(chain.from_iterable(map(dict.values, features)))  # type: ignore[arg-type]
+        dicts: Any = features
+        self._values: tuple[Any, ...] = tuple(chain.from_iterable(map(dict.values, dicts)))
 
     def __iter__(self) -> Iterator[Features]:
         items = zip(self._names, self._values, strict=True)

@@ -65,7 +65,8 @@ def as_rows(arms: Iterable[Any], *columns: Any) -> list[tuple[Any, ...]]:
         return list(zip(arms, *filled, strict=True))
     except (TypeError, ValueError):
         raise BellmarkError(
-            "The arms, the rewards and any contexts of a batch must be lists of one length."
+            "The arms, the rewards and any contexts, features and positions of a batch must be "
+            "lists of one length."
         ) from None
 
 

@@ -2,7 +2,7 @@
 
 import inspect
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from contextlib import suppress
 from numbers import Integral, Real
 from typing import Any
@@ -101,6 +101,10 @@ def _ranked(log: BanditLog, choices: list[Any]) -> tuple[BanditLog, Iterable[Any
     """Where a choice is a list, take from it the choice for each row's position."""
     if not any(isinstance(choice, list) for choice in choices):
         return log, choices
+    for choice in choices:
+        shown = [it for it in choice if isinstance(it, Hashable)] if type(choice) is list else []
+        if len(set(shown)) < len(shown):
+            raise BellmarkError(f"The policy ranks an arm twice, in {choice!r:.200}. Show it once.")
     ranked = log.by_position()
     source = np.zeros(len(ranked.contexts), int)
     source[ranked.context] = log.context if len(choices) > 1 else 0

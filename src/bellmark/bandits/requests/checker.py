@@ -66,7 +66,7 @@ class RequestChecker:
     def _offered(self, context: Context, arms: Offer) -> Request:
         labels, retired = self.offer(arms), self._learner.retired
         has_features = type(arms) is dict or (type(arms) is not list and isinstance(arms, Mapping))
-        features = list(arms.values()) if has_features else []  # type: ignore[attr-defined]
+        features = list(arms.values()) if has_features else []  # type: ignore[union-attr]
         if retired and not retired.keys().isdisjoint(labels):
             kept = [at for at, arm in enumerate(labels) if arm not in retired]
             if not kept:

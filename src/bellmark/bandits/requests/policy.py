@@ -12,7 +12,7 @@ from bellmark.bandits.requests.checker import RequestChecker, missing_offer
 from bellmark.bandits.requests.learner import RequestLearner
 from bellmark.bandits.requests.request import Context, Offer
 from bellmark.bandits.state import MEAN, PULLS
-from bellmark.core.errors import BellmarkError
+from bellmark.core.errors import BellmarkError, warn
 from bellmark.core.labels import Label
 from bellmark.core.learning.snapshot import Arrays
 from bellmark.core.policy import PointwisePolicy
@@ -39,6 +39,7 @@ class FeaturePolicy(PointwisePolicy):
         )
         self._learner.load(facts, arrays)
         self.config, self._catalogue, self._lock = algorithm, catalogue, threading.Lock()
+        self._has_warned = False
 
     @property
     def context_names(self) -> list[str] | None:
@@ -69,27 +70,47 @@ class FeaturePolicy(PointwisePolicy):
     def _means(self, context: Context, arms: Offer | None, count: int | None) -> dict[Label, float]:
         learner = self._learner
         with self._lock:
-            checker = RequestChecker(learner)
-            request = checker.request(context, self._with_features(arms))
+            offer, given = self._offer(arms)
+            request = (checker := RequestChecker(learner)).request(context, offer)
             if count is not None:
                 checker.count(request, count)
             found = learner.assess(request)
         means = found.scores
         if not learner.algorithm.contextual:
             means = np.where(found.rows[:, PULLS] > 0, found.rows[:, MEAN], np.nan)
-        return dict(zip(found.arms, means.tolist(), strict=True))
+        elif isinstance(context, Mapping) and context and not self._has_warned:
+            self._has_warned = learner.vocabulary.context_names().isdisjoint(context)
+            if self._has_warned:
+                warn(
+                    f"The policy knows none of the features {list(context)!r:.200}, so it ignores "
+                    f"them. It learnt from {self.context_names!r:.200}."
+                )
+        names = (given.get(arm, arm) for arm in found.arms)
+        return dict(zip(names, means.tolist(), strict=True))
 
-    def _with_features(self, arms: Offer | None) -> Offer:
+    def _offer(self, arms: Offer | None) -> tuple[Offer, dict[Label, Label]]:
+        """Return the arms by its own names, and the name that each was given by."""
         if arms is None:
             if not self._catalogue:
                 raise missing_offer("This policy was made with no arms")
-            return self._catalogue
-        if isinstance(arms, Mapping) or not any(self._catalogue.values()):
-            return arms
+            return self._catalogue, {}
         listed = RequestChecker(self._learner).offer(arms)
-        if unknown := [arm for arm in listed if arm not in self._catalogue]:
+        given = {self._own_name(arm): arm for arm in listed}
+        given = given if len(given) == len(listed) else {arm: arm for arm in listed}
+        if isinstance(arms, Mapping):
+            return dict(zip(given, arms.values(), strict=True)), given
+        if not any(self._catalogue.values()):
+            return list(given), given
+        if unknown := [arm for arm in given if arm not in self._catalogue]:
             raise BellmarkError(
                 f"The policy does not know the features of arm {unknown[0]!r}. "
                 "Give arms= as a mapping from each arm to a dict of them."
             )
-        return {arm: self._catalogue[arm] for arm in listed}
+        return {arm: self._catalogue[arm] for arm in given}, given
+
+    def _own_name(self, arm: Label) -> Label:
+        """A text file turns the arm 14 into "14"."""
+        for name in (arm, str(arm)) if type(arm) is int else ():
+            if name in self._learner.keys or name in self._catalogue:
+                return name
+        return arm
