@@ -92,6 +92,14 @@ def test_shuffled_rows_need_their_time_to_be_named():
         bm.Dataset.from_table(frame.sample(60, shuffle=True, seed=0))
 
 
+def test_a_timestamp_under_another_heading_is_not_taken_for_a_category():
+    rows = np.random.default_rng(0).permutation(200)
+    times = (np.datetime64("2026-03-01T00:00:00") + 61 * rows).astype(str)
+    steps = {"unit": rows // 20, "logged_at": times, "x": rows / 7, "action": rows % 2}
+    with pytest.raises(bm.ModelError, match=r"'logged_at' has 200 different values.*time="):
+        bm.Dataset.from_table(pl.DataFrame(steps | {"reward": rows}))
+
+
 def test_no_step_is_taken_across_a_missing_row(swings):
     frame = frame_of(swings, step=np.arange(430) % 200)
     log = bm.Dataset.from_table(pl.concat([frame[:50], frame[51:]]))

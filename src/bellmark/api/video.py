@@ -6,12 +6,10 @@ from functools import partial
 from inspect import signature
 from typing import Any
 
-import gymnasium
 import numpy as np
 
 from bellmark.api.inputs.modules import MODULE_NAME
 from bellmark.api.inputs.problem import resolve_problem
-from bellmark.core.errors import BellmarkError
 from bellmark.core.mdp import MDP
 from bellmark.core.objective import FiniteHorizon
 from bellmark.core.policy import ModelPolicy, Policy
@@ -19,6 +17,7 @@ from bellmark.core.pomdp import POMDP
 from bellmark.core.problem import Environments, Problem
 from bellmark.core.system.paths import PathLike
 from bellmark.envs.opening import Environment, name_of, open_environment, time_limit
+from bellmark.envs.rendering import Observed, cannot_render, render
 from bellmark.envs.simulate import simulate_environment
 from bellmark.envs.to_gymnasium import ModelEnvironment, to_gymnasium
 from bellmark.exact.chains.episodes import DEFAULT_MAX_STEPS
@@ -48,7 +47,7 @@ def record_video(
         with video_writer(path, env.metadata.get("render_fps") or _DEFAULT_FPS) as write:
             # With a horizon, reaching the limit is no cause for a warning.
             objective = FiniteHorizon(horizon=limit)
-            simulate_environment(_Recorder(env, write), policy, objective, 1, limit, seed)
+            simulate_environment(_recording(env, write), policy, objective, 1, limit, seed)
 
 
 class _LabelledPolicy(ModelPolicy):
@@ -64,48 +63,32 @@ class _LabelledPolicy(ModelPolicy):
         return self._choose(state, **inputs)
 
 
-class _Recorder(gymnasium.Wrapper[Any, Any, Any, Any]):
-    def __init__(self, env: Environment, write: Callable[[Frame], None]) -> None:
-        super().__init__(env)
-        self._write, self._paint = write, None
-        if isinstance(model := env.unwrapped, ModelEnvironment):
-            from bellmark.plotting.video_frames import grid_painter
+def _recording(env: Environment, write: Callable[[Frame], None]) -> Environment:
+    if isinstance(model := env.unwrapped, ModelEnvironment):
+        from bellmark.plotting.video_frames import grid_painter
 
-            self._paint = grid_painter(model.mdp)
+        if paint := grid_painter(model.mdp):
+            return Observed(env, lambda: write(paint(env.get_wrapper_attr("_state"))))
 
-    def reset(self, **options: Any) -> Any:
-        result = self.env.reset(**options)
-        self._record()
-        return result
+    def record() -> None:
+        for picture in render(env):
+            write(_as_frame(env, picture))
 
-    def step(self, action: Any) -> Any:
-        result = self.env.step(action)
-        self._record()
-        return result
+    return Observed(env, record)
 
-    def _record(self) -> None:
-        if self._paint is not None:
-            self._write(self._paint(self.get_wrapper_attr("_state")))
-            return
-        try:
-            rendered: Any = self.env.render()
-        except (gymnasium.error.Error, ImportError, NotImplementedError) as error:
-            raise _cannot_render(name_of(self), str(error) or "it has no render method.") from error
-        for picture in rendered if isinstance(rendered, list) else [rendered]:
-            self._write(self._as_frame(picture))
 
-    def _as_frame(self, picture: Any) -> Frame:
-        if isinstance(picture, str):
-            from bellmark.plotting.video_frames import text_frame
+def _as_frame(env: Environment, picture: Any) -> Frame:
+    if isinstance(picture, str):
+        from bellmark.plotting.video_frames import text_frame
 
-            return text_frame(picture)
-        frame = np.asarray(picture)
-        if frame.dtype != np.uint8 or frame.ndim < 2 or frame.shape[2:] not in ((), (3,), (4,)):
-            found = "None" if picture is None else f"{frame.dtype}{list(frame.shape)}"
-            raise _cannot_render(
-                name_of(self), f"render() gave {found}. It must give uint8[height, width, 3]."
-            )
-        return frame
+        return text_frame(picture)
+    frame = np.asarray(picture)
+    if frame.dtype != np.uint8 or frame.ndim < 2 or frame.shape[2:] not in ((), (3,), (4,)):
+        found = "None" if picture is None else f"{frame.dtype}{list(frame.shape)}"
+        raise cannot_render(
+            name_of(env), f"render() gave {found}. It must give uint8[height, width, 3]."
+        )
+    return frame
 
 
 @contextmanager
@@ -115,14 +98,14 @@ def _open_rendering(problem: Problem) -> Iterator[Environment]:
         yield to_gymnasium(mdp, render_mode="ansi")
         return
     if problem.view(POMDP) is not None or (view := problem.view(Environments)) is None:
-        raise _cannot_render(problem.name, f"it is {problem.description}. Leave out the video.")
+        raise cannot_render(problem.name, f"it is {problem.description}. Leave out the video.")
     with open_environment(view.source) as env:
         if (env.render_mode or "").removesuffix("_list") in _MODES:
             yield env
             return
         modes = [it for it in _MODES if it in env.metadata.get("render_modes", ())]
     if not modes:
-        raise _cannot_render(
+        raise cannot_render(
             problem.name, "its metadata['render_modes'] lists neither 'rgb_array' nor 'ansi'."
         )
     if MODULE_NAME.fullmatch(problem.name):  # It was built from a file, and can be built again.
@@ -131,7 +114,7 @@ def _open_rendering(problem: Problem) -> Iterator[Environment]:
             yield env
         return
     if not (isinstance(view.source, str) or _takes_render_mode(view.source)):
-        raise _cannot_render(
+        raise cannot_render(
             problem.name, f"it was made without a mode. Make it with render_mode={modes[0]!r}."
         )
     with open_environment(view.source, render_mode=modes[0]) as env:
@@ -144,7 +127,3 @@ def _takes_render_mode(source: Any) -> bool:
     except (TypeError, ValueError):
         return False
     return True
-
-
-def _cannot_render(name: str, reason: str) -> BellmarkError:
-    return BellmarkError(f"{name} cannot be rendered for a video: {reason}")

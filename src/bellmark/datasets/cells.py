@@ -16,7 +16,7 @@ from bellmark.io.reading.parsing.numbers import BOOLEANS, parse_number
 from bellmark.io.reading.spellings import refuse_two_spellings
 from bellmark.io.reading.table import InputTable
 
-_MAX_LABELS = 10_000
+_FEW_LABELS, _MAX_LABELS = 100, 10_000
 _SAMPLE_ROWS = 200
 _CODE = re.compile(r"0\d+")  # such as a postcode
 _LIST = re.compile(r"[\[(]([-+\d\s.,e\[\]]*|.*(nan|inf).*)[\])]", re.I | re.S)
@@ -38,7 +38,9 @@ def read_column(
     if not is_category and _are_numbers(sample, has_flags):
         return Column(heading), [table.numbers(name, finite=False)[:, None] for name in names]
     labels, codes = table.labels(*names, allow_empty=True)
-    if len(labels) > _MAX_LABELS:
+    # Text that is new in most rows, such as a timestamp, says which row it is and not its state.
+    is_unique = len(labels) > max(_FEW_LABELS, len(table) // 2) and len(names) == 1
+    if len(labels) > _MAX_LABELS or (is_unique and not is_category):
         raise ModelError(
             f"{table.name}: the column {heading!r} has {len(labels):,} different values that are "
             "not numbers. If it identifies the episode or the time, say so with unit= or time= "

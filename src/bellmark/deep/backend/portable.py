@@ -50,9 +50,10 @@ def split(xp: Namespace, vector: Array, offsets: list[int]) -> list[Array]:
         return list(cut(vector))
     # Without the barrier, XLA may compute the pieces' gradients in the loop that joins them, which
     # it then cannot vectorise.
+    barrier: Any = jax.lax.optimization_barrier
     apart = jax.custom_jvp(lambda whole: cut(whole))
-    apart.defjvps(lambda tangent, *_: jax.lax.optimization_barrier(cut(tangent)))
-    return apart(vector)
+    apart.defjvps(lambda tangent, *_: barrier(cut(tangent)))
+    return list(apart(vector))
 
 
 def permutations(xp: Namespace, rng: Random, count: int, size: int) -> Array:

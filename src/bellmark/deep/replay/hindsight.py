@@ -5,7 +5,7 @@ one-step transition, since the actions that followed were chosen for another goa
 """
 
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -116,8 +116,8 @@ class HindsightBuffer(ReplayBuffer):
         future = self._next_observations(state, (rows + offsets * self._copies) % self._capacity)
         reached = self._next_observations(state, rows)
         steps: GoalSteps = take_rows(state.hindsight.steps, rows)
-        goals = (self._goals.read(observation, ACHIEVED) for observation in (reached, future))
-        rewards, terminated = self._outcomes(*goals, steps.info)
+        achieved, desired = (self._goals.read(it, ACHIEVED) for it in (reached, future))
+        rewards, terminated = self._outcomes(achieved, desired, steps.info)
         if not self._rules.computes_termination:
             terminated = (rewards == steps.best_reward) & _ends_at_goal(state.hindsight, rewards)
         sample.reward[chosen] = rewards
@@ -169,7 +169,7 @@ class _Goals:
     """Reads and writes the goals in encoded observations."""
 
     def __init__(self, encoder: Encoder) -> None:
-        self._space: Any = encoder.space
+        self._space = cast(Any, encoder.space)
         self._encoder, located = encoder, locate_parts(encoder)
         self._parts = {
             key: {path[1:]: part for path, part in located.items() if path[0] == key}

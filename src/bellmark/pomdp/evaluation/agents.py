@@ -94,9 +94,8 @@ def _recurrent(pomdp: POMDP, network: Policy) -> Callable[[Step, Any], Integers]
         masks = np.ones((count, len(pomdp.actions)), bool)
         if step.beliefs is not None:
             masks = pomdp.offered(step.beliefs)
-        actions: Integers
         actions, carry[step.episodes] = network.act(seen, carry[step.episodes], mask=masks)
-        return actions
+        return np.asarray(actions)
 
     return choose
 
