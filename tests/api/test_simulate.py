@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -131,7 +133,8 @@ def test_a_models_own_policy_acts_in_its_environment():
         (Fuse, [5], {"episodes": 0}, "episodes is 0"),
         (Fuse, [5], {"seed": -1}, "seed"),
         ("Pendulum-v1", lambda state: np.nan, {}, "takes nan"),
-        ("CartPole-v1", "rule.csv", {}, "as a function"),
+        ("CartPole-v1", "rule.csv", {}, "no such file"),
+        ("CartPole-v1", Path(__file__).parents[2] / "examples/machine.csv", {}, "as a function"),
         (
             lambda: gym.wrappers.TransformReward(Fuse(), lambda _: np.nan),
             [5],

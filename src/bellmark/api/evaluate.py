@@ -13,7 +13,7 @@ from bellmark.core.mdp import MDP
 from bellmark.core.objective import MAX_HORIZON, Objective, Total
 from bellmark.core.policy import Policy, policy_of
 from bellmark.core.pomdp import POMDP
-from bellmark.core.problem import Environments, Problem
+from bellmark.core.problem import Environments, FixedLog, Problem
 from bellmark.core.results.dataset_evaluation import DatasetEvaluation
 from bellmark.core.results.evaluation import SimulatedEvaluation
 from bellmark.core.seeds import checked_seed
@@ -89,16 +89,14 @@ def evaluate(
     if max_steps is not None:
         max_steps = checked_count("max_steps", max_steps, at_least=1, at_most=MAX_HORIZON)
     resolved = resolve_problem(problem)
-    if all(resolved.view(kind) is None for kind in (MDP, POMDP, Environments)):
+    if resolved.view(FixedLog) is not None:
         from bellmark.api.evaluate_dataset import on_dataset
-        from bellmark.datasets.dataset import Dataset
 
-        if (dataset := resolved.view(Dataset)) is not None:
-            return on_dataset(
-                dataset, with_reading_options(policy, sheet, encoding), objective, seed, sample,
-                final_reward=final_reward, tolerance=tolerance, episodes=episodes,
-                max_steps=max_steps, video=video,
-            )  # fmt: skip
+        return on_dataset(
+            resolved.data, with_reading_options(policy, sheet, encoding), objective, seed, sample,
+            final_reward=final_reward, tolerance=tolerance, episodes=episodes,
+            max_steps=max_steps, video=video,
+        )  # fmt: skip
     if video is not None:
         from bellmark.api.video import record_video
 

@@ -18,6 +18,12 @@ class Environments(NamedTuple):
     is_vector: bool = False
 
 
+class FixedLog:
+    """The base of `Dataset`. Asking for this view does not import Gymnasium, as that one would."""
+
+    schema: Any
+
+
 @dataclass(frozen=True, eq=False)
 class Problem:
     """What a user asked to solve or learn. Each kind of problem is a subclass.

@@ -10,6 +10,7 @@ import numpy as np
 from bellmark.core.arrays import Bools, Floats, frozen
 from bellmark.core.errors import ModelError
 from bellmark.core.mdp import MDP
+from bellmark.core.problem import FixedLog
 from bellmark.core.seeds import checked_seed
 from bellmark.datasets.arrays import (
     Batch,
@@ -31,7 +32,7 @@ from bellmark.models.builders.label_columns import Columns
 from bellmark.models.builders.logs.steps import Step
 
 
-class Dataset:
+class Dataset(FixedLog):
     """A fixed log, from which `learn` and `evaluate` work with no environment.
 
     Each array has a row for each step, with the steps of an episode together and in order.

@@ -1,6 +1,7 @@
 """Choosing the algorithm and the trainer for a problem."""
 
 from dataclasses import replace
+from typing import Any
 
 from bellmark.bandits.problem import BanditProblem
 from bellmark.core.errors import BellmarkError
@@ -10,11 +11,9 @@ from bellmark.core.learning.settings import name_in
 from bellmark.core.mdp import MDP
 from bellmark.core.objective import Objective
 from bellmark.core.policy import policy_of
-from bellmark.core.problem import Environments, Problem
+from bellmark.core.problem import Environments, FixedLog, Problem
 from bellmark.core.simulator import Simulator
 from bellmark.core.system.extras import from_extra
-from bellmark.datasets.dataset import Dataset
-from bellmark.datasets.schema import Schema, check_same_numbering
 from bellmark.training.initial import initial_algorithm
 from bellmark.training.options import TrainOptions
 from bellmark.training.trainers.base import TrainerFactory
@@ -37,7 +36,7 @@ class TrainingSetup:
         _check_labels(problem, options)
         if problem.view(BanditProblem) is not None:
             self._families = ("bandit",)
-        elif problem.view(Dataset) is not None:
+        elif problem.view(FixedLog) is not None:
             self._families = ("offline",)
         elif options.dataset is not None:
             self._families = ("deep",)
@@ -96,7 +95,7 @@ class TrainingSetup:
             return default_algorithm(arms)
         name = initial_algorithm(self.options.initial)
         is_offline = getattr(find_algorithm(name or ""), "family", None) == "offline"
-        if self.problem.view(Dataset) is not None:
+        if self.problem.view(FixedLog) is not None:
             return name if name and is_offline else "iql"
         if self.options.dataset is not None:
             from bellmark.envs.spaces import Discrete
@@ -127,18 +126,25 @@ class TrainingSetup:
 
 def _check_labels(problem: Problem, options: TrainOptions) -> None:
     """A network sees only the positions of a table's labels, so all inputs must agree on them."""
-    policy, scored = policy_of(options.initial), options.evaluation_environment
-    for subject, given in [("initial policy", policy), ("dataset", options.dataset)]:
-        if isinstance(schema := getattr(given, "schema", None), Schema):
+    inputs = [("initial policy", policy_of(options.initial)), ("dataset", options.dataset)]
+    for subject, given in inputs:
+        if (schema := getattr(given, "schema", None)) is not None:
+            from bellmark.datasets.schema import check_same_numbering
+
             check_same_numbering(subject, schema, _schema_of(problem))
-    if scored is not None and (dataset := problem.view(Dataset)) and dataset.schema:
-        check_same_numbering("evaluation environment", _schema_of(scored), dataset.schema)
+    scored = options.evaluation_environment
+    if scored is not None and (log := problem.view(FixedLog)) and log.schema:
+        from bellmark.datasets.schema import check_same_numbering
+
+        check_same_numbering("evaluation environment", _schema_of(scored), log.schema)
 
 
-def _schema_of(problem: Problem) -> Schema | None:
+def _schema_of(problem: Problem) -> Any:
+    from bellmark.datasets.schema import Schema
+
     if (mdp := problem.view(MDP)) is not None:
         return Schema.of_labels(mdp.states, mdp.actions, mdp.minimize)
-    return getattr(problem.view(Dataset), "schema", None)
+    return getattr(problem.view(FixedLog), "schema", None)
 
 
 def _factory(family: str, problem: Problem, options: TrainOptions) -> TrainerFactory:
@@ -152,6 +158,7 @@ def _factory(family: str, problem: Problem, options: TrainOptions) -> TrainerFac
 
             return BanditFactory(problem.require(BanditProblem, "a bandit problem"), options)
         case "offline", _:
+            from bellmark.datasets.dataset import Dataset
             from bellmark.training.trainers.deep_offline import OfflineFactory
 
             return OfflineFactory(problem.require(Dataset, "a dataset"), options)
