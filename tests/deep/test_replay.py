@@ -36,6 +36,7 @@ class Counter(gymnasium.Env):
 
 def samples(problem, **settings):
     """Fill a replay without learning from it, and return what it would be asked to learn."""
+    settings["priority_exponent"] = 0  # Every stored row then has the weight 1.
     config = bm.DQN(warm_up=10**6, round_steps=8, batch_size=256, hidden=(4,), **settings)
     run = learnt(problem, config, 400, discount=0.5)
     train_state, replay = run.state.train_state, run.policy._learner.replay

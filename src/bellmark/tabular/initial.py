@@ -1,18 +1,14 @@
 """Starting a new tabular learner from the table of a trained one."""
 
-import math
 from copy import deepcopy
-from typing import Any
 
 import numpy as np
 
 from bellmark.core.arrays import Integers
 from bellmark.core.errors import BellmarkError
-from bellmark.envs.spaces import Box, Discrete
 from bellmark.tabular.algorithms.base import Prediction, TabularAlgorithm, TabularPolicyGradient
 from bellmark.tabular.learner import TabularLearner, TabularTask
-from bellmark.tabular.states.growing_table import GrowingTable, LabelIndexer
-from bellmark.tabular.states.tiles import TileCoder
+from bellmark.tabular.states.growing_table import GrowingTable
 
 # Counts set the step size and exploration. They are capped, so that a changed problem is learnt.
 _MAX_VISITS = 1000.0
@@ -57,28 +53,6 @@ def table_like(trained: GrowingTable, task: TabularTask, seed: int) -> GrowingTa
     table.size, table.learner = trained.size, task.start(seed, trained.size)
     copy_table(trained.task, trained.learner, task, table.learner, trained.indexer.owners())
     return table
-
-
-def check_observations(trained: GrowingTable, space: Any) -> None:
-    """Refuse a table whose tiles or states are not those of an observation space."""
-    if isinstance(indexer := trained.indexer, TileCoder):
-        fits = isinstance(space, Box) and math.prod(space.shape) == len(indexer.grid.spans)
-    else:
-        assert isinstance(indexer, LabelIndexer)
-        fits = all(_may_hold(space, cell) for cell, _ in indexer.slots)
-    if not fits:
-        raise BellmarkError(
-            f"The initial policy's observations are not those of the problem, which are {space}. "
-            "Wrap the environment so that they match."
-        )
-
-
-def _may_hold(space: Any, cell: Any) -> bool:
-    if isinstance(space, Discrete):
-        return space.contains(cell)
-    return isinstance(cell, tuple | str) and not (
-        isinstance(space, Box) and space.dtype.kind == "f"
-    )
 
 
 def _kind(config: TabularAlgorithm) -> str:

@@ -1,13 +1,18 @@
-"""Whether a table or a network is the better default for an environment."""
+"""Whether a table suits an environment: as its default, or as a trained one to start from."""
+
+import math
+from typing import Any
 
 import numpy as np
 
 from bellmark.core.arrays import Floats
+from bellmark.core.errors import BellmarkError
 from bellmark.envs import spaces
 from bellmark.envs.enumeration import list_actions, space_size
 from bellmark.envs.masks import action_mask
 from bellmark.envs.opening import Environment
 from bellmark.tabular.policy import legal_positions
+from bellmark.tabular.states.growing_table import GrowingTable, LabelIndexer
 from bellmark.tabular.states.spaces import coder_for
 from bellmark.tabular.states.tiles import TileCoder, Tiles, has_bounds
 
@@ -62,3 +67,25 @@ def _tiles_resolve(values: Floats, low: float, high: float) -> bool:
     differ = values[:, None] != values
     confused = differ & (cells[:, None] == cells)
     return bool(confused.sum() < _MAX_CONFUSED * differ.sum())
+
+
+def check_observations(trained: GrowingTable, space: Any) -> None:
+    """Refuse a table whose tiles or states are not those of an observation space."""
+    if isinstance(indexer := trained.indexer, TileCoder):
+        fits = isinstance(space, spaces.Box) and math.prod(space.shape) == len(indexer.grid.spans)
+    else:
+        assert isinstance(indexer, LabelIndexer)
+        fits = all(_may_hold(space, cell) for cell, _ in indexer.slots)
+    if not fits:
+        raise BellmarkError(
+            f"The initial policy's observations are not those of the problem, which are {space}. "
+            "Wrap the environment so that they match."
+        )
+
+
+def _may_hold(space: Any, cell: Any) -> bool:
+    if isinstance(space, spaces.Discrete):
+        return space.contains(cell)
+    return isinstance(cell, tuple | str) and not (
+        isinstance(space, spaces.Box) and space.dtype.kind == "f"
+    )

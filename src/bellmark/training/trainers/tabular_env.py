@@ -26,12 +26,13 @@ from bellmark.store.policy_sources import policy_for
 from bellmark.tabular.algorithms.base import Prediction, TabularAlgorithm
 from bellmark.tabular.drivers.base import TrainingTotals
 from bellmark.tabular.drivers.on_environment import EnvironmentTraining, EpisodeProgress
-from bellmark.tabular.initial import check_observations, table_like
+from bellmark.tabular.initial import table_like
 from bellmark.tabular.learner import TabularTask
 from bellmark.tabular.policy import GreedyPolicy
 from bellmark.tabular.states.growing_table import GrowingTable
 from bellmark.tabular.states.layout import layout_of, restore_table
 from bellmark.tabular.states.spaces import coder_for
+from bellmark.tabular.suitability import check_observations
 from bellmark.training.initial import initial_policy
 from bellmark.training.options import TrainOptions, default_objective
 from bellmark.training.trainer import Row, Trainer, snapshot_of, warn_episode_restarted
