@@ -135,6 +135,12 @@ def test_a_table_gives_the_features_of_arms_that_the_log_never_shows(logs, tmp_p
             bm.fit_logs(log, arms=bad)
 
 
+def test_a_row_of_totals_is_not_an_arm(tmp_path):
+    (path := tmp_path / "items.csv").write_text("arm,kind,price\na,x,2.5\nb,y,4\nTotal,,6.5\n")
+    log = pl.DataFrame({"arm": ["a", "b"], "reward": [0, 1]})
+    assert set(bm.fit_logs(log, arms=path).q({})) == {"a", "b"}
+
+
 def test_mistakes_with_a_fitted_policy_or_a_ranking_are_pointed_out(logs):
     with pytest.warns(UserWarning, match=r"knows none of the features \['like'\]"):
         bm.fit_logs(logs[0])({"like": "pop"})

@@ -197,7 +197,7 @@ class InputTable:
         )
         if heading_key(next(filter(None, cells), "")) not in _TOTALS:
             return False
-        for name in self._numeric:
+        for name in self._numeric or self.other_headings:
             with suppress(ModelError):
                 numbers = self.numbers(name, finite=False)
                 if len(numbers) > 2 and np.isclose(np.nansum(numbers[:-1]), numbers[-1], 1e-3):
