@@ -40,6 +40,7 @@ from .core.errors import BellmarkError as BellmarkError
 from .core.errors import ConvergenceWarning as ConvergenceWarning
 from .core.errors import ModelError as ModelError
 from .core.game.base import Game as Game
+from .core.game.chance import CHANCE as CHANCE
 from .core.game.record import GameRecord as GameRecord
 from .core.learning.schedule import Schedule as Schedule
 from .core.learning.settings import setting as setting

@@ -22,8 +22,9 @@ class Entry(NamedTuple):
 
 class GameEntry(Entry):
     def builder(self, name: str) -> Any:
-        """Return the module's class of the game's name, in CamelCase."""
-        return vars(import_module(f"bellmark.games.{self.module}"))[name.title().replace("-", "")]
+        """Return the module's class that has the game's name."""
+        members = vars(import_module(f"bellmark.games.{self.module}")).values()
+        return next(it for it in members if isinstance(it, type) and vars(it).get("name") == name)
 
 
 PROBLEMS = {
@@ -54,6 +55,8 @@ PROBLEMS = {
     "connect-four": GameEntry("connect_four", "Four in a row, in seven columns of six."),
     "go": GameEntry("go.game", "Go from 5 × 5 to 19 × 19, with area scoring and superko."),
     "chess": GameEntry("chess.game", "Chess, with draws by repetition and the fifty-move rule."),
+    "pig": GameEntry("pig", "Roll a die again or bank the total, in a race to 100."),
+    "2048": GameEntry("twenty_forty_eight", "Slide and merge tiles, alone, as new ones appear."),
     "cooling": Entry("cooling", "Set a data hall's fans and chiller as load and weather vary."),
     "elevators": Entry(
         "elevators.environment", "Choose which of four cars answers each call, on ten floors."

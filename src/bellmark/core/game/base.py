@@ -1,4 +1,4 @@
-"""The base class of two-player, deterministic games of perfect information."""
+"""The base class of games of perfect information."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
@@ -6,17 +6,24 @@ from os import PathLike
 from typing import Any, ClassVar
 
 from bellmark.core.errors import BellmarkError
+from bellmark.core.game.chance import CHANCE, after_chance, checked_chances, has_chance
 from bellmark.core.game.record import GameRecord
+from bellmark.core.game.rules import CompiledGame
 from bellmark.core.labels import Label
 
 _MAX_LISTED = 40
 
 
 class Game(ABC):
-    """The base class of two-player games. Implement the five abstract methods.
+    """The base class of games. Implement `start`, `player`, `moves`, `play` and `winner`.
 
     States and moves are any hashable values, and the players are 0 and 1. A game is over once it
     has a winner. It is a draw if it has none and there is no move.
+
+    A game with dice returns `CHANCE` from `player` where they are to be rolled, and defines
+    `chances(state)`, which yields `(probability, move)`. A game with points defines `score(state)`
+    in place of `winner`: player 0's points, less player 1's. If it has one player and no dice, it
+    needs no `player`.
 
     A game may also define these methods, which are declared in `core.game.optional`:
         estimate(state): a static evaluation for alpha-beta search, from -1 to 1.
@@ -24,27 +31,27 @@ class Game(ABC):
     """
 
     compiled: ClassVar[bool] = False  # Set it if the methods keep to Numba's subset.
-    side_names: ClassVar[tuple[str, str]] = ("Player 0", "Player 1")
+    side_names: ClassVar[tuple[str, ...]] = ("Player 0", "Player 1")
 
     @abstractmethod
     def start(self) -> Any:
         """Return the state in which the game begins."""
 
-    @abstractmethod
     def player(self, state: Any) -> int:
-        """Return whose turn it is. A player may have several in a row."""
+        """Return whose turn it is: 0, 1 or `CHANCE`. Each may have several in a row."""
+        return 0
 
     @abstractmethod
     def moves(self, state: Any) -> Iterable[Any]:
-        """Return the legal moves."""
+        """Return the legal moves of the player to move."""
 
     @abstractmethod
     def play(self, state: Any, move: Any) -> Any:
         """Return the state after a move."""
 
-    @abstractmethod
     def winner(self, state: Any) -> int | None:
         """Return the player who has won, or None in a draw and while the game goes on."""
+        return None
 
     def show(self, state: Any) -> str:
         """Draw a state for a terminal."""
@@ -83,8 +90,19 @@ class Game(ABC):
         return BellmarkError(f"{move!r} is not a legal move. The choices are {listed}.")
 
     def legal_moves(self, state: Any) -> list[Label]:
-        """Return the legal moves, or an empty list if the game is over."""
-        return list(self.moves(state)) if self.winner(state) is None else []
+        """Return the legal moves, of a player or of chance, or none if the game is over."""
+        if self.winner(state) is not None:
+            return []
+        if has_chance(self) and self.player(state) == CHANCE:
+            return [move for _, move in checked_chances(self, state)]
+        return list(self.moves(state))
+
+    def after_chance(self, state: Any, rng: Any = None) -> Any:
+        """Play random chance moves until a player is to move or the game is over.
+
+        `rng` is a seed or a NumPy generator.
+        """
+        return after_chance(self, self.as_state(state), rng)
 
     def after(self, moves: Iterable[Label], state: Any = None) -> Any:
         """Return the state after these moves or their text, by default from the start."""
@@ -100,6 +118,8 @@ class Game(ABC):
 
     def describe_result(self, state: Any) -> str:
         """Say how a finished game ended, as in "White has won"."""
+        if is_scored(self):
+            return f"The score is {float(self.score(state)):,.10g}"  # type: ignore[attr-defined]
         winner = self.winner(state)
         return "It is a draw" if winner is None else f"{self.side_names[winner]} has won"
 
@@ -109,3 +129,21 @@ class Game(ABC):
 
     def __repr__(self) -> str:
         return f"<Game: {type(self).__name__}>"
+
+
+def defines(game: Game, method: str) -> bool:
+    """Return whether a game has this method, other than by inheriting it from `Game`."""
+    found = getattr(game, method, None)
+    return callable(found) and getattr(found, "__func__", found) is not vars(Game).get(method)
+
+
+def is_scored(game: Game) -> bool:
+    """Return whether a game is played for points. With a `winner`, any `score` is ignored."""
+    if isinstance(game, CompiledGame):
+        return game.is_scored
+    return defines(game, "score") and not defines(game, "winner")
+
+
+def needs_mcts(game: Game) -> bool:
+    """Return whether a game has chance moves or points, which alpha-beta cannot search."""
+    return has_chance(game) or is_scored(game)

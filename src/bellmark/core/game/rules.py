@@ -35,7 +35,7 @@ class Rules(Protocol):
         """Return the number of words in a position's header."""
 
     def to_move(self, position: Position) -> int:
-        """Return 0 or 1, in a game that is not over."""
+        """Return 0 or 1, in a game that is not over. Searches play chance moves before asking."""
 
     def list_moves(self, position: Position, moves: Moves) -> int:
         """Write the legal moves and count them. There are none exactly when the game is over."""
@@ -50,13 +50,24 @@ class Rules(Protocol):
         """Return a 64-bit hash key for the position. Its bits need not be well mixed."""
 
     def random_move(self, position: Position, moves: Moves, rng: Stream) -> int:
-        """Return the next move of a rollout, or NO_MOVE at the end. `moves` is scratch space."""
+        """Return the next move of a rollout, or NO_MOVE at the end. `moves` is scratch space.
+
+        A game with chance moves must define it, and draw those by their probabilities.
+        """
         count = self.list_moves(position, moves)
         return int(moves[below(rng, count)]) if count else NO_MOVE
 
+    def chance_move(self, position: Position, draw: float) -> int:
+        """Return the chance move that a draw from [0, 1) selects, or NO_MOVE if none is due."""
+        return NO_MOVE
+
     def last_reward(self, position: Position) -> float:
-        """Return the reward of the last move, in a one-player model. In a game it is 0."""
+        """Return the reward that the last move paid to player 0."""
         return 0.0
+
+    def final_value(self, position: Position) -> float:
+        """Return what the end of the game pays to player 0: 1, 0 or -1, or the unpaid score."""
+        return value_for_player_0(self.winner_of(position))
 
     def policy_index(self, position: Position, move: int) -> int:
         """Return the index of a move in the network's policy output."""
@@ -86,6 +97,8 @@ class CompiledGame(ABC):
 
     rules: Any
     max_moves: int  # in any one position
+    has_chance = False
+    is_scored = False  # Values are then in points, with no bounds.
 
     @property
     @abstractmethod
@@ -104,6 +117,10 @@ class CompiledGame(ABC):
 
     @abstractmethod
     def move_label(self, move: int) -> Label: ...
+
+    def rewards_so_far(self, state: Any) -> float:
+        """Return the part of the score that `last_reward` has paid, which search values omit."""
+        return 0.0
 
     def raise_failure(self) -> None:
         """Raise the error that the user's code raised, if any. Call this after every kernel."""
@@ -144,6 +161,11 @@ def with_defaults(*protocols: type) -> Callable[[_Record], _Record]:
         return record
 
     return decorate
+
+
+@inlined
+def value_for_player_0(winner: int) -> float:
+    return 0.0 if winner == DRAW else 1.0 - 2 * winner
 
 
 @inlined

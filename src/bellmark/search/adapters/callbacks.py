@@ -9,7 +9,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bellmark.core.arrays import Floats, Integers
-from bellmark.core.game.rules import NO_MOVE, Moves, Planes, Position, Rules, with_defaults
+from bellmark.core.game.rules import (
+    NO_MOVE,
+    CompiledGame,
+    Moves,
+    Planes,
+    Position,
+    Rules,
+    value_for_player_0,
+    with_defaults,
+)
 from bellmark.core.game.search_hints import SearchHints
 from bellmark.core.seeds import Stream, below
 from bellmark.jit.decorators import inlined
@@ -17,6 +26,7 @@ from bellmark.jit.intrinsics import call_address
 
 # The request codes, and the words of the message buffer that carries a request.
 PLAYER, LIST, RANDOM_MOVE, PLAY, WINNER, KEY, ESTIMATE, POLICY_INDEX, PLANES = range(9)
+CHANCE_MOVE, SCORE = range(PLANES + 1, PLANES + 3)
 REQUEST, ARGUMENT, FIRST_WORD, POSITION, OUTPUT, FAILED, MESSAGE_WORDS = range(7)
 RANDOM_RANGE = 2**40
 
@@ -29,10 +39,16 @@ class CallbackRules(NamedTuple):
     width: int
     message: Integers  # [MESSAGE_WORDS + width]: after a failure, ends with the position
     reward: Floats  # [1]: of the last move
+    score: Floats  # [1]: the answer to SCORE
+    has_chance: bool
+    is_scored: bool
 
     @classmethod
-    def at_address(cls, address: int, width: int) -> "CallbackRules":
-        return cls(address, width, np.zeros(MESSAGE_WORDS + width, np.int64), np.zeros(1))
+    def at_address(cls, address: int, width: int, game: CompiledGame) -> "CallbackRules":
+        message = np.zeros(MESSAGE_WORDS + width, np.int64)
+        return cls(
+            address, width, message, np.zeros(1), np.zeros(1), game.has_chance, game.is_scored
+        )
 
     def header_size(self) -> int:
         return self.width
@@ -46,11 +62,22 @@ class CallbackRules(NamedTuple):
     def random_move(self, position: Position, moves: Moves, rng: Stream) -> int:
         return NO_MOVE + _call(self, RANDOM_MOVE, position, below(rng, RANDOM_RANGE), moves)
 
+    def chance_move(self, position: Position, draw: float) -> int:
+        if not self.has_chance:
+            return NO_MOVE
+        return NO_MOVE + _call(self, CHANCE_MOVE, position, int(draw * RANDOM_RANGE), position)
+
     def make_move(self, position: Position, move: int) -> None:
         position[0] = _call(self, PLAY, position, move, position)
 
     def winner_of(self, position: Position) -> int:
         return _call(self, WINNER, position, 0, position)
+
+    def final_value(self, position: Position) -> float:
+        if not self.is_scored:
+            return value_for_player_0(self.winner_of(position))
+        _call(self, SCORE, position, 0, self.score)
+        return float(self.score[0])
 
     def position_key(self, position: Position) -> int:
         return _call(self, KEY, position, 0, position)

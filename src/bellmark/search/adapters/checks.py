@@ -1,5 +1,6 @@
 """Checks on what a user's game returns, and the encoding of such a game for a network."""
 
+import math
 import traceback
 from collections.abc import Callable, Hashable
 from dataclasses import fields, is_dataclass
@@ -10,6 +11,7 @@ import numpy as np
 
 from bellmark.core.errors import BellmarkError
 from bellmark.core.game.base import Game
+from bellmark.core.game.chance import CHANCE, after_chance, has_chance
 from bellmark.core.game.optional import HasAllMoves, HasPlanes, HasSymmetries
 from bellmark.core.game.rules import DRAW, Encoding, Planes
 from bellmark.core.game.search_hints import MAX_EVAL
@@ -41,7 +43,10 @@ def identity(state: Any) -> Hashable:
 def checked_player(game: Game, state: Any) -> int:
     player = game.player(state)
     if player not in (0, 1):
-        raise bad_result(game, "player", state, player, "0 or 1")
+        wanted = "0, 1 or CHANCE" if has_chance(game) else "0 or 1"
+        if isinstance(player, int) and player == CHANCE:
+            wanted += ". If it means CHANCE, add `chances(state)`, which yields (probability, move)"
+        raise bad_result(game, "player", state, player, wanted)
     return int(player)
 
 
@@ -52,7 +57,15 @@ def checked_winner(game: Game, state: Any) -> int:
     return DRAW if winner is None else int(winner)
 
 
-def checked_score(game: Any, state: Any) -> int:
+def checked_score(game: Any, state: Any) -> float:
+    score = game.score(state)
+    if not (isinstance(score, Real | np.bool_) and math.isfinite(score)):
+        wanted = "one finite number: player 0's points, less player 1's if there are two players"
+        raise bad_result(game, "score", state, score, wanted)
+    return float(score)
+
+
+def checked_estimate(game: Any, state: Any) -> int:
     estimate = game.estimate(state)
     if not (isinstance(estimate, Real) and abs(float(estimate)) <= 1):
         raise bad_result(game, "estimate", state, estimate, "a number from -1 to 1")
@@ -72,6 +85,11 @@ def all_moves(game: Game) -> list[Label]:
     return list(dict.fromkeys(game.all_moves())) if isinstance(game, HasAllMoves) else []
 
 
+def first_decision(game: Game) -> Any:
+    """Return the start, or if chance moves first, a state in which a player first moves."""
+    return after_chance(game, game.start(), 0)
+
+
 def encoding_of(game: Any) -> Encoding:
     required = {"all_moves": HasAllMoves, "planes": HasPlanes}
     missing = [name for name, protocol in required.items() if not isinstance(game, protocol)]
@@ -81,11 +99,9 @@ def encoding_of(game: Any) -> Encoding:
             "lists every move that can ever be played, and `planes(state)` returns an array of "
             "what the player to move sees."
         )
-    shape = np.shape(game.planes(game.start()))
+    shape = np.shape(game.planes(start := first_decision(game)))
     if not (1 <= len(shape) <= 3 and all(shape)):
-        raise bad_result(
-            game, "planes", game.start(), shape, "a vector, or [rows, columns, channels]"
-        )
+        raise bad_result(game, "planes", start, shape, "a vector, or [rows, columns, channels]")
     rows, columns, channels = _full_shape(shape)
     policy_indices = {move: policy_index for policy_index, move in enumerate(all_moves(game))}
     cells = np.arange(rows * columns).reshape(rows, columns)

@@ -11,7 +11,8 @@ import numba
 import numpy as np
 
 from bellmark.core.errors import BellmarkError
-from bellmark.core.game.base import Game
+from bellmark.core.game.base import Game, is_scored
+from bellmark.core.game.chance import CHANCE, TOTAL_TOLERANCE, has_chance, is_chance
 from bellmark.core.game.optional import HasEstimate, HasPlanes
 from bellmark.core.game.rules import DRAW, CompiledGame, Encoding, Position
 from bellmark.core.game.search_hints import MAX_EVAL
@@ -23,6 +24,7 @@ from bellmark.jit.words import bit_field_coders, from_words, pointer, row_access
 from bellmark.search.adapters import checks
 from bellmark.search.adapters.callbacks import (
     ARGUMENT,
+    CHANCE_MOVE,
     ESTIMATE,
     FAILED,
     KEY,
@@ -34,7 +36,9 @@ from bellmark.search.adapters.callbacks import (
     PLAYER,
     POSITION,
     RANDOM_MOVE,
+    RANDOM_RANGE,
     REQUEST,
+    SCORE,
     WINNER,
     CallbackRules,
 )
@@ -45,12 +49,16 @@ from bellmark.search.adapters.words import MOVE_BITS, decode_move, encode_move, 
 _HERE = Path(__file__).resolve().parent
 _METHODS = ["player", "moves", "play", "winner", "estimate", "planes"]
 _MISMATCH = "`play` gives {found} where the start has {expected}"
+_MOVE_MISMATCH = (
+    "a move is {found} where the first is {expected}: all, by chance too, need one form"
+)
 _loaded: dict[Hashable, Any] = {}  # callbacks, by all that they depend on
 
 
 class JittedGame(CompiledGame):
     def __init__(self, game: Game) -> None:
         self._game = game
+        self.has_chance, self.is_scored = has_chance(game), is_scored(game)
         self._example = normalise(game.start())
         self._move = normalise(next(iter(game.legal_moves(game.start())), 0))
         encode_move(self._move)
@@ -58,7 +66,8 @@ class JittedGame(CompiledGame):
         self._listed = np.array([encode_move(normalise(move)) for move in listed], np.int64)
         self.max_moves = min(len(listed) or checks.MAX_MOVES, checks.MAX_MOVES)
         self._callback = self._compile()
-        self.rules = CallbackRules.at_address(self._callback.address, len(to_words(self._example)))
+        width = len(to_words(self._example))
+        self.rules = CallbackRules.at_address(self._callback.address, width, self)
 
     @cached_property
     def encoding(self) -> Encoding:
@@ -87,13 +96,18 @@ class JittedGame(CompiledGame):
         message[FAILED], state = 0, self.unpack(message[MESSAGE_WORDS:])
         try:
             checks.checked_winner(game, state)
-            PlainGame(game).move_numbers(state)
+            if message[REQUEST] == SCORE:
+                checks.checked_score(game, state)
+            is_players = not is_chance(game, state)
+            if is_players or message[REQUEST] == LIST:
+                PlainGame(game).move_numbers(state)
             for move in game.legal_moves(state):
                 encode_move(normalise(move))
                 self.pack(game.play(state, move))
-                checks.checked_player(game, state)
-                if isinstance(game, HasEstimate):
-                    checks.checked_score(game, state)
+                if is_players:
+                    checks.checked_player(game, state)
+                    if isinstance(game, HasEstimate):
+                        checks.checked_estimate(game, state)
             if message[REQUEST] == PLANES:
                 checks.checked_planes(game, state, self.encoding)
         except Exception as error:
@@ -105,8 +119,10 @@ class JittedGame(CompiledGame):
 
     def _compile(self) -> Any:
         game = self._game
-        code = fingerprint(game, _METHODS)
-        cells = int(np.size(game.planes(game.start()))) if isinstance(game, HasPlanes) else 0
+        methods = _METHODS + ["chances"] * self.has_chance + ["score"] * self.is_scored
+        code = fingerprint(game, methods)
+        start = checks.first_decision(game)
+        cells = int(np.size(game.planes(start))) if isinstance(game, HasPlanes) else 0
         shapes = _layout(self._example), _layout(self._move), self._listed.tolist(), cells
         key = hashlib.sha256(repr((code, shapes)).encode()).hexdigest()
         cache_key = key if code else (id(game), repr(vars(game)), key)
@@ -145,10 +161,11 @@ def _make_callback(
     game: Any = ConstantNamespace(source, key)
     width = len(to_words(example))
     load, store = row_accessors(example, _MISMATCH)
-    encode, decode = bit_field_coders(example_move, MOVE_BITS, _MISMATCH)
+    encode, decode = bit_field_coders(example_move, MOVE_BITS, _MOVE_MISMATCH)
     max_moves = min(len(listed) or checks.MAX_MOVES, checks.MAX_MOVES)
     has_estimate = isinstance(source, HasEstimate)
     has_planes, has_list = cells > 0, len(listed) > 0
+    has_chances, has_score = has_chance(source), is_scored(source)
 
     def jit(function: Callable[..., Any]) -> Callable[..., Any]:
         return numba.njit(with_unique_name(function, key))  # type: ignore[no-any-return]
@@ -161,6 +178,24 @@ def _make_callback(
         if winner != 0 and winner != 1:
             raise ValueError
         return 1 if winner == 1 else 0
+
+    @jit
+    def chance_is_due(state: Any) -> Any:
+        return has_chances and winner_of(state) == DRAW and game.player(state) == CHANCE
+
+    @jit
+    def chance_move(state: Any, draw: float) -> Any:
+        chosen, total = 0, 0.0
+        if has_chances:
+            for probability, move in game.chances(state):
+                if not probability >= 0:
+                    raise ValueError
+                if probability > 0 and total <= draw:
+                    chosen = encode(move)
+                total += probability
+        if not abs(total - 1) <= TOTAL_TOLERANCE:
+            raise ValueError
+        return chosen
 
     @jit
     def list_moves(state: Any, address: int) -> int:
@@ -185,7 +220,13 @@ def _make_callback(
         if request == PLAY:
             store(words, 0, game.play(state, decode(number)))
             return words[0]
-        if request in (LIST, RANDOM_MOVE):
+        if request in (LIST, RANDOM_MOVE, CHANCE_MOVE):
+            if chance_is_due(state):
+                if request == LIST:
+                    raise ValueError
+                return 1 + chance_move(state, number / RANDOM_RANGE)
+            if request == CHANCE_MOVE:
+                return 0
             count = list_moves(state, message[OUTPUT])
             if request == LIST or count == 0:
                 return count
@@ -198,6 +239,12 @@ def _make_callback(
             return 1 if player == 1 else 0
         if request == WINNER:
             return winner_of(state)
+        if has_score and request == SCORE:
+            score = numba.carray(pointer(message[OUTPUT]), 1, np.float64)
+            score[0] = game.score(state)
+            if not np.isfinite(score[0]):
+                raise ValueError
+            return 0
         if request == KEY:
             mixed = 0
             for word in words:

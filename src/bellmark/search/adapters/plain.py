@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from bellmark.core.errors import BellmarkError
-from bellmark.core.game.base import Game
+from bellmark.core.game.base import Game, is_scored
+from bellmark.core.game.chance import chance_move, endless_chance, has_chance, is_chance
 from bellmark.core.game.optional import HasAllMoves, HasEstimate
-from bellmark.core.game.rules import MAX_PLIES, CompiledGame, Encoding, Position
+from bellmark.core.game.rules import CompiledGame, Encoding, Position
 from bellmark.core.labels import Label
 from bellmark.search.adapters import checks
 from bellmark.search.adapters.callbacks import (
@@ -20,12 +21,14 @@ from bellmark.search.adapters.callbacks import (
     FAILED,
     FIRST_WORD,
     OUTPUT,
+    RANDOM_RANGE,
     REQUEST,
     CallbackRules,
 )
 
 _Callback = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)
 _MAX_POSITIONS = 1024  # that are in use at once
+_LINE_LENGTH = 2**40  # The indices set aside for the states that follow from each position.
 _MAX_KEYS = 1_000_000
 
 
@@ -34,17 +37,19 @@ class PlainGame(CompiledGame):
 
     def __init__(self, game: Game) -> None:
         self._game = game
+        self.has_chance, self.is_scored = has_chance(game), is_scored(game)
         self._is_listed = isinstance(game, HasAllMoves)
         self._has_estimate = isinstance(game, HasEstimate)
         self._labels = checks.all_moves(game)
         self._numbers = {label: number for number, label in enumerate(self._labels)}
+        self._chance_numbers: dict[Label, int] = {}  # `all_moves` need not list these.
         self.max_moves = min(len(self._labels) or checks.MAX_MOVES, checks.MAX_MOVES)
         self._states: dict[int, Any] = {}
-        self._lines = cycle(range(0, _MAX_POSITIONS * 2 * MAX_PLIES, 2 * MAX_PLIES))
+        self._lines = cycle(range(0, _MAX_POSITIONS * _LINE_LENGTH, _LINE_LENGTH))
         self._keys: dict[Hashable, int] = {}
         self._new_keys = count(1)
         self._error: BaseException | None = None
-        self.rules = CallbackRules.at_address(0, 1)
+        self.rules = CallbackRules.at_address(0, 1, self)
         self._message: memoryview = self.rules.message.data
         server = self._serve()
         next(server)
@@ -71,6 +76,8 @@ class PlainGame(CompiledGame):
         return self._labels[move]
 
     def move_numbers(self, state: Any) -> list[int]:
+        if self.has_chance and is_chance(self._game, state):  # The search gave up waiting.
+            raise endless_chance(self._game, state)
         numbers = list(map(self._number, self._game.legal_moves(state)))
         if len(numbers) > self.max_moves:
             raise checks.too_many_moves(state, self.max_moves)
@@ -90,6 +97,7 @@ class PlainGame(CompiledGame):
         handlers = (
             *(self._player, self._list, self._random_move, self._play, self._winner),
             *(self._key, self._estimate, self._policy_index, self._planes),
+            *(self._chance_move, self._score),
         )
         message, states, answer = self._message, self._states, 0
         while True:
@@ -116,8 +124,23 @@ class PlainGame(CompiledGame):
         return len(numbers)
 
     def _random_move(self, state: Any) -> int:
+        if self.has_chance and (answer := self._chance_move(state)):
+            return answer
         moves = self._game.legal_moves(state)
         return 1 + self._number(moves[self._message[ARGUMENT] % len(moves)]) if moves else 0
+
+    def _chance_move(self, state: Any) -> int:
+        if not is_chance(self._game, state):
+            return 0
+        move = chance_move(self._game, state, self._message[ARGUMENT] / RANDOM_RANGE)
+        number = self._chance_numbers.setdefault(move, len(self._labels))
+        if number == len(self._labels):
+            self._labels.append(move)
+        return 1 + number
+
+    def _score(self, state: Any) -> int:
+        self.rules.score[0] = checks.checked_score(self._game, state)
+        return 0
 
     def _play(self, state: Any) -> int:
         place = self._message[FIRST_WORD] + 1
@@ -134,7 +157,7 @@ class PlainGame(CompiledGame):
         return self._keys.setdefault(checks.identity(state), next(self._new_keys))
 
     def _estimate(self, state: Any) -> int:
-        return checks.checked_score(self._game, state) if self._has_estimate else 0
+        return checks.checked_estimate(self._game, state) if self._has_estimate else 0
 
     def _policy_index(self, state: Any) -> int:
         return self._message[ARGUMENT]

@@ -9,11 +9,13 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from bellmark.core.errors import BellmarkError
-from bellmark.core.game.base import Game
+from bellmark.core.game.base import Game, defines, is_scored
+from bellmark.core.game.chance import chance_move, has_chance, is_chance
 from bellmark.core.game.rules import DRAW, CompiledGame
 from bellmark.search.adapters import checks
 
 _MOVES = 100
+_MAX_MOVES = 1_000  # if the first game lasts longer
 _passed: WeakValueDictionary[int, Game] = WeakValueDictionary()  # by id: a game may be unhashable
 
 
@@ -21,6 +23,7 @@ def validate_game(game: Game) -> None:
     if isinstance(game, CompiledGame) or id(game) in _passed:
         return
     try:
+        _check_methods(game)
         _play_at_random(game)
     except BellmarkError:
         raise
@@ -29,16 +32,39 @@ def validate_game(game: Game) -> None:
     _passed[id(game)] = game
 
 
+def _check_methods(game: Game) -> None:
+    name = type(game).__name__
+    if not (defines(game, "winner") or defines(game, "score")):
+        raise BellmarkError(
+            f"{name} needs `winner(state)`, or `score(state)` if it has one player or points."
+        )
+    if not defines(game, "player") and (has_chance(game) or not is_scored(game)):
+        raise BellmarkError(
+            f"{name} needs `player(state)`, which returns 0, 1 or CHANCE. Only a game with a "
+            "`score`, one player and no `chances` can do without."
+        )
+
+
 def _play_at_random(game: Game) -> None:
     rng, start = Random(0), game.start()
     if checks.checked_winner(game, start) != DRAW:
         raise checks.bad_result(
             game, "winner", start, game.winner(start), "None until someone has won"
         )
-    state = start
-    for _ in range(_MOVES):
-        moves = _moves(game, state) if checks.checked_winner(game, state) == DRAW else []
-        state = _after(game, state, rng.choice(moves)) if moves else start
+    state, has_ended = start, False
+    for played in range(_MAX_MOVES):
+        if has_ended and played >= _MOVES:
+            return
+        if is_chance(game, state):
+            move = chance_move(game, state, rng.random())
+            state = _after(game, state, _hashable(game, "chances", state, move))
+        elif checks.checked_winner(game, state) == DRAW and (moves := _moves(game, state)):
+            checks.checked_player(game, state)
+            state = _after(game, state, rng.choice(moves))
+        else:
+            if is_scored(game):
+                checks.checked_score(game, state)
+            state, has_ended = start, True
 
 
 def _moves(game: Game, state: Any) -> list[Any]:
@@ -48,15 +74,17 @@ def _moves(game: Game, state: Any) -> list[Any]:
     moves = list(islice(given, checks.MAX_MOVES + 1))
     if len(moves) > checks.MAX_MOVES:
         raise checks.too_many_moves(state, checks.MAX_MOVES)
-    for move in moves:
-        if not isinstance(move, Hashable):
-            raise checks.bad_result(game, "moves", state, move, "hashable moves, such as tuples")
-    return moves
+    return [_hashable(game, "moves", state, move) for move in moves]
+
+
+def _hashable(game: Game, method: str, state: Any, move: Any) -> Any:
+    if not isinstance(move, Hashable):
+        raise checks.bad_result(game, method, state, move, "hashable moves, such as tuples")
+    return move
 
 
 def _after(game: Game, state: Any, move: Any) -> Any:
     name, before = type(game).__name__, _snapshot(state)
-    checks.checked_player(game, state)
     after = game.play(state, move)
     if after is None or _snapshot(state) != before:
         raise BellmarkError(
@@ -65,9 +93,10 @@ def _after(game: Game, state: Any, move: Any) -> Any:
     again = game.play(state, move)
     if checks.identity(again) != checks.identity(after) and _equals_its_copy(after):
         raise BellmarkError(
-            f"{name}.play gave {after!r} and then {again!r} for the same state and move. A game "
-            "must be deterministic, and keep all that changes in its state. For one player and "
-            "random outcomes, write an MDP or a Simulator."
+            f"{name}.play gave {after!r} and then {again!r} for the same state and move. It "
+            "must be deterministic, and keep all that changes in the state. To roll dice, have "
+            "`player` return CHANCE, yield (probability, move) from `chances(state)`, and take "
+            "that move in `play`."
         )
     return after
 

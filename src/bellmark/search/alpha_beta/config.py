@@ -3,6 +3,7 @@
 from typing import Any
 
 from bellmark.core.errors import BellmarkError
+from bellmark.core.game.base import Game, needs_mcts
 from bellmark.core.learning.settings import setting
 from bellmark.core.results.plan import Player, Searcher
 from bellmark.core.system.memory import available_memory
@@ -26,6 +27,11 @@ class AlphaBeta(Searcher, name="alpha-beta"):
     def player(self, game: Any, seed: int) -> Player:
         from bellmark.search.alpha_beta.player import AlphaBetaPlayer, SearchLimits
 
+        if isinstance(game, Game) and needs_mcts(game):
+            raise BellmarkError(
+                f"Alpha-beta needs two players, a winner and no chance moves, so it cannot search "
+                f'{game!r}. Use MCTS: the searcher "mcts", limited by simulations or seconds.'
+            )
         limits = SearchLimits(self.depth, self.nodes, self.seconds)
         limits = limits if any(limits) else SearchLimits(seconds=_DEFAULT_SECONDS)
         return AlphaBetaPlayer(game, limits, checked_megabytes(self.megabytes))

@@ -72,8 +72,8 @@ class FunctionEvaluator:
             )
         logits, values = np.zeros((len(states), len(batch.moves)), np.float32), []
         for row, (state, answer) in enumerate(zip(states, answers, strict=True)):
-            priors, value = _checked(answer, state, bounded=not batch.tree_config.chance)
-            values.append(self._sign * value)
+            priors, value = _checked(answer, state, bounded=not batch.tree_config.is_scored)
+            values.append(self._sign * value - game.rewards_so_far(state))
             if priors:
                 leaf = batch.nodes[leaves.paths[row, leaves.lengths[row] - 1]]
                 moves = batch.nodes["move"][leaf["first"] : leaf["first"] + leaf["count"]]

@@ -147,7 +147,7 @@ def _mark_terminal_children(
     for child in range(nodes[node]["first"], nodes[node]["first"] + nodes[node]["count"]):
         rules.make_move(position, nodes[child]["move"])
         if rules.list_moves(position, batch.moves) == 0:
-            mark_terminal(nodes[child], rules.winner_of(position))
+            mark_terminal(nodes[child], rules.final_value(position))
         copy_header(header, position, rules.header_size())
     prove(nodes, node)
 

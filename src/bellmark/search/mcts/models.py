@@ -44,7 +44,13 @@ def plan_in_model(
         compiled, sign = SimulatorGame(problem, steps_left, seed), 1.0
         lookahead = min(lookahead, problem.max_steps or lookahead)
     tree_config = TreeConfig(
-        config.exploration, False, True, objective.discount, *[int(lookahead)] * 2
+        config.exploration,
+        False,
+        True,
+        objective.discount,
+        int(lookahead),
+        int(lookahead),
+        is_scored=True,
     )
     search = TreeSearch(SearchSettings.of(config), compiled, tree_config, sign)
     return search.run(search.new_tree(state, new_stream(seed)), None, None)[0]

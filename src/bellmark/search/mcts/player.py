@@ -3,6 +3,7 @@
 import math
 import time
 import zlib
+from dataclasses import replace
 from operator import attrgetter
 from threading import Event
 from typing import Any, NamedTuple
@@ -11,11 +12,12 @@ import numpy as np
 
 from bellmark.core.errors import BellmarkError
 from bellmark.core.game.base import Game
+from bellmark.core.game.chance import is_chance
 from bellmark.core.game.rules import CompiledGame, HasNetwork
 from bellmark.core.results.plan import Plan, Searcher
 from bellmark.core.seeds import Stream, new_stream, uniform
 from bellmark.search.compilation import compile_game
-from bellmark.search.mcts.chance import best_action, node_of
+from bellmark.search.mcts.chance import best_action
 from bellmark.search.mcts.choice import children_of, sample_index, search_policy
 from bellmark.search.mcts.evaluators import (
     Evaluator,
@@ -24,7 +26,7 @@ from bellmark.search.mcts.evaluators import (
     RolloutEvaluator,
 )
 from bellmark.search.mcts.leaves import LeafBatch
-from bellmark.search.mcts.simulation import TreeBatch, TreeConfig, key_of
+from bellmark.search.mcts.simulation import TreeBatch, TreeConfig
 from bellmark.search.mcts.tree import best_child, copy_subtree
 
 _DEFAULT_SIMULATIONS = 1_000
@@ -65,12 +67,19 @@ class MCTSPlayer:
         self._compiled = compile_game(game)
         if isinstance(config.evaluator, HasNetwork):
             config.evaluator.check_game(game)
+        self._tree_config = TreeConfig.for_game(self._compiled, config.exploration, False)
         self._last: _LastSearch | None = None
 
     def think(self, state: Any, *, seconds: float | None = None, stop: Event | None = None) -> Plan:
         started = time.perf_counter()
+        if is_chance(self._game, state):
+            raise BellmarkError(
+                "The next move is by chance, so there is none to plan. Play one of "
+                "`game.chances(state)` first, or draw it with `game.after_chance(state)`."
+            )
         last, self._last = self._last, None
-        kept = self._find(state, last) if last and self._config.reuse else None
+        can_reuse = self._config.reuse and not self._tree_config.chance
+        kept = self._find(state, last) if last and can_reuse else None
         if last and kept is not None:
             search, old = last.search, last.batch
             batch = search.new_tree(state, old.rng, int(old.used[0]))
@@ -78,12 +87,13 @@ class MCTSPlayer:
             spent = time.perf_counter() - started
         else:  # It may be a new game, so only the seed and the state may matter.
             spent = time.perf_counter() - started
-            search = TreeSearch(
-                self._config, self._compiled, TreeConfig(self._config.exploration, False)
-            )
+            search = TreeSearch(self._config, self._compiled, self._tree_config)
             batch = search.new_tree(state, self._new_rng(state))
         plan, chosen = search.run(batch, seconds, stop, spent)
         self._last = _LastSearch(state, search, batch, chosen)
+        if paid := self._compiled.rewards_so_far(state):
+            q = {move: paid + value for move, value in plan.q.items()}
+            return replace(plan, value=paid + (plan.value or 0.0), q=q)
         return plan
 
     def _new_rng(self, state: Any) -> Stream:
@@ -136,13 +146,9 @@ class TreeSearch:
         capacity = min(capacity, _MAX_NODES_WITH_CHANCE if chance else _MAX_NODES)
         position = compiled.pack(state)
         states = min(self._simulations + 2, capacity) if chance else 0
-        batch = TreeBatch.allocate(
+        return TreeBatch.allocate(
             compiled, self._tree_config, position[None], capacity, rng, states
         )
-        if chance:
-            batch.used[0] = 0
-            node_of(batch.chance_table, batch.nodes, batch.used, key_of(compiled.rules, position))
-        return batch
 
     def run(
         self, batch: TreeBatch, seconds: float | None, stop: Event | None, spent: float = 0
@@ -177,7 +183,11 @@ class TreeSearch:
             nodes=int(batch.used[0]),
             seconds=time.perf_counter() - started,
         )
-        chosen = (best_action if self._tree_config.chance else best_child)(batch.nodes, 0)
+        if self._tree_config.chance:
+            prior_visits = self._tree_config.prior_visits
+            chosen = best_action(batch.chance_table, batch.nodes, 0, prior_visits)[0]
+        else:
+            chosen = best_child(batch.nodes, 0)
         if config.temperature > 0:
             probabilities = search_policy(batch.nodes, 0)
             chosen = int(root["first"]) + sample_index(

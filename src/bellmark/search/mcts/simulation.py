@@ -10,36 +10,60 @@ from bellmark.core.game.rules import (
     NO_MOVE,
     CompiledGame,
     Moves,
-    Position,
     Rules,
     copy_header,
 )
 from bellmark.core.seeds import Stream, below
 from bellmark.jit.decorators import inlined
 from bellmark.jit.records import compiled_for
-from bellmark.search.mcts.chance import ChanceTable, back_up_returns, half_range, node_of
+from bellmark.search.mcts.chance import (
+    ChanceTable,
+    back_up_returns,
+    clear_tables,
+    half_range,
+    next_draw,
+    node_of,
+    play_chances_from,
+)
 from bellmark.search.mcts.tree import (
     NODE,
     Nodes,
     Path,
     add_children,
     back_up,
+    clear,
     mark_terminal,
     select_by_puct,
     select_by_uct,
-    value_for_player_0,
 )
 
 MAX_TREE_DEPTH = MAX_PLIES // 4  # in a game, which leaves the rest of the log for a rollout
+_MAX_ROLLOUT_WITH_CHANCE = 10_000  # No game with chance moves or points keeps a log.
+_PRIOR_VISITS = 4.0
 
 
 class TreeConfig(NamedTuple):
     exploration: float
     guided: bool  # by an evaluator, in place of rollouts
-    chance: bool = False
+    chance: bool = False  # Whether the search is the graph with chance nodes of `chance.py`.
     discount: float = 1.0
     tree_depth: int = MAX_TREE_DEPTH  # the most moves from a root to a leaf
     rollout_length: int = MAX_PLIES - MAX_TREE_DEPTH
+    is_scored: bool = False  # Values have no bounds, so exploration scales with the range seen.
+    prior_visits: float = 0.0  # See `best_action`.
+
+    @classmethod
+    def for_game(cls, game: CompiledGame, exploration: float, guided: bool) -> "TreeConfig":
+        if not (game.has_chance or game.is_scored):
+            return cls(exploration, guided)
+        return cls(
+            exploration,
+            guided,
+            chance=True,
+            rollout_length=_MAX_ROLLOUT_WITH_CHANCE,
+            is_scored=game.is_scored,
+            prior_visits=_PRIOR_VISITS,
+        )
 
 
 class TreeBatch(NamedTuple):
@@ -66,15 +90,15 @@ class TreeBatch(NamedTuple):
         rng: Stream,
         states: int = 0,
     ) -> "TreeBatch":
-        """Return unexpanded roots. A search with chance nodes has one, and room for `states`."""
+        """Return unexpanded roots. With chance nodes, each tree has room for `states` states."""
         roots = np.arange(len(positions)) * capacity
         nodes = np.empty(len(positions) * capacity + 1, NODE)
-        nodes[roots] = 0
+        nodes[roots] = nodes[-1] = 0
         headers = positions[:, : game.rules.header_size()].copy()
-        chance_table = ChanceTable.allocate(states and len(nodes), states)
+        chance_table = ChanceTable.allocate(len(positions), states and len(nodes), states)
         moves = np.empty(game.max_moves, np.int32)
         remaining = np.zeros_like(roots)
-        return cls(
+        batch = cls(
             tree_config,
             nodes,
             capacity,
@@ -86,9 +110,37 @@ class TreeBatch(NamedTuple):
             moves,
             rng,
         )
+        if tree_config.chance:
+            for tree in range(len(positions)):
+                _add_root(game.rules, batch, tree)
+        return batch
 
     def path_length(self) -> int:
         return (1 + self.tree_config.chance) * self.tree_config.tree_depth + 1
+
+
+@compiled_for(Rules)
+def reset_tree(rules: Rules, batch: TreeBatch, tree: int) -> None:
+    """Empty a tree, and make `positions[tree]` its root. A player must be to move there."""
+    copy_header(batch.positions[tree], batch.headers[tree], rules.header_size())
+    if batch.tree_config.chance:
+        clear_tables(batch.chance_table, tree)
+        _add_root(rules, batch, tree)
+    else:
+        clear(batch.nodes[tree * batch.capacity], 0)
+        batch.used[tree] = tree * batch.capacity + 1
+
+
+@compiled_for(Rules)
+def _add_root(rules: Rules, batch: TreeBatch, tree: int) -> None:
+    batch.used[tree] = tree * batch.capacity
+    _node_of(batch, tree, rules.position_key(batch.positions[tree]))
+
+
+@inlined
+def _node_of(batch: TreeBatch, tree: int, key: int) -> int:
+    stop = (tree + 1) * batch.capacity
+    return node_of(batch.chance_table, batch.nodes, batch.used, tree, stop, key)
 
 
 @compiled_for(Rules)
@@ -101,18 +153,20 @@ def run_rollouts(rules: Rules, batch: TreeBatch, path: Path, rewards: Floats) ->
         leaf = batch.nodes[path[length - 1]]
         value, weight = leaf["mean"], 1.0
         if not (leaf["proved"] or leaf["count"]):
-            value = 0.0  # A game that never ends is a draw.
+            value = 0.0  # A game that never ends is a draw, or keeps the score that it has.
             for played in range(tree_config.rollout_length):
                 move = rules.random_move(position, batch.moves, batch.rng)
                 if move == NO_MOVE:
-                    winner = rules.winner_of(position)
-                    value += value_for_player_0(winner)
+                    value += rules.final_value(position)
                     if played == 0:
-                        mark_terminal(leaf, winner)
+                        mark_terminal(leaf, value)
                     break
                 rules.make_move(position, move)
                 value += weight * rules.last_reward(position)
                 weight *= tree_config.discount
+            else:
+                if tree_config.is_scored:
+                    value += rules.final_value(position)
         back_up_leaf(batch, path, rewards, length, value)
 
 
@@ -133,7 +187,7 @@ def select_leaf(rules: Rules, batch: TreeBatch, tree: int, path: Path, rewards: 
             expand(rules, batch, tree, node)
         if here["proved"] or not here["count"] or (tree_config.guided and not here["visits"]):
             break
-        scale = half_range(batch.chance_table, node) if tree_config.chance else 1.0
+        scale = half_range(batch.chance_table, nodes, node) if tree_config.is_scored else 1.0
         if tree_config.guided:
             node = select_by_puct(
                 nodes, node, tree_config.exploration, scale, 1.0 - tree_config.chance
@@ -142,10 +196,12 @@ def select_leaf(rules: Rules, batch: TreeBatch, tree: int, path: Path, rewards: 
             node = select_by_uct(nodes, node, tree_config.exploration * scale, tree_config.chance)
         rules.make_move(position, nodes[node]["move"])
         if tree_config.chance:
-            nodes[node]["pending"] += 1
             path[length], rewards[length] = node, rules.last_reward(position)
+            draw = next_draw(nodes[node], batch.rng)
+            rewards[length] += play_chances_from(rules, position, draw, batch.rng)
+            nodes[node]["pending"] += 1
             length += 1
-            node = node_of(batch.chance_table, nodes, batch.used, rules.position_key(position))
+            node = _node_of(batch, tree, rules.position_key(position))
         nodes[node]["pending"] += 1
         path[length] = node
         length += 1
@@ -158,7 +214,7 @@ def expand(rules: Rules, batch: TreeBatch, tree: int, node: int) -> None:
     position, moves, first = batch.positions[tree], batch.moves, batch.used[tree]
     count = rules.list_moves(position, moves)
     if count == 0:
-        mark_terminal(batch.nodes[node], rules.winner_of(position))
+        mark_terminal(batch.nodes[node], rules.final_value(position))
         return
     batch.nodes[node]["sign"] = 1 - 2 * rules.to_move(position)
     if first + count <= (tree + 1) * batch.capacity:
@@ -174,12 +230,17 @@ def expand(rules: Rules, batch: TreeBatch, tree: int, node: int) -> None:
 def back_up_leaf(batch: TreeBatch, path: Path, rewards: Floats, length: int, value: float) -> None:
     """Back up a leaf's value, which is for player 0, along the path of a simulation."""
     if batch.tree_config.chance:
-        discount = batch.tree_config.discount
-        back_up_returns(batch.chance_table, batch.nodes, path, rewards, length, value, discount)
+        tree_config, tree = batch.tree_config, path[0] // batch.capacity
+        back_up_returns(
+            batch.chance_table,
+            batch.nodes,
+            tree,
+            path,
+            rewards,
+            length,
+            value,
+            tree_config.discount,
+            tree_config.prior_visits,
+        )
     else:
         back_up(batch.nodes, path, length, value)
-
-
-@compiled_for(Rules)
-def key_of(rules: Rules, position: Position) -> int:
-    return rules.position_key(position)

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bellmark.core.game.rules import DRAW, Moves
+from bellmark.core.game.rules import Moves
+from bellmark.core.game.rules import value_for_player_0 as value_for_player_0
 from bellmark.jit.decorators import inlined, lean
 
 NODE = np.dtype(
@@ -20,7 +21,7 @@ NODE = np.dtype(
         ("visits", np.int64),
         ("pending", np.int32),  # simulations through this node that are not yet backed up
         ("move", np.int32),
-        ("first", np.int32),  # the first child
+        ("first", np.int32),  # the first child, or in a chance node, the offset of its draws
         ("count", np.int32),  # of children: 0 until the node is expanded
         ("prior", np.float32),
         ("ends_in", np.int16),  # plies to the end of the game, if proved
@@ -42,13 +43,8 @@ def clear(node: Node, move: int) -> None:
 
 
 @inlined
-def value_for_player_0(winner: int) -> float:
-    return 0.0 if winner == DRAW else 1.0 - 2 * winner
-
-
-@inlined
-def mark_terminal(node: Node, winner: int) -> None:
-    node["mean"], node["proved"] = value_for_player_0(winner), True
+def mark_terminal(node: Node, value: float) -> None:
+    node["mean"], node["proved"] = value, True
 
 
 @lean
