@@ -33,6 +33,9 @@ CONSTRUCTED_BY_USERS = (
     "Schedule",
     "Tiles",
 )
+CONSTANTS = {
+    "CHANCE": "What a game's `player` returns where the next move is by [chance](dice.md)."
+}
 
 
 def plain_signature(name, function):
@@ -57,12 +60,16 @@ def row(name):
 def page():
     lines = [INTRODUCTION]
     for title, packages in SECTIONS.items():
-        names = [name for name in bm.__all__ if package_of(name) in packages]
+        names = [
+            name for name in bm.__all__ if name not in CONSTANTS and package_of(name) in packages
+        ]
         called = [name for name in names if name.islower() or name in CONSTRUCTED_BY_USERS]
         lines += [f"## {title}\n", *map(entry, called)]
         if others := [name for name in names if name not in called]:
             lines += ["| Class | Purpose |\n| --- | --- |", *map(row, others), ""]
-    return "\n".join(lines)
+    lines += ["| Constant | Meaning |\n| --- | --- |"]
+    lines += [f"| `{name}` | {meaning} |" for name, meaning in CONSTANTS.items()]
+    return "\n".join([*lines, ""])
 
 
 def package_of(name):
