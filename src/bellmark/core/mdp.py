@@ -36,20 +36,31 @@ class Stages:
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class MDP:
-    """An immutable model with labelled states and actions. The `from_*` builders make one."""
+    """An immutable model with labelled states and actions. The `from_*` builders make one.
+
+    Attributes:
+        states: The states' labels, in the order of every array of values.
+        actions: Every action that is legal somewhere.
+        measures: The quantities that are tracked beside the reward, by the same names at every
+            time.
+        start: The initial probability of each state, or None.
+        minimize: Whether the user's numbers are costs.
+        objective: The objective that is used where a call gives none.
+        notes: Metadata from the builder, such as a map's layout or a log's counts.
+    """
 
     states: Labels
-    actions: Labels  # Every action that is legal somewhere.
+    actions: Labels
     rows: Rows
     pair_action: Indices  # [pairs]: each pair's position in `actions`
     # [outcomes], signed like `rows.reward`. None where rewards depend on the pair alone.
     outcome_reward: Floats | None = None
     # How far rounding may have moved any of `rows.reward` from the true mean of its outcomes.
     reward_error: float = 0.0
-    measures: Mapping[str, Measure] = field(default_factory=dict)  # The same names at every time.
+    measures: Mapping[str, Measure] = field(default_factory=dict)
     # None in discrete time. Otherwise `rows` is the jump chain, and measures are per unit of time.
     rates: Rates | None = None
-    start: Floats | None = None  # [states]: the initial distribution
+    start: Floats | None = None
     # [states], signed like `rows.reward`: each state's reward at the end of a horizon.
     final_reward: Floats | None = None
     minimize: bool = False
@@ -59,7 +70,6 @@ class MDP:
     # On a grid, for each end that outcomes pass, [pairs]: the mean distance beyond it.
     overshoots: Mapping[End, Floats] = field(default_factory=dict)
     dynamics: Dynamics | None = None  # On a grid, the user's functions. They are never saved.
-    # Metadata from the builder, such as a map's layout or a log's counts.
     notes: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -99,6 +109,7 @@ class MDP:
 
     @property
     def is_terminal(self) -> Bools:
+        """For each state, whether it has no actions."""
         terminal: Bools = np.diff(self.first_pair) == 0
         return terminal
 

@@ -91,6 +91,7 @@ class Policy(ABC):
 
     @property
     def has_memory(self) -> bool:
+        """Whether it has a carry, and so needs `episode` or `act`."""
         return self.initial_state(1) is not None
 
     def _check_memoryless(self) -> None:

@@ -68,18 +68,25 @@ class POMDP:
     """An MDP whose state is seen only through observations. `partially_observed` makes one.
 
     A belief is `{state: probability}`. The end of an episode is seen, and rewards are not.
+
+    Attributes:
+        mdp: The model with its state in view. Its start is the first belief, and it does not change
+            with time.
+        observations: The observations' labels.
     """
 
-    mdp: MDP  # It has a start, which is the first belief, and does not change with time.
+    mdp: MDP
     observations: Labels
     observation_rows: ObservationRows
 
     @property
     def states(self) -> Labels:
+        """The labels of the hidden states."""
         return self.mdp.states
 
     @property
     def actions(self) -> Labels:
+        """Every action that is legal somewhere."""
         return self.mdp.actions
 
     @property

@@ -33,11 +33,15 @@ class Simulator(ABC):
     Its methods must be pure: they compute with `xp`, draw from `random`, edit no array in place,
     and branch with `xp.where` rather than `if`. Learning then compiles many parallel environments
     into one loop with the algorithm, in 32-bit numbers.
+
+    Attributes:
+        observation_space: A Gymnasium space.
+        action_space: A Gymnasium space.
+        max_steps: The time limit, if any. Episodes are truncated there, not terminated.
     """
 
     observation_space: "Space[Any]"
     action_space: "Space[Any]"
-    # The time limit: episodes are truncated here, not terminated.
     max_steps: int | None = None
     objective: Objective | None = None
 

@@ -39,13 +39,20 @@ class POMDPSolution:
 
     All values are in the user's rewards or costs. `policy` and `controller` each attain the worse
     bound: they earn at least `lower`, or cost at most `upper`.
+
+    Attributes:
+        pomdp: The model that was solved.
+        objective: The objective that it was solved for.
+        policy: Call it with a belief to get the action, and with `time` if there is a horizon.
+        tolerance: The gap between the bounds at which the search was to stop.
+        history: `(seconds, lower, upper)` as the search went on. Only the last counts all rounding.
     """
 
     pomdp: POMDP
     objective: Objective
     policy: BeliefPolicy
     tolerance: float
-    history: tuple[Bounds, ...]  # (seconds, lower, upper). Only the last counts all rounding.
+    history: tuple[Bounds, ...]
 
     def __post_init__(self) -> None:
         known = _OPTIMA.setdefault(self.pomdp, {})
@@ -59,10 +66,12 @@ class POMDPSolution:
 
     @property
     def lower(self) -> float:
+        """A proved lower bound on the optimum from the start."""
         return self.history[-1].lower
 
     @property
     def upper(self) -> float:
+        """A proved upper bound on the optimum from the start."""
         return self.history[-1].upper
 
     @property

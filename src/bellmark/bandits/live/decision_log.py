@@ -22,11 +22,17 @@ COLUMNS = (
 
 
 class Decision(NamedTuple):
-    """A choice that was logged. Pass `id` to `Bandit.reward`."""
+    """A choice that was logged. Pass `id` to `Bandit.reward`.
+
+    Attributes:
+        id: An identifier that cannot be guessed.
+        arm: The arm to play.
+        probability: The probability with which that arm was drawn: its propensity.
+    """
 
     id: str
     arm: Label
-    probability: float  # with which this arm was drawn: its propensity
+    probability: float
 
 
 def new_token() -> str:

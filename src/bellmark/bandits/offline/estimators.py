@@ -36,26 +36,40 @@ class Estimate(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class LogEvaluation:
-    """Three estimates of a policy's value. `mean` and `interval` are the doubly robust ones."""
+    """Three estimates of a policy's value. `mean` and `interval` are the doubly robust ones.
+
+    Attributes:
+        inverse_propensity: The mean of importance weight × reward (IPS).
+        self_normalised: The weighted mean of the rewards (SNIPS).
+        doubly_robust: A model's prediction, corrected by its weighted errors.
+        confidence: The level of the intervals.
+        rows: The number of decisions that were used.
+        effective_sample_size: The number of on-policy rows that would be as precise.
+        supported: False where the policy often plays arms with no logging probability.
+        notes: The file's sheet, or its encoding if that is not UTF-8.
+    """
 
     inverse_propensity: Estimate
     self_normalised: Estimate
     doubly_robust: Estimate
     confidence: float
     rows: int
-    effective_sample_size: float  # the number of on-policy rows that would be as precise
-    supported: bool  # False where the policy often plays arms with no logging probability
-    notes: Mapping[str, str]  # the file's sheet, or its encoding if that is not UTF-8
+    effective_sample_size: float
+    supported: bool
+    notes: Mapping[str, str]
 
     @property
     def mean(self) -> float:
+        """The estimated mean reward per decision."""
         return self.doubly_robust.mean
 
     @property
     def interval(self) -> tuple[float, float]:
+        """The confidence interval for `mean`."""
         return self.doubly_robust.interval
 
     def to_frame(self) -> "pl.DataFrame":
+        """Return a row for each of the three estimates, with its interval."""
         import polars as pl
 
         estimates = {name: getattr(self, name) for name in _ESTIMATORS}

@@ -26,11 +26,16 @@ class Game(ABC):
     needs no `player`.
 
     A game may also define these methods, which are declared in `core.game.optional`:
-        estimate(state): a static evaluation for alpha-beta search, from -1 to 1.
-        all_moves(), planes(state), symmetries(): the inputs and outputs of a network.
+
+    - `estimate(state)`: a static evaluation for alpha-beta search, from -1 to 1.
+    - `all_moves()`, `planes(state)`, `symmetries()`: the inputs and outputs of a network.
+
+    Attributes:
+        compiled: Set it if the methods keep to Numba's subset, and searches are compiled.
+        side_names: What the players are called.
     """
 
-    compiled: ClassVar[bool] = False  # Set it if the methods keep to Numba's subset.
+    compiled: ClassVar[bool] = False
     side_names: ClassVar[tuple[str, ...]] = ("Player 0", "Player 1")
 
     @abstractmethod

@@ -9,12 +9,19 @@ from bellmark.core.labels import Label
 
 
 class GameRecord(NamedTuple):
-    """A played game: its start state, its moves and its result."""
+    """A played game: its start state, its moves and its result.
 
-    start: Any  # the state before the first move
+    Attributes:
+        start: The state before the first move.
+        moves: The moves, in order.
+        winner: The player who won. None in a draw, and where the result is not known.
+        finished: Whether the result is known, as it is after a resignation.
+    """
+
+    start: Any
     moves: tuple[Label, ...]
-    winner: int | None  # None in a draw, and where the result is not known
-    finished: bool = True  # Whether the result is known, as it is after a resignation.
+    winner: int | None
+    finished: bool = True
 
 
 def skip_bad_records(games: Iterable[GameRecord | BellmarkError]) -> Iterator[GameRecord]:

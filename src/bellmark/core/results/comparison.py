@@ -23,20 +23,30 @@ _HEADLINES = ("regret", "regret_bound", "error", "score", "mean_return", "mean_r
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Comparison:
-    """The learning curves of several algorithms on one problem, over the same number of seeds."""
+    """The learning curves of several algorithms on one problem, over the same number of seeds.
 
-    steps: Integers  # [evaluation points]
-    # By algorithm and then by metric, [seeds, evaluation points]. A missing value is NaN.
+    Attributes:
+        steps: The step of each evaluation point.
+        results: By algorithm and then by metric, an array of [seeds, evaluation points]. A missing
+            value is NaN.
+        algorithms: The configs, by the same labels.
+        seeds: The seeds of each algorithm's runs.
+        grid: The settings that were varied. Each has a column in the DataFrames.
+        discounts: By label, the discount to learn with, if it was varied.
+        problem: The problem's name.
+        objective: The objective for which all runs are scored.
+        origin: Describes the log that the model was estimated from, if any.
+    """
+
+    steps: Integers
     results: Mapping[str, Mapping[str, Floats]]
-    algorithms: Mapping[str, Algorithm] = field(default_factory=dict)  # by the same labels
+    algorithms: Mapping[str, Algorithm] = field(default_factory=dict)
     seeds: tuple[int, ...] = ()
-    # The settings that were varied. Each has a column in the DataFrames.
     grid: tuple[str, ...] = ()
-    # By label, the discount to learn with, if it was varied. All are scored for `objective`.
     discounts: Mapping[str, float] = field(default_factory=dict)
     problem: str = ""
     objective: Objective | None = None
-    origin: str = ""  # Describes the log that the model was estimated from, if any.
+    origin: str = ""
     widened: bool = True  # Whether the intervals are widened for a small number of seeds.
 
     @property

@@ -16,16 +16,28 @@ class DatasetEvaluation(Evaluation):
     """A policy's return as estimated from a log, with a 95% interval.
 
     Where the log cannot tell, `doubt` says why, `mean` is NaN and the interval is unbounded.
+
+    Attributes:
+        doubt: Why the log cannot tell, or None.
+        logged_return: The mean return of the log's own episodes, for the same objective.
+        uncovered: How often the policy leaves what the log covers. NaN if it was not measured.
+        is_tabular: Whether states repeat. If so `uncovered` is a share of episodes, and otherwise
+            of steps.
+        steps: The number of steps in the log.
+        episodes: The number of episodes in the log.
+        cut_short: The logged episodes that stop before the objective does, and count only that far.
+        minimize: Whether the returns are costs.
+        seed: The random seed of the estimate.
     """
 
     doubt: str | None
-    logged_return: float  # the mean over the log's own episodes, for the same objective
-    uncovered: float  # how often the policy leaves what the log covers. NaN if not measured.
-    is_tabular: bool  # If so `uncovered` is a share of episodes, and otherwise of steps.
-    steps: int  # in the log
-    episodes: int  # in the log
-    cut_short: int  # logged episodes that stop before the objective does, and count only that far
-    minimize: bool  # Whether the returns are costs.
+    logged_return: float
+    uncovered: float
+    is_tabular: bool
+    steps: int
+    episodes: int
+    cut_short: int
+    minimize: bool
     seed: int
 
     @property

@@ -18,11 +18,17 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Evaluation:
-    """A policy's expected return from the start, in the user's rewards or costs."""
+    """A policy's expected return from the start, in the user's rewards or costs.
+
+    Attributes:
+        objective: How the rewards were added up.
+        mean: The expected return.
+        interval: Bounds on `mean`: proved if it is exact, and otherwise a 95% confidence interval.
+    """
 
     objective: Objective
     mean: float
-    interval: tuple[float, float]  # proved if the model is known, else a 95% confidence interval
+    interval: tuple[float, float]
 
 
 class _NotExactError(BellmarkError, AttributeError):
@@ -31,15 +37,25 @@ class _NotExactError(BellmarkError, AttributeError):
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class SimulatedEvaluation(Evaluation):
-    """A Monte Carlo estimate of a policy's return, from simulated episodes."""
+    """A Monte Carlo estimate of a policy's return, from simulated episodes.
 
-    returns: Floats  # [episodes]
-    lengths: Integers | Floats  # [episodes]: in steps, or in continuous time
+    Attributes:
+        returns: Each episode's return.
+        lengths: Each episode's length, in steps or in continuous time.
+        max_steps: The step at which an episode was truncated.
+        capped: The number of episodes that were truncated there.
+        seed: The seed that was given or drawn.
+        origin: Describes the log that the model was estimated from, if any.
+        minimize: Whether the returns are costs. None if its folder does not say.
+    """
+
+    returns: Floats
+    lengths: Integers | Floats
     max_steps: int
-    capped: int  # the number of episodes truncated at `max_steps`
+    capped: int
     seed: int
-    origin: str = ""  # Describes the log that the model was estimated from, if any.
-    minimize: bool | None = False  # Whether the returns are costs. None if its folder does not say.
+    origin: str = ""
+    minimize: bool | None = False
 
     @classmethod
     def from_episodes(

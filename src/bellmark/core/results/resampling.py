@@ -22,22 +22,35 @@ class ModelResult(Protocol):
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Resampling:
-    """Confidence intervals for a policy's values. With a horizon, they are for time 0."""
+    """Confidence intervals for a policy's values. With a horizon, they are for time 0.
+
+    Attributes:
+        solution: The result whose policy was evaluated.
+        resamples: The number of resampled models.
+        mean: The policy's estimated value.
+        where: What `mean` is taken over, as in "from the start".
+        interval: The 95% interval for that value in the process that made the log.
+        intervals: The same for each state's value, as [states, 2].
+        counts: For each state, how often the chosen action was seen. It is 0 in a terminal state.
+        survivals: For each state, the share of resamples in which that action stays best, or NaN if
+            no other was seen.
+    """
 
     solution: ModelResult
     resamples: int
-    mean: float  # The policy's estimated value.
-    where: str  # What `mean` is taken over, as in "from the start".
-    interval: tuple[float, float]  # 95%, for the same value in the process that made the log
-    intervals: Floats  # [states, 2]: the same for each state's value
-    counts: Integers  # [states]: how often the chosen action was seen; 0 if terminal
-    # [states]: the fraction of resamples in which it stays best, or NaN if it is the only action
+    mean: float
+    where: str
+    interval: tuple[float, float]
+    intervals: Floats
+    counts: Integers
     survivals: Floats
 
     def count(self, state: Label) -> int:
+        """Return how often the chosen action was seen in a state."""
         return int(self.counts[self.solution.mdp.states.index(state)])
 
     def survival(self, state: Label) -> float:
+        """Return the share of resamples in which no other action is better in a state."""
         return float(self.survivals[self.solution.mdp.states.index(state)])
 
     def to_frame(self) -> "pl.DataFrame":

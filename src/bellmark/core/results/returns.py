@@ -15,11 +15,17 @@ _FEW_IN_TAIL = 10  # Fewer episodes than this say too little about the mean of a
 
 
 class TailValue(float):
-    """A quantile or a CVaR: a float that also says whether it is exact or simulated."""
+    """A quantile or a CVaR: a float that also says whether it is exact or simulated.
 
-    interval: tuple[float, float]  # a 95% confidence interval or, if exact, the value twice
-    episodes: int | None  # None if exact
-    origin: str  # Describes the log that the model was estimated from, if any.
+    Attributes:
+        interval: A 95% confidence interval or, if it is exact, the value twice.
+        episodes: The number that were simulated, or None if it is exact.
+        origin: Describes the log that the model was estimated from, if any.
+    """
+
+    interval: tuple[float, float]
+    episodes: int | None
+    origin: str
 
     def __new__(
         cls,

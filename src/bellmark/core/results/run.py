@@ -38,12 +38,20 @@ class Estimates(Protocol):
 
 
 class Checkpoint(NamedTuple):
-    """An evaluation point, as a callback receives it and as `run.best` keeps it."""
+    """An evaluation point, as a callback receives it and as `run.best` keeps it.
+
+    Attributes:
+        step: The steps taken so far.
+        policy: The greedy policy, which further learning does not change.
+        mean_return: The mean return of the training episodes since the last point, or NaN if none
+            ended.
+        score: What `target` is compared with. None if it needs episodes and none are played.
+    """
 
     step: int
-    policy: Any  # Greedy, and unchanged by further learning.
-    mean_return: float  # of the training episodes since the last point, or NaN if none ended
-    score: float | None  # as for `target`. None if it needs episodes and none are played.
+    policy: Any
+    mean_return: float
+    score: float | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,19 +70,30 @@ class RunSpec:
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Run:
-    """A learnt policy, with its learning curve and the state that training can continue from."""
+    """A learnt policy, with its learning curve and the state that training can continue from.
+
+    Attributes:
+        algorithm: The algorithm's config.
+        objective: The objective that it learnt for, if the problem has one.
+        seed: The seed that was given or drawn.
+        steps: The steps taken, with those of any run that it continued.
+        policy: The greedy `Policy`. Call it with a state, or call `batch` with many.
+        state: All that the learner needs to continue, as a `Snapshot`.
+        problem: The `MDP`, `POMDP` or bandit problem. None for a problem that is code.
+        best: The evaluation point with the best score, if the run was scored.
+    """
 
     algorithm: Algorithm
     objective: Objective | None
     seed: int
     steps: int
-    policy: Any  # Greedy. Call it with a state, or call `batch` with many.
+    policy: Any
     # Regret needs the exact solution, so the curve is computed only when it is asked for.
     compute_columns: Callable[[], Columns]
     estimates: Estimates | None = None
-    state: Any = None  # A `Snapshot`: all that the learner needs to continue.
-    problem: Any = None  # An MDP, a POMDP or a bandit problem. None for a problem that is code.
-    best: Checkpoint | None = None  # The evaluation point with the best score, if it was scored.
+    state: Any = None
+    problem: Any = None
+    best: Checkpoint | None = None
     spec: RunSpec = field(default_factory=RunSpec)
     resampler: Callable[["Run"], Resampling | None] | None = None  # for an estimated model
 

@@ -35,6 +35,16 @@ class Solution(Valuation):
     any state. Both bounds are proved, and include rounding errors. If the model was estimated from
     a log, they hold only in the estimated model, and `resampling` gives confidence intervals.
     On a grid they hold only in the grid's own model, and `grid_error` estimates the rest.
+
+    Attributes:
+        mdp: The model that was solved.
+        objective: The objective that it was solved for.
+        values: Each state's value in the user's rewards or costs, in the order of `mdp.states`. For
+            an average they are the gains.
+        biases: For an average, each state's bias. Otherwise None.
+        error_bound: The proved bound.
+        tolerance: The largest error that was allowed.
+        history: For each iteration, its `method`, `error_bound`, `seconds` and perhaps `values`.
     """
 
     pairs: Indices  # [states]: the pair chosen in each, or NO_PAIR
@@ -50,6 +60,7 @@ class Solution(Valuation):
 
     @property
     def converged(self) -> bool:
+        """Whether `error_bound` is within `tolerance`."""
         return self.error_bound <= self.tolerance
 
     @property
@@ -59,6 +70,7 @@ class Solution(Valuation):
 
     @cached_property
     def policy(self) -> TablePolicy:
+        """Call it with a state to get the action, or None if the state is terminal."""
         table = TablePolicy.from_pairs(self.mdp, self.pairs)
         if isinstance(table, GridPolicy):
             return replace(table, losses=partial(pair_losses, self, self.pairs, self._margin))

@@ -39,6 +39,7 @@ class Valuation:
         return () if self.grid_accuracy is None else self.grid_accuracy.ends
 
     def value(self, state: Label) -> float:
+        """Return a state's value. Between the nodes of a grid it is interpolated."""
         return self.mdp.states.interpolate(self.values, state)
 
     def bias(self, state: Label) -> float:

@@ -41,16 +41,23 @@ class Rule(ModelPolicy):
 
     Call it with a state to get the action, and with `time` too if it depends on the time. `value`
     and `regret` are exact, and are averaged over the start, or over all states if there is none.
+
+    Attributes:
+        objective: The objective of the solution that it simplifies.
+        value: The rule's own value.
+        regret_by_leaves: For each limit on the leaves, the regret of the rule that `simplify`
+            returns, if there is one.
+        constraints: The solution's limits, which the rule keeps.
+        measures: Its total of each constrained measure.
     """
 
     features: Features
     objective: Objective
     tree: Tree
     value: float
-    # For each limit on the leaves, the regret of the rule that `simplify` returns, if there is one.
     regret_by_leaves: Mapping[int, float]
     constraints: tuple[Constraint, ...] = ()
-    measures: Mapping[str, float] = field(default_factory=dict)  # those that are constrained
+    measures: Mapping[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.states, self.actions = self.mdp.states, self.mdp.actions
@@ -76,6 +83,7 @@ class Rule(ModelPolicy):
 
     @property
     def leaves(self) -> int:
+        """The number of leaves."""
         return len(leaves_of(self.tree))
 
     @cached_property

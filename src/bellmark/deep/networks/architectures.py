@@ -20,9 +20,12 @@ class Network(ABC):
     """The architecture of every actor and critic. Subclass it to use your own.
 
     A learner calls `init` once for each of its networks, with the number of outputs that it needs.
+
+    Attributes:
+        runs_in_numpy: Set it if `apply` also works with `xp=numpy`, and acting needs no compiling.
     """
 
-    runs_in_numpy = False  # If `apply` also works with `xp=numpy`, acting needs no compiling.
+    runs_in_numpy = False
 
     @abstractmethod
     def init(self, random: np.random.Generator, example: Features, outputs: int) -> Tree:

@@ -36,12 +36,19 @@ class Observation(NamedTuple):
 
 
 class Features(NamedTuple):
-    """A batch of observations as a network sees them, all float32."""
+    """A batch of observations as a network sees them, all float32.
 
-    vector: Array  # [batch, n]: normalised continuous parts, one-hot parts, and a critic's action
-    images: tuple[Array, ...]  # [batch, height, width, channels] each, scaled to at most 1
-    parts: Any = None  # The same observations by key, in the dicts and tuples of their space.
-    action: Array = None  # [batch, size], for a critic of continuous actions
+    Attributes:
+        vector: Normalised continuous parts, one-hot parts and a critic's action, as [batch, n].
+        images: Each image as [batch, height, width, channels], scaled to at most 1.
+        parts: The same observations by key, in the dicts and tuples of their space.
+        action: For a critic of continuous actions, the action as [batch, size].
+    """
+
+    vector: Array
+    images: tuple[Array, ...]
+    parts: Any = None
+    action: Array = None
 
 
 class Image(NamedTuple):

@@ -38,12 +38,17 @@ class ConstrainedSolution(Solution):
     beats this one by more. With `deterministic`, no deterministic policy does. `values` are the
     policy's own, and from other states another policy may be better. `pairs` holds the most
     probable choices.
+
+    Attributes:
+        constraints: The limits that were given.
+        measures: The policy's total of each of the model's measures.
+        prices: For each constrained measure, how much the value changes for each unit of slack. It
+            is never below 0 for rewards, and never above 0 for costs.
+        deterministic: Whether the policy had to take one action in every state.
     """
 
     constraints: tuple[Constraint, ...]
-    measures: Mapping[str, float]  # the policy's total of each of the model's measures
-    # For each constrained measure, how much the value changes for each unit of slack: never below
-    # 0 for rewards, and never above 0 for costs.
+    measures: Mapping[str, float]
     prices: Mapping[str, float]
     deterministic: bool
     table: SparsePolicy  # over the states or, with a horizon, over each time's states in turn

@@ -61,25 +61,35 @@ class ExactEvaluation(Evaluation, Valuation):
     Every value is within `error_bound` of the true one. `start` defaults to the model's initial
     distribution, or to the uniform one if it has none. If the model was estimated from a log, the
     bound holds only in the estimated model, and `interval` comes from `resampling`.
+
+    Attributes:
+        mdp: The model.
+        values: Each state's value, in the order of `mdp.states`. For an average they are the gains.
+        error_bound: The proved bound.
+        tolerance: The largest error that was allowed.
+        resampling: What `resample` returns, or None unless the model was estimated from a log.
     """
 
     error_bound: float
     tolerance: float
-    resampling: Resampling | None = None  # for an estimated model
+    resampling: Resampling | None = None
     _requested_tolerance: float | None
     _bound_policy: BoundPolicy
     _valuation: Valuation
 
     @property
     def converged(self) -> bool:
+        """Whether `error_bound` is within `tolerance`."""
         return self.error_bound <= self.tolerance
 
     def value(self, state: Label, time: int = 0) -> float:
+        """Return the policy's value in a state. `time` is for a horizon."""
         if isinstance(self._valuation, HorizonValuation):
             return self._valuation.value(state, time)
         return self._valuation.value(state)
 
     def q(self, state: Label, time: int = 0) -> dict[Label, float]:
+        """Return the value of taking each legal action once and then following the policy."""
         if isinstance(self._valuation, HorizonValuation):
             return self._valuation.q(state, time)
         return self._valuation.q(state)

@@ -38,15 +38,25 @@ class Improvement:
     """A baseline policy with the changes that a log supports, and what they should gain.
 
     An improvement is more reward or less cost, so a positive one is always better.
+
+    Attributes:
+        mdp: The model that was estimated from the log.
+        objective: The objective that was improved.
+        improvement: The expected gain, corrected for choosing the changes on the log that also
+            measures them.
+        interval: Its confidence interval, in the process that made the log.
+        confidence: The level of that interval.
+        baseline_value: The baseline's estimated value or cost.
+        where: What the figures are taken over, as in "from the start".
     """
 
     mdp: MDP
     objective: Objective
-    improvement: float  # Corrected for choosing the changes on the log that also measures them.
-    interval: tuple[float, float]  # for the improvement in the process that made the log
+    improvement: float
+    interval: tuple[float, float]
     confidence: float
-    baseline_value: float  # The baseline's estimated value or cost.
-    where: str  # What the figures are taken over, as in "from the start".
+    baseline_value: float
+    where: str
     before: Baseline
     target: Integers  # [times, pairs]: the pair that is taken where the baseline takes this one
     advantages: Floats  # [times, pairs]: what it gains over that pair

@@ -17,28 +17,42 @@ if TYPE_CHECKING:
 
 
 class Performance(NamedTuple):
-    """The performance of a strategy after costs. All but `trades` are fractions: 0.05 is 5%."""
+    """The performance of a strategy after costs. All but `trades` are fractions: 0.05 is 5%.
+
+    Attributes:
+        total_return: The return over all the days.
+        worst_fall: The maximum drawdown.
+        trades: The number of trades.
+        daily_return: The mean daily return.
+        interval: The 95% interval for that mean.
+    """
 
     total_return: float
-    worst_fall: float  # the maximum drawdown
+    worst_fall: float
     trades: int
-    daily_return: float  # the mean
-    interval: tuple[float, float]  # 95%, for the mean
+    daily_return: float
+    interval: tuple[float, float]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Backtest:
-    """A policy compared with buy-and-hold over the held-out days."""
+    """A policy compared with buy-and-hold over the held-out days.
+
+    Attributes:
+        positions: The position taken at each close, from the split to the last but one.
+    """
 
     market: Market
-    positions: list[str]  # taken at each close from the split to the last but one
+    positions: list[str]
 
     @property
     def policy(self) -> Performance:
+        """The policy's performance."""
         return self._record(self.positions)
 
     @property
     def buy_and_hold(self) -> Performance:
+        """The performance of buying at the first close and holding."""
         return self._record(self._always_long)
 
     @property
