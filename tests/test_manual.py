@@ -1,22 +1,31 @@
-"""The manual's links lead somewhere, and its reference matches the source."""
+"""The manual's links lead somewhere in the repository too, and its reference is complete."""
 
+import pkgutil
 import re
-import runpy
 from pathlib import Path
 
 import bellmark as bm
 
 ROOT = Path(__file__).parents[1]
 LINK = re.compile(r"\]\((?!https?:)([\w./-]*)#?([\w-]*)\)")
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+ENTRY = re.compile(r"^::: (\S+)\n((?:    .*\n)*)", re.MULTILINE)
+PAGES = [*ROOT.glob("*.md"), *(ROOT / "docs").rglob("*.md")]
+REFERENCE = "".join(page.read_text(encoding="utf-8") for page in ROOT.glob("docs/reference/*.md"))
 
 
-def test_the_reference_is_current():
-    written = runpy.run_path(ROOT / "docs" / "reference.py")["page"]()
-    assert all(f"`{name}`" in written or f"### {name}\n" in written for name in bm.__all__)
-    assert (ROOT / "docs" / "reference.md").read_text(encoding="utf-8") == written, (
-        "Run: python docs/reference.py"
-    )
+def test_the_reference_has_every_public_name():
+    listed = {path for path, _ in ENTRY.findall(REFERENCE)}
+    assert [name for name in bm.__all__ if f"bellmark.{name}" not in listed] == []
+
+
+def test_the_members_that_the_reference_lists_exist():  # The site would leave one out silently.
+    members = [
+        (path, member)
+        for path, options in ENTRY.findall(REFERENCE)
+        for member in re.findall(r"\w+", options.partition("members:")[2])
+    ]
+    assert ("bellmark.Solution", "policy") in members
+    assert [it for it in members if not hasattr(pkgutil.resolve_name(it[0]), it[1])] == []
 
 
 def test_links_lead_somewhere():

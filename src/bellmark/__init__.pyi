@@ -45,6 +45,7 @@ from .core.game.record import GameRecord as GameRecord
 from .core.learning.schedule import Schedule as Schedule
 from .core.learning.settings import setting as setting
 from .core.mdp import MDP as MDP
+from .core.policy import Policy as Policy
 from .core.pomdp import POMDP as POMDP
 from .core.results.comparison import Comparison as Comparison
 from .core.results.dataset_evaluation import DatasetEvaluation as DatasetEvaluation
