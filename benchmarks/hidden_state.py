@@ -25,7 +25,17 @@ HARD = {
     "pentagon": (0.653641, 0.827328),
     "machine": (521.013, 645.815),
 }
-SMALL = ["Tiger", "1d", "4x3.95", "cheese.95", "shuttle.95", "paint.95", "heavenhell", "loadunload"]
+# SARSOP's bounds once they are within 0.001.
+SMALL = {
+    "Tiger": (19.3711, 19.3721),
+    "1d": (1.26034, 1.26133),
+    "4x3.95": (1.88988, 1.89085),
+    "cheese.95": (3.48525, 3.48624),
+    "shuttle.95": (32.889, 32.8897),
+    "paint.95": (3.29358, 3.29456),
+    "heavenhell": (8.64099, 8.64188),
+    "loadunload": (4.56267, 4.56331),
+}
 SECONDS = (0.3, 1, 3, 10)
 
 

@@ -6,6 +6,7 @@ import pytest
 import bellmark as bm
 from bellmark.core.objective import Objective
 from bellmark.pomdp.search import search
+from benchmarks import hidden_state
 
 TIGER = """# Two doors.
 discount: 0.95
@@ -167,30 +168,9 @@ def test_damaged_files_are_read_or_refused(read):
     assert all("model.pomdp" in refusal for refusal in refusals)
 
 
-SARSOP = {
-    "Tiger": (19.3711, 19.3721),
-    "1d": (1.26034, 1.26133),
-    "4x3.95": (1.88988, 1.89085),
-    "cheese.95": (3.48525, 3.48624),
-    "shuttle.95": (32.889, 32.8897),
-    "paint.95": (3.29358, 3.29456),
-    "heavenhell": (8.64099, 8.64188),
-    "loadunload": (4.56267, 4.56331),
-    "Hallway": (0.992369, 1.20917),
-    "Hallway2": (0.345295, 0.90741),
-    "TagAvoid": (-6.20107, -1.92051),
-    "tiger-grid": (2.24505, 2.53403),
-    "network": (293.185, 293.319),
-    "rock_sample_5_4.v2": (32.6868, 37.4081),
-    "aloha.10": (535.072, 544.826),
-    "pentagon": (0.653641, 0.827328),
-    "machine": (521.013, 645.815),
-}
-
-
 def test_every_published_file_loads_and_agrees_with_sarsop(shared_data):
     models = {path.stem: bm.from_pomdp(path) for path in (shared_data / "pomdp").glob("*.pomdp")}
-    for name, (low, high) in SARSOP.items():
+    for name, (low, high) in (hidden_state.SMALL | hidden_state.HARD).items():
         lower, upper = bounds(models[name], 0.2)
         printed = 5e-6 * abs(high)  # SARSOP's figures have six digits.
         assert lower <= high + printed, name
