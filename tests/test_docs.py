@@ -34,7 +34,9 @@ def run_command(words, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if any(examples(page))], ids=lambda page: page.name
+    "page",
+    [page for page in PAGES if any(examples(page))],
+    ids=lambda page: page.relative_to(ROOT).as_posix(),
 )
 def test_examples_run(page, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")

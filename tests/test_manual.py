@@ -1,7 +1,8 @@
-"""The manual's links lead somewhere in the repository too, and its reference is complete."""
+"""The manual's links lead somewhere in the repository too, and no page or name is left out."""
 
 import pkgutil
 import re
+import tomllib
 from pathlib import Path
 
 import bellmark as bm
@@ -26,6 +27,12 @@ def test_the_members_that_the_reference_lists_exist():  # The site would leave o
     ]
     assert ("bellmark.Solution", "policy") in members
     assert [it for it in members if not hasattr(pkgutil.resolve_name(it[0]), it[1])] == []
+
+
+def test_the_navigation_has_every_page():
+    docs, config = ROOT / "docs", tomllib.loads((ROOT / "zensical.toml").read_text("utf-8"))
+    listed = [page for part in config["project"]["nav"] for it in part.values() for page in it]
+    assert sorted(docs / page for page in listed) == sorted(docs.rglob("*.md"))
 
 
 def test_links_lead_somewhere():

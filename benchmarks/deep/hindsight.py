@@ -1,6 +1,6 @@
 """Time to flip 15 bits: `python -m benchmarks.deep.hindsight [--bits N] [--seeds N] [NAME ...]`.
 
-Needs `bellmark[deep]` and stable-baselines3. The method is in docs/benchmarks/hindsight.md.
+Needs `bellmark[deep]` and stable-baselines3. The method is in docs/benchmarks/learning.md.
 """
 
 import argparse

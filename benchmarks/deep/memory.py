@@ -1,6 +1,6 @@
 """Time to a score on POPGym: `python -m benchmarks.deep.memory [--seeds N] [TASK ...]`.
 
-Needs `bellmark[deep]`, sb3-contrib and popgym. The method is in docs/benchmarks/memory.md.
+Needs `bellmark[deep]`, sb3-contrib and popgym. The method is in docs/benchmarks/learning.md.
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """Offline learning against d3rlpy: `python -m benchmarks.offline.scores RESULTS.jsonl`.
 
-Needs `bellmark[deep]`, d3rlpy and box2d. The method is in docs/benchmarks/offline.md. Each run is
+Needs `bellmark[deep]`, d3rlpy and box2d. The method is in docs/benchmarks/logs.md. Each run is
 added to the results file as it ends, and is not repeated.
 """
 

@@ -1,4 +1,4 @@
-"""The experiments of docs/learning-results.md."""
+"""The experiments of docs/classics.md."""
 
 import numpy as np
 
