@@ -17,7 +17,7 @@ from bellmark.core.game.rules import (
     with_defaults,
 )
 from bellmark.core.parameter_limits import Limits
-from bellmark.core.seeds import Stream, below
+from bellmark.core.seeds import Stream, below, uniform
 from bellmark.games.built_in import BuiltInGame, State
 
 # A position is from the side of the player whose turn it is.
@@ -51,7 +51,9 @@ class PigRules(NamedTuple):
     def random_move(self, position: Position, moves: Moves, rng: Stream) -> int:
         if self.winner_of(position) != DRAW:
             return NO_MOVE
-        return int(_ONE * position[_ROLLING] + below(rng, 2 + 4 * position[_ROLLING]))
+        if position[_ROLLING]:
+            return self.chance_move(position, uniform(rng))
+        return max(_ONE - 6 + below(rng, 12), _HOLD)  # Hold, or roll and get a face in one move.
 
     def make_move(self, position: Position, move: int) -> None:
         # Arithmetic in place of branches, which random moves would mispredict half of the time.

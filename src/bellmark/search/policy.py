@@ -8,13 +8,16 @@ import numpy as np
 
 from bellmark.core.errors import BellmarkError
 from bellmark.core.game.base import Game
+from bellmark.core.game.chance import after_chance, chance_outcomes, require_players_turn
 from bellmark.core.game.optional import HasName
 from bellmark.core.game.rules import BatchEvaluator, CompiledGame
 from bellmark.core.labels import Label
 from bellmark.core.policy import Carry, Policy, drawn
+from bellmark.search.adapters.checks import checked_result
 from bellmark.search.compilation import compile_game
 from bellmark.search.encoded_position import encode_position
-from bellmark.search.mcts.tree import value_for_player_0
+
+_MAX_OUTCOMES, _SAMPLED_OUTCOMES = 2_000, 500
 
 
 class GamePolicy(Policy):
@@ -41,21 +44,17 @@ class GamePolicy(Policy):
         return drawn(self.probabilities(state), np.random.default_rng(rng))
 
     def value(self, state: Any) -> float:
-        """Return the expected result for the player to move, from -1 to 1."""
-        priors, value = self._predict([state])[0]
-        return value if priors or self._known_game().player(state) == 0 else 0.0 - value
+        """Return the expected result for the player to move: from -1 to 1, or the final score.
+
+        Where the next move is by chance, it is for player 0.
+        """
+        return self._sign(state) * self._values_for_player_0([state])[0] + 0.0
 
     def q(self, state: Any) -> dict[Label, float]:
-        """Return each move's value to the player who makes it, from the state that it leads to."""
-        moves, game = list(self.probabilities(state)), self._known_game()
-        after = [game.play(state, move) for move in moves]
-        values = {}
-        for move, following, (priors, value) in zip(
-            moves, after, self._predict(after), strict=True
-        ):
-            is_mine = game.player(state) == (game.player(following) if priors else 0)
-            values[move] = (value if is_mine else -value) + 0.0
-        return values
+        """Return each move's value to the player who makes it, from the states that it leads to."""
+        moves, game, sign = list(self.probabilities(state)), self._known_game(), self._sign(state)
+        values = self._values_for_player_0([game.play(state, move) for move in moves])
+        return {move: sign * value + 0.0 for move, value in zip(moves, values, strict=True)}
 
     def on(self, game: Game) -> "GamePolicy":
         """Return this policy with the user's own game, which is never saved."""
@@ -66,9 +65,25 @@ class GamePolicy(Policy):
         if (given := describe_game(game)) != self.trained_on:
             raise BellmarkError(f"The network was trained on {self.trained_on}, not on {given}.")
 
+    def _sign(self, state: Any) -> int:
+        return -1 if self._known_game().player(state) == 1 else 1
+
+    def _values_for_player_0(self, states: list[Any]) -> list[float]:
+        """Return each state's value, as a mean over any chance moves that are due."""
+        game = self._known_game()
+        rows = [(row, *it) for row, state in enumerate(states) for it in _outcomes(game, state)]
+        values, predictions = [0.0] * len(states), self._predict([it[2] for it in rows])
+        for (row, probability, state), (priors, value) in zip(rows, predictions, strict=True):
+            if priors:
+                value = self._sign(state) * value + self._compiled.rewards_so_far(state)
+            values[row] += probability * (value if priors else checked_result(game, state))
+        return values
+
     def _predict(self, states: Iterable[Any]) -> list[tuple[dict[Label, float], float]]:
-        """Return each state's move priors and value. A finished game's value is for player 0."""
-        compiled = self._compiled
+        """Return each state's move priors, none if it is final, and the network's value."""
+        compiled, states = self._compiled, list(states)
+        for state in states:
+            require_players_turn(self.game, state)
         positions = [encode_position(compiled, compiled.pack(state)) for state in states]
         if not positions:
             return []
@@ -79,9 +94,7 @@ class GamePolicy(Policy):
             weights = np.exp(legal - legal.max(initial=-np.inf))
             labels = map(compiled.move_label, position.moves.tolist())
             priors = dict(zip(labels, (weights / weights.sum()).tolist(), strict=True))
-            predictions.append(
-                (priors, float(value) if priors else value_for_player_0(position.winner))
-            )
+            predictions.append((priors, float(value)))
         return predictions
 
     @cached_property
@@ -101,6 +114,14 @@ class GamePolicy(Policy):
 
     def __repr__(self) -> str:
         return f"<network policy for {self.trained_on}>"
+
+
+def _outcomes(game: Game, state: Any) -> list[tuple[float, Any]]:
+    """Return the states after chance has moved, with their weights: a sample, if they are many."""
+    if outcomes := chance_outcomes(game, state, _MAX_OUTCOMES):
+        return outcomes
+    rng, weight = np.random.default_rng(0), 1 / _SAMPLED_OUTCOMES
+    return [(weight, after_chance(game, state, rng)) for _ in range(_SAMPLED_OUTCOMES)]
 
 
 def describe_game(game: Game) -> str:

@@ -52,6 +52,14 @@ def checked_chances(game: Any, state: Any) -> list[tuple[float, Label]]:
     return pairs
 
 
+def require_players_turn(game: Any, state: Any) -> None:
+    if is_chance(game, state):
+        raise BellmarkError(
+            "The next move is by chance, so there is none to choose. Play one of "
+            "`game.chances(state)` first, or draw it with `game.after_chance(state)`."
+        )
+
+
 def chance_move(game: Any, state: Any, draw: float) -> Label:
     """Return the chance move that a uniform draw from [0, 1) selects."""
     pairs = checked_chances(game, state)
@@ -74,9 +82,28 @@ def chance_steps(game: Any, state: Any, rng: np.random.Generator) -> Iterator[tu
 
 
 def after_chance(game: Any, state: Any, rng: Any) -> Any:
+    """Return the state once chance has moved. `rng` is a seed or a generator."""
     for _, after in chance_steps(game, state, np.random.default_rng(rng)):
         state = after
     return state
+
+
+def chance_outcomes(game: Any, state: Any, most: int) -> list[tuple[float, Any]] | None:
+    """Return each state that `after_chance` can give, with its probability.
+
+    Return None if listing them takes more than `most` moves.
+    """
+    outcomes, waiting = [], [(1.0, state)]
+    while waiting:
+        so_far, state = waiting.pop()
+        if not is_chance(game, state):
+            outcomes.append((so_far, state))
+            continue
+        pairs = checked_chances(game, state)
+        if (most := most - len(pairs)) < 0:
+            return None
+        waiting += [(so_far * probability, game.play(state, move)) for probability, move in pairs]
+    return outcomes
 
 
 def endless_chance(game: Any, state: Any) -> BellmarkError:

@@ -52,7 +52,8 @@ class Rules(Protocol):
     def random_move(self, position: Position, moves: Moves, rng: Stream) -> int:
         """Return the next move of a rollout, or NO_MOVE at the end. `moves` is scratch space.
 
-        A game with chance moves must define it, and draw those by their probabilities.
+        A game with chance moves must define it, and draw those by their probabilities. It may
+        return a player's move and the chance move after it as one.
         """
         count = self.list_moves(position, moves)
         return int(moves[below(rng, count)]) if count else NO_MOVE

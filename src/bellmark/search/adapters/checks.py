@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from bellmark.core.errors import BellmarkError
-from bellmark.core.game.base import Game
+from bellmark.core.game.base import Game, is_scored
 from bellmark.core.game.chance import CHANCE, after_chance, has_chance
 from bellmark.core.game.optional import HasAllMoves, HasPlanes, HasSymmetries
 from bellmark.core.game.rules import DRAW, Encoding, Planes
@@ -63,6 +63,13 @@ def checked_score(game: Any, state: Any) -> float:
         wanted = "one finite number: player 0's points, less player 1's if there are two players"
         raise bad_result(game, "score", state, score, wanted)
     return float(score)
+
+
+def checked_result(game: Game, state: Any) -> float:
+    """Return what a finished game is worth to player 0: its score, or 1, 0 or -1."""
+    if is_scored(game):
+        return checked_score(game, state)
+    return {0: 1.0, 1: -1.0, DRAW: 0.0}[checked_winner(game, state)]
 
 
 def checked_estimate(game: Any, state: Any) -> int:

@@ -9,13 +9,18 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from bellmark.core.errors import BellmarkError
-from bellmark.core.game.base import Game, defines, is_scored
+from bellmark.core.game.base import Game, defines, is_scored, needs_mcts
 from bellmark.core.game.chance import chance_move, has_chance, is_chance
 from bellmark.core.game.rules import DRAW, CompiledGame
 from bellmark.search.adapters import checks
 
 _MOVES = 100
 _MAX_MOVES = 1_000  # if the first game lasts longer
+_START_TRIES = 20
+_ROLL_DICE = (
+    "To roll dice, have `player` return CHANCE, yield (probability, move) from `chances(state)`, "
+    "and take that move in `play`."
+)
 _passed: WeakValueDictionary[int, Game] = WeakValueDictionary()  # by id: a game may be unhashable
 
 
@@ -24,6 +29,8 @@ def validate_game(game: Game) -> None:
         return
     try:
         _check_methods(game)
+        if needs_mcts(game):
+            _check_start(game)
         _play_at_random(game)
     except BellmarkError:
         raise
@@ -43,6 +50,17 @@ def _check_methods(game: Game) -> None:
             f"{name} needs `player(state)`, which returns 0, 1 or CHANCE. Only a game with a "
             "`score`, one player and no `chances` can do without."
         )
+
+
+def _check_start(game: Game) -> None:
+    """Refuse a random start, since all the games of a match would share one draw of it."""
+    start = game.start()
+    for _ in range(_START_TRIES if _equals_its_copy(start) else 0):
+        if checks.identity(again := game.start()) != checks.identity(start):
+            raise BellmarkError(
+                f"{type(game).__name__}.start gave {start!r} and then {again!r}. It must be "
+                f"deterministic, but the first move may be by chance. {_ROLL_DICE}"
+            )
 
 
 def _play_at_random(game: Game) -> None:
@@ -94,9 +112,7 @@ def _after(game: Game, state: Any, move: Any) -> Any:
     if checks.identity(again) != checks.identity(after) and _equals_its_copy(after):
         raise BellmarkError(
             f"{name}.play gave {after!r} and then {again!r} for the same state and move. It "
-            "must be deterministic, and keep all that changes in the state. To roll dice, have "
-            "`player` return CHANCE, yield (probability, move) from `chances(state)`, and take "
-            "that move in `play`."
+            f"must be deterministic, and keep all that changes in the state. {_ROLL_DICE}"
         )
     return after
 

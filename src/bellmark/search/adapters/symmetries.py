@@ -1,5 +1,6 @@
 """Validates a user's symmetries by random play, since a wrong one corrupts the training data."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import product
@@ -10,12 +11,15 @@ import numpy as np
 
 from bellmark.core.arrays import Integers
 from bellmark.core.errors import BellmarkError
+from bellmark.core.game.chance import after_chance, chance_outcomes, has_chance
 from bellmark.core.game.optional import HasSymmetries
 from bellmark.core.game.rules import Encoding, Planes
 from bellmark.core.labels import Label
 from bellmark.search.adapters import checks
 
-_MOVES = 1_000
+_MOVES, _MOVES_WITH_CHANCE = 1_000, 200
+_MAX_OUTCOMES = 2_000  # A replay ends at a move with more.
+_MAX_IMAGES = 16
 _MIN_PLAYS = 10  # of a move, before it is taken to belong to certain cells
 
 
@@ -30,10 +34,13 @@ class _Symmetry(NamedTuple):
 
 
 class _Step(NamedTuple):
-    move: Label  # that led here
+    """A move and the chance moves after it. A game's first step is its start, with no move."""
+
+    move: Label
+    state: Any
     planes: Planes | None  # [cells, channels], unless the game is over
     legal: list[Label]
-    result: tuple[int, int | None]  # who made the move, and who has won
+    result: tuple[int, float]  # who made the move, and the result if the game is over
 
 
 def check_symmetries(game: Any, encoding: Encoding) -> None:
@@ -49,7 +56,7 @@ def check_symmetries(game: Any, encoding: Encoding) -> None:
 class _SymmetryCheck:
     def __init__(self, game: Any, encoding: Encoding) -> None:
         self._game, self._encoding = game, encoding
-        self._start = self._planes(game.start())
+        self._starts = self._outcomes(game.start(), None, 0)
         self._games = list(self._random_games())
 
     def run(self) -> None:
@@ -57,9 +64,8 @@ class _SymmetryCheck:
         # Two symmetries that each change the starting board may preserve it when composed.
         moving = [it for it in given if not self._keeps_start(it)]
         for symmetry in [*given, *(one.then(other) for one, other in product(moving, repeat=2))]:
-            if self._keeps_start(symmetry):
-                for steps in self._games:
-                    self._replay(symmetry, steps)
+            for steps in self._games:
+                self._replay(symmetry, steps)
         for symmetry, (move, cells) in product(moving, move_cells.items()):
             image = symmetry.moves[move]
             if image in move_cells and set(symmetry.cells[list(move_cells[image])]) != set(cells):
@@ -79,51 +85,54 @@ class _SymmetryCheck:
             yield _Symmetry(f"symmetry {number}", cells, moves)
 
     def _keeps_start(self, symmetry: _Symmetry) -> bool:
-        return _all_close(self._start[symmetry.cells], self._start)
+        return any(_shows(start, symmetry, self._games[0][0]) for start in self._starts)
 
     def _random_games(self) -> Iterator[list[_Step]]:
-        rng, left = Random(0), _MOVES
+        game, rng, dice = self._game, Random(0), np.random.default_rng(0)
+        left = _MOVES_WITH_CHANCE if has_chance(game) else _MOVES
         while left > 0:
-            state, steps = self._game.start(), list[_Step]()
-            while len(steps) < left and (legal := self._game.legal_moves(state)):
-                state, step = self._play(state, rng.choice(legal))
-                steps.append(step)
-            left -= len(steps) or 1
+            steps = [self._step(after_chance(game, game.start(), dice), None, 0)]
+            while len(steps) <= left and (last := steps[-1]).legal:
+                move = rng.choice(last.legal)
+                state = after_chance(game, game.play(last.state, move), dice)
+                steps.append(self._step(state, move, game.player(last.state)))
+            left -= len(steps) - 1 or 1
             yield steps
 
     def _replay(self, symmetry: _Symmetry, steps: list[_Step]) -> None:
-        """Play the transformed moves from the start, which must give the transformed game."""
-        state = self._game.start()
-        first = self._game.legal_moves(state)
+        """Play the transformed moves from the start, which must give the transformed game.
 
-        def error(count: int, difference: str) -> BellmarkError:
-            moves = [step.move for step in steps[:count]]
-            images = [symmetry.moves[move] for move in moves]
-            fault = f"turns the moves {moves} into {images}, but {difference}"
-            return self._error(symmetry, fault)
-
-        if set(map(symmetry.moves.get, first)) != set(first):
-            raise self._error(symmetry, "preserves the initial board, but not its legal moves")
-        for count, step in enumerate(steps, 1):
-            state, image = self._play(state, symmetry.moves[step.move])
-            if image.result != step.result:
-                raise error(count, "the two games differ in who moves or wins")
-            if set(map(symmetry.moves.get, step.legal)) != set(image.legal):
-                raise error(count, "the legal moves after them do not match")
-            if step.planes is not None and not _all_close(
-                step.planes[symmetry.cells], image.planes
-            ):
-                raise error(count, "these do not give the transformed planes")
+        A symmetry does not transform chance moves, so every outcome of them is tried.
+        """
+        game = self._game
+        images = [start for start in self._starts if _shows(start, symmetry, steps[0])]
+        for count, step in enumerate(steps):
+            if count:
+                move, before, images = symmetry.moves[step.move], images, []
+                for it in before:
+                    images += self._outcomes(game.play(it.state, move), move, game.player(it.state))
+            differences = [_difference(image, symmetry, step) for image in images]
+            if images and all(differences):
+                moves = [it.move for it in steps[1 : count + 1]]
+                turned = [symmetry.moves[move] for move in moves]
+                fault = f"turns the moves {moves} into {turned}, but {differences[0]}"
+                at_start = "preserves the initial board, but not its legal moves"
+                raise self._error(symmetry, fault if count else at_start)
+            images = [it for it, differs in zip(images, differences, strict=True) if not differs]
+            images = list({checks.identity(it.state): it for it in images}.values())
+            if not 0 < len(images) <= _MAX_IMAGES:  # The planes show too little to follow it.
+                return
 
     def _move_cells(self) -> dict[Label, tuple[int, ...]]:
         """Return the cells of each move that always fills or empties the same ones."""
         seen = defaultdict(list)
         for steps in self._games:
-            before = self._start.any(axis=1)
+            before = None
             for step in steps:
                 if step.planes is not None:
                     after = step.planes.any(axis=1)
-                    seen[step.move].append(tuple(np.flatnonzero(before != after).tolist()))
+                    if before is not None:
+                        seen[step.move].append(tuple(np.flatnonzero(before != after).tolist()))
                     before = after
         return {
             move: cells[0]
@@ -131,12 +140,14 @@ class _SymmetryCheck:
             if len(cells) >= _MIN_PLAYS and len(set(cells)) == 1 and cells[0]
         }
 
-    def _play(self, state: Any, move: Label) -> tuple[Any, _Step]:
-        game = self._game
-        after = game.play(state, move)
-        legal = game.legal_moves(after)
-        planes = self._planes(after) if legal else None
-        return after, _Step(move, planes, legal, (game.player(state), game.winner(after)))
+    def _outcomes(self, state: Any, move: Label, player: int) -> list[_Step]:
+        outcomes = chance_outcomes(self._game, state, _MAX_OUTCOMES) or []
+        return [self._step(outcome, move, player) for _, outcome in outcomes]
+
+    def _step(self, state: Any, move: Label, player: int) -> _Step:
+        if legal := self._game.legal_moves(state):
+            return _Step(move, state, self._planes(state), legal, (player, 0.0))
+        return _Step(move, state, None, legal, (player, checks.checked_result(self._game, state)))
 
     def _planes(self, state: Any) -> Planes:
         planes = checks.checked_planes(self._game, state, self._encoding)
@@ -148,6 +159,23 @@ class _SymmetryCheck:
             "transform the board and the moves in the same way, and preserve the rules. Correct "
             "it, or leave it out."
         )
+
+
+def _difference(image: _Step, symmetry: _Symmetry, step: _Step) -> str | None:
+    if image.result[0] != step.result[0] or not math.isclose(image.result[1], step.result[1]):
+        return "the two games differ in who moves or wins"
+    if set(map(symmetry.moves.get, step.legal)) != set(image.legal):
+        return "the legal moves after them do not match"
+    if step.legal and not _shows(image, symmetry, step):
+        return "these do not give the transformed planes"
+    return None
+
+
+def _shows(image: _Step, symmetry: _Symmetry, step: _Step) -> bool:
+    """Return whether the image has the step's planes, transformed."""
+    if step.planes is None or image.planes is None:
+        return False
+    return _all_close(step.planes[symmetry.cells], image.planes)
 
 
 def _all_close(planes: Any, others: Any) -> bool:

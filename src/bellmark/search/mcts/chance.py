@@ -137,20 +137,26 @@ def back_up_returns(
     value: float,
     discount: float,
     prior_visits: float,
+    penalises_loops: bool,
 ) -> None:
     """Back up each state's best action value, so that exploration does not lower the values."""
     leaf = nodes[path[length - 1]]
     if not leaf["visits"] and prior_visits:
         for column in range(3):
             chance_table.returns[path[length - 1], column] = value
-    leaf["visits"] += 1
+    if not (leaf["count"] and leaf["visits"]):  # Otherwise the value is its own, and not news.
+        leaf["visits"] += 1
+        value = leaf["mean"] = leaf["mean"] + (value - leaf["mean"]) / leaf["visits"]
     leaf["pending"] -= 1
-    value = leaf["mean"] = leaf["mean"] + (value - leaf["mean"]) / leaf["visits"]
     for step in range(length - 2, 0, -2):
         at, following = path[step - 1], path[step + 1]
-        is_loop = discount == 1 and nodes[following]["pending"] and _recurs(path, step + 1)
-        later = (_LOOP_DISCOUNT if is_loop else discount) * value
         state, action, returns = nodes[at], nodes[path[step]], chance_table.returns[at]
+        later = discount * value
+        if discount == 1 and nodes[following]["pending"] and _recurs(path, step + 1):
+            later = _LOOP_DISCOUNT * value
+            if penalises_loops:  # Shrinking would reward a loop where scores are negative.
+                scale = half_range(chance_table, nodes, at)
+                later = value - (1 - _LOOP_DISCOUNT) * state["sign"] * scale
         for node in (state, action):
             node["visits"] += 1
             node["pending"] -= 1

@@ -12,7 +12,7 @@ import numpy as np
 
 from bellmark.core.errors import BellmarkError
 from bellmark.core.game.base import Game
-from bellmark.core.game.chance import is_chance
+from bellmark.core.game.chance import require_players_turn
 from bellmark.core.game.rules import CompiledGame, HasNetwork
 from bellmark.core.results.plan import Plan, Searcher
 from bellmark.core.seeds import Stream, new_stream, uniform
@@ -72,11 +72,7 @@ class MCTSPlayer:
 
     def think(self, state: Any, *, seconds: float | None = None, stop: Event | None = None) -> Plan:
         started = time.perf_counter()
-        if is_chance(self._game, state):
-            raise BellmarkError(
-                "The next move is by chance, so there is none to plan. Play one of "
-                "`game.chances(state)` first, or draw it with `game.after_chance(state)`."
-            )
+        require_players_turn(self._game, state)
         last, self._last = self._last, None
         can_reuse = self._config.reuse and not self._tree_config.chance
         kept = self._find(state, last) if last and can_reuse else None

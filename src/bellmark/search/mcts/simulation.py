@@ -1,5 +1,6 @@
 """A batch of search trees, and MCTS's selection, expansion, rollout and backup on it."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -39,7 +40,7 @@ from bellmark.search.mcts.tree import (
 
 MAX_TREE_DEPTH = MAX_PLIES // 4  # in a game, which leaves the rest of the log for a rollout
 _MAX_ROLLOUT_WITH_CHANCE = 10_000  # No game with chance moves or points keeps a log.
-_PRIOR_VISITS = 4.0
+_PRIOR_VISITS, _KNOWN_RATIO = 4.0, 2.0
 
 
 class TreeConfig(NamedTuple):
@@ -51,6 +52,10 @@ class TreeConfig(NamedTuple):
     rollout_length: int = MAX_PLIES - MAX_TREE_DEPTH
     is_scored: bool = False  # Values have no bounds, so exploration scales with the range seen.
     prior_visits: float = 0.0  # See `best_action`.
+    # A simulation takes a state's value as it is, if the state has this many times the visits of
+    # the action that led there. Otherwise it would pass through known states to the game's end.
+    known_ratio: float = math.inf
+    penalises_loops: bool = False  # A game with points pays nothing until it ends, so it must end.
 
     @classmethod
     def for_game(cls, game: CompiledGame, exploration: float, guided: bool) -> "TreeConfig":
@@ -63,6 +68,8 @@ class TreeConfig(NamedTuple):
             rollout_length=_MAX_ROLLOUT_WITH_CHANCE,
             is_scored=game.is_scored,
             prior_visits=_PRIOR_VISITS,
+            known_ratio=_KNOWN_RATIO,
+            penalises_loops=game.is_scored,
         )
 
 
@@ -177,7 +184,7 @@ def select_leaf(rules: Rules, batch: TreeBatch, tree: int, path: Path, rewards: 
     copy_header(batch.headers[tree], position, rules.header_size())
     node = path[0] = tree * batch.capacity
     nodes[node]["pending"] += 1
-    length = 1
+    length, is_known = 1, False
     for _ in range(tree_config.tree_depth):
         here = nodes[node]
         # With rollouts most leaves are visited only once, so expand a leaf on its second visit.
@@ -201,10 +208,14 @@ def select_leaf(rules: Rules, batch: TreeBatch, tree: int, path: Path, rewards: 
             rewards[length] += play_chances_from(rules, position, draw, batch.rng)
             nodes[node]["pending"] += 1
             length += 1
+            enough = tree_config.known_ratio * (nodes[node]["visits"] + 1)
             node = _node_of(batch, tree, rules.position_key(position))
+            is_known = nodes[node]["count"] > 0 and nodes[node]["visits"] > enough
         nodes[node]["pending"] += 1
         path[length] = node
         length += 1
+        if is_known:
+            break
     return length
 
 
@@ -241,6 +252,7 @@ def back_up_leaf(batch: TreeBatch, path: Path, rewards: Floats, length: int, val
             value,
             tree_config.discount,
             tree_config.prior_visits,
+            tree_config.penalises_loops,
         )
     else:
         back_up(batch.nodes, path, length, value)
