@@ -56,6 +56,7 @@ from .core.results.plan import Plan as Plan
 from .core.results.resampling import Resampling as Resampling
 from .core.results.run import Checkpoint as Checkpoint
 from .core.results.run import Run as Run
+from .core.results.scores import Scores as Scores
 from .core.results.solution import Solution as Solution
 from .core.simulator import Simulator as Simulator
 from .core.trees.rule import Rule as Rule

@@ -48,6 +48,18 @@ def test_match_reports_the_first_players_score():
     assert json.loads(printed)["draws"] == 4
 
 
+def test_a_person_plays_a_game_with_dice_to_its_end():
+    options = "--set", "target=10", "--simulations", "100", "--seed", "0"
+    status, printed, _ = run("play", "pig", *options, typed=b"roll\n" * 50)
+    assert (status, "Chance gives" in printed, printed.endswith("has won.\n")) == (0, True, True)
+
+
+def test_match_scores_one_player():
+    found = json.loads(run("match", "2048", "random", "--games", "5", "--seed", "0", "--json")[1])
+    assert found["mean"] == pytest.approx(sum(found["scores"]) / 5)
+    assert found["interval"][0] < found["mean"] < found["interval"][1]
+
+
 def test_gtp_answers_on_standard_output():
     typed = b"\xff\xfe\nboardsize 5\nplay b C3\nplay w pass\n7 genmove b\n"
     status, printed, _ = run("gtp", "--simulations", "500", typed=typed)

@@ -9,7 +9,8 @@ from typing import Any
 from bellmark.api.inputs.games import resolve_game, resolve_searcher
 from bellmark.api.inputs.problem import resolve_problem
 from bellmark.core.errors import BellmarkError, ConvergenceWarning
-from bellmark.core.game.base import Game
+from bellmark.core.game.base import Game, needs_mcts
+from bellmark.core.game.chance import is_chance
 from bellmark.core.keywords import explains_keywords
 from bellmark.core.learning.settings import checked_count
 from bellmark.core.mdp import MDP
@@ -46,9 +47,10 @@ def plan(
         game: A `Game`, an `MDP`, a `Simulator`, a Gymnasium environment that has a transition
             table, or the name of one of these.
         state: The state to search from: by default, the start. A built-in game also takes a
-            position as text.
+            position as text. Chance moves at the start are drawn from the seed.
         searcher: A config such as `MCTS(simulations=5000)`, its name, or an `AlphaZero` run or its
-            folder. The default is one second of alpha-beta for a game, and otherwise `MCTS()`.
+            folder. The default is one second of alpha-beta, but `MCTS()` for a model and for
+            a game with dice or points.
         seed: The random seed. It fixes the result unless the search has a time limit.
         discount, horizon: The objective of an MDP or a simulator, which replaces its own.
         time: The current time step, if there is a horizon.
@@ -75,7 +77,10 @@ def plan(
 
 
 def _plan_in_game(game: Game, state: Any, searcher: Any, seed: int) -> Plan:
-    state = game.start() if state is None else state
+    if state is None and is_chance(game, state := game.start()):
+        state = game.after_chance(state, seed)
+        message = "The game starts with chance moves, so the plan is for this draw of them:\n%s"
+        logging.getLogger("bellmark").warning(message, game.show(state))
     try:
         legal = game.legal_moves(state)
     except BellmarkError:
@@ -86,7 +91,8 @@ def _plan_in_game(game: Game, state: Any, searcher: Any, seed: int) -> Plan:
         raise BellmarkError(
             f"The game is over, so there is no move to plan. {game.describe_result(state)}."
         )
-    return resolve_searcher(searcher or AlphaBeta).player(game, seed).think(state)
+    default = MCTS if needs_mcts(game) else AlphaBeta
+    return resolve_searcher(searcher or default).player(game, seed).think(state)
 
 
 def _mcts(searcher: Any) -> MCTS:

@@ -24,7 +24,7 @@ def command(
     """Search for the best move in a game, or the best action in one state of a model."""
     from bellmark.api.inputs.games import resolve_game
     from bellmark.api.plan import plan
-    from bellmark.core.game.base import Game
+    from bellmark.core.game.base import Game, needs_mcts
     from bellmark.core.simulator import Simulator
 
     resolved, state = problem.resolve(), position
@@ -37,7 +37,7 @@ def command(
         )
     if position is not None and is_game:
         state = resolve_game(resolved).read(position)
-    default = "alpha-beta" if is_game else "mcts"
+    default = "alpha-beta" if is_game and not needs_mcts(resolve_game(resolved)) else "mcts"
     limits = dict(seconds=seconds, depth=depth, nodes=nodes, simulations=simulations)
     config = shared.searcher_config(searcher, default, **limits)
     result = plan(

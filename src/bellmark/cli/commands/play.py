@@ -20,7 +20,9 @@ _HELP = "Type a move, or one of: moves, hint, undo, quit."
 
 def command(
     name: shared.GameName,
-    second: Annotated[bool, Option("--second", help="Let the computer move first.")] = False,
+    second: Annotated[
+        bool, Option("--second", help="Let the computer move first, or play alone.")
+    ] = False,
     position: shared.Position = None,
     searcher: shared.SearcherText = None,
     seconds: shared.Seconds = None,
@@ -31,18 +33,33 @@ def command(
     parameters: shared.Parameters = None,
     algorithm: CustomAlgorithm = None,
 ) -> None:
-    """Play a game against the computer."""
+    """Play a game against the computer, or a game of one player with its hints."""
+    import numpy as np
+
+    from bellmark.core.game.base import needs_mcts
+    from bellmark.core.game.chance import chance_steps
     from bellmark.core.seeds import checked_seed
+    from bellmark.search.match import has_one_player
 
     game = shared.load_game(name, parameters)
     state = game.start() if position is None else game.read(position)
     limits = dict(seconds=seconds, depth=depth, nodes=nodes, simulations=simulations)
-    config = shared.searcher_config(searcher, "mcts" if name == "go" else "alpha-beta", **limits)
-    computer, history, lines = config.player(game, checked_seed(seed)), list[Any](), input_lines()
-    if game.legal_moves(state):
-        human = game.player(state) ^ second
-        print_line(f"You are {game.side_names[human]}. {_HELP}")
-    while game.legal_moves(state):
+    default = "mcts" if name == "go" or needs_mcts(game) else "alpha-beta"
+    config, seed = shared.searcher_config(searcher, default, **limits), checked_seed(seed)
+    computer, history, lines = config.player(game, seed), list[Any](), input_lines()
+    human, dice = None, np.random.default_rng(seed)
+    while True:
+        for move, after in chance_steps(game, state, dice):
+            print_line(f"Chance gives {move}.")
+            state = after
+        if not game.legal_moves(state):
+            break
+        if human is None:
+            human = game.player(state) ^ second
+            if not has_one_player(game):
+                print_line(f"You are {game.side_names[human]}. {_HELP}")
+            elif not second:
+                print_line(_HELP)
         if game.player(state) != human:
             result = computer.think(state)
             print_line(f"I play {result.action}.")

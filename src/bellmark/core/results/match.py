@@ -15,10 +15,17 @@ _Z = NormalDist().inv_cdf(0.975)
 
 @dataclass(frozen=True, repr=False)
 class Match:
-    """Results for the first player, who is player 0 in games 0, 2, ... and player 1 in the rest."""
+    """Results for the first player, who is player 0 in games 0, 2, ... and player 1 in the rest.
+
+    Attributes:
+        games: Each game's start, moves and winner.
+        seed: The random seed.
+        leads: In a game with points, the first player's margin in each game.
+    """
 
     games: tuple[GameRecord, ...]
     seed: int
+    leads: tuple[float, ...] = ()
 
     @property
     def points(self) -> list[float]:
@@ -30,18 +37,22 @@ class Match:
 
     @property
     def wins(self) -> int:
+        """The number of games won."""
         return self.points.count(1)
 
     @property
     def draws(self) -> int:
+        """The number of games drawn."""
         return self.points.count(0.5)
 
     @property
     def losses(self) -> int:
+        """The number of games lost."""
         return self.points.count(0)
 
     @property
     def score(self) -> float:
+        """The mean of `points`, from 0 to 1."""
         return fmean(self.points)
 
     @property
@@ -66,16 +77,19 @@ class Match:
 
     @property
     def elo_interval(self) -> tuple[float, float]:
+        """`interval`, as Elo differences."""
         low, high = self.interval
         return _elo_difference(low), _elo_difference(high)
 
     def to_frame(self) -> "pl.DataFrame":
+        """Return a row for each game, with the first player's side and points, and the moves."""
         import polars as pl
 
         return pl.DataFrame(
             {
                 "side": [number % 2 for number in range(len(self.games))],
                 "points": self.points,
+                **({"lead": self.leads} if self.leads else {}),
                 "length": [len(game.moves) for game in self.games],
                 "moves": [" ".join(map(str, game.moves)) for game in self.games],
             }

@@ -12,21 +12,35 @@ from bellmark.core.learning.settings import Settings
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Plan:
-    """The result of a search: the chosen move, its value and the search's statistics."""
+    """The result of a search: the chosen move, its value and the search's statistics.
+
+    Attributes:
+        action: The move chosen.
+        value: In a game, for the player to move: 1 is a win, 0 a draw and -1 a loss, or with
+            points, the final score. In an MDP or a simulator, the return, in your rewards or
+            costs, or None if it is not known.
+        line: The principal variation, starting with `action`.
+        proved: Whether `value` is the result of perfect play.
+        ends_in: Moves to a win or loss in perfect play, if that is proved too.
+        score: The value in the game's own units, where the search has them.
+        visits: Each move's visit count, from MCTS.
+        q: Each move's value, where it is known.
+        statistics: `seconds`, `nodes`, and `depth` or `simulations`.
+        origin: The data behind the model, if it was estimated from a log.
+        interval: A 95% confidence interval for `value` in the logged system.
+    """
 
     action: Label
-    # In a game, for the player to move: 1 is a win, 0 a draw and -1 a loss. In an MDP or a
-    # simulator, the return, in the user's rewards or costs, or None if it is not known.
     value: float | None
-    line: tuple[Label, ...]  # The principal variation, starting with `action`.
-    proved: bool = False  # Whether `value` is the result of perfect play.
-    ends_in: int | None = None  # Moves to a win or loss in perfect play, if that is proved too.
-    score: int | None = None  # The value in the game's own units, where the search has them.
-    visits: Mapping[Label, int] = field(default_factory=dict)  # by move, from a tree search
-    q: Mapping[Label, float] = field(default_factory=dict)  # by move, where it is known
-    statistics: Mapping[str, float] = field(default_factory=dict)  # "seconds", "nodes", ...
-    origin: str = ""  # The data behind the model, if it was estimated from a log.
-    interval: tuple[float, float] | None = None  # 95%, for `value` in the logged system
+    line: tuple[Label, ...]
+    proved: bool = False
+    ends_in: int | None = None
+    score: int | None = None
+    visits: Mapping[Label, int] = field(default_factory=dict)
+    q: Mapping[Label, float] = field(default_factory=dict)
+    statistics: Mapping[str, float] = field(default_factory=dict)
+    origin: str = ""
+    interval: tuple[float, float] | None = None
 
     def parts(self) -> dict[str, Any]:
         """Return the fields by name. Those for a log come first, and only if there is one."""

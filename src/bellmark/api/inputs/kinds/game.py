@@ -1,4 +1,4 @@
-"""A two-player game as a problem."""
+"""A game as a problem."""
 
 from bellmark.core.errors import BellmarkError
 from bellmark.core.game.base import Game
@@ -7,7 +7,7 @@ from bellmark.problems.catalogue import listed_as
 
 
 class GameProblem(Problem):
-    description = "a game with an opponent"
+    description = "a game"
     remedy = "Use plan to choose a move, match to compare players, or learn."
 
     @classmethod
