@@ -1,9 +1,12 @@
 """Monte Carlo tree search by rollouts, beside OpenSpiel's C++ search. Needs open_spiel."""
 
+import argparse
 import subprocess
 import sys
+import time
 from functools import partial
 from importlib.metadata import version
+from itertools import product
 
 import pyspiel
 
@@ -18,21 +21,27 @@ RACES = [
     (bm.problem("go", size=9), "go(board_size=9,komi=7.5)", 10_000),
     (bm.problem("go", size=19), "go(board_size=19,komi=7.5)", 1_000),
 ]
+PIG_RACES = [
+    (bm.problem("pig"), "pig(winscore=100)", 1_000),
+    (bm.problem("pig"), "pig(winscore=100)", 100_000),
+    (bm.problem("pig", target=20), "pig(winscore=20)", 100_000),
+]
+cpu_seconds = partial(best_seconds, clock=time.process_time)
 
 
 def our_rate(game: bm.Game, simulations: int) -> float:
     config = bm.MCTS(simulations=simulations, exploration=EXPLORATION)
     search = partial(bm.plan, game, None, config, seed=0)
-    return search().statistics["simulations"] / best_seconds(search)
+    return search().statistics["simulations"] / cpu_seconds(search)
 
 
 def peer_rate(name: str, simulations: int) -> float:
-    """Return the better of OpenSpiel's rates with and without its proofs."""
+    """Return OpenSpiel's best rate, with or without its proofs and by either selection rule."""
     game, rates = pyspiel.load_game(name), []
-    for solve in (False, True):
+    for solve, rule in product((False, True), pyspiel.ChildSelectionPolicy.__members__.values()):
         rollouts = pyspiel.RandomRolloutEvaluator(1, 0)
-        bot = pyspiel.MCTSBot(game, rollouts, EXPLORATION, simulations, 4096, solve, 0, False)
-        seconds = best_seconds(partial(bot.mcts_search, game.new_initial_state()))
+        bot = pyspiel.MCTSBot(game, rollouts, EXPLORATION, simulations, 4096, solve, 0, False, rule)
+        seconds = cpu_seconds(partial(bot.mcts_search, game.new_initial_state()))
         rates.append(simulations / seconds)
     return max(rates)
 
@@ -50,9 +59,14 @@ def start_up(*arguments: str) -> list[object]:
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--pig", action="store_true", help="Time only Pig.")
+    only_pig = parser.parse_args().pig
     print(f"OpenSpiel {version('open_spiel')}\n")
     header = ["Game", "Simulations", "OpenSpiel, a second", "bellmark", "Ratio"]
-    print_table(header, (race(*row) for row in RACES))
+    print_table(header, (race(*row) for row in (PIG_RACES if only_pig else RACES + PIG_RACES)))
+    if only_pig:
+        return
     forms = {
         "Python": Noughts(),
         "Compiled": CompiledNoughts(),
