@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bellmark.core.arrays import Bools, Floats, Indices
+from bellmark.core.arrays import Bools, Floats, Indices, owners
 from bellmark.core.errors import BellmarkError
 from bellmark.core.grid.dynamics import Dynamics
 from bellmark.core.grid.nodes import End, Grid, GridStates
@@ -197,6 +197,23 @@ class MDP:
             f"{len(self.pair_action):,} state-action pairs, "
             f"{self.transition_count:,} transitions{file}>"
         )
+
+
+def stage_models(mdp: MDP) -> tuple[MDP, ...]:
+    """Return each model that applies at some time."""
+    return (mdp,) if mdp.stages is None else mdp.stages.models
+
+
+def always_terminal(mdp: MDP) -> Bools:
+    """Mark the states that are terminal at every time."""
+    return mdp.is_terminal if mdp.stages is None else mdp.stages.terminal
+
+
+def pair_table(mdp: MDP, dtype: type = np.int64) -> NDArray[Any]:
+    """Return [states, actions]: each pair's number, or -1 where the action is not legal."""
+    table: NDArray[Any] = np.full((len(mdp.states), len(mdp.actions)), -1, dtype)
+    table[owners(mdp.first_pair), mdp.pair_action] = np.arange(len(mdp.pair_action))
+    return table
 
 
 def stated_for(problem: object, objective: Objective | None) -> Objective | None:

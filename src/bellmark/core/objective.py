@@ -86,9 +86,9 @@ class Objective(ABC):
     def weight_range(self) -> tuple[float, float]:
         """Return the total weight of the rewards, in the shortest and longest episodes."""
         steps = self.horizon or math.inf
-        return 1.0, steps if self.discount == 1 else (1 - self.discount**steps) / (
-            1 - self.discount
-        )
+        if self.discount == 1:
+            return 1.0, steps
+        return 1.0, (1 - self.discount**steps) / (1 - self.discount)
 
     def episode_returns(self, sums: Floats, lengths: Integers) -> Floats:
         """Return the episodes' returns, from their discounted sums of rewards and their lengths."""

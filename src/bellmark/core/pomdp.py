@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bellmark.core.arrays import Bools, Floats, Indices, Integers, frozen
+from bellmark.core.arrays import Bools, Floats, Indices, Integers, frozen, owners
 from bellmark.core.errors import BellmarkError
 from bellmark.core.labels import Label, Labels
-from bellmark.core.mdp import MDP
+from bellmark.core.mdp import MDP, pair_table
 from bellmark.core.rows import outcomes_of
 
 _SUM_TOLERANCE = 1e-6  # A belief that sums this near to 1 is rescaled.
@@ -157,10 +157,7 @@ class POMDP:
     @cached_property
     def pair_table(self) -> Integers:
         """[states, actions]: each pair's number, or -1 where the action is not legal."""
-        table = np.full((len(self.states), len(self.actions)), -1)
-        owner = np.repeat(np.arange(len(self.states)), np.diff(self.mdp.first_pair))
-        table[owner, self.mdp.pair_action] = np.arange(len(owner))
-        return frozen(table)
+        return frozen(pair_table(self.mdp))
 
     def offered(self, beliefs: BeliefBatch) -> Bools:
         """Return [beliefs, actions]: whether every state that the belief allows offers it."""
@@ -185,7 +182,7 @@ class POMDP:
         """Apply Bayes's rule to beliefs over live states, with an action and observation each."""
         rows, count = self.mdp.rows, len(self.states)
         edges, outcomes = outcomes_of(rows, self.pairs_for(beliefs.state, actions[beliefs.owner]))
-        entry = np.repeat(np.arange(len(beliefs.state)), np.diff(edges))
+        entry = owners(edges)
         arrivals = beliefs.owner[entry] * count + rows.next_state[outcomes]
         keys, place = np.unique(arrivals, return_inverse=True)
         owner, state = np.divmod(keys, count)
@@ -210,8 +207,8 @@ class POMDP:
     def _observation_lookup(self) -> tuple[Integers, Floats]:
         """The sorted keys of the entries, then one that is above all, and their probabilities."""
         first, observation, probability = self.observation_rows
-        row = np.repeat(np.arange(len(first) - 1), np.diff(first))
-        keys = np.append(row * len(self.observations) + observation, np.iinfo(np.int64).max)
+        keys = owners(first) * len(self.observations) + observation
+        keys = np.append(keys, np.iinfo(np.int64).max)
         order = np.argsort(keys, kind="stable")
         return keys[order], np.append(probability, 0.0)[order]
 

@@ -38,7 +38,7 @@ SOLVERS: Mapping[type[Objective], Solver] = {
         "discounted.evaluation:evaluate_discounted",
         "discounted.shared_evaluation:evaluate_shared",
     ),
-    Total: Solver("total.small_values:solve_with_small_values"),
+    Total: Solver("total.solver:solve_total"),
     Average: Solver("average.solver:solve_average"),
     FiniteHorizon: Solver(
         "horizon.solver:solve_horizon",

@@ -16,7 +16,7 @@ from bellmark.core.arrays import Bools, Floats, frozen
 from bellmark.core.errors import BellmarkError, ModelError
 from bellmark.core.keywords import keyword_hint
 from bellmark.core.labels import Label, Labels, list_labels
-from bellmark.core.mdp import MDP
+from bellmark.core.mdp import MDP, always_terminal
 from bellmark.core.objective import Objective
 
 SUM_TOLERANCE = 1e-6  # Probabilities that sum this near to 1 are rescaled.
@@ -154,7 +154,7 @@ def with_final_reward(
         return mdp
     if objective is not None and objective.horizon is None:
         raise BellmarkError("A final reward is paid when a horizon ends. Give horizon= as well.")
-    terminal = mdp.is_terminal if mdp.stages is None else mdp.stages.terminal
+    terminal = always_terminal(mdp)
     rewards = _per_state(mdp.states, final_reward, terminal)
     faulty = np.flatnonzero(~np.isfinite(rewards) | (terminal & (rewards != 0)))
     if len(faulty):

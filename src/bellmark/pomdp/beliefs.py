@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bellmark.core.arrays import EPSILON, Bools, Floats, Indices, Integers
+from bellmark.core.arrays import EPSILON, Bools, Floats, Indices, Integers, offsets, owners
 from bellmark.core.errors import BellmarkError
 from bellmark.core.objective import Objective
 from bellmark.core.pomdp import POMDP, ObservationRows
@@ -74,10 +74,8 @@ def block_model(pomdp: POMDP, objective: Objective) -> BlockModel:
     mdp, times = pomdp.mdp, objective.horizon or 1
     rows, states, actions = mdp.rows, len(mdp.states), len(mdp.actions)
     _check_size(states * actions)
-    pair = np.full((states, actions), -1)
-    owner = np.repeat(np.arange(states), np.diff(rows.first_pair))
-    pair[owner, mdp.pair_action] = np.arange(len(owner))
-    members, offered, following, overlap = find_supports(pomdp, pair)
+    pair, owner = pomdp.pair_table, owners(rows.first_pair)
+    members, offered, following, overlap = find_supports(pomdp)
     blocks, sizes, slot_state = len(offered), np.diff(members.indptr), members.indices
     outcomes = np.bincount(owner, np.diff(rows.first_outcome), states)[slot_state].sum()
     _check_size(max(times * (outcomes + following.nnz), overlap * blocks * states))
@@ -120,11 +118,6 @@ def _check_size(transitions: float) -> None:
             f"horizon apart, and the limit is {MAX_TRANSITIONS:,}. Use fewer states, or a "
             "discount in place of a long horizon."
         )
-
-
-def offsets(lengths: np.ndarray) -> Integers:
-    """Return where each of consecutive rows starts, and where the last ends."""
-    return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
 
 
 def largest_block(model: BlockModel) -> int:

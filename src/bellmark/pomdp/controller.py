@@ -9,9 +9,9 @@ import numpy as np
 from scipy.sparse import csgraph, csr_array
 from scipy.sparse.linalg import LinearOperator, bicgstab
 
-from bellmark.core.arrays import Floats, Integers
+from bellmark.core.arrays import Floats, Integers, offsets, spans
 from bellmark.jit.decorators import inlined, lean, subroutine
-from bellmark.pomdp.beliefs import BlockModel, Successors, branches, offsets
+from bellmark.pomdp.beliefs import BlockModel, Successors, branches
 
 _RELATIVE_ERROR = 1e-14  # about the least that a solve can reach
 _LEAST_STEPS = 10  # of a solve, even if time is up
@@ -58,12 +58,6 @@ def memoryless_controller(model: BlockModel, action: Integers) -> Controller:
     first = model.first_branch[block * model.offered.shape[1] + action]
     controller.edges[:] = model.branch_block[spans(first, np.diff(controller.first_edge))]
     return controller
-
-
-def spans(first: Integers, lengths: Integers) -> Integers:
-    """Return the indices of all the entries of the rows with these starts and lengths."""
-    starts = offsets(lengths)
-    return np.arange(starts[-1]) + np.repeat(first - starts[:-1], lengths)
 
 
 def reachable(controller: Controller, count: int, roots: Integers) -> Integers:

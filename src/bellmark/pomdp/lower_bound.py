@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bellmark.core.arrays import Floats, Integers
+from bellmark.core.arrays import Floats, Integers, offsets, spans
 from bellmark.jit.stopwatch import Stopwatch
 from bellmark.pomdp.alpha_vectors import (
     AlphaVectors,
@@ -15,14 +15,13 @@ from bellmark.pomdp.alpha_vectors import (
     columns_in_use,
 )
 from bellmark.pomdp.backups import Usage, back_up, best_edges
-from bellmark.pomdp.beliefs import Beliefs, BlockModel, new_successors, offsets
+from bellmark.pomdp.beliefs import Beliefs, BlockModel, new_successors
 from bellmark.pomdp.controller import (
     Controller,
     blind_controller,
     copy_nodes,
     evaluate,
     reachable,
-    spans,
     subset,
     with_room,
     write_nodes,
@@ -33,9 +32,7 @@ _BATCH_SECONDS = 0.004
 _EVALUATION_SHARE = 0.2  # of the time
 _LEAST_GAIN = 0.01  # The share of the gap that may be lost by leaving out vectors that gain little.
 _EVALUATION_ERROR = 1e-3  # as a share of the gap
-_MOST_NUMBERS = (
-    20_000_000  # in the nodes that are kept. Their arrays have room for three times that.
-)
+_MOST_NUMBERS = 20_000_000  # in the nodes that are kept. Their arrays hold three times that.
 
 
 class Incumbent(NamedTuple):

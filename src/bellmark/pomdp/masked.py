@@ -8,11 +8,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from bellmark.core.arrays import spans
 from bellmark.core.controller import FiniteController, Graph, ObservationPolicy
 from bellmark.core.labels import Label
 from bellmark.core.pomdp import POMDP
 from bellmark.core.rows import outcomes_of
-from bellmark.pomdp.controller import spans
 
 _MAX_EDGES = 2_000
 

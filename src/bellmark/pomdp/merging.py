@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from bellmark.core.arrays import spans
 from bellmark.core.controller import Graph
-from bellmark.pomdp.controller import spans
 from bellmark.pomdp.search import SearchResult
 
 _MOST_MERGED = 500  # nodes. Merging can take a pass over the edges for each node.

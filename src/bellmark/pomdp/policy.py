@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from bellmark.core.arrays import Floats, Integers, frozen
+from bellmark.core.arrays import Floats, Integers, frozen, spans
 from bellmark.core.controller import FiniteController, ObservationPolicy
 from bellmark.core.errors import BellmarkError
 from bellmark.core.labels import Label
@@ -24,7 +24,6 @@ from bellmark.core.objective import Objective
 from bellmark.core.policy import Carry
 from bellmark.core.pomdp import POMDP, BeliefBatch
 from bellmark.core.rows import widest_gap
-from bellmark.pomdp.controller import spans
 from bellmark.pomdp.search import SearchResult, search
 
 _SECONDS_FOR_A_NEW_BELIEF = 1.0

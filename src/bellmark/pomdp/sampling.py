@@ -16,6 +16,7 @@ from bellmark.pomdp.beliefs import (
     belief_at,
     branches,
     find_successors,
+    largest_block,
     new_beliefs,
     successor,
 )
@@ -68,7 +69,7 @@ def sample_beliefs(
     starts[(lengths > 0) & (np.arange(len(starts)) % 2 == 0)] = hints.start
     uniforms = rng.random((len(lengths) + lengths.sum(), 4))
     episodes = _Episodes(starts, lengths, rng.choice(_EXPLORATION, len(lengths)), uniforms)
-    sampled = new_beliefs(len(uniforms), len(uniforms) * int(np.diff(model.first_slot).max()))
+    sampled = new_beliefs(len(uniforms), len(uniforms) * largest_block(model))
     _run(model, vectors, node_action, hints.beliefs, hints.best_if_seen, episodes, work, sampled)
     return sampled
 

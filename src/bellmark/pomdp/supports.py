@@ -28,16 +28,13 @@ class Supports(NamedTuple):
     overlap: bool  # Whether blocks other than the first may share states.
 
 
-def find_supports(pomdp: POMDP, pair: Integers) -> Supports:
-    """Partition the states if each part offers the same actions, or else list every support.
-
-    `pair` has the pair of each state and action, or -1.
-    """
-    mdp, legal = pomdp.mdp, pair >= 0
+def find_supports(pomdp: POMDP) -> Supports:
+    """Partition the states if each part offers the same actions, or else list every support."""
+    mdp, legal = pomdp.mdp, pomdp.pair_table >= 0
     assert mdp.start is not None
     start = np.flatnonzero((mdp.start > 0) & ~mdp.is_terminal)
-    steps = _Steps(pomdp, pair)
-    parts = _partition(pomdp, pair, start, np.asarray(legal[start].all(axis=0)))
+    steps = _Steps(pomdp)
+    parts = _partition(pomdp, start, np.asarray(legal[start].all(axis=0)))
     reached = np.flatnonzero(parts >= 0)
     if (legal[reached] != legal[parts[reached]]).any():
         return _list_supports(steps, start)
@@ -53,10 +50,10 @@ def find_supports(pomdp: POMDP, pair: Integers) -> Supports:
 class _Steps:
     """Steps between sets of states, without regard to how likely they are."""
 
-    def __init__(self, pomdp: POMDP, pair: Integers) -> None:
-        self.pomdp, self.pair = pomdp, pair
+    def __init__(self, pomdp: POMDP) -> None:
+        self.pomdp, self.pair = pomdp, pomdp.pair_table
         rows, seen = pomdp.mdp.rows, pomdp.observation_rows
-        self.states, self.actions = pair.shape
+        self.states, self.actions = self.pair.shape
         self.observations = len(pomdp.observations)
         self._moves = _pattern(rows.first_outcome, rows.next_state, self.states)
         self._seen = _pattern(seen.first, seen.observation, self.observations)
@@ -141,9 +138,9 @@ class _Parts(NamedTuple):
     ends: Integers  # of the queue
 
 
-def _partition(pomdp: POMDP, pair: Integers, start: Integers, offered: Bools) -> Integers:
+def _partition(pomdp: POMDP, start: Integers, offered: Bools) -> Integers:
     """Return each state's representative in the finest partition that no later belief spans."""
-    count = len(pair)
+    pair, count = pomdp.pair_table, len(pomdp.states)
     parts = _Parts(
         parent=np.full(count, -1),
         following=np.arange(count),

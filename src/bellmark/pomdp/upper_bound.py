@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from bellmark.core.arrays import Floats, Indices, Integers
+from bellmark.core.arrays import Floats, Indices, Integers, offsets
 from bellmark.core.labels import Labels
 from bellmark.core.mdp import MDP
 from bellmark.core.objective import Objective
@@ -18,13 +18,7 @@ from bellmark.core.rows import NO_PAIR, Rows
 from bellmark.exact.solve import solve_within
 from bellmark.jit.decorators import lean
 from bellmark.pomdp.alpha_vectors import AlphaVectors, best_vectors
-from bellmark.pomdp.beliefs import (
-    BlockModel,
-    largest_block,
-    new_successors,
-    offsets,
-    relative_rounding,
-)
+from bellmark.pomdp.beliefs import BlockModel, largest_block, new_successors, relative_rounding
 from bellmark.pomdp.controller import Controller, memoryless_controller
 from bellmark.pomdp.interpolation import first_points, new_mixture
 from bellmark.pomdp.refinement import Limits, Transitions, list_gains, refine

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bellmark.core.errors import BellmarkError
-from bellmark.core.mdp import MDP
+from bellmark.core.mdp import MDP, pair_table
 from bellmark.core.outcomes import Outcomes
 from bellmark.core.simulator import Namespace, Random, Simulator
 from bellmark.deep.backend.portable import Array, fori_loop
@@ -96,10 +96,6 @@ def build_tables(
             f"One-hot encoding allows at most {MAX_ONE_HOT_SIZE:,} states, but the model has "
             f"{shape[0]:,}. Label them with numbers or tuples of numbers, or use a tabular learner."
         )
-    pair = np.full(shape, -1, np.int32)
-    pair[np.repeat(np.arange(shape[0]), np.diff(mdp.first_pair)), mdp.pair_action] = np.arange(
-        len(mdp.pair_action)
-    )
     first = np.append(rows.first_outcome, len(rows.next_state) + len(starts)).astype(np.int32)
     widths, probabilities = (
         np.diff(first),
@@ -109,7 +105,7 @@ def build_tables(
     cdf = sums - np.repeat((sums - probabilities)[first[:-1]], widths)
     next_state = np.append(rows.next_state, starts).astype(np.int32)
     tables = Tables(
-        pair=pair,
+        pair=pair_table(mdp, np.int32),
         post_state=post_state.astype(np.int32) if len(post_state) else None,
         first_outcome=first,
         cdf=cdf.astype(np.float32),

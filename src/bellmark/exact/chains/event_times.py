@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bellmark.core.arrays import Floats, Integers, frozen
+from bellmark.core.arrays import Floats, Integers, frozen, owners
 from bellmark.core.labels import Labels
 from bellmark.core.mdp import MDP
 from bellmark.core.rates import accrued
@@ -23,7 +23,7 @@ class EventTimes:
         mdp, (first, pairs, weights) = policy.mdp, policy.choices()
         assert mdp.rates is not None
         count = len(mdp.states)
-        owner = np.repeat(np.arange(count), np.diff(first))
+        owner = owners(first)
         leaving = weights * mdp.rates.totals(mdp.rows)[pairs]
         self._leaving = np.bincount(owner, leaving, count)
         paying = mdp.sign * weights * mdp.rates.reward_rate[pairs]

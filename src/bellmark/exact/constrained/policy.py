@@ -7,14 +7,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bellmark.core.arrays import Bools, Integers
-from bellmark.core.errors import BellmarkError
 from bellmark.core.labels import Label
 from bellmark.core.mdp import MDP
 from bellmark.core.rows import NO_PAIR
 from bellmark.core.sparse_policy import SparsePolicy
 from bellmark.core.table_policy import NO_ACTION, TablePolicy
 from bellmark.exact.chains.bound_policy import PairPolicy
-from bellmark.exact.horizon.results import UNSEEN, check_time, known_nodes
+from bellmark.exact.horizon.results import UNSEEN, check_time, known_nodes, missing_time
 
 if TYPE_CHECKING:
     import polars as pl
@@ -115,10 +114,7 @@ class MixedPolicy(PairPolicy):
             return int(time)
         nodes = [node for node, _ in self.states.shares(state)]
         if self.varies[nodes].any():
-            raise BellmarkError(
-                f"The action in state {state!r} depends on the time. Pass time=, the steps "
-                f"elapsed: from 0 to {self.horizon - 1:,}."
-            )
+            raise missing_time(state, self.horizon)
         return next((t for t in range(self.horizon) if self.mdp.covers(t)[nodes].all()), 0)
 
     def _between(self, state: Label, node: int, place: int, time: int) -> Label:

@@ -17,7 +17,7 @@ import numpy as np
 from bellmark.core.arrays import EPSILON, Floats, Indices, Integers, frozen
 from bellmark.core.constraint import Constraint
 from bellmark.core.errors import BellmarkError
-from bellmark.core.mdp import MDP, Stages
+from bellmark.core.mdp import MDP, Stages, always_terminal, stage_models
 from bellmark.core.objective import Objective
 from bellmark.core.post_decision import PostDecisionMDP, SharedRows
 from bellmark.core.rows import NO_PAIR, Rows, outcomes_of
@@ -92,8 +92,7 @@ class ConstrainedProblem:
                 f"Constraints over {self.periods:,} steps and {len(mdp.states):,} states need "
                 f"about {needed / 1e9:,.1f} GB. Give a shorter horizon, a discount or an average."
             )
-        models = [mdp] if mdp.stages is None else mdp.stages.models
-        self._rewards = {model: self._rewards_of(model) for model in models}
+        self._rewards = {model: self._rewards_of(model) for model in stage_models(mdp)}
         largest = np.max([abs(it.mean).max(1, initial=0) for it in self._rewards.values()], 0)
         self.units: Floats = np.where(largest > 0, largest, 1.0)  # [rewards]: of one step
 
@@ -207,7 +206,7 @@ class ConstrainedProblem:
             known.append(known[schedule[time]])
             schedule[time] = len(models) - 1
         if stages is not None or (kept and self.objective.horizon):
-            terminal = mdp.is_terminal if stages is None else stages.terminal
+            terminal = always_terminal(mdp)
             stages = Stages(
                 models=tuple(models), schedule=schedule, known_from=tuple(known), terminal=terminal
             )

@@ -85,10 +85,10 @@ def solve_constrained(
         prices=prices,
         deterministic=deterministic,
     )
-    return with_grid_estimate(solution)
+    return _with_grid_estimate(solution)
 
 
-def with_grid_estimate(solution: ConstrainedSolution) -> ConstrainedSolution:
+def _with_grid_estimate(solution: ConstrainedSolution) -> ConstrainedSolution:
     if solution.mdp.grid is None:
         return solution
     from bellmark.exact.evaluation.grids.accuracy import GridEstimate

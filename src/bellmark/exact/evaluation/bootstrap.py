@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bellmark.core.arrays import Bools, Floats, Indices, Integers
+from bellmark.core.arrays import Bools, Floats, Integers, owners
 from bellmark.core.labels import Labels
 from bellmark.core.mdp import MDP
 from bellmark.core.objective import Objective
@@ -159,8 +159,3 @@ def _pseudo_return_distribution(rows: Rows, cells: Cells, later: Floats) -> tupl
     usual = np.quantile(spread[varies], 0.5, method="lower") if varies.any() else reward_size
     spread = np.where(varies & (np.rint(count) >= _FEW_ROWS), spread, np.maximum(spread, usual))
     return np.repeat(centre, sizes[sizes > 0]), np.repeat(spread, sizes[sizes > 0])
-
-
-def owners(firsts: Indices) -> Integers:
-    """Return the row of each entry, given the offsets at which the rows start."""
-    return np.repeat(np.arange(len(firsts) - 1), np.diff(firsts))

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from bellmark.core.arrays import Bools, Indices
+from bellmark.core.arrays import Bools, Indices, owners
 from bellmark.core.errors import BellmarkError
 from bellmark.core.grid_actions import action_kinds, nearest_legal
 from bellmark.core.labels import Label, Labels
@@ -49,7 +49,7 @@ def on_nodes(policy: TablePolicy, mdp: MDP) -> TablePolicy:
 
 def legal_pairs(policy: TablePolicy, mdp: MDP) -> Indices:
     """Return the pair that another model's policy takes in each state, or NO_PAIR if it cannot."""
-    owner = np.repeat(np.arange(len(mdp.states)), np.diff(mdp.first_pair))
+    owner = owners(mdp.first_pair)
     taken = np.flatnonzero(action_indices(policy, mdp)[owner] == mdp.pair_action)
     pairs = np.full(len(mdp.states), NO_PAIR)
     pairs[owner[taken]] = taken

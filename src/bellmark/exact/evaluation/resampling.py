@@ -20,6 +20,7 @@ from bellmark.core.rows import NO_PAIR
 from bellmark.core.seeds import checked_seed
 from bellmark.core.sparse_policy import SparsePolicy
 from bellmark.core.system.progress import Progress
+from bellmark.exact.bellman.advantages import with_rewards
 from bellmark.exact.chains.bound_policy import BoundPolicy, TablesByTime
 from bellmark.exact.evaluation.bootstrap import Cells, Resampler, value_range
 from bellmark.exact.evaluation.regret import start_of
@@ -137,7 +138,7 @@ class FixedPolicy(NamedTuple):
         mdp = self.bound.mdp
         added = np.fmax(regrets - self.regrets(self.estimate)[0], 0)
         reward = np.where(exact, 0.0, np.repeat(added, np.diff(mdp.rows.first_pair)))
-        rows = mdp.rows.of(*mdp.rows._replace(reward=reward))
+        rows = with_rewards(mdp.rows, reward)
         paid = replace(mdp, rows=rows, outcome_reward=None, final_reward=None, minimize=False)
         return np.maximum(self.evaluate_in(paid).values, 0.0)
 

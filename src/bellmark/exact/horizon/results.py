@@ -210,10 +210,7 @@ class HorizonPolicy(TimeIndexedPolicy):
         elif choice != VARIES:
             return None if choice < 0 else self.actions[choice]
         if time is None:
-            raise BellmarkError(
-                f"The best action in state {state!r} depends on the time. Pass time=, the steps "
-                f"elapsed: from 0 to {self._timeline.horizon - 1:,}."
-            )
+            raise missing_time(state, self.horizon)
         pair = self._timeline.pairs(time)[index]
         return None if pair == NO_PAIR else self.actions[self._mdp.at(time).pair_action[pair]]
 
@@ -231,6 +228,13 @@ def check_time(time: object, last: int) -> None:
             f"The time is {time!r}. It counts the steps elapsed: give a whole number from 0 to "
             f"{last:,}."
         )
+
+
+def missing_time(state: Label, horizon: int) -> BellmarkError:
+    return BellmarkError(
+        f"The action in state {state!r} depends on the time. Pass time=, the steps elapsed: "
+        f"from 0 to {horizon - 1:,}."
+    )
 
 
 def known_nodes(mdp: MDP, state: Label, time: int) -> list[int]:

@@ -6,14 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bellmark.core.arrays import Floats
+from bellmark.core.arrays import Floats, owners
 from bellmark.core.errors import BellmarkError, suggestion, warn
 from bellmark.core.labels import Label
 from bellmark.core.mdp import MDP
 from bellmark.core.policy import ModelPolicy, Policy
 from bellmark.core.sparse_policy import SparsePolicy
 from bellmark.core.table_policy import TimeIndexedPolicy
-from bellmark.exact.evaluation.bootstrap import owners
 from bellmark.models.policies.adapters import MappingPolicy, as_policy, is_array
 from bellmark.models.policies.forms import (
     answers_of,

@@ -14,9 +14,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import erf
 
-from bellmark.core.arrays import Bools, Floats, Integers
+from bellmark.core.arrays import Bools, Floats, Integers, owners
 from bellmark.core.mdp import MDP
-from bellmark.exact.evaluation.bootstrap import Cells, owners
+from bellmark.exact.evaluation.bootstrap import Cells
 from bellmark.exact.evaluation.resampling import OPTIMISM_PER_REGRET
 
 

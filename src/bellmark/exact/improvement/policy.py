@@ -7,11 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bellmark.core.arrays import Floats
-from bellmark.core.errors import BellmarkError
 from bellmark.core.labels import Label, Labels
 from bellmark.core.mdp import MDP
 from bellmark.core.policy import ModelPolicy
-from bellmark.exact.horizon.results import check_time
+from bellmark.exact.horizon.results import check_time, missing_time
 from bellmark.exact.improvement.baseline import Baseline, Decision, ask, pair_positions
 
 if TYPE_CHECKING:
@@ -45,10 +44,7 @@ class LogPolicy(ModelPolicy):
         if time is not None and self.needs_time:
             check_time(time, len(self._weights) - 1)
         elif len(self._change_times(index)) > 1:
-            raise BellmarkError(
-                f"The action in state {state!r} depends on the time. Pass time=, the steps "
-                f"elapsed: from 0 to {len(self._weights) - 1:,}."
-            )
+            raise missing_time(state, len(self._weights))
         return dict(self._decision(index, time if time and self.needs_time else 0))
 
     def to_frame(self) -> "pl.DataFrame":

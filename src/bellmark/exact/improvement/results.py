@@ -6,12 +6,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from bellmark.core.arrays import Floats, Integers
+from bellmark.core.arrays import Floats, Integers, owners
 from bellmark.core.labels import Label
 from bellmark.core.mdp import MDP
 from bellmark.core.objective import Objective
 from bellmark.core.results.resampling import led_by_origin
-from bellmark.exact.evaluation.bootstrap import owners
 from bellmark.exact.improvement.baseline import Baseline
 from bellmark.exact.improvement.policy import LogPolicy
 

@@ -16,6 +16,7 @@ from bellmark.core.objective import Objective
 from bellmark.core.outcomes import expectations
 from bellmark.core.results.valuation import Valuation
 from bellmark.core.rows import Rows
+from bellmark.exact.bellman.advantages import with_rewards
 from bellmark.exact.chains.bound_policy import BoundPolicy
 from bellmark.exact.evaluation.bootstrap import Cells, Resampler
 from bellmark.exact.evaluation.resampling import FixedPolicy, batch_size
@@ -242,4 +243,4 @@ def _returns(mdp: MDP, next_values: Floats) -> Floats:
 
 
 def _with_rewards(mdp: MDP, reward: Floats) -> MDP:
-    return replace(mdp, rows=Rows.of(*mdp.rows._replace(reward=reward)), outcome_reward=None)
+    return replace(mdp, rows=with_rewards(mdp.rows, reward), outcome_reward=None)

@@ -8,18 +8,15 @@ import numpy as np
 
 from bellmark.core.arrays import Bools
 from bellmark.core.mdp import MDP
-from bellmark.core.objective import Total
-from bellmark.core.results.solution import Solution
 from bellmark.exact.bellman.advantages import reward_errors
 from bellmark.exact.graphs.transition_graph import Graph
-from bellmark.exact.monitor import SolverMonitor, SolverResult
+from bellmark.exact.monitor import SolverResult
 from bellmark.exact.shortest_path.optimal_stopping import (
     StoppingProblem,
     near_optimal_policy,
     solve_stopping,
 )
 from bellmark.exact.total.infinite_values import find_infinite_values
-from bellmark.exact.total.solver import solve_total
 
 _RELATIVE_ERROR = 1e-6
 _SMALL = 1e-3  # of the largest value
@@ -27,20 +24,7 @@ _BUDGET = 3e10  # operations
 _MAX_TRANSITIONS = 3_000_000
 
 
-def solve_with_small_values(
-    mdp: MDP, objective: Total, method: str, monitor: SolverMonitor
-) -> Solution:
-    """Solve for the total, and solve again if the start's value is too small to be accurate."""
-    solution = solve_total(mdp, objective, method, monitor)
-    values = -solution.values if mdp.minimize else solution.values
-    found = SolverResult(values, solution.pairs, solution.error_bound)
-    if method != "auto" or (precise := _solve_again(mdp, found, monitor.tolerance)) is None:
-        return solution
-    monitor.record("rare-events", precise.error_bound, precise.values)
-    return monitor.solution(mdp, objective, precise)
-
-
-def _solve_again(mdp: MDP, found: SolverResult, tolerance: float) -> SolverResult | None:
+def refine_small_values(mdp: MDP, found: SolverResult, tolerance: float) -> SolverResult | None:
     """Return a result with small relative errors, or None if none is needed or affordable."""
     rows = mdp.rows
     if len(rows.next_state) > _MAX_TRANSITIONS or not (small := _small_states(mdp, found)).any():

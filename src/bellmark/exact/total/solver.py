@@ -21,6 +21,7 @@ from bellmark.exact.shortest_path.optimal_stopping import (
 )
 from bellmark.exact.topological.solver import solve_topologically
 from bellmark.exact.total.infinite_values import find_infinite_values
+from bellmark.exact.total.small_values import refine_small_values
 
 METHODS = (
     "auto",
@@ -37,6 +38,9 @@ def solve_total(mdp: MDP, objective: Total, method: str, monitor: SolverMonitor)
     result = _solve_quickly(mdp, monitor) if method == "auto" else None
     if result is None:
         result = _solve_whole(mdp, mdp.rows, reward_errors(mdp), method, monitor)
+    if method == "auto" and (precise := refine_small_values(mdp, result, monitor.tolerance)):
+        monitor.record("rare-events", precise.error_bound, precise.values)
+        result = precise
     return monitor.solution(mdp, objective, result)
 
 

@@ -13,7 +13,7 @@ from scipy import sparse
 from scipy.linalg import lapack
 from scipy.sparse.linalg import LinearOperator, bicgstab
 
-from bellmark.core.arrays import Floats, Integers
+from bellmark.core.arrays import Floats, Integers, owners
 from bellmark.core.constraint import Constraint
 from bellmark.core.mdp import MDP
 from bellmark.core.objective import Objective
@@ -146,7 +146,7 @@ def _sparse_system(
     is_terminal[states] = 0
     leak = 1 - discount + discount * (moves[used] @ is_terminal)
     onward = discount * moves[used][:, states]
-    origin = np.repeat(np.arange(len(used)), np.diff(onward.indptr))
+    origin = owners(onward.indptr)
     target = position[onward.indices]
     kept = origin != target
     chain = sparse.csr_array((onward.data[kept], (origin[kept], target[kept])), (len(used),) * 2)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from bellmark.core.arrays import Floats
+from bellmark.core.arrays import Floats, owners
 from bellmark.core.outcomes import expectations
 from bellmark.core.trees.features import Features
 from bellmark.core.trees.nodes import Leaf, Level
@@ -72,8 +72,7 @@ def _effects(features: Features, slot: int, amounts: Floats) -> list[tuple[int, 
         return []
     if (amounts % 1).any() and not np.allclose(steps, steps[0]):
         return []
-    counts = np.diff(mdp.first_pair)
-    owner = np.repeat(np.arange(len(counts)), counts)
+    counts, owner = np.diff(mdp.first_pair), owners(mdp.first_pair)
 
     def within_states(values: Floats) -> Floats:
         return np.asarray(values - (np.bincount(owner, values)[owner] / counts[owner]))

@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 from bellmark.core.arrays import Indices
 from bellmark.core.constraint import Constraint
 from bellmark.core.errors import BellmarkError
-from bellmark.core.mdp import MDP
+from bellmark.core.mdp import MDP, stage_models
 from bellmark.core.results.solution import Solution
 from bellmark.core.rows import NO_PAIR
 from bellmark.core.sparse_policy import SparsePolicy
@@ -123,7 +123,7 @@ def _size(mdp: MDP, constraint: Constraint) -> float:
     """Return the size of a limit. One of 0 must notice the measure's smallest amount."""
     if constraint.limit:
         return abs(constraint.limit)
-    models = [mdp] if mdp.stages is None else mdp.stages.models
+    models = stage_models(mdp)
     amounts = abs(np.concatenate([it.measures[constraint.measure].amount for it in models]))
     smallest = amounts.min(initial=1.0, where=amounts > 0)
     return float(max(smallest, _LEAST_SIZE * amounts.max()))

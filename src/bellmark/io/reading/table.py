@@ -157,9 +157,9 @@ class InputTable:
     def verbatim(self, name: str) -> tuple[list[Any], Indices]:
         """Return a column's distinct cells, not stripped of spaces, and each row's code."""
         cells, (codes,) = self._column(name).factorize([])
-        return [
-            cell and unescape_formula(cell) for cell in cells
-        ] if self.is_delimited else cells, codes
+        if self.is_delimited:
+            cells = [cell and unescape_formula(cell) for cell in cells]
+        return cells, codes
 
     def numbers(self, name: str, *, finite: bool = True) -> Floats:
         """Return a column of numbers. Without `finite`, an empty cell is NaN and inf may occur."""

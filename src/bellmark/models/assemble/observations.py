@@ -64,7 +64,6 @@ def assemble_pomdp(
     observation: ArrayLike,
     probability: ArrayLike,
     *,
-    allowance: float = SUM_TOLERANCE,
     rounding: Callable[[Floats, Indices], Floats] | None = None,
     locate: Callable[[int], str] | None = None,
     source: str = "",
@@ -73,8 +72,8 @@ def assemble_pomdp(
 
     The first three columns are positions among the labels. Repeated entries add up. Those for an
     arrival that cannot happen, or that ends the episode, are dropped unread. A row may sum to
-    within `allowance` of 1, plus what `rounding` adds as in `assemble_outcomes`. `locate` turns an
-    entry into a place, "a.csv:12", and `source` names the whole.
+    within SUM_TOLERANCE of 1, plus what `rounding` adds as in `assemble_outcomes`. `locate` turns
+    an entry into a place, "a.csv:12", and `source` names the whole.
     """
     check_observable(mdp)
     needed = observed_arrivals(mdp).ravel()
@@ -100,7 +99,7 @@ def assemble_pomdp(
         remedy = "If nothing is seen, give one such as 'nothing' the probability 1."
         raise fault(None, at, f"there is no observation. {remedy}")
     totals = np.bincount(row, shares, len(needed))
-    allowed = np.full(len(listed), allowance)
+    allowed = np.full(len(listed), SUM_TOLERANCE)
     if rounding is not None and len(row):
         allowed += rounding(shares, np.append(first, len(row)).astype(np.uint32))
     for off in np.flatnonzero(abs(totals[listed] - 1) > allowed)[:1]:

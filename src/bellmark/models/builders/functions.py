@@ -13,7 +13,7 @@ from bellmark.core.arrays import frozen
 from bellmark.core.errors import BellmarkError, ModelError, suggestion
 from bellmark.core.grid.nodes import GridStates
 from bellmark.core.labels import Label, Labels
-from bellmark.core.mdp import MDP
+from bellmark.core.mdp import MDP, always_terminal
 from bellmark.core.system.progress import Progress
 from bellmark.models.assemble.build import assemble
 from bellmark.models.assemble.draft import Draft
@@ -221,7 +221,7 @@ def _check_terminal(description: Description, mdp: MDP) -> None:
     """Refuse a terminal label that was never reached and looks like a typo."""
     if callable(description.terminal) or not description.terminal:
         return
-    ends = mdp.is_terminal if mdp.stages is None else mdp.stages.terminal
+    ends = always_terminal(mdp)
     unreached = description.terminal - {mdp.states[index] for index in np.flatnonzero(ends)}
     shapes = {_shape(description.seeds[0])}
     for label in unreached:

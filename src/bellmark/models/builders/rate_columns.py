@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bellmark.core.arrays import EPSILON, Floats, Indices, frozen
+from bellmark.core.arrays import EPSILON, Floats, Indices, frozen, owners
 from bellmark.core.errors import ModelError
 from bellmark.core.mdp import MDP
 from bellmark.core.measure import Measure
@@ -94,8 +94,7 @@ class RateColumns:
                 "on another row. It is counted once, so write the same number on each of their "
                 "rows, or leave all but one empty."
             )
-        owner = np.repeat(np.arange(len(mdp.states)), np.diff(mdp.first_pair))
-        wanted = owner * len(mdp.actions) + mdp.pair_action
+        wanted = owners(mdp.first_pair) * len(mdp.actions) + mdp.pair_action
         found = np.where(np.isin(wanted, keys), np.searchsorted(keys, wanted), -1)
         return np.append(by_key, 0.0)[found]
 

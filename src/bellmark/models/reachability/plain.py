@@ -22,7 +22,7 @@ from bellmark.models.reachability.description import (
     too_many_outcomes,
 )
 from bellmark.models.reachability.explorer import PLAIN_LIMIT
-from bellmark.models.reachability.row_buffer import MeasureColumns, RowBuffer
+from bellmark.models.reachability.row_buffer import MeasureBuffer, RowBuffer
 
 
 class Batch(NamedTuple):
@@ -178,7 +178,7 @@ class PlainExplorer:
         return packed(list(map(self._action_numbers.__getitem__, actions)), np.uint32)
 
 
-def store_measures(measures: dict[str, list[Any]], columns: MeasureColumns, first: int) -> None:
+def store_measures(measures: dict[str, list[Any]], columns: MeasureBuffer, first: int) -> None:
     columns.add_measures(measures)
     for name, entries in measures.items():
         if not isinstance(name, str):

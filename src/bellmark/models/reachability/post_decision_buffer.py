@@ -6,24 +6,23 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from bellmark.core.arrays import Indices
 from bellmark.core.errors import ModelError
 from bellmark.core.labels import Label, Labels
 from bellmark.core.rows import MAX_OUTCOMES
 from bellmark.models.assemble.draft import PostDecisionDraft
-from bellmark.models.reachability.row_buffer import MeasureColumns, RowBuffer
+from bellmark.models.reachability.row_buffer import MeasureBuffer, RowBuffer
 
 _PostStates = TypeVar("_PostStates", bound=Sequence[Label])
 
 
-class Decisions(MeasureColumns):
+class Decisions(MeasureBuffer):
     """The state-action pairs, in columns with spare room at their ends."""
 
     def __init__(self) -> None:
         super().__init__()
         self.count = 0
-        self.runs: list[
-            NDArray[np.uint32]
-        ] = []  # Each is [2, states]: a state, and its pair count.
+        self.runs: list[Indices] = []  # Each is [2, states]: a state, and its pair count.
         self.action = np.empty(0, np.uint32)
         self.post_state = np.empty(0, np.uint32)
         self.reward = np.empty(0)

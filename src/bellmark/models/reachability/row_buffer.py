@@ -21,7 +21,7 @@ _TAIL_ADVICE = (
 )
 
 
-class MeasureColumns:
+class MeasureBuffer:
     def __init__(self) -> None:
         self.measure_names: list[str] = []
         self.measures = np.empty((0, 0))  # a column for each name
@@ -37,7 +37,7 @@ class MeasureColumns:
         return dict(zip(self.measure_names, self.measures.T, strict=True))
 
 
-class RowBuffer(MeasureColumns):
+class RowBuffer(MeasureBuffer):
     """The columns of a `Draft`, with spare room at their ends. They grow in place."""
 
     def __init__(self) -> None:

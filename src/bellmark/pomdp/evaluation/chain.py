@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bellmark.core.arrays import EPSILON, Floats, Integers
+from bellmark.core.arrays import EPSILON, Floats, Integers, offsets, owners, spans
 from bellmark.core.controller import NO_NODE, FiniteController
 from bellmark.core.labels import Labels
 from bellmark.core.mdp import MDP
@@ -10,8 +10,6 @@ from bellmark.core.objective import Objective
 from bellmark.core.pomdp import POMDP
 from bellmark.core.rows import Rows, outcomes_of, widest_gap
 from bellmark.exact.solve import solve_within
-from bellmark.pomdp.beliefs import offsets
-from bellmark.pomdp.controller import spans
 
 MAX_TRANSITIONS = 10_000_000
 
@@ -93,7 +91,7 @@ def _expand(
     if (rows.first_outcome[pairs + 1] - rows.first_outcome[pairs]).sum() > room:
         return None
     edges, outcomes = outcomes_of(rows, pairs)
-    owner, arrival = np.repeat(np.arange(len(keys)), np.diff(edges)), rows.next_state[outcomes]
+    owner, arrival = owners(edges), rows.next_state[outcomes]
     row = action[owner] * count + arrival
     first = seen.first[row].astype(np.int64)
     goes_on = pomdp.is_live[arrival] & (not is_last)

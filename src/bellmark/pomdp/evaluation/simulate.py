@@ -6,13 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bellmark.core.arrays import Floats, Indices, Integers
+from bellmark.core.arrays import Floats, Indices, Integers, offsets, spans
 from bellmark.core.objective import Objective
 from bellmark.core.outcomes import Outcomes
 from bellmark.core.pomdp import POMDP, BeliefBatch
 from bellmark.core.system.progress import Progress
-from bellmark.pomdp.beliefs import offsets
-from bellmark.pomdp.controller import spans
 
 _NEGLIGIBLE_WEIGHT = 1e-6  # The rest of an episode is left out once it counts this little.
 _ENTRIES_AT_ONCE = 200_000  # episodes times states

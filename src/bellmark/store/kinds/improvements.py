@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from bellmark.core.arrays import owners
 from bellmark.core.learning.snapshot import require
-from bellmark.exact.evaluation.bootstrap import owners
 from bellmark.exact.improvement.baseline import Baseline
 from bellmark.exact.improvement.results import Improvement
 from bellmark.store.encoding.settings import objective_from

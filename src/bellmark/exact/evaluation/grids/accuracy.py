@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from bellmark.core.arrays import Floats
-from bellmark.core.mdp import MDP
+from bellmark.core.mdp import MDP, stage_models
 from bellmark.core.results.grid_accuracy import GridAccuracy, GridEnd
 from bellmark.core.results.solution import Solution
 from bellmark.core.results.valuation import Valuation
@@ -45,8 +45,7 @@ class GridEstimate(GridAccuracy):
         return tuple(self._end_check.ends.values())
 
     def refuse_if_too_narrow(self, error_bound: float) -> None:
-        mdp = self.valuation.mdp
-        if any(model.overshoots for model in (mdp.stages.models if mdp.stages else [mdp])):
+        if any(model.overshoots for model in stage_models(self.valuation.mdp)):
             self._end_check.refuse_if_too_narrow(error_bound)
 
     @cached_property

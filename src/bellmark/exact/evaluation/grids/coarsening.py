@@ -16,7 +16,7 @@ from scipy import sparse
 from bellmark.core.arrays import Floats
 from bellmark.core.errors import BellmarkError
 from bellmark.core.grid.nodes import GridStates
-from bellmark.core.mdp import MDP
+from bellmark.core.mdp import MDP, always_terminal
 from bellmark.core.post_decision import PostDecisionMDP
 from bellmark.core.rows import Rows
 
@@ -54,7 +54,7 @@ def interpolation_matrix(mdp: MDP, first: int) -> sparse.csr_array:
     along_axes = [_along(axis.nodes, first) for axis in states.grid.axes]
     within = reduce(sparse.kron, along_axes, sparse.eye_array(len(states.blocks))).tocoo()
     source, target = (states.numbers.ravel()[at] for at in within.coords)
-    ends = mdp.is_terminal if mdp.stages is None else mdp.stages.terminal
+    ends = always_terminal(mdp)
     weights = sparse.csr_array((within.data * ~ends[source], (source, target)), (len(ends),) * 2)
     weights += sparse.diags_array(ends.astype(float))
     weights.eliminate_zeros()

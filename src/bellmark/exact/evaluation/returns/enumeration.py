@@ -8,12 +8,12 @@ from itertools import count
 
 import numpy as np
 
-from bellmark.core.arrays import EPSILON, Floats, Integers
+from bellmark.core.arrays import EPSILON, Floats, Integers, offsets, spans
 from bellmark.core.objective import Objective
 from bellmark.core.outcomes import Outcomes
 from bellmark.exact.chains.bound_policy import BoundPolicy
 from bellmark.exact.evaluation.regret import start_of
-from bellmark.exact.evaluation.returns.steps import PossibleSteps, Remainder, ranges
+from bellmark.exact.evaluation.returns.steps import PossibleSteps, Remainder
 
 # Work is counted in branches: a state, a return so far, an action and an outcome.
 _MAX_BRANCHES, _MAX_BRANCHES_IN_STEP, _STEP_OVERHEAD = 40_000_000, 2_000_000, 3_000
@@ -50,7 +50,7 @@ def enumerate_returns(
         foreseen = (last - time - 1) * (size + _STEP_OVERHEAD) if is_endless else 0
         if size > _MAX_BRANCHES_IN_STEP or work + foreseen > _MAX_BRANCHES:
             return None
-        branch = ranges((steps.counts.cumsum() - steps.counts)[which], counts)
+        branch = spans(offsets(steps.counts)[which], counts)
         rewards, reward = np.unique(steps.reward, return_inverse=True)
         unit = abs(rewards).min(initial=unit, where=rewards != 0)
         combined = level[goes_on].repeat(counts) * len(rewards) + reward[branch]
@@ -72,7 +72,7 @@ def _branch_count(policy: BoundPolicy, time: int, states: Integers) -> int:
     """Count these states' steps without listing them, which could fill the memory."""
     table, (first, pairs, _) = Outcomes.of(policy.mdp.at(time)), policy.choices(time)
     firsts = first[states].astype(np.int64)
-    rows = table.rows_of(pairs[ranges(firsts, first[states + 1] - firsts)])
+    rows = table.rows_of(pairs[spans(firsts, first[states + 1] - firsts)])
     return int((table.stored.first_outcome[rows + 1] - table.stored.first_outcome[rows]).sum())
 
 

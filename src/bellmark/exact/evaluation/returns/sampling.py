@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from bellmark.core.arrays import Floats
+from bellmark.core.arrays import Floats, owners
 from bellmark.core.errors import BellmarkError
 from bellmark.core.objective import MAX_HORIZON, Objective
 from bellmark.core.rates import accrued
@@ -71,8 +71,7 @@ def _step_rewards(policy: BoundPolicy, objective: Objective, steps: Steps) -> Fl
     if mdp.rates is None or objective.discount == 1:
         return steps.reward
     first, pairs, weights = policy.choices()
-    owner = np.arange(len(mdp.states)).repeat(np.diff(first))
-    by_state = np.bincount(owner, mdp.sign * weights * mdp.rates.reward_rate[pairs])
+    by_state = np.bincount(owners(first), mdp.sign * weights * mdp.rates.reward_rate[pairs])
     paying = by_state.astype(np.float64)[steps.state]
     with np.errstate(invalid="ignore"):
         lump = np.where(np.isinf(steps.duration), 0, steps.reward - accrued(paying, steps.duration))

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from bellmark.core.arrays import Bools, Floats, Integers
+from bellmark.core.arrays import Bools, Floats, Integers, offsets, spans
 from bellmark.core.mdp import MDP
 from bellmark.core.objective import Objective
 from bellmark.core.outcomes import Outcomes
@@ -27,22 +27,16 @@ class PossibleSteps(NamedTuple):
     def of(cls, mdp: MDP, choices: SparsePolicy, states: Integers) -> "PossibleSteps":
         table, firsts = Outcomes.of(mdp), choices.first[states].astype(np.int64)
         actions = choices.first[states + 1] - firsts
-        entries = ranges(firsts, actions)
+        entries = spans(firsts, actions)
         pairs = choices.pairs[entries]
         edges, outcomes = outcomes_of(table.stored, table.rows_of(pairs))
         lengths = np.diff(edges)
         return cls(
-            np.diff(edges[np.append(0, actions.cumsum())]),
+            np.diff(edges[offsets(actions)]),
             table.stored.next_state[outcomes].astype(np.int64),
             choices.weights[entries].repeat(lengths) * table.stored.probability[outcomes],
             table.rewards_of(pairs.repeat(lengths), outcomes),
         )
-
-
-def ranges(firsts: Integers, counts: Integers) -> Integers:
-    """Concatenate the ranges that begin at `firsts` and have these lengths."""
-    joined: Integers = (firsts - counts.cumsum() + counts).repeat(counts) + np.arange(counts.sum())
-    return joined
 
 
 class Remainder(NamedTuple):

@@ -137,9 +137,7 @@ def _inferred_steps(histories: Histories) -> Floats | None:
         length = np.quantile(intervals[intervals < limit * length], 0.5, method="lower")
     intervals = intervals / length
     steps = np.rint(intervals)
-    errors = np.abs(intervals - steps)[
-        steps <= 4
-    ]  # A longer interval is a gap, whatever its length.
+    errors = np.abs(intervals - steps)[steps <= 4]  # A longer one is a gap, whatever its length.
     is_regular = (errors < _TOLERANCE).mean() >= _REGULAR_SHARE
     if steps.min() < 1 or not (is_regular or (steps.max() == 1 and _has_no_gaps(intervals))):
         return None

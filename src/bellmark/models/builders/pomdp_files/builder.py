@@ -13,7 +13,7 @@ from bellmark.core.pomdp import POMDP
 from bellmark.io.input_files import input_path
 from bellmark.models.assemble.build import assemble_outcomes
 from bellmark.models.assemble.observations import assemble_pomdp
-from bellmark.models.builders.pomdp_files.contents import MAX_CELLS, SUM_TOLERANCE, Contents
+from bellmark.models.builders.pomdp_files.contents import FILE_ROUNDING, MAX_CELLS, Contents
 from bellmark.models.options import Options, check_options
 
 
@@ -49,7 +49,7 @@ def _checked_rows(
     (values, lines), row = table.at(cells), cells[0] * len(states) + cells[1]
     totals = np.bincount(row, values, len(actions) * len(states))
     rows = np.arange(len(totals)) if needed is None else needed[0] * len(states) + needed[1]
-    for wrong in rows[abs(totals[rows] - 1) > SUM_TOLERANCE][:1]:
+    for wrong in rows[abs(totals[rows] - 1) > FILE_ROUNDING][:1]:
         action, state = divmod(int(wrong), len(states))
         line = lines[row == wrong].max(initial=0) or table.at(np.c_[[action, state, 0]])[1][0]
         raise ModelError(

@@ -20,7 +20,7 @@ from bellmark.models.builders.pomdp_files.statements import (
 MAX_LABELS = {"states": 1_000_000, "actions": 10_000, "observations": 100_000}
 MAX_PAIRS = 10_000_000
 MAX_CELLS = 30_000_000
-SUM_TOLERANCE = 1e-4  # These files often round to five or six decimal places.
+FILE_ROUNDING = 1e-4  # These files often round to five or six decimal places.
 
 _AXES = {
     "T": ("actions", "states", "states"),
@@ -109,7 +109,7 @@ class Contents:
         are_names = all(word in self._numbers["states"] and not word.isdecimal() for word in words)
         if statement.keyword == "start" and not are_names and (len(words) > 1 or count == 1):
             start = np.array(_values(statement, words, count))
-            if abs(start.sum() - 1) > SUM_TOLERANCE:
+            if abs(start.sum() - 1) > FILE_ROUNDING:
                 raise statement.error(f"the start sums to {start.sum():.12g}, not 1. Correct it.")
         else:
             listed = [self._index(statement, "states", word) for word in words]
@@ -174,7 +174,7 @@ class Contents:
 def _values(statement: Statement, words: list[str], count: int) -> list[float]:
     """Read rewards, or probabilities."""
     numbers = statement.numbers(words, count)
-    if statement.keyword != "R" and not 0 <= min(numbers) <= max(numbers) <= 1 + SUM_TOLERANCE:
+    if statement.keyword != "R" and not 0 <= min(numbers) <= max(numbers) <= 1 + FILE_ROUNDING:
         wrong = min(numbers) if min(numbers) < 0 else max(numbers)
         raise statement.error(f"the probability {wrong:g} is not from 0 to 1. Correct it.")
     return numbers
