@@ -9,6 +9,9 @@ import pytest
 from scipy.optimize import linprog
 
 import bellmark as bm
+from bellmark.core.constraint import Constraint
+from bellmark.exact.constrained.columns import ColumnGeneration
+from bellmark.exact.constrained.problem import ConstrainedProblem
 from bellmark.exact.linalg.partial_evaluation import PartialEvaluation
 
 OBJECTIVES = {
@@ -329,3 +332,16 @@ def test_a_model_with_no_start_is_refused():
     mdp = table_model({0: {"stay": [(1, 0, 1, 1)]}}, start=None, states=[0])
     with pytest.raises(bm.BellmarkError, match="start="):
         bm.solve(mdp, discount=0.9, at_most={"risk": 1})
+
+
+def test_the_dual_bound_holds_when_a_huge_price_raises_the_weight_of_the_reward():
+    # Ending costs 1 and meets both limits. Waiting is free, but `idle` then has no finite total.
+    steps = {"wait": (1, "on", 0, {"risk": 0, "idle": 1}), "end": (1, "off", -1, {"risk": 0})}
+    model = bm.from_function(lambda _, action: [steps[action]], steps, start="on", terminal="off")
+    limits = [Constraint("risk", 0.0), Constraint("idle", 0.5)]
+    problem = ConstrainedProblem(model, model.objective_for(discount=1), limits)
+    search = ColumnGeneration(problem)
+    column = search.add(np.array([1, 1e12, 0]), 1e-6)
+    assert column.weights[0] > 1
+    search._tighten(column, problem.floors)
+    assert search.upper >= -1

@@ -98,6 +98,7 @@ def test_results_are_not_shared_between_calls_or_distributions():
         ([stats.poisson(-1)], "Check its parameters"),
         ([stats.zipf(2.1)], "more than 10,000 values"),
         ([stats.poisson], r"as in poisson\(mu\)"),
+        ([stats.Normal], "Give an instance"),
         ([stats.poisson([1, 2])], "one at a time"),
         ([stats.poisson(4), 5], "Leave out `points`"),
         ([stats.norm(), 0], "points"),

@@ -66,6 +66,7 @@ def bounds(model, seconds):
         (TIGER, "utf-16"),
         (TIGER.replace("Two doors.", "Deux portes, côté gauche: é"), "cp1252"),
         (TIGER.replace(" : ", ":").replace(": ", "\t:\xa0"), "utf-8"),
+        (TIGER.replace(" -1", " - 1").replace("* 10", "* + 10"), "utf-8"),
         (" ".join(TIGER.splitlines()[1:]), "utf-8"),
         (TIGER.replace(":", "\n:\n"), "utf-8"),
     ],

@@ -49,6 +49,11 @@ def discretise(distribution: Any, points: int | None = None) -> Outcomes:
         if is_named and all(map(np.isscalar, (*args, *keywords.values()))):
             return list(_from_named(family.name, args, tuple(keywords.items()), points))
         return _from_family(family, args, keywords, points)
+    if isinstance(distribution, type):
+        raise BellmarkError(
+            f"{distribution.__name__} is a class. Give an instance of it, with its parameters, "
+            "such as scipy.stats.Normal(mu=1, sigma=2)."
+        )
     if not callable(getattr(distribution, "icdf", None)):  # These have no public base class.
         raise BellmarkError(
             f"{distribution!r} is not a SciPy distribution of one number. Give one such as "

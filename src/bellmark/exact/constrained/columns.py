@@ -183,6 +183,9 @@ class ColumnGeneration:
         return np.where(mixture.prices > 0, prices, 0.0)
 
     def _tighten(self, column: Column, floors: Floats) -> None:
+        # `add` may have raised the reward's weight from 1, and the bound with it.
+        scale = column.weights[0]
+        column = column._replace(weights=column.weights / scale, bound=column.bound / scale)
         prices = column.weights[1:]
         rounding = (len(prices) + 2) * EPSILON * (abs(column.bound) + prices @ abs(floors))
         upper = float(column.bound - prices @ floors + rounding)

@@ -32,6 +32,8 @@ class Statement:
 
     def numbers(self, words: list[str], count: int) -> list[float]:
         """Read exactly this many finite numbers."""
+        if "-" in words or "+" in words:  # The grammar lets a sign stand apart from its digits.
+            words = re.sub(r"(?<!\S)([-+]) ", r"\1", " ".join(words)).split()
         for word in words:
             if not (_NUMBER.fullmatch(word) and math.isfinite(float(word))):
                 raise self.error(
