@@ -6,12 +6,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
+Singles = NDArray[np.float32]
 Bools = NDArray[np.bool_]
 Integers = NDArray[np.int64]
 # Unsigned, so compiled code indexes with them without testing for a negative.
 Indices = NDArray[np.uint32]
 
 EPSILON = float(np.finfo(np.float64).eps)
+TINY = float(np.finfo(np.float64).tiny)  # The least float that does not underflow.
+SUM_TOLERANCE = 1e-6  # Probabilities that sum this near to 1 are rescaled.
 
 _Array = TypeVar("_Array", bound=NDArray[Any])
 

@@ -7,13 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bellmark.core.arrays import Bools, Floats, Indices, Integers, frozen, owners
+from bellmark.core.arrays import SUM_TOLERANCE, Bools, Floats, Indices, Integers, frozen, owners
 from bellmark.core.errors import BellmarkError
 from bellmark.core.labels import Label, Labels
 from bellmark.core.mdp import MDP, pair_table
 from bellmark.core.rows import outcomes_of
-
-_SUM_TOLERANCE = 1e-6  # A belief that sums this near to 1 is rescaled.
 
 
 class ObservationRows(NamedTuple):
@@ -127,7 +125,7 @@ class POMDP:
                     f"{probability!r}. Give a number from 0 to 1."
                 )
             weights[state] += float(probability)
-        if abs((total := weights.sum()) - 1) > _SUM_TOLERANCE:
+        if abs((total := weights.sum()) - 1) > SUM_TOLERANCE:
             raise BellmarkError(
                 f"The belief's probabilities sum to {total:.12g}, not 1. Correct them, or divide "
                 "them by their sum."

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bellmark.core.arrays import Floats, Indices, Integers, frozen
+from bellmark.core.arrays import Floats, Indices, Integers, frozen, offsets, spans
 from bellmark.jit.decorators import inlined, vectorised
 
 NO_PAIR = np.uint32(2**32 - 1)  # What a policy holds for a terminal state.
@@ -54,8 +54,7 @@ def outcomes_of(rows: Rows, pairs: Indices | Integers) -> tuple[Integers, Intege
     """List the outcomes of these pairs. Return where each pair's outcomes begin, and the list."""
     firsts = rows.first_outcome[pairs].astype(np.int64)
     lengths = rows.first_outcome[1:][pairs] - firsts
-    edges = np.append(0, np.cumsum(lengths))
-    return edges, np.repeat(firsts - edges[:-1], lengths) + np.arange(edges[-1])
+    return offsets(lengths), spans(firsts, lengths)
 
 
 @inlined
@@ -81,14 +80,20 @@ def _long_mean(
 
 
 @inlined
+def draw_entry(probability: Floats, first: int, stop: int, uniform: float) -> int:
+    """Return the entry from `first` up to `stop` that a uniform draw from [0, 1) selects."""
+    entry = np.int64(first)
+    while entry < stop - 1 and uniform >= probability[entry]:
+        uniform -= probability[entry]
+        entry += 1
+    return int(entry)
+
+
+@inlined
 def draw_outcome(rows: Rows, pair: int, uniform: float) -> int:
     """Return the outcome of a pair that a uniform draw from [0, 1) selects."""
-    outcome = int(rows.first_outcome[pair])
-    last = int(rows.first_outcome[pair + 1]) - 1
-    while outcome < last and uniform >= rows.probability[outcome]:
-        uniform -= rows.probability[outcome]
-        outcome += 1
-    return outcome
+    first, stop = rows.first_outcome[pair], rows.first_outcome[pair + 1]
+    return draw_entry(rows.probability, first, stop, uniform)
 
 
 @vectorised

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bellmark.core.arrays import Floats, Indices, Integers, frozen
-from bellmark.core.rows import NO_PAIR
+from bellmark.core.rows import NO_PAIR, draw_entry
 from bellmark.jit.decorators import inlined
 
 
@@ -68,9 +68,5 @@ class SparsePolicy(NamedTuple):
 @inlined
 def draw_pair(choices: SparsePolicy, state: int, uniform: float) -> int:
     """Return the pair that a uniform draw from [0, 1) selects in a state that is not terminal."""
-    entry = int(choices.first[state])
-    last = int(choices.first[state + 1]) - 1
-    while entry < last and uniform >= choices.weights[entry]:
-        uniform -= choices.weights[entry]
-        entry += 1
+    entry = draw_entry(choices.weights, choices.first[state], choices.first[state + 1], uniform)
     return int(choices.pairs[entry])

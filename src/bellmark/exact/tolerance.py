@@ -7,7 +7,7 @@ import numpy as np
 
 from bellmark.core.arrays import Floats, Indices
 from bellmark.core.errors import ConvergenceWarning, warn
-from bellmark.core.mdp import MDP
+from bellmark.core.mdp import MDP, stage_models
 from bellmark.core.outcomes import Outcomes
 from bellmark.core.results.rounding import rounded_up
 from bellmark.core.rows import Rows
@@ -34,7 +34,7 @@ def default_tolerance(mdp: MDP) -> float:
         first_pair = mdp.first_pair[: len(mdp.states) // 50 + 2]
         if _reward_scale(_best_magnitudes(first_pair, mdp.pair_reward)) >= 1:
             return _DEFAULT_TOLERANCE
-    best = [_best_magnitudes(model.first_pair, model.pair_reward) for model in _models(mdp)]
+    best = [_best_magnitudes(model.first_pair, model.pair_reward) for model in stage_models(mdp)]
     is_single = len(best) == 1 and mdp.final_reward is None
     magnitudes = best[0] if is_single else _magnitudes([*best, mdp.final_reward])
     scale = _reward_scale(magnitudes)
@@ -68,12 +68,8 @@ def warn_if_above(tolerance: float, error_bound: float) -> None:
         )
 
 
-def _models(mdp: MDP) -> tuple[MDP, ...]:
-    return (mdp,) if mdp.stages is None else mdp.stages.models
-
-
 def _all_magnitudes(mdp: MDP) -> Floats:
-    tables = [Outcomes.of(model) for model in _models(mdp)]
+    tables = [Outcomes.of(model) for model in stage_models(mdp)]
     rewards = [part for table in tables for part in (table.pair_reward, table.outcome_reward)]
     return _magnitudes([*rewards, mdp.final_reward])
 

@@ -12,14 +12,12 @@ from typing import Any, Protocol, SupportsFloat, TypedDict, runtime_checkable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bellmark.core.arrays import Bools, Floats, frozen
+from bellmark.core.arrays import SUM_TOLERANCE, Bools, Floats, frozen
 from bellmark.core.errors import BellmarkError, ModelError
 from bellmark.core.keywords import keyword_hint
 from bellmark.core.labels import Label, Labels, list_labels
 from bellmark.core.mdp import MDP, always_terminal
 from bellmark.core.objective import Objective
-
-SUM_TOLERANCE = 1e-6  # Probabilities that sum this near to 1 are rescaled.
 
 FinalReward = Callable[[Label], float] | Mapping[Label, float] | ArrayLike
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bellmark.core.arrays import EPSILON, Floats, Indices, frozen
+from bellmark.core.arrays import EPSILON, TINY, Floats, Indices, frozen
 from bellmark.core.errors import BellmarkError
 from bellmark.core.labels import Labels
 from bellmark.core.mdp import MDP
@@ -21,7 +21,6 @@ from bellmark.core.rows import Rows
 from bellmark.core.sparse_policy import SparsePolicy
 from bellmark.models.assemble.normalise import drop_impossible, mean_rewards
 
-_TINY = float(np.finfo(np.float64).tiny)
 _ACCRUAL = 2.0**-10  # The probability of the added outcome that pays the reward rate.
 
 _Added = tuple[Indices | np.uint32, Floats | float, Floats | float]
@@ -148,7 +147,7 @@ def _event_probabilities(mdp: MDP, tick_rates: Floats) -> Floats:
     assert mdp.rates is not None
     rates = mdp.rates.event_rate
     probabilities = rates / np.repeat(tick_rates, np.diff(mdp.rows.first_outcome))
-    return np.where(rates > 0, np.maximum(probabilities, _TINY), 0.0)
+    return np.where(rates > 0, np.maximum(probabilities, TINY), 0.0)
 
 
 def _exact_complement(rows: Rows, by_outcome: Floats, by_pair: Floats) -> tuple[Floats, Floats]:

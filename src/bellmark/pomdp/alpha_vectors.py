@@ -3,14 +3,11 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from bellmark.core.arrays import Floats, Integers, offsets, spans
+from bellmark.core.arrays import Floats, Integers, Singles, offsets, spans
 from bellmark.jit.decorators import lean, subroutine, vectorised
 from bellmark.pomdp.beliefs import Belief, Beliefs, belief_at, dot
 from bellmark.pomdp.controller import Controller
-
-Singles = NDArray[np.float32]
 
 
 class AlphaVectors(NamedTuple):

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bellmark.core.arrays import Integers
+from bellmark.core.arrays import Integers, Singles
 from bellmark.jit.decorators import lean, subroutine
 from bellmark.jit.intrinsics import variable
-from bellmark.pomdp.alpha_vectors import AlphaVectors, Singles, best_vector, put
+from bellmark.pomdp.alpha_vectors import AlphaVectors, best_vector, put
 from bellmark.pomdp.beliefs import (
     Belief,
     Beliefs,

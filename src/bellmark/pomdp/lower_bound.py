@@ -5,15 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bellmark.core.arrays import Floats, Integers, offsets, spans
+from bellmark.core.arrays import Floats, Integers, Singles, offsets, spans
 from bellmark.jit.stopwatch import Stopwatch
-from bellmark.pomdp.alpha_vectors import (
-    AlphaVectors,
-    Singles,
-    alpha_vectors,
-    best_vectors,
-    columns_in_use,
-)
+from bellmark.pomdp.alpha_vectors import AlphaVectors, alpha_vectors, best_vectors, columns_in_use
 from bellmark.pomdp.backups import Usage, back_up, best_edges
 from bellmark.pomdp.beliefs import Beliefs, BlockModel, new_successors
 from bellmark.pomdp.controller import (

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from bellmark.core.arrays import Floats, Integers
-from bellmark.core.rows import draw_outcome
-from bellmark.jit.decorators import inlined, lean
+from bellmark.core.rows import draw_entry, draw_outcome
+from bellmark.jit.decorators import lean
 from bellmark.pomdp.alpha_vectors import AlphaVectors, best_vector
 from bellmark.pomdp.beliefs import (
     Beliefs,
@@ -88,7 +88,7 @@ def _run(
     seen, uniforms, actions = model.seen, episodes.uniforms, model.offered.shape[1]
     for episode in range(len(episodes.start)):
         belief, unchanged = belief_at(beliefs, episodes.start[episode]), 0
-        entry = _draw(belief.weight, 0, len(belief.weight), uniforms[sampled.size[0], 0])
+        entry = draw_entry(belief.weight, 0, len(belief.weight), uniforms[sampled.size[0], 0])
         slot = model.first_slot[belief.block] + belief.position[entry]
         for step in range(episodes.length[episode] + 1):
             if len(belief.weight) == 0 or unchanged == _ACTIONS_TRIED:
@@ -113,7 +113,7 @@ def _run(
             first_branch, count = branches(model, belief.block, action)
             if count == 0 or seen.first[row] == seen.first[row + 1]:
                 break
-            entry = _draw(
+            entry = draw_entry(
                 seen.probability, seen.first[row], seen.first[row + 1], uniforms[draws, 3]
             )
             find_successors(model, belief, action, work)
@@ -121,12 +121,3 @@ def _run(
             position, previous = model.position[model.offset[belief.block] + state], slot
             slot = model.first_slot[belief.block] + position
             unchanged = unchanged + 1 if slot == previous and len(belief.weight) == 1 else 0
-
-
-@inlined
-def _draw(probabilities: Floats, first: int, stop: int, uniform: float) -> int:
-    index = np.int64(first)
-    while index < stop - 1 and uniform >= probabilities[index]:
-        uniform -= probabilities[index]
-        index += 1
-    return int(index)

@@ -13,12 +13,12 @@ from scipy.sparse import csc_array
 from bellmark.bandits.live.bandit import Bandit
 from bellmark.bandits.offline.logs import BanditLog
 from bellmark.bandits.requests.policy import FeaturePolicy
+from bellmark.core.arrays import SUM_TOLERANCE
 from bellmark.core.errors import BellmarkError, ModelError, suggestion
 from bellmark.core.labels import Label, Labels
 from bellmark.core.results.run import Run
 from bellmark.io.reading.spellings import spelling_key
 
-_SUM_TOLERANCE = 1e-6
 _MISSING = object()
 
 
@@ -233,7 +233,7 @@ def _distribution(choice: Any) -> list[tuple[Label, float]]:
         isinstance(probability, float | Real) and not probability < 0
         for probability in choice.values()
     )
-    if not valid or not abs(sum(choice.values()) - 1) <= _SUM_TOLERANCE:
+    if not valid or not abs(sum(choice.values()) - 1) <= SUM_TOLERANCE:
         raise BellmarkError(
             f"The policy gave {choice!r:.200}. Its probabilities must be at least 0 and sum to 1."
         )

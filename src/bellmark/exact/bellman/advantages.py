@@ -1,11 +1,10 @@
 """Advantages, Q(s, a) - v(s) without a discount, with rigorous bounds on their rounding error."""
 
 import math
-import sys
 
 import numpy as np
 
-from bellmark.core.arrays import EPSILON, Floats, Indices
+from bellmark.core.arrays import EPSILON, TINY, Floats, Indices
 from bellmark.core.mdp import MDP
 from bellmark.core.post_decision import PostDecisionMDP
 from bellmark.core.rows import NO_PAIR, Rows
@@ -14,8 +13,6 @@ from bellmark.core.two_stage import DerivedMDP
 from bellmark.exact.linalg.compensated import two_product, two_sum
 from bellmark.exact.partition import partition_states
 from bellmark.jit.decorators import inlined, lean
-
-_UNDERFLOW = sys.float_info.min
 
 
 def advantages(
@@ -107,7 +104,7 @@ def _bound(
             # A sum of n terms has an error of (n + 3) / 2 ulps, and the row's total one of n ulps.
             # That leaves two ulps for probabilities that were rescaled in a quotient.
             terms = int(rows.first_outcome[pair + 1] - rows.first_outcome[pair])
-            slack = (2 * terms + 4) * EPSILON * size + errors[pair] * (1 + EPSILON) + _UNDERFLOW
+            slack = (2 * terms + 4) * EPSILON * size + errors[pair] * (1 + EPSILON) + TINY
             if total == -math.inf:
                 slack = 0.0
             low[pair], high[pair] = total - slack, total + slack
@@ -130,7 +127,7 @@ def _bound_precisely(
                 size += probability * (abs(change) + abs(rows.reward[pair]))
             total += lost
             unit = (int(rows.first_outcome[pair + 1] - rows.first_outcome[pair]) + 4) * EPSILON
-            slack = unit * (abs(total) + 4 * unit * size) + errors[pair] * (1 + unit) + _UNDERFLOW
+            slack = unit * (abs(total) + 4 * unit * size) + errors[pair] * (1 + unit) + TINY
             low[pair], high[pair] = total - slack, total + slack
 
 

@@ -10,6 +10,7 @@ from bellmark.core.arrays import EPSILON, Floats, Indices
 from bellmark.core.rows import NO_PAIR, Rows, widest_gap
 from bellmark.core.system.threads import in_parallel
 from bellmark.exact.bellman.approximate_backup import approximate_backup
+from bellmark.exact.bellman.gauss_seidel import sweep
 from bellmark.exact.bellman.pair_values import (
     PairList,
     evaluate_pairs,
@@ -118,6 +119,10 @@ class Backup:
         """Do an approximate backup, which tries a few pairs of each state and gives no bound."""
         low, high, switches = self._in_parallel(approximate_backup, self.discount, values)
         return Residual(low, high, math.inf, switches)
+
+    def sweep(self, values: Floats, offset: float, backward: bool) -> None:
+        """Update the values in place, state by state, with `offset` taken from each reward."""
+        sweep(self.rows, self.discount, offset, values, backward)
 
     def _in_parallel(
         self, kernel: Callable[..., tuple[float, float, int]], *inputs: object

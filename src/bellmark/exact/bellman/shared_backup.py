@@ -7,7 +7,7 @@ import numpy as np
 
 from bellmark.core.arrays import Floats, Indices
 from bellmark.core.post_decision import SharedRows
-from bellmark.core.rows import NO_PAIR, widest_gap
+from bellmark.core.rows import NO_PAIR, expected_next, widest_gap
 from bellmark.core.system.threads import in_parallel
 from bellmark.exact.bellman.advantages import with_rewards
 from bellmark.exact.bellman.backup import Residual, SumErrors, combined_residuals
@@ -53,6 +53,11 @@ class SharedBackup:
         self._look_ahead(evaluate_pairs, values)
         low, high, switches = self._choose(values, 0.0, locally=True)
         return Residual(low, high, math.inf, switches)
+
+    def sweep(self, values: Floats, offset: float, backward: bool) -> None:
+        """Update the values in place, state by state, with `offset` taken from each reward."""
+        ahead = np.full(len(self._ahead), np.nan)
+        _sweep(self.rows, self.discount, offset, values, ahead, backward)
 
     def _look_ahead(self, evaluate: Callable[..., None], values: Floats) -> None:
         in_parallel(
@@ -146,3 +151,20 @@ def _prefetch_around(rows: SharedRows, pair: int) -> None:
     for other in (pair - _WINDOW, pair, pair + _WINDOW):
         prefetch(rows.reward, other)
         prefetch(rows.post_state, other)
+
+
+@lean
+def _sweep(
+    rows: SharedRows, discount: float, offset: float, values: Floats, ahead: Floats, backward: bool
+) -> None:
+    """Update each state in turn. A row is summed when it is first needed; `ahead` starts as NaN."""
+    for step in range(len(values)):
+        state = len(values) - 1 - step if backward else step
+        pairs = range(rows.first_pair[state], rows.first_pair[state + 1])
+        best = -np.inf if len(pairs) else discount * values[state]
+        for pair in pairs:
+            post = rows.post_state[pair]
+            if np.isnan(ahead[post]):
+                ahead[post] = discount * expected_next(rows.after, post, values)
+            best = max(best, rows.reward[pair] + ahead[post])
+        values[state] = best - offset

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bellmark.core.arrays import EPSILON, Floats, Indices, frozen
+from bellmark.core.arrays import EPSILON, TINY, Floats, Indices, frozen
 from bellmark.core.labels import Labels
 from bellmark.core.mdp import MDP
 from bellmark.core.post_decision import PostDecisionMDP, SharedRows, after_rows
@@ -15,8 +15,6 @@ from bellmark.exact.linalg.compensated import two_product, two_sum
 from bellmark.jit.decorators import compiled, lean
 from bellmark.models.assemble.normalise import gather_rows
 from bellmark.models.uniformisation import uniformised
-
-_MIN_PROBABILITY = float(np.finfo(np.float64).tiny)
 
 
 def restricted(mdp: PostDecisionMDP, choices: SparsePolicy) -> tuple[PostDecisionMDP, SparsePolicy]:
@@ -137,7 +135,7 @@ def _mix(
             for outcome in range(rows.first_outcome[pair], rows.first_outcome[pair + 1]):
                 next_state[written] = rows.next_state[outcome]
                 # A possible outcome must stay possible, even if its probability underflows.
-                probability[written] = max(weight * rows.probability[outcome], _MIN_PROBABILITY)
+                probability[written] = max(weight * rows.probability[outcome], TINY)
                 written += 1
         if count > 1:
             rounding = max(rounding, (count + 1) * EPSILON * size)
@@ -169,7 +167,7 @@ def _fill_remainders(rows: Rows, choices: SparsePolicy, probabilities: Floats) -
             raised = (longest + 1) * EPSILON - (surplus + lost)
             for outcome in outcomes:
                 product, error = two_product(weight, rows.probability[outcome])
-                probabilities[written] = max(error + raised * product, _MIN_PROBABILITY)
+                probabilities[written] = max(error + raised * product, TINY)
                 written += 2
 
 

@@ -6,7 +6,7 @@ from functools import cached_property, partial
 import numpy as np
 from scipy import sparse
 
-from bellmark.core.arrays import Bools, Floats, Indices
+from bellmark.core.arrays import Bools, Floats, Indices, owners
 from bellmark.core.rows import Rows
 from bellmark.core.system.interrupts import interruptibly
 from bellmark.exact.chains.visits import expected_visits
@@ -97,7 +97,7 @@ def _follow_moves(
 def off_diagonal(chain: Rows) -> sparse.csr_array:
     """Return the transition matrix without its diagonal, and without duplicate entries."""
     first = chain.first_outcome[chain.first_pair]
-    staying = chain.next_state == np.repeat(np.arange(chain.state_count), np.diff(first))
+    staying = chain.next_state == owners(first)
     index = np.int32 if len(staying) < 2**31 else np.int64
     moves = sparse.csr_array(
         (chain.probability * ~staying, chain.next_state.astype(index), first.astype(index)),

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.linalg import null_space
 
-from bellmark.core.arrays import Floats, Indices, Integers
+from bellmark.core.arrays import TINY, Floats, Indices, Integers
 from bellmark.core.sparse_policy import SparsePolicy
 from bellmark.exact.constrained.master import best_mixture
 from bellmark.exact.constrained.problem import ConstrainedProblem, Occupancy
@@ -122,7 +122,7 @@ def _move_to_vertex(
     """
     owner = np.repeat(points, np.diff(choices.first)[points])
     entries = choices.first[owner] + np.arange(len(owner)) - np.searchsorted(owner, owner)
-    visits = np.maximum(now.visits[owner], np.finfo(float).tiny)
+    visits = np.maximum(now.visits[owner], TINY)
     flow_changes, total_changes = [], []
     for varied in np.flatnonzero(owner[1:] == owner[:-1]):
         weights, peers = choices.weights.copy(), entries[owner == owner[varied]]

@@ -6,12 +6,11 @@ large components that would fill in, and the states downstream of them, are solv
 """
 
 import math
-import sys
 from dataclasses import replace
 
 import numpy as np
 
-from bellmark.core.arrays import EPSILON, Floats, Indices, Integers
+from bellmark.core.arrays import EPSILON, TINY, Floats, Indices, Integers
 from bellmark.core.mdp import MDP
 from bellmark.core.objective import Discounted
 from bellmark.core.results.valuation import Valuation
@@ -33,7 +32,6 @@ _MAX_ITERATED_FRACTION = 0.6  # as a fraction of the states. Above it, the whole
 # A chain with more states than this, and this many outcomes for each, seldom has small components.
 # Up to this many outcomes in all, it is quicker to try iterating than to look for them.
 _FEW_STATES, _MANY_OUTCOMES, _QUICK_OUTCOMES = 100, 4, 5000
-_UNDERFLOW = sys.float_info.min
 
 
 def evaluate_discounted(
@@ -200,4 +198,4 @@ def _largest_residual(rows: Rows, discount: float, states: Indices, values: Floa
             slack = (2 * terms + 6) * EPSILON * (size + abs(decay) + abs(rows.reward[pair]))
             bound = abs(rows.reward[pair] + discount * change - decay) + slack
             largest = max(largest, bound) if bound < math.inf else math.inf
-    return largest + _UNDERFLOW
+    return largest + TINY

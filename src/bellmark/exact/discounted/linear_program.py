@@ -5,7 +5,9 @@ from functools import partial
 import numpy as np
 
 from bellmark.core.arrays import Floats
+from bellmark.core.post_decision import SharedRows
 from bellmark.core.rows import Rows
+from bellmark.core.two_stage import two_stage_rows
 from bellmark.exact.graphs.transition_graph import Graph
 from bellmark.exact.linalg.policy_system import pair_matrix
 
@@ -15,11 +17,14 @@ _MAX_ENTRIES_HERE = 200_000  # HiGHS does not watch the clock while it reads a p
 _LIMIT_REACHED = 1
 
 
-def optimal_values(rows: Rows, discount: float) -> Floats | None:
+def optimal_values(rows: Rows | SharedRows, discount: float) -> Floats | None:
     """Minimise the sum of v subject to v >= r + discount * P v. Return None if HiGHS fails."""
     from scipy import sparse
     from scipy.optimize import linprog
 
+    if isinstance(rows, SharedRows):
+        values = optimal_values(two_stage_rows(rows), discount**0.5)
+        return None if values is None else values[: rows.state_count]
     graph = Graph(rows)
     owners = sparse.eye_array(rows.state_count, format="csr")[graph.owner]
     matrix = discount * pair_matrix(rows) - owners

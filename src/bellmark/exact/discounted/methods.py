@@ -11,7 +11,7 @@ from itertools import count
 
 from bellmark.core.arrays import Bools, Indices
 from bellmark.core.rows import Rows
-from bellmark.exact.bellman.gauss_seidel import has_absorbing_state, sweep
+from bellmark.exact.bellman.gauss_seidel import has_absorbing_state
 from bellmark.exact.discounted.by_components import solve_by_components
 from bellmark.exact.discounted.linear_program import optimal_values
 from bellmark.exact.discounted.ordered_sweeps import OrderedSweeps
@@ -24,13 +24,14 @@ from bellmark.exact.linalg.partial_evaluation import PartialEvaluation
 from bellmark.exact.linalg.policy_system import LinearSolver, is_dense_size
 
 Iterations = Iterator[str]
+Method = Callable[[ValueBounds, float], Iterations]
 
 # Where each matrix-vector product leaves more than this fraction of the span, BiCGSTAB is faster.
-_SLOW_RATE = 0.965
+SLOW_RATE = 0.965
 _SLOW_RATE_WITH_GOALS = 0.85  # Ordered sweeps are faster above this.
 _MANY_ACTIONS = 80  # per state, on average. Above this, approximate backups save time.
 _FEW_OUTCOMES = 40  # per state, on average. Below this, sweeps and renumbering are cheap.
-_MANY_POLICIES = 12
+MANY_POLICIES = 12
 _MIN_OUTCOMES_TO_DECOMPOSE = 10_000
 _BATCHES_PER_BACKUP = 8
 _OUTCOMES_PER_ITERATION = 12  # An iteration costs as much as propagating through this many a state.
@@ -44,7 +45,7 @@ def value_iteration(bounds: ValueBounds, tolerance: float) -> Iterations:
 
 def gauss_seidel(bounds: ValueBounds, tolerance: float) -> Iterations:
     for iteration in count():
-        _sweep(bounds, [iteration % 2 == 1])
+        bounds.sweep([iteration % 2 == 1])
         yield "gauss-seidel"
         bounds.shift_to_bounds()
 
@@ -59,16 +60,18 @@ def policy_iteration(bounds: ValueBounds, tolerance: float) -> Iterations:
 def modified_policy_iteration(bounds: ValueBounds, tolerance: float) -> Iterations:
     partial = PartialEvaluation(bounds.rows, bounds.discount)
     while True:
-        _evaluate_partially(bounds, partial, _reduction(bounds, tolerance), _SLOW_RATE)
+        _evaluate_partially(bounds, partial, _reduction(bounds, tolerance), SLOW_RATE)
         yield "modified-policy-iteration"
 
 
-def linear_program(bounds: ValueBounds, tolerance: float) -> Iterations:
-    if (values := optimal_values(bounds.rows, bounds.discount)) is not None:
+def linear_program(
+    bounds: ValueBounds, tolerance: float, finish: Method = policy_iteration
+) -> Iterations:
+    if (values := optimal_values(bounds.backup.rows, bounds.discount)) is not None:
         bounds.correct(values)
         yield "linear-program"
     # HiGHS works to about seven digits. Evaluating its policy supplies the rest.
-    yield from policy_iteration(bounds, tolerance)
+    yield from finish(bounds, tolerance)
 
 
 def auto(bounds: ValueBounds, tolerance: float) -> Iterations:
@@ -83,7 +86,7 @@ def auto(bounds: ValueBounds, tolerance: float) -> Iterations:
 
     is_sparse = _has_few_outcomes(bounds.rows)
     is_absorbing = is_sparse and has_absorbing_state(bounds.rows)
-    slowest = _SLOW_RATE_WITH_GOALS if is_absorbing else _SLOW_RATE
+    slowest = _SLOW_RATE_WITH_GOALS if is_absorbing else SLOW_RATE
     yield from _modified_while_fast(bounds, tolerance, slowest)
     if is_sparse:
         bounds.renumber(_sweeping_order(bounds, best_rewards == best_rewards.max(), is_absorbing))
@@ -95,7 +98,7 @@ def auto(bounds: ValueBounds, tolerance: float) -> Iterations:
 
 
 def _by_components(bounds: ValueBounds, tolerance: float) -> Iterations:
-    values = solve_by_components(bounds.rows, bounds.discount, _target_span(bounds, tolerance) / 2)
+    values = solve_by_components(bounds.rows, bounds.discount, target_span(bounds, tolerance) / 2)
     if values is not None and math.isfinite(values.sum()):
         bounds.correct(values)
         bounds.approximate_backups_left = 0
@@ -105,7 +108,7 @@ def _by_components(bounds: ValueBounds, tolerance: float) -> Iterations:
 
 
 def _compiled_policy_iteration(bounds: ValueBounds, tolerance: float) -> Iterations:
-    values, offset = iterate_policies(bounds.rows, bounds.discount, _target_span(bounds, tolerance))
+    values, offset = iterate_policies(bounds.rows, bounds.discount, target_span(bounds, tolerance))
     if math.isfinite(values.sum()):  # A discount within rounding of 1 can leave a pivot of zero.
         bounds.restart(offset)
         bounds.correct(values)
@@ -130,7 +133,7 @@ def _modified_while_fast(bounds: ValueBounds, tolerance: float, slowest: float) 
 
 def _ordered_sweeps(bounds: ValueBounds, tolerance: float, least_reward: float) -> Iterations:
     """Run Gauss-Seidel sweeps outward from the goals, while they are predicted to converge soon."""
-    threshold = _target_span(bounds, tolerance)
+    threshold = target_span(bounds, tolerance)
     sweeps = OrderedSweeps(bounds.rows, bounds.discount, least_reward, threshold)
     for batch in count(1):
         sweeps.run()
@@ -159,14 +162,14 @@ def _inexact_policy_iteration(bounds: ValueBounds, tolerance: float, sweeping: b
             stalled, patience = 0, 1.5 * patience
         else:
             _evaluate(bounds, linear, reduction)
-        sweeping |= iteration == _MANY_POLICIES and _has_few_outcomes(rows)
+        sweeping |= iteration == MANY_POLICIES and _has_few_outcomes(rows)
         if sweeping and bounds.residual.switches and linear.iterations > 1:
-            _sweep(bounds, [False, True, False, False])
+            bounds.sweep([False, True, False, False])
         pairs[:], switches = bounds.backup.pairs, bounds.residual.switches
         yield "policy-iteration"
 
 
-METHODS: dict[str, Callable[[ValueBounds, float], Iterations]] = {
+METHODS: dict[str, Method] = {
     "auto": auto,
     "value-iteration": value_iteration,
     "gauss-seidel": gauss_seidel,
@@ -184,14 +187,14 @@ def _has_few_outcomes(rows: Rows) -> bool:
     return len(rows.next_state) <= _FEW_OUTCOMES * rows.state_count
 
 
-def _target_span(bounds: ValueBounds, tolerance: float) -> float:
+def target_span(bounds: ValueBounds, tolerance: float) -> float:
     """Return a span of the residuals that proves the tolerance, with a safety margin."""
     return 0.3 * tolerance * (1 - bounds.discount)
 
 
 def _reduction(bounds: ValueBounds, tolerance: float) -> float:
     """Return the factor by which to reduce the residuals: mild while the policy still changes."""
-    sufficient = _target_span(bounds, tolerance) / bounds.span
+    sufficient = target_span(bounds, tolerance) / bounds.span
     states, pairs = bounds.rows.state_count, len(bounds.rows.reward)
     changing = bounds.residual.switches / states if pairs > states else 0.0
     return min(max(sufficient, min(changing, states / pairs)), 0.1)
@@ -212,10 +215,3 @@ def _evaluate_partially(
     bounds.shift_to_bounds()
     pairs, residuals = bounds.backup.pairs, bounds.residuals()
     bounds.correct(partial.correction(pairs, residuals, bounds.span, reduction, slowest))
-
-
-def _sweep(bounds: ValueBounds, backward: list[bool]) -> None:
-    values = bounds.relative.copy()
-    for direction in backward:
-        sweep(bounds.rows, bounds.discount, bounds.offset, values, direction)
-    bounds.correct(values - bounds.relative)

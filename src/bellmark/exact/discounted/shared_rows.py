@@ -5,6 +5,7 @@ as many transitions as the model stores, however many states lead to each row.
 """
 
 from collections.abc import Callable
+from functools import partial
 from itertools import count
 
 import numpy as np
@@ -12,18 +13,23 @@ import numpy as np
 from bellmark.core.arrays import Floats, Indices
 from bellmark.core.post_decision import SharedRows
 from bellmark.core.rows import NO_PAIR, Rows, expected_next
-from bellmark.core.two_stage import two_stage_rows
-from bellmark.exact.discounted.linear_program import optimal_values
-from bellmark.exact.discounted.methods import Iterations, value_iteration
+from bellmark.exact.discounted.methods import (
+    MANY_POLICIES,
+    SLOW_RATE,
+    Iterations,
+    Method,
+    gauss_seidel,
+    linear_program,
+    target_span,
+    value_iteration,
+)
 from bellmark.exact.discounted.value_bounds import ValueBounds
 from bellmark.exact.linalg.partial_evaluation import PartialEvaluation
 from bellmark.exact.linalg.policy_system import LinearSolver
-from bellmark.jit.decorators import compiled, lean
+from bellmark.jit.decorators import compiled
 
 _MAX_LOCAL_STEPS = 40
 _PAIRS_PER_OUTCOME = 8  # With more, a backup takes longer than evaluating a policy.
-_MANY_POLICIES = 12
-_SLOW_RATE = 0.965
 
 _SolveChain = Callable[[Rows, Indices, Floats], Floats]
 
@@ -36,32 +42,17 @@ def policy_iteration(bounds: ValueBounds, tolerance: float) -> Iterations:
 
 def modified_policy_iteration(bounds: ValueBounds, tolerance: float) -> Iterations:
     def solve(chain: Rows, pairs: Indices, rhs: Floats) -> Floats:
-        partial = PartialEvaluation(chain, bounds.discount)
-        return partial.correction(pairs, rhs, bounds.span, 0.01, _SLOW_RATE)
+        evaluation = PartialEvaluation(chain, bounds.discount)
+        return evaluation.correction(pairs, rhs, bounds.span, 0.01, SLOW_RATE)
 
     while True:
         _correct(bounds, solve)
         yield "modified-policy-iteration"
 
 
-def gauss_seidel(bounds: ValueBounds, tolerance: float) -> Iterations:
-    for iteration in count():
-        _sweep_states(bounds, [iteration % 2 == 1])
-        yield "gauss-seidel"
-        bounds.shift_to_bounds()
-
-
-def linear_program(bounds: ValueBounds, tolerance: float) -> Iterations:
-    values = optimal_values(two_stage_rows(bounds.shared), bounds.discount**0.5)
-    if values is not None:
-        bounds.correct(values[: len(bounds.relative)])
-        yield "linear-program"
-    yield from policy_iteration(bounds, tolerance)
-
-
 def auto(bounds: ValueBounds, tolerance: float) -> Iterations:
     """Run inexact policy iteration. If backups are costly, search locally between them."""
-    sufficient = 0.3 * tolerance * (1 - bounds.discount)  # a span that proves the tolerance
+    sufficient = target_span(bounds, tolerance)
     for iteration in count(1):
         for _ in range(_MAX_LOCAL_STEPS if has_costly_pairs(bounds.shared) else 1):
             # The evaluations become exact in the limit, so inexact ones cannot cause cycling.
@@ -71,32 +62,24 @@ def auto(bounds: ValueBounds, tolerance: float) -> Iterations:
                 bounds.residual = bounds.backup.approximate(bounds.relative)
                 if not bounds.span > sufficient or bounds.overflows():
                     break
-        if iteration > _MANY_POLICIES and bounds.residual.switches:
+        if iteration > MANY_POLICIES and bounds.residual.switches:
             # Policy iteration alone propagates an improvement by only one step at a time.
-            _sweep_states(bounds, [False, True])
+            bounds.sweep([False, True])
         yield "policy-iteration"
 
 
-SHARED_METHODS: dict[str, Callable[[ValueBounds, float], Iterations]] = {
+SHARED_METHODS: dict[str, Method] = {
     "auto": auto,
     "value-iteration": value_iteration,
     "gauss-seidel": gauss_seidel,
     "policy-iteration": policy_iteration,
     "modified-policy-iteration": modified_policy_iteration,
-    "linear-program": linear_program,
+    "linear-program": partial(linear_program, finish=policy_iteration),
 }
 
 
 def has_costly_pairs(rows: SharedRows) -> bool:
     return len(rows.reward) > _PAIRS_PER_OUTCOME * len(rows.after.next_state)
-
-
-def _sweep_states(bounds: ValueBounds, backward: list[bool]) -> None:
-    rows, values = bounds.shared, bounds.relative.copy()
-    for direction in backward:
-        ahead = np.full(len(rows.after.reward), np.nan)
-        _sweep(rows, bounds.discount, bounds.offset, values, ahead, direction)
-    bounds.correct(values - bounds.relative)
 
 
 def _evaluate(bounds: ValueBounds, reduction: float) -> None:
@@ -159,20 +142,3 @@ def _chain(
                 after_entry[column] = written
         first[row + 1] = written
     return node, rhs, first, target[:written], weight[:written]
-
-
-@lean
-def _sweep(
-    rows: SharedRows, discount: float, offset: float, values: Floats, ahead: Floats, backward: bool
-) -> None:
-    """Update each state in turn. A row is summed when it is first needed; `ahead` starts as NaN."""
-    for step in range(len(values)):
-        state = len(values) - 1 - step if backward else step
-        pairs = range(rows.first_pair[state], rows.first_pair[state + 1])
-        best = -np.inf if len(pairs) else discount * values[state]
-        for pair in pairs:
-            post = rows.post_state[pair]
-            if np.isnan(ahead[post]):
-                ahead[post] = discount * expected_next(rows.after, post, values)
-            best = max(best, rows.reward[pair] + ahead[post])
-        values[state] = best - offset

@@ -80,6 +80,13 @@ class ValueBounds:
         middle, self._half_range = _add_and_centre(self.relative, correction)
         self.offset += (1 - self.discount) * middle
 
+    def sweep(self, backward: list[bool]) -> None:
+        """Update the values by a Gauss-Seidel sweep in each of these directions."""
+        values = self.relative.copy()
+        for direction in backward:
+            self.backup.sweep(values, self.offset, direction)
+        self.correct(values - self.relative)
+
     def restart(self, offset: float) -> None:
         """Reset every value to that of earning `offset` at every step."""
         self.relative[:] = 0.0

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bellmark.core.arrays import Bools, Floats, Integers, owners
+from bellmark.core.arrays import TINY, Bools, Floats, Integers, owners
 from bellmark.core.labels import Labels
 from bellmark.core.mdp import MDP
 from bellmark.core.objective import Objective
@@ -87,7 +87,7 @@ class Resampler:
         """Return several resamples as one block-diagonal model, which is faster to solve."""
         rng, cells, by_pair = self._rng, self._cells, self._cells.by_pair
         shape, pairs = (copies, self.size), (copies, len(self._exact))
-        weight = rng.standard_gamma(cells.observed, shape) + np.finfo(float).tiny
+        weight = rng.standard_gamma(cells.observed, shape) + TINY
         total = by_pair(weight)
         probability = weight / total[:, cells.pair]
         cell_reward = cells.reward + self._reward_noise * rng.standard_normal(shape)

@@ -4,9 +4,8 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from bellmark.core.arrays import Floats, Indices
+from bellmark.core.arrays import Floats, Indices, Singles
 from bellmark.core.rows import NO_PAIR, Rows
 from bellmark.core.system.threads import in_parallel
 from bellmark.exact.linalg.short_rows import row_slots, short_product
@@ -14,8 +13,6 @@ from bellmark.exact.partition import partition_states
 from bellmark.exact.prefetching import prefetch_row
 from bellmark.jit.decorators import lean
 from bellmark.jit.prefetch import prefetch
-
-Singles = NDArray[np.float32]
 
 _MAX_REDUCTION = 1e-5  # Single precision allows no more in one call.
 _FIRST_BATCH = 4

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from bellmark.core.arrays import Floats, Indices, Integers
+from bellmark.core.arrays import Floats, Indices, Integers, owners
 from bellmark.core.system.memory import available_memory
 from bellmark.exact.graphs.dissection import dissection_order
 from bellmark.jit.decorators import lean
@@ -100,7 +100,7 @@ def factorise(
 
 def without_diagonal(matrix: "sparse.csr_array") -> "sparse.csr_array":
     """Remove the diagonal in place, and return the matrix."""
-    matrix.data *= matrix.indices != np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
+    matrix.data *= matrix.indices != owners(matrix.indptr)
     matrix.eliminate_zeros()
     return matrix
 

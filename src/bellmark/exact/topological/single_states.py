@@ -1,17 +1,15 @@
 """The states that are components by themselves, which one backup solves."""
 
 import math
-import sys
 from typing import NamedTuple
 
 import numpy as np
 
-from bellmark.core.arrays import EPSILON, Floats, Indices
+from bellmark.core.arrays import EPSILON, TINY, Floats, Indices
 from bellmark.core.rows import NO_PAIR, Rows
 from bellmark.jit.decorators import inlined
 from bellmark.jit.prefetch import prefetch
 
-UNDERFLOW = sys.float_info.min
 LARGEST = 1e290  # Sums and differences of smaller values cannot overflow.
 _AHEAD = 6
 
@@ -32,7 +30,7 @@ def rounding_error(terms: int, size: float) -> float:
 
     As in `advantages`, this covers a row that was rescaled or does not sum to exactly 1.
     """
-    return (2 * terms + 4) * EPSILON * size + UNDERFLOW
+    return (2 * terms + 4) * EPSILON * size + TINY
 
 
 @inlined

@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bellmark.core.arrays import Bools, Floats, Indices
+from bellmark.core.arrays import SUM_TOLERANCE, Bools, Floats, Indices
 from bellmark.core.errors import ModelError, suggestion
 from bellmark.core.labels import Label, Labels
-from bellmark.models.options import SUM_TOLERANCE
 
 Positions = NDArray[np.integer]
 

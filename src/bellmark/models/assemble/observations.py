@@ -6,12 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from bellmark.core.arrays import Bools, Floats, Indices, frozen
+from bellmark.core.arrays import SUM_TOLERANCE, Bools, Floats, Indices, frozen
 from bellmark.core.errors import ModelError
 from bellmark.core.labels import Labels
 from bellmark.core.mdp import MDP
 from bellmark.core.pomdp import POMDP, ObservationRows
-from bellmark.models.options import SUM_TOLERANCE
 
 MAX_PAIRS = 50_000_000  # states times actions
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bellmark.core.arrays import EPSILON, Indices, frozen
+from bellmark.core.arrays import EPSILON, TINY, Indices, frozen
 from bellmark.core.mdp import MDP
 from bellmark.core.measure import Measure
 from bellmark.core.rates import Rates
@@ -16,7 +16,6 @@ from bellmark.models.assemble.selection import Selection, order_pairs
 from bellmark.models.options import Options
 
 _MAX_RATE = 1e100  # Sums and products with rewards stay far from overflow.
-_TINY = float(np.finfo(np.float64).tiny)
 
 
 def assemble_rates(
@@ -35,7 +34,7 @@ def assemble_rates(
     share = np.divide(rate, totals, out=np.ones(len(rate)), where=totals > 0)
     kept = Selection(replace(events, borrowed=True), order)
     event_rate = frozen(kept.per_outcome(rate, np.float64))
-    mdp = assemble(replace(events, probability=np.maximum(share, _TINY)), options, notes)
+    mdp = assemble(replace(events, probability=np.maximum(share, TINY)), options, notes)
     rates = Rates(event_rate, frozen(np.zeros(len(mdp.pair_action))))
     totals = rates.totals(mdp.rows)
     measures = {}

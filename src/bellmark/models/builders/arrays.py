@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
-from bellmark.core.arrays import Bools
+from bellmark.core.arrays import SUM_TOLERANCE, Bools
 from bellmark.core.errors import ModelError
 from bellmark.core.labels import Label, Labels
 from bellmark.core.mdp import MDP
 from bellmark.models.assemble.build import assemble
 from bellmark.models.assemble.draft import Draft, Positions
-from bellmark.models.options import SUM_TOLERANCE, Options, distinct_labels
+from bellmark.models.options import Options, distinct_labels
 
 Axes = Literal["action,state,next", "state,action,next"]
 _BY_ACTION: Axes = "action,state,next"

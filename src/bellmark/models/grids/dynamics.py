@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from bellmark.core.arrays import SUM_TOLERANCE
 from bellmark.core.errors import ModelError
 from bellmark.core.grid.dynamics import Dynamics
 from bellmark.core.grid.nodes import GridStates, Point
@@ -16,7 +17,7 @@ from bellmark.core.labels import Label
 from bellmark.core.learning.rewards import reward_or_nan
 from bellmark.core.mdp import MDP
 from bellmark.models.grids.options import block
-from bellmark.models.options import SUM_TOLERANCE, start_distribution, start_probabilities
+from bellmark.models.options import start_distribution, start_probabilities
 from bellmark.models.reachability.description import Description
 
 

@@ -12,13 +12,13 @@ from typing import Any
 
 import numpy as np
 
+from bellmark.core.arrays import SUM_TOLERANCE
 from bellmark.core.errors import BellmarkError, suggestion
 from bellmark.core.label_parts import POLICY_HEADINGS, label_texts, numbered_names, part_table
 from bellmark.core.labels import Label, Labels
 from bellmark.core.mdp import MDP
 from bellmark.io.reading.table import InputTable, Source, TableFile
 from bellmark.models.builders.tables import ALIASES, rounding_allowance
-from bellmark.models.options import SUM_TOLERANCE
 
 PolicyMapping = dict[Label, Any]  # from a state to an action, or to {action: probability}
 _ALIASES = ALIASES | {"action": [*ALIASES["action"], "arm"]}

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
-from bellmark.core.arrays import Bools, Floats, Indices, Integers
+from bellmark.core.arrays import SUM_TOLERANCE, Bools, Floats, Indices, Integers
 from bellmark.core.errors import BellmarkError, suggestion
 from bellmark.core.grid_actions import action_kinds, nearest_legal
 from bellmark.core.labels import Label, Labels
@@ -19,7 +19,6 @@ from bellmark.core.policy import Policy
 from bellmark.core.sparse_policy import SparsePolicy
 from bellmark.core.table_policy import NO_ACTION, GridPolicy, TablePolicy
 from bellmark.jit.decorators import compiled
-from bellmark.models.options import SUM_TOLERANCE
 from bellmark.models.policies.adapters import MappingPolicy, as_policy, explain_type_error, is_array
 
 _UNKNOWN = -2  # An action that the model does not have.

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bellmark.core.arrays import EPSILON, Floats, Integers, offsets, owners, spans
+from bellmark.core.arrays import EPSILON, TINY, Floats, Integers, offsets, owners, spans
 from bellmark.core.controller import NO_NODE, FiniteController
 from bellmark.core.labels import Labels
 from bellmark.core.mdp import MDP
@@ -107,7 +107,7 @@ def _expand(
     target, shares = np.full(len(outcome), NO_NODE), rows.probability[outcomes][outcome]
     target[goes_on] = following
     shares[goes_on] *= seen.probability[entries]
-    shares = np.maximum(shares, np.finfo(float).tiny)  # A product may underflow.
+    shares = np.maximum(shares, TINY)  # A product may underflow.
     return (
         rows.reward[pairs],
         np.bincount(owner[outcome]),

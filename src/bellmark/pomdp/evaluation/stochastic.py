@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bellmark.core.arrays import EPSILON
+from bellmark.core.arrays import EPSILON, TINY
 from bellmark.core.controller import ANY, FiniteController, Graph
 from bellmark.core.labels import Label, Labels
 from bellmark.core.objective import Objective
@@ -34,7 +34,7 @@ def stochastic_value(
         [policy[observation].get(action, 0.0) for action in pomdp.actions]
         for observation in (None, *pomdp.observations)
     )
-    shares = np.maximum(probability[:, None] * np.array(later)[seen], np.finfo(float).tiny)
+    shares = np.maximum(probability[:, None] * np.array(later)[seen], TINY)
     shown = np.arange(len(seen) * count, dtype=np.uint32) % count + np.repeat(seen, count) * count
     labels = Labels("observation", range(len(later) * count))
     rows = ObservationRows(first * np.uint32(count), shown, shares.ravel())
