@@ -10,8 +10,8 @@ from typing import Any, cast
 
 import numpy as np
 
-from bellmark.api.inputs.learning import evaluation_problem_of, resolve_inputs
-from bellmark.api.inputs.problem import resolve_problem, resolve_saved_problem
+from bellmark.api.inputs.learning import evaluation_problem_of, problem_of, resolve_inputs
+from bellmark.api.inputs.problem import resolve_problem
 from bellmark.core.errors import BellmarkError
 from bellmark.core.keywords import explains_keywords
 from bellmark.core.learning.registry import Algorithm
@@ -221,14 +221,6 @@ def _options(spec: RunSpec, path: Path, given: dict[str, Any], is_fresh: bool) -
     scored = evaluation_settings(resolved)
     check_settings({name: it for name, it in spec.settings.items() if name in scored}, scored)
     return resolved
-
-
-def problem_of(run: Run | ComparisonState, given: Any = None) -> Problem | None:
-    """Return a run's problem, or None if it is the user's own code and has not been given."""
-    name, parameters = run.spec.name, run.spec.parameters
-    if run.problem is not None or given is not None:
-        return resolve_problem(given if run.problem is None else run.problem)
-    return None if parameters is None else resolve_saved_problem(name, parameters)
 
 
 def _checked_problem(run: Run | ComparisonState, path: Path, given: Any) -> Problem:

@@ -1,10 +1,12 @@
-"""Resolving the keywords of `learn` and `compare` that name a problem or a folder."""
+"""Resolving the problems and folders that `learn` is given, or that a saved run names."""
 
 import os
+from typing import Any
 
 from bellmark.api.inputs.problem import resolve_problem, resolve_saved_problem
 from bellmark.core.mdp import MDP
 from bellmark.core.problem import Environments, Problem
+from bellmark.core.results.comparison_state import ComparisonState
 from bellmark.core.results.run import Run, RunSpec
 from bellmark.training.options import LearningOptions
 
@@ -25,6 +27,14 @@ def resolve_inputs(options: LearningOptions) -> None:
     if isinstance(initial, Run) and not isinstance(initial.problem, MDP):
         # The new run would otherwise keep its replay buffer alive, and copy it to each worker.
         options["initial"] = initial.policy
+
+
+def problem_of(run: Run | ComparisonState, given: Any = None) -> Problem | None:
+    """Return a run's problem, or None if it is the user's own code and has not been given."""
+    name, parameters = run.spec.name, run.spec.parameters
+    if run.problem is not None or given is not None:
+        return resolve_problem(given if run.problem is None else run.problem)
+    return None if parameters is None else resolve_saved_problem(name, parameters)
 
 
 def evaluation_problem_of(spec: RunSpec) -> Problem | None:

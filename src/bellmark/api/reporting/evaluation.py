@@ -11,17 +11,22 @@ from bellmark.api.reporting.headlines import (
     error_card,
     evaluation_cards,
     format_interval,
-    goal_text,
     grid_cards,
-    measures_of,
     totals_note,
-    value_name,
 )
 from bellmark.api.reporting.improvement import add_improvement
-from bellmark.api.reporting.parts import add_log_summary, add_policy, choice_text, model_fields
+from bellmark.api.reporting.measures import measures_of
+from bellmark.api.reporting.parts import (
+    add_log_summary,
+    add_measures,
+    add_policy,
+    choice_text,
+    model_fields,
+)
 from bellmark.api.reporting.pomdp import regret_cards
 from bellmark.api.reporting.rule import RuleChoice, add_rule, rule_lines
 from bellmark.api.reporting.tables import in_own_words
+from bellmark.api.reporting.wording import goal_text, value_name
 from bellmark.core.number_text import column_texts, format_value
 from bellmark.core.results.card import Card
 from bellmark.core.results.dataframes import label_columns
@@ -44,13 +49,14 @@ def evaluation_page(
     evaluation: ExactEvaluation, title: str | None, at: At | None, leaves: RuleChoice
 ) -> Page:
     mdp = evaluation.mdp
-    subtitle = f"Judged by the {goal_text(evaluation)}{in_model(mdp.origin)}."
+    subtitle = f"Judged by the {goal_text(mdp, evaluation.objective)}{in_model(mdp.origin)}."
     page = Page(title or default_title(evaluation), subtitle)
     if evaluation.resampling:
         add_log_summary(page, evaluation.resampling)
         add_improvement(page, evaluation, evaluation.bound_policy.given)
         if leaves:
             add_rule(page, evaluation.best, leaves)
+        add_measures(page, evaluation, {"current policy": evaluation.measures})
     else:
         page.cards(grid_cards(evaluation))
         cards = evaluation_cards(evaluation)

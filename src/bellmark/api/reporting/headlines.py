@@ -1,11 +1,10 @@
 """The key figures of a result, which its report and its workbook share."""
 
 import math
-from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
+from bellmark.api.reporting.wording import model_caveat, start_text, value_name
 from bellmark.core.mdp import MDP
 from bellmark.core.number_text import format_value
 from bellmark.core.records import named_text
@@ -14,9 +13,7 @@ from bellmark.core.results.resampling import Resampling
 from bellmark.core.results.rounding import rounded_up
 from bellmark.core.results.solution import Solution
 from bellmark.core.results.valuation import Valuation
-from bellmark.exact.chains.bound_policy import BoundPolicy
 from bellmark.exact.constrained.results import ConstrainedSolution
-from bellmark.exact.evaluation.measures import PolicyMeasures
 from bellmark.exact.evaluation.regret import mean_over_start
 from bellmark.exact.evaluation.result import ExactEvaluation
 from bellmark.exact.improvement.results import Improvement
@@ -32,25 +29,14 @@ def default_title(result: Solution | ExactEvaluation) -> str:
     return "The estimated policy" if result.mdp.is_estimated else "The optimal policy"
 
 
-def goal_text(result: Valuation | Improvement) -> str:
-    return f"{'least cost' if result.mdp.minimize else 'most reward'}, {result.objective}"
-
-
-def value_name(mdp: MDP | None) -> str:
-    return "cost" if mdp and mdp.minimize else "value"
-
-
-def start_text(mdp: MDP | None) -> str:
-    return "the mean over all states" if mdp and mdp.start is None else "from the start"
-
-
 def scope_text(result: Valuation) -> str:
     """Say over what time, and from where, a value is added up."""
     return f"{result.objective}, {start_text(result.mdp)}"
 
 
 def totals_note(result: Valuation) -> str:
-    return f"Every figure is added up in the same way: {scope_text(result)}."
+    where = model_caveat(result.mdp)
+    return f"Every figure is added up in the same way{where}: {scope_text(result)}."
 
 
 def format_interval(low: float, high: float) -> str:
@@ -145,14 +131,6 @@ def improvement_cards(better: Improvement) -> list[Card]:
         ),
         Card("States that change", int(better.changed_states), f"of {len(mdp.states):,}"),
     ]
-
-
-def measures_of(result: Valuation, policy: Any) -> Mapping[str, float]:
-    """Return the measures of a policy, in the model and under the objective of a result."""
-    if not result.mdp.measures:
-        return {}
-    bound = BoundPolicy(result.mdp, policy, result.objective.horizon)
-    return PolicyMeasures(bound, result.objective)
 
 
 def price_text(mdp: MDP) -> str:

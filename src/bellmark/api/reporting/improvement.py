@@ -3,13 +3,10 @@
 from typing import Any
 
 from bellmark.api.improve import DEFAULT_CONFIDENCE
-from bellmark.api.reporting.headlines import (
-    IMPROVEMENT_TITLE,
-    goal_text,
-    improvement_cards,
-)
+from bellmark.api.reporting.headlines import IMPROVEMENT_TITLE, improvement_cards
 from bellmark.api.reporting.parts import add_policy
 from bellmark.api.reporting.tables import in_own_words, sorted_by_state
+from bellmark.api.reporting.wording import goal_text
 from bellmark.core.errors import BellmarkError
 from bellmark.core.results.valuation import Valuation
 from bellmark.exact.improvement.results import Improvement
@@ -23,7 +20,8 @@ def improvement_page(improvement: Improvement, title: str | None) -> Page:
     _add_changes(page, improvement)
     add_policy(page, improvement, None, mdp, "The whole policy")
     page.heading("Settings")
-    page.fields({"objective": goal_text(improvement), "confidence": improvement.confidence_text})
+    goal = goal_text(mdp, improvement.objective)
+    page.fields({"objective": goal, "confidence": improvement.confidence_text})
     return page
 
 

@@ -1,20 +1,24 @@
 """The parts that the reports share."""
 
+from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any
 
 import polars as pl
 from matplotlib.figure import Figure
 
-from bellmark.api.reporting.headlines import goal_text, log_cards
+from bellmark.api.reporting.headlines import log_cards, price_text, totals_note
 from bellmark.api.reporting.tables import in_own_words, sorted_by_state
+from bellmark.api.reporting.wording import RARE_LOSS, goal_text
 from bellmark.core.learning.settings import Settings
 from bellmark.core.mdp import MDP
 from bellmark.core.number_text import format_value
 from bellmark.core.records import named_text
 from bellmark.core.results.resampling import Resampling
 from bellmark.core.results.solution import Solution
+from bellmark.core.results.valuation import Valuation
 from bellmark.core.sparse_policy import SparsePolicy
+from bellmark.exact.constrained.results import ConstrainedSolution
 from bellmark.exact.evaluation.result import ExactEvaluation
 from bellmark.plotting.page import Page
 from bellmark.store.policy_tables import policy_table
@@ -34,8 +38,30 @@ def add_log_summary(page: Page, resampling: Resampling) -> None:
     page.note(
         "Every figure here is an estimate. A decision's count is how often the log shows it, and "
         f"its survival is the share of {resampling.resamples:,} resamples in which it stays best. "
-        "No interval can allow for a rare, large loss of which the log has no trace."
+        + RARE_LOSS
     )
+
+
+def add_measures(page: Page, result: Valuation, totals: Mapping[str, Mapping[str, float]]) -> None:
+    """Show the model's measures, with a column for each policy, and any limits on them."""
+    mdp = result.mdp
+    if not mdp.measures:
+        return
+    columns = {name: list(map(format_value, it.values())) for name, it in totals.items()}
+    heading, note = "Measures", totals_note(result)
+    if isinstance(result, ConstrainedSolution):
+        heading = "Limits"
+        _, _, limits, prices = zip(*result.measure_rows(), strict=True)
+        columns |= {"limit": list(limits), "price": list(map(format_value, prices))}
+        rivals = "deterministic policies" if result.deterministic else "all policies"
+        note += (
+            f" A price is {price_text(mdp)}. The optimum is the best of {rivals} within the limits."
+        )
+        if len(result.table.mixed()):
+            note += f" This policy mixes {result.mixing_text}: it chooses at random there."
+    page.heading(heading)
+    page.table(pl.DataFrame({"measure": list(mdp.measures), **columns}), numeric=list(columns))
+    page.note(note)
 
 
 def add_policy(
@@ -69,7 +95,7 @@ def choice_text(mdp: MDP, choices: SparsePolicy, state: int) -> str:
 
 def model_fields(result: Solution | ExactEvaluation) -> dict[str, object]:
     return {
-        "objective": goal_text(result),
+        "objective": goal_text(result.mdp, result.objective),
         "tolerance": f"{result.tolerance:.2g}",
         "states": f"{len(result.mdp.states):,}",
         "state-action pairs": f"{len(result.mdp.pair_action):,}",

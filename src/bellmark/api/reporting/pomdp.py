@@ -1,5 +1,7 @@
 """The reports on a solution or an evaluation in a partially observed model."""
 
+from bellmark.api.reporting.headlines import value_card
+from bellmark.api.reporting.wording import goal_text, value_name
 from bellmark.core.number_text import format_value
 from bellmark.core.results.card import Card
 from bellmark.core.results.resampling import in_model
@@ -16,7 +18,7 @@ DEFAULT_TITLE = "The policy with the state hidden"
 
 def pomdp_page(solution: POMDPSolution, title: str | None) -> Page:
     pomdp, nodes = solution.pomdp, len(solution.controller.nodes)
-    objective = f"{'least cost' if pomdp.mdp.minimize else 'most reward'}, {solution.objective}"
+    objective = goal_text(pomdp.mdp, solution.objective)
     page = Page(title or DEFAULT_TITLE, f"Solved for the {objective}{in_model(solution.origin)}.")
     proved = "proved" + " in the estimated model only" * bool(solution.origin)
     stop = "; the search stopped before it reached the tolerance" * (not solution.converged)
@@ -24,7 +26,7 @@ def pomdp_page(solution: POMDPSolution, title: str | None) -> Page:
     page.cards(
         [
             Card(
-                f"Best {'cost' if pomdp.mdp.minimize else 'value'}",
+                f"Best {value_name(pomdp.mdp)}",
                 range_text(solution.lower, solution.upper),
                 f"from the start, {proved}",
             ),
@@ -68,7 +70,7 @@ def pomdp_page(solution: POMDPSolution, title: str | None) -> Page:
 def controller_page(evaluation: ControllerEvaluation, title: str | None) -> Page:
     mdp = evaluation.pomdp.mdp
     page = Page(title or "The current policy", f"Evaluated exactly{in_model(mdp.origin)}.")
-    value = Card("Cost" if mdp.minimize else "Value", evaluation.mean, "from the start")
+    value = value_card(mdp, evaluation.mean)
     page.cards([value, *regret_cards(evaluation)])
     page.heading("Settings")
     page.fields(
@@ -81,7 +83,7 @@ def regret_cards(evaluation: POMDPEvaluation) -> list[Card]:
     mdp = evaluation.pomdp.mdp
     where = " in the estimated model only" * bool(mdp.origin)
     certainty = "proved" if isinstance(evaluation, ControllerEvaluation) else "with 95% confidence"
-    best = f"Best {'cost' if mdp.minimize else 'value'}"
+    best = f"Best {value_name(mdp)}"
     return [
         Card(best, range_text(*evaluation.optimum), f"with the state hidden, proved{where}"),
         Card("Distance from the optimum", range_text(*evaluation.regret_bounds), certainty + where),

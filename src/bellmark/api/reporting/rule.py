@@ -3,7 +3,8 @@
 import math
 from dataclasses import replace
 
-from bellmark.api.reporting.headlines import share_text, value_name
+from bellmark.api.reporting.headlines import share_text
+from bellmark.api.reporting.wording import model_caveat, value_name
 from bellmark.core.constraint import Constraint
 from bellmark.core.errors import BellmarkError
 from bellmark.core.number_text import format_value
@@ -92,9 +93,8 @@ def _show(page: Page, rule: Rule, best: Solution) -> Rule:
     mdp, limits = best.mdp, " and ".join(map(str, rule.constraints))
     rival = "the best policy" + " with no limits" * (bool(limits) and not _constraints(best))
     page.lines(rule_lines(rule))
-    within = " in the estimated model" * mdp.is_estimated + " on the grid" * bool(mdp.grid)
     page.note(
-        f"This rule's {value_name(mdp)} is {format_value(rule.value)}{within}. It loses "
+        f"This rule's {value_name(mdp)} is {format_value(rule.value)}{model_caveat(mdp)}. It loses "
         f"{_loss_text(rule, best)} against {rival}{limits and ', and keeps '}{limits}."
     )
     return rule

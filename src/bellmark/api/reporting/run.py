@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 
 from bellmark.api.evaluate import evaluate
-from bellmark.api.inputs.learning import evaluation_problem_of
+from bellmark.api.inputs.learning import evaluation_problem_of, problem_of
 from bellmark.api.inputs.problem import resolve_problem
 from bellmark.api.reporting.dataset import add_estimate
 from bellmark.api.reporting.headlines import format_interval, value_card
 from bellmark.api.reporting.parts import MEANINGS, add_log_summary, add_policy, settings_of
-from bellmark.api.resume import problem_of
 from bellmark.core.errors import BellmarkError
 from bellmark.core.mdp import MDP
 from bellmark.core.pomdp import POMDP

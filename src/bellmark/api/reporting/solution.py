@@ -1,26 +1,17 @@
 """The report on a solution."""
 
 import numpy as np
-import polars as pl
 
-from bellmark.api.reporting.headlines import (
-    default_title,
-    error_card,
-    goal_text,
-    grid_cards,
-    measures_of,
-    price_text,
-    solution_cards,
-    totals_note,
-)
+from bellmark.api.reporting.headlines import default_title, error_card, grid_cards, solution_cards
 from bellmark.api.reporting.improvement import add_improvement
-from bellmark.api.reporting.parts import add_log_summary, add_policy, model_fields
+from bellmark.api.reporting.measures import measures_of
+from bellmark.api.reporting.parts import add_log_summary, add_measures, add_policy, model_fields
 from bellmark.api.reporting.rule import RuleChoice, add_rule
+from bellmark.api.reporting.wording import goal_text
 from bellmark.core.number_text import format_value
 from bellmark.core.results.resampling import in_model
 from bellmark.core.results.solution import Solution
 from bellmark.core.trees.rule import Rule
-from bellmark.exact.constrained.results import ConstrainedSolution
 from bellmark.plotting.mdp.slices import At
 from bellmark.plotting.page import Page
 from bellmark.plotting.plot import plot, plot_states
@@ -28,12 +19,12 @@ from bellmark.plotting.plot import plot, plot_states
 
 def solution_page(solution: Solution, title: str | None, at: At | None, leaves: RuleChoice) -> Page:
     mdp, history = solution.mdp, solution.history
-    subtitle = f"Solved for the {goal_text(solution)}{in_model(mdp.origin)}."
+    subtitle = f"Solved for the {goal_text(mdp, solution.objective)}{in_model(mdp.origin)}."
     page = Page(title or default_title(solution), subtitle)
     if solution.resampling:
         add_log_summary(page, solution.resampling)
         add_improvement(page, solution)
-        add_rule(page, solution, leaves or 0)
+        _add_measures(page, solution, add_rule(page, solution, leaves or 0))
     else:
         page.cards(grid_cards(solution))
         page.cards(solution_cards(solution))
@@ -57,24 +48,7 @@ def solution_page(solution: Solution, title: str | None, at: At | None, leaves: 
 
 
 def _add_measures(page: Page, solution: Solution, rule: Rule | None) -> None:
-    mdp = solution.mdp
-    if not mdp.measures:
-        return
-    is_limited = isinstance(solution, ConstrainedSolution)
     totals = {"best policy": measures_of(solution, solution.policy)}
     if rule is not None:
         totals["with the rule"] = measures_of(solution, rule)
-    columns = {name: list(map(format_value, it.values())) for name, it in totals.items()}
-    note = totals_note(solution)
-    if isinstance(solution, ConstrainedSolution):
-        _, _, limits, prices = zip(*solution.measure_rows(), strict=True)
-        columns |= {"limit": list(limits), "price": list(map(format_value, prices))}
-        rivals = "deterministic policies" if solution.deterministic else "all policies"
-        note += (
-            f" A price is {price_text(mdp)}. The optimum is the best of {rivals} within the limits."
-        )
-        if len(solution.table.mixed()):
-            note += f" This policy mixes {solution.mixing_text}: it chooses at random there."
-    page.heading("Limits" if is_limited else "Measures")
-    page.table(pl.DataFrame({"measure": list(mdp.measures), **columns}), numeric=list(columns))
-    page.note(note)
+    add_measures(page, solution, totals)

@@ -7,7 +7,9 @@ from typing import Any
 import polars as pl
 
 from bellmark.api.reporting import headlines
+from bellmark.api.reporting.measures import measures_of
 from bellmark.api.reporting.tables import own_headings, sorted_by_state
+from bellmark.api.reporting.wording import goal_text, model_caveat
 from bellmark.core.policy import Policy
 from bellmark.core.results.card import Card
 from bellmark.core.results.run import Run
@@ -70,14 +72,20 @@ def write_result(result: Any, frame: pl.DataFrame, path: PathLike) -> None:
 
 
 def _sections(result: Solution | ExactEvaluation) -> dict[str, list[Card]]:
-    goal = Card("Objective", None, headlines.goal_text(result))
+    goal = Card("Objective", None, goal_text(result.mdp, result.objective))
     if result.resampling:
-        return {"Estimated from a log": [*headlines.log_cards(result.resampling), goal]}
+        totals = (
+            measures_of(result, result.policy) if isinstance(result, Solution) else result.measures
+        )
+        return {
+            "Estimated from a log": [*headlines.log_cards(result.resampling), goal],
+            "Measures in the estimated model": _measure_cards(totals),
+        }
     if isinstance(result, ExactEvaluation):
         cards, best = headlines.evaluation_cards(result), result.best
         measures = [
             Card(name, total, f"under the {whose} policy, added up as the value is")
-            for name, best_total in headlines.measures_of(best, best.policy).items()
+            for name, best_total in measures_of(best, best.policy).items()
             for whose, total in [("current", result.measures[name]), ("best", best_total)]
         ]
     elif isinstance(result, ConstrainedSolution):
@@ -89,7 +97,7 @@ def _sections(result: Solution | ExactEvaluation) -> dict[str, list[Card]]:
                 measures.append(Card(f"Price of {name}", price, headlines.price_text(result.mdp)))
     else:
         cards = headlines.solution_cards(result)
-        measures = _measure_cards(headlines.measures_of(result, result.policy))
+        measures = _measure_cards(measures_of(result, result.policy))
     return {"Grid": headlines.grid_cards(result), "Result": [*cards, goal], "Measures": measures}
 
 
@@ -99,11 +107,10 @@ def _measure_cards(measures: Mapping[str, float]) -> list[Card]:
 
 def _rule_cards(rule: Rule) -> list[Card]:
     mdp = rule.mdp
-    within = " in the estimated model" * mdp.is_estimated + " on the grid" * bool(mdp.grid)
     return [
         *([Card("Model", None, rule.origin)] if rule.origin else []),
         headlines.value_card(mdp, rule.value),
-        Card("Regret", rule.regret, f"what it loses against the full table{within}"),
+        Card("Regret", rule.regret, f"what it loses against the full table{model_caveat(mdp)}"),
         *(Card(it.measure, rule.measures[it.measure], f"with {it}") for it in rule.constraints),
         Card("Objective", None, str(rule.objective)),
     ]

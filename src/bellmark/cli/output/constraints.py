@@ -4,9 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from bellmark.cli.output.printing import number, print_fields, print_json, print_line, print_rows
+from bellmark.api.reporting.wording import value_name
+from bellmark.cli.output.printing import (
+    number,
+    print_fields,
+    print_json,
+    print_line,
+    print_more,
+    print_rows,
+)
 from bellmark.cli.output.results import action_cells, exact_summary, state_columns, state_keys
-from bellmark.cli.output.solution import json_fields, print_more, start_value, states_to_show
+from bellmark.cli.output.solution import json_fields, start_value, states_to_show
 from bellmark.core.labels import Label
 from bellmark.core.results.rounding import rounded_up
 from bellmark.exact.constrained.results import ConstrainedSolution
@@ -57,13 +65,13 @@ def _print_policy(solution: ConstrainedSolution) -> None:
     columns = {
         **state_columns(mdp.states, [mdp.states[index] for index in shown]),
         "action": actions,
-        "cost" if mdp.minimize else "value": solution.values[shown].tolist(),
+        value_name(mdp): solution.values[shown].tolist(),
         **({} if solution.biases is None else {"bias": solution.biases[shown].tolist()}),
     }
     if solution.objective.horizon is not None:
         print_line("At the first step:")
     print_rows(list(columns), zip(*columns.values(), strict=True), _short)
-    print_more(len(mdp.states))
+    print_more(len(mdp.states) - len(shown))
 
 
 def _probabilities(solution: ConstrainedSolution, state: int) -> dict[Label, float]:

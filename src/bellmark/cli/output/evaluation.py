@@ -8,18 +8,27 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
+from bellmark.api.reporting.wording import value_name
 from bellmark.cli.output.dataset import print_estimate
 from bellmark.cli.output.log_summary import log_fields, print_log_summary
 from bellmark.cli.output.measures import Tails, measure_summary, tail_fields, tail_summary
-from bellmark.cli.output.printing import number, print_fields, print_json, print_line, print_rows
+from bellmark.cli.output.printing import (
+    MAX_ROWS,
+    number,
+    print_fields,
+    print_json,
+    print_line,
+    print_more,
+    print_rows,
+)
 from bellmark.cli.output.results import (
     action_cells,
     as_headings,
     exact_fields,
     exact_summary,
-    format_value,
     state_columns,
     state_keys,
+    to_tolerance,
 )
 from bellmark.core.errors import BellmarkError
 from bellmark.core.records import named_text, names_of
@@ -31,7 +40,6 @@ from bellmark.exact.evaluation.result import ExactEvaluation
 if TYPE_CHECKING:
     from bellmark.pomdp.evaluation.results import ControllerEvaluation
 
-_MAX_ROWS = 20
 _MAX_PROBABILITIES = 10
 _Figure = TypeVar("_Figure")
 
@@ -139,9 +147,9 @@ def _print_summary(
     fields: dict[str, str], result: ExactEvaluation, figures: dict[str, Any], tails: Tails
 ) -> None:
     where = "Mean over states" if result.mdp.start is None else "From the start"
-    fields[where] = format_value(result.mean, result)
+    fields[where] = to_tolerance(result.mean, result)
     if figures["regret"] is not None:
-        regret, worst = (format_value(figures[key], result) for key in ("regret", "worst_regret"))
+        regret, worst = (to_tolerance(figures[key], result) for key in ("regret", "worst_regret"))
         fields["Regret"] = f"{regret}, and {worst} in the worst state"
     if figures.get("expected_length") is not None:
         fields["Expected length"] = f"{number(figures['expected_length'], 6)} {_unit(result)}"
@@ -157,8 +165,7 @@ def _print_summary(
             largest = nlargest(_MAX_PROBABILITIES, probabilities.items(), key=lambda item: item[1])
             rows = [(named_text(it) if names_of(it) else it, share) for it, share in largest]
             print_rows(header, rows, lambda probability: number(probability, 6))
-            if hidden := len(probabilities) - len(largest):
-                print_line(f"... and {hidden:,} more. --json gives them all.")
+            print_more(len(probabilities) - len(largest), "--json gives them all.")
 
 
 def _print_states(result: ExactEvaluation, with_regret: bool) -> None:
@@ -166,7 +173,7 @@ def _print_states(result: ExactEvaluation, with_regret: bool) -> None:
     acting = np.flatnonzero(result.policy.choices >= 0)
     if with_regret:
         acting = acting[np.argsort(-result.regrets[acting], kind="stable")]
-    shown = acting[:_MAX_ROWS]
+    shown = acting[:MAX_ROWS]
     first, _, weights = result.choices
     actions = action_cells(mdp.actions, result.policy.choices[shown])
     probabilities = [weights[first[index] : first[index + 1]].max() for index in shown]
@@ -176,7 +183,7 @@ def _print_states(result: ExactEvaluation, with_regret: bool) -> None:
             action if probability == 1 else f"{action} ({100 * probability:.4g}%)"
             for action, probability in zip(actions, probabilities, strict=True)
         ],
-        "cost" if mdp.minimize else "value": result.values[shown].tolist(),
+        value_name(mdp): result.values[shown].tolist(),
     }
     if with_regret:
         columns["best action"] = action_cells(mdp.actions, result.best.policy.choices[shown])
@@ -184,9 +191,8 @@ def _print_states(result: ExactEvaluation, with_regret: bool) -> None:
     if result.objective.horizon is not None:
         print_line("At the first step:")
     rows = zip(*columns.values(), strict=True)
-    print_rows(list(columns), rows, lambda value: format_value(value, result))
-    if len(acting) > _MAX_ROWS:
-        print_line(f"... and {len(acting) - _MAX_ROWS:,} more. --out FILE writes them all.")
+    print_rows(list(columns), rows, lambda value: to_tolerance(value, result))
+    print_more(len(acting) - len(shown))
 
 
 def _simulated_fields(result: SimulatedEvaluation) -> dict[str, Any]:

@@ -7,13 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from bellmark.cli.output.printing import number, print_json, print_line, print_rows
+from bellmark.api.reporting.wording import value_name
+from bellmark.cli.output.printing import (
+    MAX_ROWS,
+    number,
+    print_json,
+    print_line,
+    print_more,
+    print_rows,
+)
 from bellmark.cli.output.results import action_cells, action_labels, state_columns, state_keys
 from bellmark.cli.output.solution import json_fields, print_summary
 from bellmark.core.results.solution import Solution
 from bellmark.exact.improvement.results import Changes, Improvement
-
-_MAX_ROWS = 20
 
 
 def print_log_solution(
@@ -34,7 +40,7 @@ def _print_improvement(result: Improvement | str) -> None:
     mdp, count, level = result.mdp, result.changed_states, result.confidence_text
     steps = f"{mdp.notes['logged']:,} logged steps"
     baseline = "what the log did" if result.before.given is None else "the baseline"
-    worth = f"{'cost' if mdp.minimize else 'value'} {result.where}"
+    worth = f"{value_name(mdp)} {result.where}"
     value = number(result.baseline_value, 5)
     if count:
         low, high = (number(end, 4) for end in result.interval)
@@ -85,7 +91,7 @@ def _fields(result: Improvement | str) -> dict[str, Any]:
 def _print_changes(result: Improvement) -> None:
     """List first the changes that gain most over the logged steps."""
     mdp, every = result.mdp, result.change_arrays
-    order = np.argsort(-every.advantage * every.baseline_count, kind="stable")[:_MAX_ROWS]
+    order = np.argsort(-every.advantage * every.baseline_count, kind="stable")[:MAX_ROWS]
     found = Changes._make(column[order] for column in every)
     times = [f"{first} to {last}" for first, last in zip(found.time, found.last_time, strict=True)]
     columns = [
@@ -99,5 +105,4 @@ def _print_changes(result: Improvement) -> None:
     ]
     headings, cells = zip(*columns, strict=True)
     print_rows(headings, zip(*cells, strict=True), lambda value: number(value, 4))
-    if (more := len(every.state) - _MAX_ROWS) > 0:
-        print_line(f"... and {more:,} more. --improved FILE writes the whole policy.")
+    print_more(len(every.state) - len(order), "--improved FILE writes the whole policy.")

@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from bellmark.cli.output.printing import number, print_line, print_rows
+from bellmark.api.reporting.wording import RARE_LOSS, value_name
+from bellmark.cli.output.printing import MAX_ROWS, number, print_line, print_more, print_rows
 from bellmark.cli.output.results import Exact, action_cells, state_columns, state_keys
-
-_MAX_ROWS = 20
 
 
 def print_log_summary(result: Exact) -> None:
@@ -17,7 +16,7 @@ def print_log_summary(result: Exact) -> None:
         return
     acting = np.flatnonzero(resampling.counts)
     survivals = np.nan_to_num(resampling.survivals[acting], nan=2.0)
-    shown = acting[np.lexsort((resampling.counts[acting], survivals))][:_MAX_ROWS]
+    shown = acting[np.lexsort((resampling.counts[acting], survivals))][:MAX_ROWS]
     print_line(
         f"What {mdp.notes['logged']:,} logged steps support, in {resampling.resamples:,} "
         "resamples, weakest decision first:"
@@ -36,8 +35,7 @@ def print_log_summary(result: Exact) -> None:
             strict=True,
         ),
     )
-    if len(acting) > _MAX_ROWS:
-        print_line(f"... and {len(acting) - _MAX_ROWS:,} more.")
+    print_more(len(acting) - len(shown), remedy="")
     used, logged = int(mdp.notes["counts"].sum()), mdp.notes["logged"]
     if used < logged:
         print_line(f"Steps left out as too rare or unfinished: {logged - used:,}.")
@@ -49,10 +47,10 @@ def print_log_summary(result: Exact) -> None:
     low, high = (number(end, 5) for end in resampling.interval)
     print_line()
     print_line(
-        f"The policy's {'cost' if mdp.minimize else 'value'} {resampling.where} is "
+        f"The policy's {value_name(mdp)} {resampling.where} is "
         f"{number(resampling.mean, 5)}, with a 95% interval of {low} to {high}."
     )
-    print_line("No interval can allow for a rare, large loss of which the log has no trace.")
+    print_line(RARE_LOSS)
     print_line("The figures below, and any error bound, take the estimated model as true.")
     print_line()
 

@@ -2,15 +2,22 @@
 
 from typing import Any
 
-from bellmark.cli.output.printing import number, print_fields, print_json, print_line, print_rows
+from bellmark.api.reporting.wording import goal_text
+from bellmark.cli.output.printing import (
+    MAX_ROWS,
+    number,
+    print_fields,
+    print_json,
+    print_line,
+    print_more,
+    print_rows,
+)
 from bellmark.cli.output.results import as_headings
 from bellmark.core.objective import Objective
 from bellmark.core.pomdp import POMDP
 from bellmark.core.results.rounding import range_text, rounded_up
 from bellmark.pomdp.evaluation.results import ControllerEvaluation, POMDPEvaluation
 from bellmark.pomdp.solution import POMDPSolution, has_finite_weight
-
-_MAX_ROWS = 20
 
 
 def print_solution(name: str, solution: POMDPSolution, seconds: float, as_json: bool) -> None:
@@ -51,14 +58,13 @@ def print_solution(name: str, solution: POMDPSolution, seconds: float, as_json: 
 def _print_controller(solution: POMDPSolution) -> None:
     pomdp, (action, source, observation, target) = solution.pomdp, solution.controller.graph
     rows = []
-    for node in range(min(len(action), _MAX_ROWS)):
+    for node in range(min(len(action), MAX_ROWS)):
         seen, following = observation[source == node], target[source == node]
         edges = [f"{pomdp.observations[it]}: {to}" for it, to in zip(seen, following, strict=True)]
         edges = [str(following[0])] if len(set(following)) == 1 else edges
         rows.append((node, pomdp.actions[action[node]], ", ".join(edges) or "(end)"))
     print_rows(["node", "action", "next node, by observation"], rows)
-    if len(action) > _MAX_ROWS:
-        print_line(f"... and {len(action) - _MAX_ROWS:,} more. --out FILE writes them all.")
+    print_more(len(action) - len(rows))
 
 
 def print_exact_value(name: str, result: ControllerEvaluation, as_json: bool) -> None:
@@ -107,5 +113,5 @@ def _model_summary(name: str, pomdp: POMDP, objective: Objective) -> dict[str, s
     fields = _model_fields(name, pomdp, objective)
     sizes = [f"{fields.pop(key):,} {key}" for key in ("states", "actions", "observations")]
     del fields["objective"]
-    goal = "least cost" if pomdp.mdp.minimize else "most reward"
-    return as_headings(fields | {"size": ", ".join(sizes), "objective": f"{goal}, {objective}"})
+    goal = goal_text(pomdp.mdp, objective)
+    return as_headings(fields | {"size": ", ".join(sizes), "objective": goal})

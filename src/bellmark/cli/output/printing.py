@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from numbers import Real
 from typing import Any
 
+MAX_ROWS = 20
+
 _PLAIN = (str, int, bool, type(None))
 _MAX_CELL_WIDTH = 60
 
@@ -48,6 +50,12 @@ def print_rows(
         )
     for line in zip(*columns, strict=True):
         print_line("  ".join(line).rstrip())
+
+
+def print_more(hidden: int, remedy: str = "--out FILE writes them all.") -> None:
+    """End a table that was cut short, if it was."""
+    if hidden > 0:
+        print_line(f"... and {hidden:,} more. {remedy}".rstrip())
 
 
 def print_line(text: str = "") -> None:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from bellmark.api.reporting.wording import goal_text
 from bellmark.cli.output.printing import number
 from bellmark.core.arrays import Integers
 from bellmark.core.label_parts import label_texts, part_table
@@ -36,7 +37,7 @@ def exact_summary(
         **as_headings((notes or {}) | mdp.file_notes),
         "Size": f"{len(mdp.states):,} states, {len(mdp.pair_action):,} state-action pairs, "
         f"{mdp.transition_count:,} transitions",
-        "Objective": f"{'least cost' if mdp.minimize else 'most reward'}, {result.objective}",
+        "Objective": goal_text(mdp, result.objective),
         "Error bound": f"{bound:.2g}, {verdict} the tolerance of {result.tolerance:.2g}"
         + ", in the estimated model only" * mdp.is_estimated
         + ", in the grid's own model only" * bool(grid),
@@ -61,7 +62,7 @@ def exact_fields(result: Exact, seconds: float) -> dict[str, Any]:
     }
 
 
-def as_headings(fields: dict[str, str]) -> dict[str, str]:
+def as_headings(fields: dict[str, Any]) -> dict[str, Any]:
     return {name.replace("_", " ").capitalize(): text for name, text in fields.items()}
 
 
@@ -93,7 +94,7 @@ def action_labels(actions: Labels, choices: Integers) -> list[Label]:
     return list(map(labels.get, choices.tolist()))
 
 
-def format_value(value: float, result: Exact) -> str:
+def to_tolerance(value: float, result: Exact) -> str:
     """Round a value to the decimal place of the tolerance, or of the error bound if larger."""
     decimals = -math.log10(max(result.error_bound, result.tolerance))
     if not 0 <= decimals <= 10 or abs(value) >= 1e12:

@@ -1,5 +1,6 @@
 """What `bellmark solve --rule` prints."""
 
+from bellmark.api.reporting.wording import start_text, value_name
 from bellmark.cli.output.log_summary import log_fields, print_log_summary
 from bellmark.cli.output.printing import number, print_fields, print_json, print_line, print_rows
 from bellmark.cli.output.results import exact_fields, exact_summary
@@ -15,9 +16,8 @@ def print_rule(name: str, solution: Solution, seconds: float, rule: Rule) -> Non
     for sentence in rule.sentences():
         print_line(sentence)
     print_line()
-    where = "averaged over the states" if rule.mdp.start is None else "from the start"
     fields = {
-        f"Rule's {'cost' if rule.mdp.minimize else 'value'}": f"{number(rule.value, 6)} {where}",
+        f"Rule's {value_name(rule.mdp)}": f"{number(rule.value, 6)} {start_text(rule.mdp)}",
         "Regret": number(rule.regret, 4),
     }
     for it in rule.constraints:

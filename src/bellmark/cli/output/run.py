@@ -7,6 +7,7 @@ from bellmark.cli.contexts import plain_warnings
 from bellmark.cli.output.dataset import column_fields, print_estimate
 from bellmark.cli.output.log_summary import log_fields, print_log_summary
 from bellmark.cli.output.printing import number, print_fields, print_json, print_line
+from bellmark.cli.output.results import as_headings
 from bellmark.core.mdp import MDP
 from bellmark.core.problem import Problem
 from bellmark.core.results.rounding import range_text
@@ -105,6 +106,4 @@ def _print_summary(
         lines["best_arm"] = figures.pop("best_arm")
     lines |= {name: f"{number(value, 5)} ({meanings[name]})" for name, value in figures.items()}
     lines |= {name: f"{range_text(*ends)} ({_RANGES[name]})" for name, ends in ranges.items()}
-    print_fields(
-        {name.replace("_", " ").capitalize(): it for name, it in lines.items() if it is not None}
-    )
+    print_fields(as_headings({name: it for name, it in lines.items() if it is not None}))

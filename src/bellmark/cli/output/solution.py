@@ -1,28 +1,31 @@
 """What `bellmark solve` prints."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from bellmark.api.reporting.wording import value_name
 from bellmark.cli.output.log_summary import log_fields, print_log_summary
-from bellmark.cli.output.printing import print_fields, print_json, print_line, print_rows
+from bellmark.cli.output.printing import (
+    MAX_ROWS,
+    print_fields,
+    print_json,
+    print_line,
+    print_more,
+    print_rows,
+)
 from bellmark.cli.output.results import (
     action_cells,
     action_labels,
     exact_fields,
     exact_summary,
-    format_value,
     state_columns,
     state_keys,
+    to_tolerance,
 )
 from bellmark.core.arrays import Integers
 from bellmark.core.results.solution import Solution
-
-if TYPE_CHECKING:
-    from bellmark.exact.evaluation.measures import PolicyMeasures
-
-_MAX_ROWS = 20
 
 
 def print_summary(name: str, solution: Solution, seconds: float) -> None:
@@ -35,16 +38,10 @@ def print_summary(name: str, solution: Solution, seconds: float) -> None:
 def print_as_json(name: str, solution: Solution, seconds: float) -> None:
     fields = json_fields(name, solution, seconds)
     if solution.mdp.measures:
-        fields["measures"] = dict(_measures(solution))
+        from bellmark.api.reporting.measures import measures_of
+
+        fields["measures"] = dict(measures_of(solution, solution.policy))
     print_json(fields)
-
-
-def _measures(solution: Solution) -> "PolicyMeasures":
-    from bellmark.exact.chains.bound_policy import BoundPolicy
-    from bellmark.exact.evaluation.measures import PolicyMeasures
-
-    policy = BoundPolicy(solution.mdp, solution.policy, solution.objective.horizon)
-    return PolicyMeasures(policy, solution.objective)
 
 
 def json_fields(name: str, solution: Solution, seconds: float) -> dict[str, Any]:
@@ -71,12 +68,14 @@ def json_fields(name: str, solution: Solution, seconds: float) -> dict[str, Any]
 def _summary(name: str, solution: Solution, seconds: float) -> dict[str, str]:
     fields = exact_summary(name, solution, seconds)
     if (start := start_value(solution)) is not None:
-        fields["From the start"] = format_value(start, solution)
+        fields["From the start"] = to_tolerance(start, solution)
     if solution.mdp.measures:
+        from bellmark.api.reporting.measures import measures_of
         from bellmark.cli.output.measures import measure_summary
 
         where = ", as a mean over states" * (start is None)
-        fields |= {key: text + where for key, text in measure_summary(_measures(solution)).items()}
+        totals = measure_summary(measures_of(solution, solution.policy))
+        fields |= {key: text + where for key, text in totals.items()}
     gains = solution.mdp.sign * solution.values
     for name, is_infinite, reason in [
         ("Endless loss", gains == -math.inf, "where no policy is sure to end or to stop losing"),
@@ -97,7 +96,7 @@ def _print_policy(solution: Solution) -> None:
         "action": [
             "(terminal)" if end else it for end, it in zip(is_terminal, chosen, strict=True)
         ],
-        "cost" if mdp.minimize else "value": solution.values[shown].tolist(),
+        value_name(mdp): solution.values[shown].tolist(),
         **({} if solution.biases is None else {"bias": solution.biases[shown].tolist()}),
         "runner-up": action_cells(mdp.actions, others.choices),
         "would lose": others.losses.tolist(),
@@ -105,26 +104,21 @@ def _print_policy(solution: Solution) -> None:
     if solution.objective.horizon is not None:
         print_line("At the first step:")
     rows = zip(*columns.values(), strict=True)
-    print_rows(list(columns), rows, lambda value: format_value(value, solution))
-    print_more(len(mdp.states))
-
-
-def print_more(count: int) -> None:
-    if count > _MAX_ROWS:
-        print_line(f"... and {count - _MAX_ROWS:,} more. --out FILE writes them all.")
+    print_rows(list(columns), rows, lambda value: to_tolerance(value, solution))
+    print_more(len(mdp.states) - len(shown))
 
 
 def states_to_show(solution: Solution, first: Integers | None = None) -> Integers:
     """If not all states fit, begin with the start and `first`, and end with infinite values."""
     start = solution.mdp.start
     rank = np.zeros(len(solution.values), np.int8)
-    if len(rank) > _MAX_ROWS:
+    if len(rank) > MAX_ROWS:
         rank[~np.isfinite(solution.values)] = 1
         if first is not None:
             rank[first] = -1
-        if start is not None and np.count_nonzero(start) < _MAX_ROWS:
+        if start is not None and np.count_nonzero(start) < MAX_ROWS:
             rank[start > 0] = -1
-    return np.argsort(rank, kind="stable")[:_MAX_ROWS]
+    return np.argsort(rank, kind="stable")[:MAX_ROWS]
 
 
 def start_value(solution: Solution) -> float | None:
