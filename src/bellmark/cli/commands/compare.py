@@ -5,15 +5,18 @@ from typing import Annotated
 from typer import Context, Option
 
 from bellmark.cli.options import learning as shared
-from bellmark.cli.options.problem import Json, ProblemOptions, takes_problem
+from bellmark.cli.options.groups import expands_groups
+from bellmark.cli.options.problem import Json, ProblemOptions
 from bellmark.cli.output.files import check_files, write_files
 from bellmark.core.errors import BellmarkError
 
 CONTEXT = {"allow_extra_args": True, "ignore_unknown_options": True}
 
 
-@takes_problem
+@expands_groups
 def command(
+    options: shared.RunOptions,
+    inputs: shared.RunInputs,
     problem: ProblemOptions,
     context: Context,
     algorithm: Annotated[
@@ -38,15 +41,6 @@ def command(
     plot: shared.PlotFile = None,
     tensorboard: shared.TensorBoardFolder = None,
     as_json: Json = False,
-    checkpoints: shared.Checkpoints = None,
-    episode_steps: shared.EpisodeSteps = None,
-    exploring_starts: shared.ExploringStarts = None,
-    bins: shared.BinCount = None,
-    tiles: shared.TileCount = None,
-    policy: shared.PolicyFile = None,
-    evaluation_episodes: Annotated[
-        int | None, Option(metavar="N", help="Evaluation episodes for each point of the curve.")
-    ] = None,
 ) -> None:
     """Compare algorithms over many seeds, with confidence intervals.
 
@@ -58,7 +52,7 @@ def command(
     texts = [
         shared.with_settings(text, problem, context.args) for text in _split_algorithms(algorithm)
     ]
-    check_files([*problem.files, policy], curve, plot=plot)
+    check_files([*problem.files, *inputs.files], curve, plot=plot)
     comparison = compare(
         problem.resolve(),
         texts,
@@ -69,12 +63,8 @@ def command(
         out=shared.checked_folder(out),
         cluster=cluster,
         tensorboard=tensorboard,
-        evaluation_episodes=evaluation_episodes,
-        checkpoints=checkpoints,
-        episode_steps=episode_steps,
-        exploring_starts=exploring_starts,
-        features=shared.features_of(bins, tiles),
-        policy=policy,
+        **options.keywords(),
+        **inputs.keywords(),
         **problem.objective,
     )
     print_comparison(comparison, as_json)

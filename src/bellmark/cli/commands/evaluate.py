@@ -11,16 +11,16 @@ from typing import Annotated
 from typer import Exit, Option
 
 from bellmark.cli.options.folders import CustomAlgorithm
+from bellmark.cli.options.groups import expands_groups
 from bellmark.cli.options.plots import AtOption, read_at
 from bellmark.cli.options.policies import load_policy
-from bellmark.cli.options.problem import Json, ProblemOptions, takes_problem
+from bellmark.cli.options.problem import Json, ProblemOptions
 from bellmark.cli.output.files import check_files, write_files
 from bellmark.cli.startup import fast_imports
 from bellmark.core.errors import BellmarkError, ModelError
-from bellmark.io.writing.files import check_output
 
 
-@takes_problem
+@expands_groups
 def command(
     problem: ProblemOptions,
     policy: Annotated[
@@ -107,11 +107,7 @@ def command(
     shares = {"quantile": quantile or [], "cvar": cvar or []}
     for p in chain(*shares.values()):
         checked_tail(p)
-    check_files(inputs, out, sample, plot=plot)
-    if page is not None:
-        from bellmark.api.report import PAGE_SUFFIXES, report
-
-        check_output(page, PAGE_SUFFIXES, list(filter(None, inputs)))
+    check_files(inputs, out, sample, plot=plot, page=page)
     resolved, objective = problem.resolve(), Objective.given(**problem.objective)
     mdp = resolved.view(MDP)
     if objective and (episodes is None or sample):
@@ -150,6 +146,8 @@ def command(
                 write_table(result.sample(count, seed=seed, max_steps=max_steps), sample)
             write_files(result, result.to_frame, out, plot, shown)
             if page is not None:
+                from bellmark.api.report import report
+
                 report(result, page, title=f"The current policy for {problem.name}", at=shown)
         notes = given.notes if isinstance(given, TableFile) else {}
         policy_notes = {f"policy_{name}": used for name, used in notes.items()}

@@ -5,13 +5,14 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from bellmark.cli.options.problem import Json, ProblemOptions, takes_problem
+from bellmark.cli.options.groups import expands_groups
+from bellmark.cli.options.problem import Json, ProblemOptions
 from bellmark.cli.output.files import check_files, write_files
 from bellmark.cli.output.printing import number, print_json, print_rows
 from bellmark.core.results.rounding import rounded_up
 
 
-@takes_problem
+@expands_groups
 def command(
     problem: ProblemOptions,
     measure: Annotated[str, Argument(metavar="MEASURE", help="One of the model's measures.")],

@@ -6,14 +6,17 @@ from typing import Annotated
 from typer import Context, Option
 
 from bellmark.cli.options import learning as shared
-from bellmark.cli.options.problem import Json, ProblemOptions, takes_problem
+from bellmark.cli.options.groups import expands_groups
+from bellmark.cli.options.problem import Json, ProblemOptions
 from bellmark.cli.output.files import check_files, write_files
 
 CONTEXT = {"allow_extra_args": True, "ignore_unknown_options": True}
 
 
-@takes_problem
+@expands_groups
 def command(
+    options: shared.RunOptions,
+    inputs: shared.RunInputs,
     problem: ProblemOptions,
     context: Context,
     steps: shared.Steps,
@@ -30,23 +33,9 @@ def command(
     plot: shared.PlotFile = None,
     tensorboard: shared.TensorBoardFolder = None,
     as_json: Json = False,
-    checkpoints: shared.Checkpoints = None,
-    episode_steps: shared.EpisodeSteps = None,
-    exploring_starts: shared.ExploringStarts = None,
-    bins: shared.BinCount = None,
-    tiles: shared.TileCount = None,
-    policy: shared.PolicyFile = None,
     target: Annotated[
         float | None, Option(metavar="SCORE", help="Stop early once the score reaches this.")
     ] = None,
-    evaluation_episodes: Annotated[
-        int | None, Option(metavar="N", help="Evaluation episodes for each point of the curve.")
-    ] = None,
-    records: shared.Records = None,
-    initial: shared.InitialFolder = None,
-    dataset: shared.DatasetFile = None,
-    evaluation_environment: shared.EvaluationEnvironment = None,
-    evaluation_parameters: shared.EvaluationParameters = None,
     keep_best: Annotated[
         bool | None,
         Option(help="Also keep the best policy, in DIR/best. Default: on if the run is scored."),
@@ -60,8 +49,7 @@ def command(
     from bellmark.cli.output.run import print_run
 
     algorithm = shared.with_settings(shared.import_algorithms(algorithm), problem, context.args)
-    check_files([*problem.files, policy, dataset], curve, plot=plot)
-    scored = shared.evaluation_problem(evaluation_environment, evaluation_parameters)
+    check_files([*problem.files, *inputs.files], curve, plot=plot)
     resolved, began = problem.resolve(), time.perf_counter()
     run = learn(
         resolved,
@@ -72,18 +60,10 @@ def command(
         save_every=save_every,
         cluster=cluster,
         tensorboard=tensorboard,
-        checkpoints=checkpoints,
-        episode_steps=episode_steps,
-        exploring_starts=exploring_starts,
-        features=shared.features_of(bins, tiles),
-        policy=policy,
         target=target,
-        evaluation_episodes=evaluation_episodes,
-        records=records or None,
-        initial=initial,
-        dataset=dataset,
-        evaluation_environment=scored,
         keep_best=keep_best,
+        **options.keywords(),
+        **inputs.keywords(),
         **problem.objective,
     )
     print_run(resolved, run, time.perf_counter() - began, episodes, as_json)

@@ -2,13 +2,14 @@
 
 from bellmark.cli.options import games as shared
 from bellmark.cli.options.folders import CustomAlgorithm
-from bellmark.cli.options.problem import Json, ProblemOptions, takes_problem
+from bellmark.cli.options.groups import expands_groups
+from bellmark.cli.options.problem import Json, ProblemOptions
 from bellmark.cli.output.plan import print_plan
 from bellmark.cli.output.printing import print_json
 from bellmark.core.errors import BellmarkError
 
 
-@takes_problem
+@expands_groups
 def command(
     problem: ProblemOptions,
     position: shared.Position = None,

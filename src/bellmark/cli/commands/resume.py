@@ -13,11 +13,14 @@ from bellmark.cli.options.folders import (
     CustomProblem,
     custom_problem,
 )
+from bellmark.cli.options.groups import expands_groups
 from bellmark.cli.options.problem import Json, ProblemOptions
 from bellmark.cli.output.files import check_files, write_files
 
 
+@expands_groups
 def command(
+    inputs: shared.RunInputs,
     folder: Annotated[
         Path, Argument(metavar="DIR", help="The --out folder of `learn` or `compare`.")
     ],
@@ -28,12 +31,6 @@ def command(
     problem: CustomProblem = None,
     parameters: CustomParameters = None,
     algorithm: CustomAlgorithm = None,
-    policy: shared.PolicyFile = None,
-    records: shared.Records = None,
-    initial: shared.InitialFolder = None,
-    dataset: shared.DatasetFile = None,
-    evaluation_environment: shared.EvaluationEnvironment = None,
-    evaluation_parameters: shared.EvaluationParameters = None,
     save_every: shared.SaveEvery = None,
     cluster: shared.ClusterAddress = None,
     episodes: shared.Episodes = 100,
@@ -43,26 +40,22 @@ def command(
     as_json: Json = False,
 ) -> None:
     """Continue a run or a comparison from its last checkpoint, as if it had not stopped."""
-    from bellmark.api.resume import problem_of, resume
+    from bellmark.api.inputs.learning import problem_of
+    from bellmark.api.resume import resume
     from bellmark.cli.output.comparison import print_comparison
     from bellmark.cli.output.run import print_run
     from bellmark.core.results.comparison import Comparison
 
-    check_files([*ProblemOptions(problem or str(folder)).files, policy, dataset], curve, plot=plot)
-    scored = shared.evaluation_problem(evaluation_environment, evaluation_parameters)
+    check_files([*ProblemOptions(problem or str(folder)).files, *inputs.files], curve, plot=plot)
     given, began = custom_problem(problem, parameters), time.perf_counter()
     run = resume(
         folder,
         steps=steps,  # type: ignore[arg-type]
         problem=given,
-        policy=policy,
-        records=records or None,
-        initial=initial,
-        dataset=dataset,
-        evaluation_environment=scored,
         save_every=save_every,
         cluster=cluster,
         tensorboard=tensorboard,
+        **inputs.keywords(),
     )
     if isinstance(run, Comparison):
         print_comparison(run, as_json)

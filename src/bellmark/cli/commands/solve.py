@@ -11,15 +11,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Exit, Option
 
+from bellmark.cli.options.groups import expands_groups
 from bellmark.cli.options.limits import AtLeast, AtMost, Deterministic, read_limits
 from bellmark.cli.options.plots import AtOption, read_at
 from bellmark.cli.options.policies import BaselineOption, Confidence, Improved, load_policy
-from bellmark.cli.options.problem import Json, ProblemOptions, takes_problem
+from bellmark.cli.options.problem import Json, ProblemOptions
 from bellmark.cli.options.rule import RuleOption, check_rule
 from bellmark.cli.output.files import check_files, write_files
 from bellmark.cli.startup import fast_imports
 from bellmark.core.errors import BellmarkError
-from bellmark.io.writing.files import check_output
 
 if TYPE_CHECKING:
     from bellmark.core.mdp import MDP
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 _SOLVES_UNDER_LIMITS = 20
 
 
-@takes_problem
+@expands_groups
 def command(
     problem: ProblemOptions,
     at_most: AtMost = None,
@@ -84,14 +84,9 @@ def command(
         output = import_module(f"bellmark.cli.output.{'constraints' if is_limited else 'solution'}")
 
     inputs = [*problem.files, *(input_files(baseline) if baseline else ())]
-    check_files(inputs, out if rule is None else None, improved, plot=plot)
+    check_files(inputs, out if rule is None else None, improved, plot=plot, page=page)
     if rule is not None:
         check_rule(rule, out, inputs)
-    if page is not None:
-        from bellmark.api.report import PAGE_SUFFIXES, report
-        from bellmark.api.reporting.headlines import default_title
-
-        check_output(page, PAGE_SUFFIXES, inputs)
     with redirect_stdout(sys.stderr):
         mdp = model_of(problem.resolve())
     is_asked = (baseline, confidence, improved) != (None, None, None)
@@ -103,7 +98,7 @@ def command(
     if rule is not None and (is_asked or isinstance(mdp, POMDP)):
         raise BellmarkError(
             "--rule simplifies the optimal policy of a model whose state is seen. It does not go "
-            "with hidden state, --baseline, --confidence or --improved."
+            "with hidden state, --baseline, --confidence or --improved. Use solve without it."
         )
     keywords: dict[str, Any] = problem.objective | {
         "at_most": most,
@@ -140,11 +135,15 @@ def command(
             from bellmark.api.simplify import simplify
 
             found = simplify(solution, rule)
-        if page is not None and is_asked:  # The solution's page has the default baseline.
-            report(better, page)
-        elif page is not None:
-            title = f"{default_title(solution)} for {problem.name}"
-            report(solution, page, title=title, at=shown, rule=found)
+        if page is not None:
+            from bellmark.api.report import report
+            from bellmark.api.reporting.headlines import default_title
+
+            if is_asked:  # The solution's page has the default baseline.
+                report(better, page)
+            else:
+                title = f"{default_title(solution)} for {problem.name}"
+                report(solution, page, title=title, at=shown, rule=found)
         if found is not None:
             from bellmark.api.export import export
             from bellmark.cli.output.rule import print_rule, print_rule_as_json

@@ -1,8 +1,9 @@
-"""The options that `bellmark learn` and `bellmark compare` share."""
+"""The options that `bellmark learn`, `compare` and `resume` share."""
 
 import re
 import sys
 from contextlib import redirect_stdout
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,44 +16,6 @@ from bellmark.core.keywords import names_for
 _ALGORITHM_FILE = re.compile(r"(?P<path>[^,]+\.py)(:(?P<name>\w*)|$|(?=,))", re.IGNORECASE)
 
 Steps = Annotated[float, Option(metavar="N", help="Total training steps of a run, such as 1e6.")]
-Checkpoints = Annotated[
-    int | None, Option(metavar="N", help="The number of points on the learning curve.")
-]
-EpisodeSteps = Annotated[
-    int | None, Option(metavar="N", help="Time limit: truncate episodes after N steps.")
-]
-ExploringStarts = Annotated[
-    bool | None,
-    Option(help="Also start from random states. Default: on if the other settings are defaults."),
-]
-BinCount = Annotated[
-    int | None, Option(metavar="N", help="Discretise each continuous observation into N bins.")
-]
-TileCount = Annotated[
-    int | None, Option(metavar="N", help="Use tile coding, with N tiles per dimension.")
-]
-PolicyFile = Annotated[
-    Path | None,
-    Option(metavar="FILE", help="The policy to evaluate, for a prediction algorithm such as TD."),
-]
-Records = Annotated[
-    list[Path] | None,
-    Option(metavar="FILE", help="PGN or SGF games, or a folder of them, to pretrain AlphaZero."),
-]
-InitialFolder = Annotated[
-    Path | None, Option(metavar="DIR", help="Start from the weights of this saved run or policy.")
-]
-DatasetFile = Annotated[
-    Path | None, Option(metavar="PATH", help="Fill the replay buffer from this log or dataset.")
-]
-EvaluationEnvironment = Annotated[
-    str | None,
-    Option(metavar="NAME", help="Score the policy in this Gymnasium id or module.py:name."),
-]
-EvaluationParameters = Annotated[
-    list[str] | None,
-    Option("--evaluation-set", metavar="NAME=VALUE", help="A parameter of that. Repeatable."),
-]
 ClusterAddress = Annotated[
     str | None, Option(metavar="HOST:PORT", help="Run on the Ray cluster at this address.")
 ]
@@ -77,20 +40,86 @@ PlotFile = Annotated[
 ]
 
 
-def features_of(bins: int | None, tiles: int | None) -> Any:
-    if bins is None and tiles is None:
-        return None
-    from bellmark.tabular.states.tiles import Bins, Tiles
+@dataclass(frozen=True)
+class RunOptions:
+    """How to train. A folder saves these, so `resume` does not take them."""
 
-    if bins is not None and tiles is not None:
-        raise BellmarkError("Give --bins or --tiles, not both.")
-    return Tiles(tiles) if bins is None else Bins(bins)
+    checkpoints: Annotated[
+        int | None, Option(metavar="N", help="The number of points on the learning curve.")
+    ] = None
+    evaluation_episodes: Annotated[
+        int | None, Option(metavar="N", help="Evaluation episodes for each point of the curve.")
+    ] = None
+    episode_steps: Annotated[
+        int | None, Option(metavar="N", help="Time limit: truncate episodes after N steps.")
+    ] = None
+    exploring_starts: Annotated[
+        bool | None,
+        Option(help="Also start from random states. Default: on if other settings are defaults."),
+    ] = None
+    bins: Annotated[
+        int | None, Option(metavar="N", help="Discretise each continuous observation into N bins.")
+    ] = None
+    tiles: Annotated[
+        int | None, Option(metavar="N", help="Use tile coding, with N tiles per dimension.")
+    ] = None
+
+    def keywords(self) -> dict[str, Any]:
+        """Return the options as `learn` takes them."""
+        given = dict(vars(self))
+        bins, tiles = given.pop("bins"), given.pop("tiles")
+        if bins is None and tiles is None:
+            return given | {"features": None}
+        from bellmark.tabular.states.tiles import Bins, Tiles
+
+        if bins is not None and tiles is not None:
+            raise BellmarkError("Give --bins or --tiles, not both.")
+        return given | {"features": Tiles(tiles) if bins is None else Bins(bins)}
 
 
-def evaluation_problem(name: str | None, parameters: list[str] | None) -> Any:
-    if parameters and name is None:
-        raise BellmarkError("--evaluation-set is for --evaluation-environment. Give that too.")
-    return None if name is None else ProblemOptions(name, parameters=parameters).resolve()
+@dataclass(frozen=True)
+class RunInputs:
+    """What a run reads beside its problem. `resume` may need these again."""
+
+    policy: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="The policy to evaluate, for a prediction algorithm like TD."),
+    ] = None
+    records: Annotated[
+        list[Path] | None,
+        Option(metavar="FILE", help="PGN or SGF games, or their folder, to pretrain AlphaZero."),
+    ] = None
+    initial: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="Start from the weights of this saved run or policy."),
+    ] = None
+    dataset: Annotated[
+        Path | None, Option(metavar="PATH", help="Fill the replay buffer from this log or dataset.")
+    ] = None
+    evaluation_environment: Annotated[
+        str | None,
+        Option(metavar="NAME", help="Score the policy in this Gymnasium id or module.py:name."),
+    ] = None
+    evaluation_parameters: Annotated[
+        list[str] | None,
+        Option("--evaluation-set", metavar="NAME=VALUE", help="A parameter of that. Repeatable."),
+    ] = None
+
+    @property
+    def files(self) -> list[Path | None]:
+        """The possible input files, which no output may overwrite."""
+        return [self.policy, self.dataset]
+
+    def keywords(self) -> dict[str, Any]:
+        """Return the options as `learn` takes them."""
+        given = vars(self) | {"records": self.records or None}
+        del given["evaluation_parameters"]
+        name, parameters = self.evaluation_environment, self.evaluation_parameters
+        if name is not None:
+            given["evaluation_environment"] = ProblemOptions(name, parameters=parameters).resolve()
+        elif parameters:
+            raise BellmarkError("--evaluation-set is for --evaluation-environment. Give that too.")
+        return given
 
 
 def import_algorithms(text: str | None) -> str | None:

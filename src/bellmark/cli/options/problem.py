@@ -2,11 +2,8 @@
 
 import re
 import sys
-from collections.abc import Callable
 from contextlib import redirect_stdout
-from dataclasses import dataclass, fields
-from functools import wraps
-from inspect import Parameter, signature
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -37,7 +34,7 @@ class ProblemOptions:
         str,
         Argument(
             metavar="PROBLEM",
-            help="A table or map file, module.py:name, a built-in name or a Gymnasium id.",
+            help="A file, a saved model, module.py:name, a built-in name or a Gymnasium id.",
         ),
     ]
     discount: Annotated[
@@ -153,23 +150,6 @@ class ProblemOptions:
             from bellmark.api.inputs.kinds.pomdp import with_hidden_state
 
             return with_hidden_state(problem, observations, self.encoding)
-
-
-def takes_problem(command: Callable[..., None]) -> Callable[..., None]:
-    """Expand a command's first parameter, a `ProblemOptions`, into command-line options."""
-
-    @wraps(command)
-    def with_options(**given: Any) -> None:
-        shared = {field.name: given.pop(field.name) for field in fields(ProblemOptions)}
-        command(ProblemOptions(**shared), **given)
-
-    name, *shared = signature(ProblemOptions).parameters.values()
-    own = list(signature(command).parameters.values())[1:]
-    parameters = [found.replace(kind=Parameter.KEYWORD_ONLY) for found in [name, *own, *shared]]
-    # Typer reads only signatures and annotations.
-    with_options.__signature__ = signature(command).replace(parameters=parameters)  # type: ignore[attr-defined]
-    with_options.__annotations__ = {found.name: found.annotation for found in parameters}
-    return with_options
 
 
 def grouped_assignments(option: str, texts: list[str]) -> dict[str, str | list[str]]:

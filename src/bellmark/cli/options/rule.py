@@ -19,7 +19,7 @@ RuleOption = Annotated[
 ]
 
 
-def check_rule(leaves: int, out: Path | None, inputs: Sequence[Path | None]) -> None:
+def check_rule(leaves: int, out: Path | None, inputs: Sequence[Path]) -> None:
     """Refuse a bad request before any work is done."""
     from bellmark.api.export import RULE_SUFFIXES
     from bellmark.api.simplify import MAX_LEAVES
@@ -27,4 +27,4 @@ def check_rule(leaves: int, out: Path | None, inputs: Sequence[Path | None]) -> 
 
     checked_count("--rule", leaves, at_least=1, at_most=MAX_LEAVES)
     if out is not None:
-        check_output(out, RULE_SUFFIXES, list(filter(None, inputs)))
+        check_output(out, RULE_SUFFIXES, inputs)

@@ -9,7 +9,9 @@ from bellmark.core.system.paths import expand_path
 from bellmark.io.writing.files import check_output
 
 
-def check_files(inputs: Sequence[Path | None], *tables: Path | None, plot: Path | None) -> None:
+def check_files(
+    inputs: Sequence[Path | None], *tables: Path | None, plot: Path | None, page: Path | None = None
+) -> None:
     """Check that every output can be written, before any work is done."""
     read = list(filter(None, inputs))
     for table in filter(None, tables):
@@ -20,6 +22,10 @@ def check_files(inputs: Sequence[Path | None], *tables: Path | None, plot: Path 
         from bellmark.plotting.plot import PICTURE_SUFFIXES
 
         check_output(plot, PICTURE_SUFFIXES, read)
+    if page is not None:
+        from bellmark.api.report import PAGE_SUFFIXES
+
+        check_output(page, PAGE_SUFFIXES, read)
     outputs = [expand_path(path).resolve() for path in (*tables, plot) if path]
     for path in outputs:
         if outputs.count(path) > 1:
