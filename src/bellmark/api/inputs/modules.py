@@ -11,26 +11,21 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from bellmark.api.inputs.saved_models import starting_from
 from bellmark.core.errors import BellmarkError, suggestion
 from bellmark.core.learning.registry import Algorithm
 from bellmark.core.mdp import MDP
 from bellmark.core.system.paths import expand_path
 from bellmark.io.input_files import record_named_files, watching_native_reads
-from bellmark.models.grids.dynamics import with_start
 
 MODULE_NAME = re.compile(r"(?P<path>.+\.py)(:(?P<name>\w*))?", re.IGNORECASE)
 
 
 def problem_in_module(path: Path, name: str | None, options: Mapping[str, Any]) -> Any:
-    """Return the problem that a file defines. The option `start` replaces an MDP's start."""
+    """Return the problem that a file defines. The option `start` replaces a model's start."""
     parameters = dict(options)
     start = parameters.pop("start", None)
-    problem = _build(path, name, parameters)
-    if start is None:
-        return problem
-    if not isinstance(problem, MDP):
-        raise BellmarkError(f"{path}:{name} is not an MDP, so its start cannot be changed.")
-    return with_start(problem, start)
+    return starting_from(_build(path, name, parameters), start, f"{path}:{name}")
 
 
 def _build(path: Path, name: str | None, parameters: Mapping[str, Any]) -> Any:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from bellmark.api.inputs.modules import MODULE_NAME, problem_in_module
+from bellmark.api.inputs.saved_models import is_saved, load_problem
 from bellmark.core.errors import BellmarkError, suggestion
 from bellmark.core.problem import Problem
 from bellmark.core.system.paths import expand_path
@@ -31,7 +32,7 @@ _WORD = re.compile(r"[\w-]*")
 
 
 def resolve_problem(given: Any, /, **options: Any) -> Problem:
-    """Return the `Problem` for an object, a file, `module.py:name`, a built-in name or an id.
+    """Return the `Problem` for an object, a path, `module.py:name`, a built-in name or an id.
 
     A problem that is given by name is built with `options`.
     """
@@ -53,7 +54,7 @@ def resolve_problem(given: Any, /, **options: Any) -> Problem:
     elif _GYMNASIUM_ID.fullmatch(name) and not _is_stored(Path(name)):
         return _environment(name, options)
     elif name and ((path := expand_path(name)).suffix or os.path.lexists(path)):
-        source = _read_file(path, options)
+        source = load_problem(path, options) if is_saved(path) else _read_file(path, options)
     else:
         raise BellmarkError(
             f"There is no file or built-in problem {name!r}.{suggestion(name, catalogue.PROBLEMS)} "
