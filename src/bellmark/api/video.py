@@ -12,10 +12,11 @@ from bellmark.api.inputs.modules import MODULE_NAME
 from bellmark.api.inputs.problem import resolve_problem
 from bellmark.core.mdp import MDP
 from bellmark.core.objective import FiniteHorizon
-from bellmark.core.policy import ModelPolicy, Policy
+from bellmark.core.policy import Policy
 from bellmark.core.pomdp import POMDP
 from bellmark.core.problem import Environments, Problem
 from bellmark.core.system.paths import PathLike
+from bellmark.envs.acting import over_labels
 from bellmark.envs.opening import Environment, name_of, open_environment, time_limit
 from bellmark.envs.rendering import Observed, cannot_render, render
 from bellmark.envs.simulate import simulate_environment
@@ -23,8 +24,6 @@ from bellmark.envs.to_gymnasium import ModelEnvironment, to_gymnasium
 from bellmark.exact.chains.episodes import DEFAULT_MAX_STEPS
 from bellmark.io.writing.files import check_output
 from bellmark.io.writing.video import VIDEO_SUFFIXES, Frame, video_writer
-from bellmark.models.policies.adapters import as_policy
-from bellmark.models.policies.stochastic import StochasticTablePolicy
 from bellmark.store.policy_sources import policy_for
 
 _MODES = "rgb_array", "ansi"  # in order of preference
@@ -38,8 +37,7 @@ def record_video(
     """Record an episode. In an environment it is the first that a simulation would play."""
     check_output(path, VIDEO_SUFFIXES)
     if (mdp := problem.view(MDP)) is not None:
-        policy = policy_for(policy, mdp)
-        policy = policy if isinstance(policy, Policy) else _LabelledPolicy(mdp, policy)
+        policy = over_labels(mdp, policy_for(policy, mdp))
     with _open_rendering(problem) as env:
         policy = policy_for(policy, env)
         env = policy.wrap_env(env) if isinstance(policy, Policy) else env
@@ -48,19 +46,6 @@ def record_video(
             # With a horizon, reaching the limit is no cause for a warning.
             objective = FiniteHorizon(horizon=limit)
             simulate_environment(_recording(env, write), policy, objective, 1, limit, seed)
-
-
-class _LabelledPolicy(ModelPolicy):
-    """A user's function, mapping or array, in the form that a model's environment translates."""
-
-    def __init__(self, mdp: MDP, given: Any) -> None:
-        self.states, self.actions = mdp.states, mdp.actions
-        self.needs_time = callable(given) and as_policy(given).needs_time
-        is_called = callable(given) and (self.needs_time or mdp.grid is not None)
-        self._choose = given if is_called else StochasticTablePolicy.of(mdp, given)
-
-    def __call__(self, state: Any, /, **inputs: Any) -> Any:
-        return self._choose(state, **inputs)
 
 
 def _recording(env: Environment, write: Callable[[Frame], None]) -> Environment:

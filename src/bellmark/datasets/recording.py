@@ -11,7 +11,7 @@ from bellmark.core.learning.settings import checked_count, checked_number
 from bellmark.core.mdp import MDP
 from bellmark.core.policy import Policy, policy_of
 from bellmark.core.system.progress import Progress
-from bellmark.envs.acting import actor_for
+from bellmark.envs.acting import actor_for, over_labels
 from bellmark.envs.masks import action_mask
 from bellmark.envs.opening import open_environment, time_limit
 from bellmark.envs.to_gymnasium import to_gymnasium
@@ -32,9 +32,12 @@ def record_steps(
     )
     exploration = checked_number("exploration", exploration, at_least=0, at_most=1)
     rng, policy = np.random.default_rng(seed), policy_of(policy)
+    if isinstance(source, MDP):
+        policy = None if policy is None else over_labels(source, policy)
+        source = to_gymnasium(source)
     rows: list[tuple[Any, ...]] = []
     with (
-        open_environment(to_gymnasium(source) if isinstance(source, MDP) else source) as env,
+        open_environment(source) as env,
         Progress("Recording") as progress,
     ):
         env = policy.wrap_env(env) if isinstance(policy, Policy) else env

@@ -1,5 +1,6 @@
 """Running a policy in a Gymnasium environment."""
 
+import logging
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -29,7 +30,8 @@ from bellmark.models.policies.adapters import (
     explain_type_error,
     is_array,
 )
-from bellmark.models.policies.forms import checked_probabilities
+from bellmark.models.policies.forms import check_repeatable, checked_probabilities
+from bellmark.models.policies.stochastic import StochasticTablePolicy
 
 _MOST_LISTED_STATES = 10_000_000
 _INTEGERS = (int, np.integer)
@@ -98,7 +100,38 @@ def actor_for(env: Environment, policy: Any, rng: np.random.Generator) -> Actor:
         adapted = _by_index(adapted)
     elif isinstance(adapted, ObservationPolicy) and isinstance(env.unwrapped, POMDPEnvironment):
         adapted = _by_observation(adapted, env.unwrapped.pomdp)
+    elif isinstance(env.unwrapped, ModelEnvironment) and _has_labels(adapted):
+        _warn_if_renumbered(env.unwrapped.mdp)
     return (TeamActor if is_multi_agent(env) else Actor)(env, adapted, rng)
+
+
+def over_labels(mdp: MDP, policy: Any) -> Policy:
+    """Prepare a policy that `evaluate` takes for a model, to act in that model's environment.
+
+    The environment numbers the states and actions, and only a policy learnt in it uses the numbers.
+    """
+    if isinstance(policy, Policy):
+        is_own = isinstance(policy, ModelPolicy) and policy.states is mdp.states
+        if is_own or not _has_labels(policy):
+            return policy
+    return _OverLabels(mdp, policy)
+
+
+class _OverLabels(ModelPolicy):
+    """Any policy of a model, with the labels by which `actor_for` knows to translate it."""
+
+    def __init__(self, mdp: MDP, given: Any) -> None:
+        self.states, self.actions = mdp.states, mdp.actions
+        self.needs_time = callable(given) and as_policy(given).needs_time
+        if callable(given) and (self.needs_time or mdp.grid is not None):
+            self._choose = given
+            return
+        if callable(given) and not isinstance(given, Policy):
+            check_repeatable(mdp, as_policy(given), ~mdp.is_terminal)
+        self._choose = StochasticTablePolicy.of(mdp, given)
+
+    def __call__(self, state: Any, /, **inputs: Any) -> Any:
+        return self._choose(state, **inputs)
 
 
 def bare_model(env: Environment) -> MDP:
@@ -133,6 +166,20 @@ def _is_own_environment(env: Environment, policy: ModelPolicy) -> bool:
     return policy.states is mdp.states or (
         mdp.states == policy.states and mdp.actions == policy.actions
     )
+
+
+def _has_labels(policy: Policy) -> bool:
+    """Tell whether a policy was found for a model or learnt from a table, and so uses its terms."""
+    return isinstance(policy, ModelPolicy) or getattr(policy, "schema", None) is not None
+
+
+def _warn_if_renumbered(mdp: MDP) -> None:
+    if any(label != at for labels in (mdp.states, mdp.actions) for at, label in enumerate(labels)):
+        logging.getLogger("bellmark").warning(
+            "The policy is not of this environment's model, so it is given positions in "
+            "mdp.states, and its actions are read as positions in mdp.actions. If it uses the "
+            "model's labels, call evaluate(mdp, policy) instead."
+        )
 
 
 def _by_index(policy: ModelPolicy) -> Policy:
