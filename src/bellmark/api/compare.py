@@ -10,6 +10,7 @@ from bellmark.core.errors import BellmarkError
 from bellmark.core.keywords import explains_keywords
 from bellmark.core.learning.settings import checked_count
 from bellmark.core.mdp import MDP, stated_for
+from bellmark.core.problem import FixedLog
 from bellmark.core.results.comparison import Comparison
 from bellmark.core.results.comparison_state import ComparisonState
 from bellmark.core.seeds import checked_seed
@@ -60,6 +61,12 @@ def compare(
     resolve_inputs(options)
     setup = TrainingSetup(problem, train_options(problem, steps, options))
     setup.options.refuse("A comparison", "target", "callback", "keep_best")
+    if problem.view(FixedLog) is not None and setup.options.evaluation_environment is None:
+        raise BellmarkError(
+            "A dataset has no episodes to play, so the runs would have no score to compare. Give "
+            "evaluation_environment= (--evaluation-environment), or learn with each algorithm and "
+            "evaluate its run on the dataset."
+        )
     bases = labelled(algorithms, setup)
     if (discounts := discounts_in(varied, bases)) and not (
         setup.options.objective or problem.objective

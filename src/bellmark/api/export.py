@@ -4,6 +4,8 @@ import os
 from pathlib import Path
 from typing import Any
 
+import polars as pl
+
 from bellmark.api.reporting.workbook import write_result
 from bellmark.api.saving import load
 from bellmark.core.errors import BellmarkError
@@ -25,7 +27,7 @@ def export(result: Any, path: PathLike) -> None:
 
     Args:
         result: A solution, rule, run, agent or bandit, its policy, or the folder that holds it. For
-            a comparison, the table of results is written.
+            a comparison, a frontier or a sweep, the table of results is written.
         path: For a table, `.csv`, `.tsv`, `.xlsx` or `.parquet`. For a network, `.onnx`, which is
             written only after a check that onnxruntime chooses the same actions as the policy.
             For a rule from `simplify`, a table of its leaves, or `.py` or `.sql`.
@@ -55,11 +57,12 @@ def export(result: Any, path: PathLike) -> None:
                 "Name a file that ends in .onnx."
             )
         return _write_network(policy, path)
-    table = policy_table(result)
+    table = result if isinstance(result, pl.DataFrame) else policy_table(result)
     if table is None:
         raise BellmarkError(
-            f"Cannot export {result!r}: it is not a policy that a table or a network can hold. "
-            "One over tiles, bins or contexts is served from Python, as load(folder).policy."
+            f"Cannot export this {type(result).__name__}: it is not a policy that a table or a "
+            "network can hold. Use save. A policy over tiles, bins or contexts is served from "
+            "Python, as load(folder).policy."
         )
     if as_network:
         raise BellmarkError(

@@ -44,7 +44,7 @@ def improve(
     if not (isinstance(mdp, MDP) and mdp.is_estimated):
         raise BellmarkError(
             "improve takes a model from from_logs, as in improve(from_logs('log.csv')). "
-            "If the model is known, use solve."
+            "If the model is known, use solve. For a Dataset, use learn."
         )
     confidence = checked_number("confidence", confidence, at_least=0.5, below=1)
     objective = mdp.objective_for(discount, horizon, average)

@@ -63,7 +63,7 @@ def report(
     result = load(result) if isinstance(result, str | os.PathLike) else result
     if isinstance(result, Rule):
         raise BellmarkError(
-            "A rule is reported beside a solution or an evaluation: "
+            "A rule is reported beside a solution or an evaluation. Call "
             "report(solution, path, rule=rule)."
         )
     if not isinstance(rule, Rule | None):

@@ -43,7 +43,7 @@ def resample(
     if not (isinstance(mdp, MDP) and mdp.is_estimated):
         raise BellmarkError(
             "resample takes the result of solve(from_logs(...)), of evaluate or of improve, or a "
-            "model from from_logs and a policy."
+            "model from from_logs and a policy. For any other problem, use evaluate."
         )
     objective = Objective.given(discount, horizon, average)
     if policy is None and objective is None:

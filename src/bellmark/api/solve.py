@@ -96,10 +96,15 @@ def solve(
     if isinstance(model, POMDP):
         from bellmark.pomdp.solution import ending_with, objective_for, solve_pomdp
 
-        if at_most or at_least or deterministic or method != "auto" or record_values:
+        if at_most or at_least:
             raise BellmarkError(
-                "A partially observed model has one method, and takes no limits on measures. Leave "
-                "out at_most, at_least, deterministic, method and record_values."
+                "A partially observed model takes no limits on measures. Put a price on the "
+                "measure in the rewards instead."
+            )
+        if deterministic or method != "auto" or record_values:
+            raise BellmarkError(
+                "A partially observed model has one method. Leave out deterministic, method and "
+                "record_values."
             )
         objective = objective_for(model, discount, horizon, average)
         model = ending_with(model, final_reward, objective)

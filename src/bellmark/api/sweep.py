@@ -133,6 +133,11 @@ def _solver(build: Any) -> Callable[[Mapping[str, Any]], Solution]:
     def solve_setting(setting: Mapping[str, Any]) -> Solution:
         unknown = [] if takes_any else [name for name in setting if name not in parameters]
         for name in unknown:
+            if name in ("at_most", "at_least"):
+                raise BellmarkError(
+                    "A sweep takes no limits on measures. Use frontier to vary a limit, or call "
+                    "solve for each setting."
+                )
             if name not in _OBJECTIVE:
                 hint = keyword_hint(name, [*parameters, *_OBJECTIVE])
                 raise BellmarkError(f"The model has no parameter {name!r}.{hint}")

@@ -60,7 +60,7 @@ def open_environment(source: object, **keywords: Any) -> Iterator[Environment]:
     if not isinstance(env, gymnasium.Env):
         raise BellmarkError(
             "Expected one Gymnasium environment, its id or a function that makes one, "
-            f"but found {type(env).__name__}."
+            f"but found {type(env).__name__}. For a model, use to_gymnasium(model)."
         )
     with closing(env):
         yield env

@@ -62,7 +62,7 @@ def table_holder(env: Environment) -> Environment:
     if holder is None:
         raise ModelError(
             f"{name_of(env)} has no transition table (an attribute P), so it cannot be solved "
-            "exactly. `learn` and `evaluate` need none."
+            "exactly. Use learn or evaluate, which need none."
         )
     for layer in layers(env):
         if layer is holder:

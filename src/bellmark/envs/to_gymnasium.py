@@ -51,7 +51,8 @@ def to_gymnasium(
         return POMDPEnvironment(mdp, partial(ModelEnvironment, mdp.mdp, max_steps), render_mode)
     if not isinstance(mdp, MDP):
         raise BellmarkError(
-            f"to_gymnasium takes an MDP or a Simulator, or a POMDP, not {type(mdp).__name__}."
+            f"to_gymnasium takes an MDP or a Simulator, or a POMDP, not {type(mdp).__name__}. "
+            "Give one from a builder or from problem(name). learn takes any problem as it is."
         )
     if mdp.changes_with_time:
         raise BellmarkError(

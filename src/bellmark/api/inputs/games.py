@@ -4,6 +4,7 @@ import os
 from typing import Any
 
 from bellmark.api.inputs.problem import resolve_problem
+from bellmark.core.errors import BellmarkError
 from bellmark.core.game.base import Game
 from bellmark.core.game.rules import HasNetwork
 from bellmark.core.learning.settings import configured, name_in
@@ -32,6 +33,11 @@ def resolve_searcher(given: Any) -> Searcher:
         return MCTS(simulations=_NETWORK_SIMULATIONS, evaluator=load_folder(given))
     if isinstance(given, Run | HasNetwork):
         return MCTS(simulations=_NETWORK_SIMULATIONS, evaluator=given)
+    if not isinstance(given, Searcher | str | type):
+        raise BellmarkError(
+            f"This {type(given).__name__} is not a searcher. Give one such as MCTS(), its name, or "
+            "an AlphaZero run. To use a solution, call its policy."
+        )
     return given if isinstance(given, Searcher) else configured(given, SEARCHERS)
 
 

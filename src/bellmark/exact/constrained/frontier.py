@@ -9,9 +9,12 @@ import numpy as np
 from bellmark.core.constraint import FRONTIER_COLUMNS, Constraint
 from bellmark.core.mdp import MDP
 from bellmark.core.objective import Objective
+from bellmark.core.sparse_policy import SparsePolicy
 from bellmark.core.system.progress import Progress
+from bellmark.exact.chains.bound_policy import bind_by_time
 from bellmark.exact.constrained.columns import ROUNDING, Column, ColumnGeneration, InfeasibleError
 from bellmark.exact.constrained.problem import ConstrainedProblem
+from bellmark.exact.evaluation.values import evaluate_within
 
 if TYPE_CHECKING:
     import polars as pl
@@ -26,6 +29,9 @@ def frontier_frame(
     corners, gaps = _corners(
         ColumnGeneration(ConstrainedProblem(mdp, objective, [side])), points, tolerance
     )
+    if mdp.grid is not None:
+        for corner in corners[0], corners[-1]:
+            _check_grid(mdp, objective, corner, tolerance)
     prices = [*(_price(*ends) for ends in pairwise(corners)), 0.0]
     value, measure = np.transpose([corner.totals for corner in corners])
     name = side.measure if side.measure not in FRONTIER_COLUMNS else f"measure_{side.measure}"
@@ -33,6 +39,15 @@ def frontier_frame(
     return pl.DataFrame(
         dict(zip([name, *FRONTIER_COLUMNS], (it + 0.0 for it in columns), strict=True))
     )
+
+
+def _check_grid(mdp: MDP, objective: Objective, corner: Column, tolerance: float) -> None:
+    """Refuse a grid that is too narrow for a corner's policy, as `solve` does at that limit."""
+    from bellmark.exact.evaluation.grids.accuracy import GridEstimate
+
+    policy = bind_by_time(mdp, objective, SparsePolicy.from_pairs(corner.pairs))
+    valuation, _ = evaluate_within(policy, objective, tolerance)
+    GridEstimate(valuation, tolerance, policy).refuse_if_too_narrow(tolerance)
 
 
 def _corners(

@@ -47,7 +47,13 @@ def read_policy(
     optional = [*parts, "state", "probability", "time", "chosen"]
     file = TableFile.of(source)
     naming = "the heading {name!r}"
-    table = file.read(["action"], optional, numeric=["probability"], aliases=aliases, naming=naming)
+    try:
+        table = file.read(
+            ["action"], optional, numeric=["probability"], aliases=aliases, naming=naming
+        )
+    except BellmarkError:
+        _refuse_rule(file)
+        raise
     if "chosen" in table and not any(name in table for name in ["state", *parts]):
         return dict.fromkeys(
             compress(mdp.states, ~mdp.is_terminal), _chosen_arm(table, mdp.actions)
@@ -80,6 +86,17 @@ def read_policy(
             choices, mdp.states.with_items(states) if more_states else mdp.states, table.name
         )
     return {states[index]: choice for (index, _), choice in choices.items()}
+
+
+def _refuse_rule(file: TableFile) -> None:
+    try:
+        table = file.read(["if", "then"], [])
+    except BellmarkError:
+        return
+    raise BellmarkError(
+        f"{table.name} lists a rule in words, for people to read. Give the rule itself or its "
+        "saved folder, or export evaluate(mdp, rule) for a table of its states."
+    ) from None
 
 
 def _chosen_arm(table: InputTable, arms: Labels) -> Label:
