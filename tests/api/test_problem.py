@@ -63,7 +63,7 @@ def test_a_problem_can_be_sent_to_a_worker():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: bm.solve("chess"), "chess is not a model .* it is a game .* Use plan"),
+        (lambda: bm.solve("chess"), "chess is not a model .* it is a game. Use plan"),
         (lambda: bm.solve("cooling"), "cooling is not a model .* it is a simulator. Use learn"),
         (lambda: bm.match("maze", "random", "random"), "maze is not a game.* it is an MDP"),
         (lambda: bm.learn([1, 2], steps=10), "A list is not a problem. Give an MDP"),
