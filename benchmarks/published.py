@@ -174,6 +174,12 @@ def table_rows(folder: Path, cases: list, timed: bool, ratios: list[float]) -> I
             yield [*row, bound / (reference or 1)]
 
 
+def matching_cases(folder: Path, pattern: str) -> list[dict[str, str]]:
+    cases = csv.DictReader((folder / "reference.csv").read_text().splitlines())
+    names = SETS.get(pattern, pattern).split()
+    return [case for case in cases if any(fnmatch(case["id"], name) for name in names)]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
@@ -182,12 +188,9 @@ def main() -> None:
     options = parser.parse_intermixed_args()
     if not (listing := options.folder / "reference.csv").is_file():
         parser.error(f"{listing} does not exist. Give the folder of the published models.")
-    cases = list(csv.DictReader(listing.read_text().splitlines()))
     columns = ["Bound / value"] if options.check else ["bellmark, s", "Storm, s", "Ratio"]
     for pattern in options.patterns or (["*"] if options.check else SETS):
-        names = SETS.get(pattern, pattern).split()
-        chosen = [case for case in cases if any(fnmatch(case["id"], name) for name in names)]
-        if not chosen:
+        if not (chosen := matching_cases(options.folder, pattern)):
             parser.error(f"No id in {listing} matches {pattern!r}.")
         ratios: list[float] = []
         rows = table_rows(options.folder, chosen, not options.check, ratios)

@@ -46,7 +46,7 @@ def regret_of(mdp, algorithm, steps):
     return run.curve["regret"][-1]
 
 
-def taxi():
+def taxi_rows():
     command = [os.environ.get("PEER_PYTHON", sys.executable), "-m", "benchmarks.tabular_peers"]
     settings = map(str, [TAXI, DISCOUNT, STEP_SIZE, EXPLORATION_RATE])
     done = subprocess.run([*command, *settings], capture_output=True, text=True)
@@ -59,10 +59,11 @@ def taxi():
         assert regret_of(mdp, algorithm, steps) == 0
         rates[name] = rate_of(mdp, algorithm, steps)
     fastest = max(peers.values())
-    print_table(
-        ["Q-learning on Taxi", "steps a second", "ratio to the faster peer"],
-        ([name, f"{rate:,.0f}", f"{rate / fastest:,.1f}"] for name, rate in rates.items()),
-    )
+    return [[name, f"{rate:,.0f}", f"{rate / fastest:,.1f}"] for name, rate in rates.items()]
+
+
+def taxi():
+    print_table(["Q-learning on Taxi", "steps a second", "ratio to the faster peer"], taxi_rows())
 
 
 class Recorded(gymnasium.Wrapper):

@@ -2,6 +2,8 @@
 
 import time
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 
 
 def best_seconds(
@@ -16,13 +18,18 @@ def best_seconds(
     return min(times)
 
 
+def in_fresh_process(function, *arguments):
+    with ProcessPoolExecutor(1, get_context("spawn")) as child:
+        return child.submit(function, *arguments).result()
+
+
+def print_row(cells: Iterable[object]) -> None:
+    texts = (f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in cells)
+    print("|", " | ".join(texts), "|", flush=True)
+
+
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Print a Markdown table, each row as soon as it is measured."""
-
-    def print_row(cells: Iterable[object]) -> None:
-        texts = (f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in cells)
-        print("|", " | ".join(texts), "|", flush=True)
-
     print_row(header)
     print_row("---" for _ in header)
     for row in rows:
