@@ -169,6 +169,14 @@ def test_the_frontier_joins_the_optima_of_a_linear_program(objective):
     assert frame["price"].to_list() == pytest.approx([*slopes, 0])
 
 
+def test_few_points_are_not_spent_on_a_nearly_vertical_end():
+    # The risk falls gently up to an effort of 3, and from there tenfold with each unit.
+    risks = [1, 0.5, 0.2, *(10.0**-power for power in range(1, 8))]
+    efforts = {effort: [(1, "end", -effort, risk)] for effort, risk in enumerate(risks)}
+    model = table_model({"start": efforts}, discount=1)
+    assert bm.frontier(model, "risk", points=7)["value"].to_list() == [-9, -5, -4, -3, -2, -1, 0]
+
+
 def table_model(table, start="start", **options):
     """Build from {state: {action: [(probability, next state, reward, risk)]}}."""
 

@@ -34,7 +34,7 @@ def frontier(
         mdp, discount, horizon, average, final_reward, tolerance: As for `solve`.
         measure: The name of one of the model's measures.
         at_least: The limit is a lower one, for a measure of which more is better.
-        points: The most rows to return. If the frontier has more corners, the sharpest are kept.
+        points: The most rows to return. The corners that add most area are kept.
 
     Returns:
         A row for each corner, from the tightest limit that can be met to the unconstrained

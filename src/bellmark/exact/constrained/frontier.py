@@ -57,13 +57,15 @@ def _corners(
     loosest = search.add(np.array([1.0, 0.0]), tolerance / 4)
     tightest = _tightest(search, tolerance)
     corners, order = [tightest], count()
-    segments: list[tuple[float, int, Column, Column, Column]] = []
+    segments: list[tuple[float, int, float, Column, Column, Column]] = []
     is_flat = loosest.totals[0] - tightest.totals[0] <= tolerance
 
     def add_segment(tight: Column, loose: Column) -> None:
         middle = search.add(np.array([1.0, _price(tight, loose)]), tolerance / 4)
         gap = max(float(middle.bound - middle.weights @ tight.totals), 0.0)
-        heapq.heappush(segments, (-gap, next(order), tight, middle, loose))
+        # By gap alone, the steep end of a service level would take nearly all the points.
+        area = gap * float(tight.totals[1] - loose.totals[1])
+        heapq.heappush(segments, (-area, next(order), gap, tight, middle, loose))
 
     gaps: dict[int, float] = {}
     if not is_flat and loosest.totals[1] < tightest.totals[1]:
@@ -71,11 +73,11 @@ def _corners(
         add_segment(tightest, loosest)
     with Progress("Solving") as progress:
         while segments:
-            gap, _, tight, middle, loose = heapq.heappop(segments)
+            _, _, gap, tight, middle, loose = heapq.heappop(segments)
             is_between = (
                 np.diff([it.totals for it in (tight, middle, loose)], axis=0)[:, 1] < 0
             ).all()
-            if -gap > tolerance and is_between and len(corners) < points:
+            if gap > tolerance and is_between and len(corners) < points:
                 corners.append(middle)
                 add_segment(tight, middle)
                 if middle.totals[0] < loose.totals[0] - tolerance / 2:
@@ -83,7 +85,7 @@ def _corners(
                 else:  # It is as good as the unconstrained optimum, and has a better measure.
                     corners = [it for it in corners if it.totals[1] >= middle.totals[1]]
             else:
-                gaps[id(tight)] = -gap
+                gaps[id(tight)] = gap
             progress.update(len(corners) / points)
     corners.sort(key=lambda corner: -corner.totals[1])
     last = max(float(loosest.bound - corners[-1].totals[0]), 0.0)
