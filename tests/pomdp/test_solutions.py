@@ -106,6 +106,14 @@ def test_equivalent_nodes_are_merged():
     assert graph.target.tolist() == [1, 1, 2, 1, 3, 3, 3, 3]
 
 
+def test_a_node_gives_way_to_one_that_only_has_more_edges():
+    # 0 is 1 without the observation 1. 2 has the edge of 0 too, but another action. 3 is an end.
+    edges = np.array([[0, 0, 2], [1, 0, 2], [1, 1, 3], [2, 0, 2], [2, 1, 1]])
+    graph = merged(Graph(np.array([0, 0, 1, 0]), *edges.T))
+    assert graph.action.tolist() == [0, 1, 0]
+    assert np.column_stack(graph[1:]).tolist() == [[0, 0, 1], [0, 1, 2], [1, 0, 1], [1, 1, 0]]
+
+
 @pytest.mark.parametrize(
     ("lower", "upper", "text"),
     [
