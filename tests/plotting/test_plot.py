@@ -4,6 +4,7 @@ import sys
 
 import matplotlib as mpl
 import numpy as np
+import polars as pl
 import pytest
 from matplotlib.figure import Figure
 from matplotlib.quiver import Quiver
@@ -209,6 +210,39 @@ def test_a_picture_that_cannot_be_drawn_is_refused(name, keywords, message):
 def test_what_is_no_result_is_refused():
     with pytest.raises(bm.BellmarkError, match="Cannot plot a list"):
         bm.plot([1, 2])
+    for thing in {}, {"worn": "service"}:
+        with pytest.raises(bm.BellmarkError, match="label: run"):
+            bm.plot(thing)
+
+
+def test_several_runs_share_a_plot():
+    runs = {it: bm.learn("gridworld", steps=it, discount=0.9, seed=0) for it in (500, 2_000)}
+    figure = bm.plot(runs)
+    assert [text.get_text() for text in figure.legends[0].texts] == ["500", "2000"]
+    for line, run in zip(figure.axes[0].lines, runs.values(), strict=True):
+        assert line.get_xydata().tolist() == run.curve["step", "regret"].to_numpy().tolist()
+
+
+@pytest.mark.parametrize(
+    ("objective", "label"),
+    [({"discount": 0.5}, "on: slow → fast"), ({"horizon": 3}, "on, time 0 to 2: slow → fast")],
+)
+def test_an_improvement_shows_its_changes(objective, label):
+    log = {"state": ["on"] * 300, "action": ["slow", "slow", "fast"] * 100, "cost": [5, 5, 1] * 100}
+    model = bm.from_logs(pl.DataFrame(log).with_columns(next_state="state"))
+    figure = bm.plot(bm.improve(model, **objective))
+    assert {label, "seen 200 and 100 times"} <= set(texts(figure))
+    assert [bar.get_width() for bar in figure.axes[0].patches] == pytest.approx([5 - 1])
+    assert "No change" in bm.plot(bm.improve(model, {"on": "fast"}, **objective)).get_suptitle()
+
+
+@pytest.mark.parametrize(("minimize", "name"), [(False, "value"), (True, "cost")])
+def test_a_frontier_of_costs_says_so(minimize, name):
+    def outcomes(state, fuel):
+        return [(1, state, -fuel if minimize else fuel, {"fuel": fuel})]
+
+    model = bm.from_function(outcomes, [0, 1], start=0, minimize=minimize, discount=0.5)
+    assert bm.plot(bm.frontier(model, "fuel")).axes[0].get_ylabel() == f"{name} from the start"
 
 
 def test_saving_leaves_one_whole_file(tmp_path):

@@ -19,14 +19,17 @@ from bellmark.core.results.valuation import Valuation
 from bellmark.core.system.paths import PathLike
 from bellmark.core.trees.rule import Rule
 from bellmark.exact.horizon.results import HorizonSolution
+from bellmark.exact.improvement.results import Improvement
 from bellmark.io.writing.files import atomic_write, check_output
 from bellmark.plotting.charts.backtest import draw_backtest
+from bellmark.plotting.charts.changes import draw_changes
 from bellmark.plotting.charts.convergence import draw_convergence, draw_sweeps
 from bellmark.plotting.charts.curves import (
     diagnostics_of,
     draw_comparison,
     draw_diagnostics,
     draw_run,
+    draw_runs,
 )
 from bellmark.plotting.charts.frontier import draw_frontier
 from bellmark.plotting.charts.regret_by_leaves import draw_regret_by_leaves
@@ -51,9 +54,11 @@ PICTURE_SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg", ".webp")
 # The kind of plot for each type of result that is not drawn state by state.
 _RESULT_PLOTS: dict[type, tuple[str, Callable[[Any], Figure]]] = {
     Run: ("curve", draw_run),
+    dict: ("curve", draw_runs),
     Comparison: ("curve", draw_comparison),
     Backtest: ("curve", draw_backtest),
     Rule: ("regret", draw_regret_by_leaves),
+    Improvement: ("changes", draw_changes),
     Simulated: ("returns", draw_returns),
     FiniteController: ("graph", draw_graph),
     DataFrame: ("frontier", draw_frontier),
@@ -76,6 +81,7 @@ KINDS = (
     "diagnostics",
     "returns",
     "regret",
+    "changes",
     "frontier",
 )
 _SLICED_KINDS = ("policy", "timeline")
@@ -100,7 +106,8 @@ def plot(
     """Draw a model or a result on a new figure, which is not registered with pyplot.
 
     Args:
-        result: An `MDP`, or a solution, evaluation, run, comparison, backtest or frontier.
+        result: An `MDP`; a solution, evaluation, improvement, run, comparison, backtest or
+            frontier; or `{label: run}`, for several learning curves.
         kind: Such as "grid", "policy" or "convergence". By default, the one that suits the result.
         time: For a finite-horizon solution, the time step to draw.
         at: Draw only the states whose parts have these values, as in `{"hour": 18}`. A list of

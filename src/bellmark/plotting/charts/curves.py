@@ -1,14 +1,15 @@
 """Learning curves."""
 
 from collections.abc import Mapping
-from itertools import cycle
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter
 
 from bellmark.core.arrays import Floats, Integers
+from bellmark.core.errors import BellmarkError
 from bellmark.core.results.comparison import Comparison, headline
 from bellmark.core.results.run import MAIN_COLUMNS, Run
 from bellmark.plotting.style import PALETTE, label_text, legend, new_figure, style_axes
@@ -33,7 +34,24 @@ def draw_run(run: Run) -> Figure:
     measures = _columns_to_plot(run.columns)
     figure, panels = _panels(f"Learning by {label_text(run.algorithm)}", measures)
     for axes, measure in zip(panels, measures, strict=True):
-        _draw_line(axes, run.columns["step"], run.columns[measure], PALETTE[0], "-", level=0)
+        _draw_line(axes, run.columns["step"], run.columns[measure])
+    return figure
+
+
+def draw_runs(runs: Mapping[object, Run]) -> Figure:
+    if not runs or not all(isinstance(run, Run) for run in runs.values()):
+        raise BellmarkError("Cannot plot this dict. Give {label: run}, with runs from learn.")
+    first, *others = (run.columns for run in runs.values())
+    shared = {name: it for name, it in first.items() if all(name in other for other in others)}
+    if not (measures := _columns_to_plot(shared)):
+        raise BellmarkError("These runs' curves have nothing in common. Plot each by itself.")
+    figure, panels = _panels("Learning curves", measures)
+    lines: dict[str, Line2D] = {}
+    for level, (label, run) in enumerate(runs.items()):
+        for axes, measure in zip(panels, measures, strict=True):
+            _draw_line(axes, run.columns["step"], run.columns[measure], level)
+        _add_entry(lines, label, panels[0].lines[-1])
+    legend(figure, lines)
     return figure
 
 
@@ -54,7 +72,7 @@ def draw_diagnostics(run: Run) -> Figure:
         axes = figure.add_subplot(rows, columns, place)
         style_axes(axes, "steps", label_text(name))
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-        _draw_line(axes, run.columns["step"], run.columns[name], PALETTE[0], "-", level=0)
+        _draw_line(axes, run.columns["step"], run.columns[name])
     return figure
 
 
@@ -62,18 +80,28 @@ def draw_comparison(comparison: Comparison) -> Figure:
     measures = _columns_to_plot(next(iter(comparison.results.values())))
     title = f"Means of {comparison.seed_count:,} runs, with 95% intervals"
     figure, panels = _panels(title if comparison.seed_count > 1 else "One run each", measures)
-    styles = cycle((colour, style) for style in _LINE_STYLES for colour in PALETTE)
-    lines = {}
-    for level, (label, (colour, style)) in enumerate(zip(comparison.results, styles, strict=False)):
-        curve = comparison.curve_of(label)
+    lines: dict[str, Line2D] = {}
+    for level, label in enumerate(comparison.results):
+        curve, (colour, _) = comparison.curve_of(label), _style(level)
         for axes, measure in zip(panels, measures, strict=True):
             mean, low, high = (curve[measure + end].to_numpy() for end in ("", "_low", "_high"))
             axes.fill_between(comparison.steps, low, high, color=colour, alpha=0.18, linewidth=0)
-            _draw_line(axes, comparison.steps, mean, colour, style, level)
-        name = label_text(label, _LONGEST_LABEL)
-        lines[f"{name} ({level + 1})" if name in lines else name] = panels[0].lines[-1]
+            _draw_line(axes, comparison.steps, mean, level)
+        _add_entry(lines, label, panels[0].lines[-1])
     legend(figure, lines)
     return figure
+
+
+def _add_entry(lines: dict[str, Line2D], label: object, line: Line2D) -> None:
+    """Add a line to a legend's entries. Two labels may be cut to the same text."""
+    name = label_text(label, _LONGEST_LABEL)
+    lines[f"{name} ({len(lines) + 1})" if name in lines else name] = line
+
+
+def _style(level: int) -> tuple[str, str]:
+    """Return the colour and the line style of the curve at this position."""
+    turn, colour = divmod(level, len(PALETTE))
+    return PALETTE[colour], _LINE_STYLES[turn % len(_LINE_STYLES)]
 
 
 def _columns_to_plot(columns: Mapping[str, Floats]) -> list[str]:
@@ -94,10 +122,9 @@ def _panels(title: str, measures: list[str]) -> tuple[Figure, list[Axes]]:
     return figure, panels
 
 
-def _draw_line(
-    axes: Axes, steps: Integers, values: Floats, colour: str, style: str, level: int
-) -> None:
+def _draw_line(axes: Axes, steps: Integers, values: Floats, level: int = 0) -> None:
     """Draw the finite values, and mark each infinite one along the top."""
+    colour, style = _style(level)
     is_infinite = np.isposinf(values)
     if is_infinite.any():
         heights = np.full(np.count_nonzero(is_infinite), 1.01 + 0.02 * level)
