@@ -3,10 +3,13 @@
 Each function marked `@picture` returns a figure, which is saved here under the function's name.
 """
 
+import runpy
 import sys
 from collections.abc import Callable
+from contextlib import chdir
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -14,7 +17,7 @@ from matplotlib.figure import Figure
 import bellmark as bm
 from bellmark.plotting.style import MUTED, PALETTE, legend, new_figure, style_axes
 
-HERE = Path(__file__).parent
+HERE = Path(__file__).resolve().parent
 PICTURES: dict[str, Callable[[], Figure]] = {}
 
 
@@ -170,6 +173,16 @@ def rule_regret() -> Figure:
 def trading() -> Figure:
     market = bm.problem("trading")
     return bm.plot(bm.backtest(market, bm.learn(market, "q-learning", steps=1_000_000, seed=0)))
+
+
+def study(path: Path) -> Figure:
+    with TemporaryDirectory() as folder, chdir(folder):  # A study saves its own picture too.
+        figure: Figure = runpy.run_path(str(path))["figure"]
+    return figure
+
+
+for path in sorted(HERE.parents[1].glob("examples/studies/*.py")):
+    PICTURES[f"study-{path.stem}"] = partial(study, path)
 
 
 if __name__ == "__main__":
