@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import bellmark as bm
+from bellmark.bandits.live import missing_rewards
 from bellmark.core.learning.registry import built_in_algorithms
 
 ALGORITHMS = built_in_algorithms("bandit")
@@ -40,6 +41,22 @@ def test_every_process_of_a_store_imputes_missing_rewards_and_so_does_a_restart(
     restarted.retire("good")
     restarted.add("new")
     assert list(restarted.probabilities()) == ["poor", "new"]
+
+
+def test_others_can_use_the_store_while_a_policy_is_made_from_its_log(tmp_path, monkeypatch):
+    bandit, other = (bm.Bandit(RATES, "thompson", 0, store=tmp_path / "bandit.db") for _ in "ab")
+    report_clicks([bandit], 300)
+    learn, seen = missing_rewards.learn_logged, []
+
+    def learn_while_another_reads(*arguments):
+        seen.append(other.arms)  # This takes the store's write lock.
+        learn(*arguments)
+
+    monkeypatch.setattr(missing_rewards, "learn_logged", learn_while_another_reads)
+    means = bandit.policy().q()
+    assert len(seen) == 270
+    first = bandit.log().head(270).fill_null(0)
+    assert means == pytest.approx({arm: first.filter(arm=arm)["reward"].mean() for arm in RATES})
 
 
 def test_missing_rewards_that_are_reported_in_the_end_count_exactly_once():

@@ -1,6 +1,5 @@
 """A bandit for use inside a running system."""
 
-import sys
 import threading
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
@@ -18,7 +17,7 @@ from bellmark.bandits.live.database import Database
 from bellmark.bandits.live.decision_buffer import DecisionBuffer
 from bellmark.bandits.live.decision_log import Decision
 from bellmark.bandits.live.logged_requests import label_text
-from bellmark.bandits.live.missing_rewards import MissingRewards
+from bellmark.bandits.live.missing_rewards import MissingRewards, Replay
 from bellmark.bandits.live.outcomes import as_rows, checked_batch, checked_outcome
 from bellmark.bandits.live.store_sync import StoreSync
 from bellmark.bandits.requests.checker import RequestChecker, missing_offer
@@ -265,9 +264,13 @@ class Bandit:
         with self._exclusive(durable=False) as connection:
             known = [] if learner.reads_arm_features() else list(learner.arms)
             offered = known if arms is None else RequestChecker(learner).offer(arms)
+            saved, count = learner.saved(), 0
             if isinstance(connection, Connection):
-                learner = self._missing_rewards.acting_learner(connection, sys.maxsize)
-            saved = learner.saved()
+                count = self._missing_rewards.decisions_to_replay(connection)
+            replay = Replay(learner) if count else None
+        if replay is not None:  # A long log takes seconds, so no lock is held meanwhile.
+            replay.learn(self._database.read, count, most_rows=count)
+            saved = replay.learner.saved() if replay.is_informed else saved
         given: Any = arms.values() if isinstance(arms, Mapping) else [{}] * len(offered)
         catalogue = dict(zip(offered, (dict(it or {}) for it in given), strict=True))
         return FeaturePolicy(self.algorithm, *saved, catalogue)

@@ -5,7 +5,7 @@ import sqlite3
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from weakref import WeakSet
@@ -63,11 +63,11 @@ class Database:
                 _execute_when_free(connection, "BEGIN IMMEDIATE")
                 yield connection
 
-    def read(self, query: str) -> list[tuple[object, ...]]:
+    def read(self, query: str, parameters: Sequence[object] = ()) -> list[tuple[object, ...]]:
         """Run a long query without blocking other processes."""
         with self.lock, self._explaining_errors():
             self._connection = self._connection or self._connect()
-            return _execute_when_free(self._connection, query)
+            return _execute_when_free(self._connection, query, parameters)
 
     def close(self) -> None:
         """Close the file until it is next needed. The caller holds `lock`."""
@@ -142,7 +142,9 @@ def upgrade(connection: sqlite3.Connection) -> None:
         connection.execute(f"PRAGMA user_version = {_FEATURES_FORMAT}")
 
 
-def _execute_when_free(connection: sqlite3.Connection, statement: str) -> list[tuple[object, ...]]:
+def _execute_when_free(
+    connection: sqlite3.Connection, statement: str, parameters: Sequence[object] = ()
+) -> list[tuple[object, ...]]:
     """Run a statement as soon as the file is free.
 
     SQLite's busy timeout backs off to a tenth of a second, which starves a busy server's workers,
@@ -151,7 +153,7 @@ def _execute_when_free(connection: sqlite3.Connection, statement: str) -> list[t
     deadline = time.monotonic() + _TIMEOUT_SECONDS
     while True:
         try:
-            return connection.execute(statement).fetchall()
+            return connection.execute(statement, parameters).fetchall()
         except sqlite3.OperationalError as error:
             if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
                 raise

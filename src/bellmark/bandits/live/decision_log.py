@@ -21,6 +21,12 @@ COLUMNS = (
 )
 
 
+# The arm's key, the reward and the request of some decisions. An open one gets its default reward.
+IMPUTED_REWARDS = """
+    SELECT arm, coalesce(reward, default_reward), context FROM decisions
+    WHERE number BETWEEN ? AND ? ORDER BY number"""
+
+
 class Decision(NamedTuple):
     """A choice that was logged. Pass `id` to `Bandit.reward`.
 
@@ -90,18 +96,6 @@ def open_fraction(connection: Connection, first: int, rows: int) -> float:
     """Return the fraction of the decisions from `first` to `first + rows` that have no reward."""
     query = "SELECT avg(reward IS NULL) FROM decisions WHERE number BETWEEN ? AND ?"
     return float(connection.execute(query, (first, first + rows)).fetchone()[0])
-
-
-def imputed_rewards(
-    connection: Connection, first: int, last: int
-) -> list[tuple[int, float, Logged]]:
-    """Return these decisions' arm keys, rewards and requests. An open one gets its default."""
-    rows = connection.execute(
-        "SELECT arm, coalesce(reward, default_reward), context FROM decisions "
-        "WHERE number BETWEEN ? AND ? ORDER BY number",
-        (first, last),
-    )
-    return rows.fetchall()
 
 
 def learn_logged(learner: RequestLearner, key: int, reward: float, request: Logged) -> None:

@@ -5,11 +5,13 @@ a second learner that replays the decision log and imputes the default reward fo
 decision. The main learner never sees imputed rewards, so delayed rewards still count in full.
 """
 
+from collections.abc import Callable, Iterable
 from sqlite3 import Connection
+from typing import Any
 
 from bellmark.bandits.live.decision_log import (
+    IMPUTED_REWARDS,
     count_decisions,
-    imputed_rewards,
     learn_logged,
     open_fraction,
 )
@@ -23,14 +25,45 @@ _MAX_ROWS = 5_000  # read in one call, so a long log is replayed over several ca
 _MIN_DECISIONS_TO_WARN = 128
 
 
+class Replay:
+    """A second learner, which reads the log with the default reward for each open decision."""
+
+    def __init__(self, main: RequestLearner) -> None:
+        arms = None if main.is_open else main.known
+        self.learner, self._rows_read = RequestLearner(arms, main.algorithm, main.state.rng), 0
+        if main.model is not None:
+            self.learner.use_model()
+        self.match_arms(main)
+
+    @property
+    def is_informed(self) -> bool:
+        overall = self.learner.state.overall
+        return bool(overall[LOWEST] < overall[HIGHEST])
+
+    def match_arms(self, main: RequestLearner) -> None:
+        own = self.learner
+        for arm in main.known[len(own.known) :]:
+            own.add(arm)
+        for arm in own.retired.keys() - main.retired.keys():
+            own.add(arm)
+        for arm in main.retired.keys() - own.retired.keys():
+            own.retire(arm)
+
+    def learn(self, read: Callable[..., Iterable[Any]], count: int, most_rows: int) -> None:
+        """Go on through a log of `count` decisions. `read` runs a query with its parameters."""
+        last = min(int(_IMPUTED_FRACTION * count), self._rows_read + most_rows)
+        for key, reward, request in read(IMPUTED_REWARDS, (self._rows_read + 1, last)):
+            learn_logged(self.learner, key, reward, request)
+        self._rows_read = last
+
+
 class MissingRewards:
     """Imputes the rewards that a live bandit is not sent, or warns where it cannot."""
 
     def __init__(self, learner: RequestLearner, default_reward: float) -> None:
         self._learner, self._default_reward = learner, default_reward
-        self._imputing: RequestLearner | None = None
-        self._rows_read = 0
-        self._rebuild_at = 0  # the length of the log at which `_imputing` starts again
+        self._replay: Replay | None = None
+        self._restart_at = 0  # the length of the log at which the replay starts again
         self._has_warned = False
 
     def only_successes(self) -> bool:
@@ -46,16 +79,24 @@ class MissingRewards:
             return False
         return overall(PULLS) >= _MIN_COUNT and self._lacks_rewards(decisions)
 
-    def acting_learner(self, connection: Connection, most_rows: int = _MAX_ROWS) -> RequestLearner:
+    def acting_learner(self, connection: Connection) -> RequestLearner:
         """Return the learner to choose with."""
-        if not (
-            self.only_successes() and self._lacks_rewards(count := count_decisions(connection))
-        ):
-            self._imputing = None
+        if not (count := self.decisions_to_replay(connection)):
+            self._replay = None
             return self._learner
-        imputing = self._replay_log(connection, count, most_rows)
-        is_informed = imputing.state.overall[LOWEST] < imputing.state.overall[HIGHEST]
-        return imputing if is_informed else self._learner
+        # A reward may arrive after its default was imputed. Left in, those false failures would
+        # lock in whichever arm is played next, so the replay starts again when the log doubles.
+        if self._replay is None or count >= self._restart_at:
+            self._replay, self._restart_at = Replay(self._learner), 1 << count.bit_length()
+        replay = self._replay
+        replay.match_arms(self._learner)
+        replay.learn(connection.execute, count, _MAX_ROWS)
+        return replay.learner if replay.is_informed else self._learner
+
+    def decisions_to_replay(self, connection: Connection) -> int:
+        """Return the length of the log if rewards must be imputed for it, and otherwise 0."""
+        count = count_decisions(connection) if self.only_successes() else 0
+        return count if self._lacks_rewards(count) else 0
 
     def check_choices(self, choices: int) -> None:
         """Warn if only successes are reported for choices that are not logged."""
@@ -91,29 +132,6 @@ class MissingRewards:
 
     def _lacks_rewards(self, choices: int) -> bool:
         return bool(choices >= self._learner.state.overall[PULLS] + _MIN_COUNT)
-
-    def _replay_log(self, connection: Connection, count: int, most_rows: int) -> RequestLearner:
-        learner, imputing = self._learner, self._imputing
-        # A reward may arrive after its default was imputed. Left in, those false failures would
-        # lock in whichever arm is played next, so the replay starts again when the log doubles.
-        if imputing is None or count >= self._rebuild_at:
-            imputing = RequestLearner(
-                None if learner.is_open else learner.known, learner.algorithm, learner.state.rng
-            )
-            if learner.model is not None:
-                imputing.use_model()
-            self._imputing, self._rows_read, self._rebuild_at = imputing, 0, 1 << count.bit_length()
-        for arm in learner.known[len(imputing.known) :]:
-            imputing.add(arm)
-        for arm in imputing.retired.keys() - learner.retired.keys():
-            imputing.add(arm)
-        for arm in learner.retired.keys() - imputing.retired.keys():
-            imputing.retire(arm)
-        last = min(int(_IMPUTED_FRACTION * count), self._rows_read + most_rows)
-        for key, reward, request in imputed_rewards(connection, self._rows_read + 1, last):
-            learn_logged(imputing, key, reward, request)
-        self._rows_read = last
-        return imputing
 
     def _warn(self, message: str) -> None:
         if not self._has_warned:
