@@ -1,5 +1,6 @@
 """Dict and Tuple actions, and networks that read an observation by key."""
 
+from dataclasses import replace
 from functools import partial
 
 import gymnasium
@@ -12,6 +13,9 @@ import bellmark as bm
 from bellmark.deep.networks.actions import make_actions
 from bellmark.deep.networks.model import FlatModule
 from bellmark.deep.networks.observations import Encoder
+from bellmark.deep.policy import NetworkPolicy
+from bellmark.deep.task import DeepTask
+from bellmark.plotting.run_policy import plot_run_policy
 from tests.deep.probes import LEFT, RIGHT, Probe, learnt
 from tests.store.stopping import assert_same, broken
 
@@ -133,3 +137,42 @@ def test_a_network_sees_each_part_by_its_key():
     assert (seen["day"].tolist(), seen["fuel"].tolist()) == ([[0, 1, 0]], [[5]])
     np.testing.assert_allclose(seen["camera"], np.ones((1, 8, 8, 3)))
     assert spy.seen.action.tolist() == [[0.5]]
+
+
+class Gauges(gymnasium.Env):
+    action_space = spaces.Discrete(2)
+
+    def __init__(self, keys):
+        self.observation_space = spaces.Dict([(key, spaces.Box(0, 1, (1,))) for key in keys])
+
+    def reset(self, *, seed=None, options=None):
+        return self.observation_space.sample(), {}
+
+    def step(self, action):
+        return self.observation_space.sample(), 0.0, True, False, {}
+
+
+def test_a_network_is_not_given_its_columns_in_another_order():
+    first, second = Gauges("ab"), Gauges("ba")
+    assert first.observation_space == second.observation_space
+    dqn, options = bm.DQN(round_steps=4, capacity=8), dict(steps=4, discount=0.9)
+    run = bm.learn(first, dqn, **options)
+    for given in {"initial": run}, {"evaluation_environment": first}:
+        with pytest.raises(bm.BellmarkError, match="order of their keys"):
+            bm.learn(second, dqn, **options, **given)
+    with pytest.raises(bm.BellmarkError, match="same spaces"):
+        bm.learn(second, run, steps=4)
+    assert bm.learn(Gauges("ab"), run, steps=4).steps == 8
+
+
+@pytest.mark.parametrize(
+    ("actions", "algorithm"),
+    [(CONTROLS, bm.PPO()), (spaces.Discrete(2), bm.PPO(recurrent=True))],
+)
+def test_a_report_draws_no_slice_of_a_policy_with_parts_or_memory(actions, algorithm):
+    task = DeepTask(
+        encoder=Encoder(spaces.Box(-1, 1, (2,))), actions=make_actions(actions), discount=1
+    )
+    learner = algorithm.learner(algorithm.resolve(task), task)
+    policy = NetworkPolicy(learner, learner.init(np.random.default_rng(0)))
+    assert plot_run_policy(replace(bm.Run.not_started(algorithm, 0), policy=policy)) is None

@@ -13,11 +13,10 @@ from bellmark.plotting.charts.policy_slice import draw_policy_slice
 from bellmark.plotting.mdp.slices import At
 from bellmark.plotting.plot import plot_states
 from bellmark.tabular.policy import GreedyPolicy
-from bellmark.tabular.states.tiles import TileCoder
+from bellmark.tabular.states.tiles import TileCoder, has_bounds
 
 _DEVIATIONS = 2.5
 _MAX_DIMENSIONS = 400
-_UNBOUNDED = 1e30
 
 
 def plot_run_policy(run: Run, at: At | None = None) -> Figure | None:
@@ -31,10 +30,13 @@ def plot_run_policy(run: Run, at: At | None = None) -> Figure | None:
         return None  # Checked first, so that other runs import nothing of deep learning.
     from bellmark.deep.policy import NetworkPolicy
 
-    if not isinstance(policy, NetworkPolicy):
+    # The plot needs an action that is one array, and that depends on the observation alone.
+    if not isinstance(policy, NetworkPolicy) or policy.actions.space.shape is None:
         return None
     space = policy.encoder.space
-    if not isinstance(space, Box) or policy.needs_mask or np.prod(space.shape) > _MAX_DIMENSIONS:
+    if policy.has_memory or policy.needs_mask:
+        return None
+    if not isinstance(space, Box) or np.prod(space.shape) > _MAX_DIMENSIONS:
         return None
 
     def act(points: Floats) -> Any:
@@ -54,7 +56,7 @@ def _observed_ranges(space: Box, moments: Any) -> tuple[Floats, Floats]:
     """Return the typical range of the observations, from the network's input statistics."""
     low, high = space.low.ravel().astype(float), space.high.ravel().astype(float)
     if moments is None:
-        is_bounded = (low > -_UNBOUNDED) & (high < _UNBOUNDED)
+        is_bounded = has_bounds(low, high)
         middle = np.clip(0, low, high)
         radius = np.where(is_bounded, np.inf, _DEVIATIONS)
     else:

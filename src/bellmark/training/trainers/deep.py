@@ -20,6 +20,7 @@ from bellmark.deep.drivers.base import Driver
 from bellmark.deep.networks.architectures import check_network
 from bellmark.deep.policy import NetworkPolicy
 from bellmark.deep.task import DeepTask
+from bellmark.envs.matching import is_same_space
 from bellmark.training.hooks.progress import ProgressHook, StepCounter
 from bellmark.training.options import TrainOptions
 from bellmark.training.runner import Runner, columns_of
@@ -179,7 +180,7 @@ class DeepFactory(TrainerFactory):
         """`copies` is the number of parallel environments, if they are already made."""
         if earlier is not None:
             has_same_copies = copies in (None, earlier.settings.copies)
-            if earlier.metadata["problem"] != _signature(task) or not has_same_copies:
+            if not (has_same_copies and _is_same_problem(earlier.metadata["problem"], task)):
                 raise BellmarkError(
                     "A run can continue only in a problem of the same kind, with the same spaces "
                     "and number of copies."
@@ -228,6 +229,11 @@ def _replay_arrays(learner: Any, train_state: Any) -> Arrays:
         return {}
     rounds = int(train_state.iterations) + learner.logged_rounds
     return named_arrays(learner.replay.filled_part(replay_state, rounds), "state.memory")
+
+
+def _is_same_problem(saved: tuple[Any, ...], task: DeepTask) -> bool:
+    signature = _signature(task)
+    return saved == signature and all(map(is_same_space, saved[:2], signature[:2]))
 
 
 def _signature(task: DeepTask) -> tuple[Any, ...]:
