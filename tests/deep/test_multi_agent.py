@@ -149,3 +149,8 @@ def test_what_cannot_share_a_policy_is_refused():
         bm.learn(Shifts, "q-learning", steps=10, discount=0.5)
     with pytest.raises(bm.BellmarkError, match=r"goal environment, but .* has several agents"):
         bm.learn(Shifts, "dqn:hindsight=true", steps=10, discount=0.5)
+
+
+def test_several_agents_are_not_recorded_as_one():
+    with pytest.raises(bm.BellmarkError, match="is a PettingZoo environment"):
+        bm.Dataset.record(Shifts, lambda _: 0, steps=5)

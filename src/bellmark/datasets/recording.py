@@ -13,7 +13,9 @@ from bellmark.core.policy import Policy, policy_of
 from bellmark.core.system.progress import Progress
 from bellmark.envs.acting import actor_for, over_labels
 from bellmark.envs.masks import action_mask
+from bellmark.envs.multi_agent import refuse_multi_agent
 from bellmark.envs.opening import open_environment, time_limit
+from bellmark.envs.spaces import sample_legal
 from bellmark.envs.to_gymnasium import to_gymnasium
 
 _NAMES = ("observations", "actions", "rewards", "next_observations", "terminated", "truncated")
@@ -40,6 +42,7 @@ def record_steps(
         open_environment(source) as env,
         Progress("Recording") as progress,
     ):
+        refuse_multi_agent(env)
         env = policy.wrap_env(env) if isinstance(policy, Policy) else env
         act = None if policy is None else actor_for(env, policy, rng)
         limit = time_limit(env) or steps or _MAX_EPISODE_STEPS
@@ -52,8 +55,8 @@ def record_steps(
             while not done:
                 action = act and act(observation, info, time)
                 if act is None or rng.random() < exploration:
-                    mask = action_mask(env, info)
-                    action = choices.sample(None if mask is None else np.asarray(mask, np.int8))
+                    mask = action_mask(env, info, observation)
+                    action = choices.sample() if mask is None else sample_legal(choices, mask)
                 action = deepcopy(action)  # A policy may reuse its array.
                 after, reward, terminated, truncated, info = env.step(deepcopy(action))
                 time += 1

@@ -16,6 +16,7 @@ from bellmark.core.mdp import MDP
 from bellmark.core.policy import ModelPolicy, Policy, policy_of
 from bellmark.core.pomdp import POMDP
 from bellmark.core.rows import Rows
+from bellmark.envs.enumeration import values_in
 from bellmark.envs.grid_env import GridEnvironment
 from bellmark.envs.masks import action_mask
 from bellmark.envs.multi_agent import is_multi_agent
@@ -45,7 +46,7 @@ class Actor:
     def __init__(self, env: Environment, policy: Policy, rng: np.random.Generator) -> None:
         self.policy = policy
         self._env, self._space, self._rng = env, env.action_space, rng
-        self._numbers = _numbers(self._space) if isinstance(self._space, spaces.Discrete) else ()
+        self._numbers = values_in(self._space) if isinstance(self._space, spaces.Discrete) else ()
         self._has_memory, self._choose = policy.has_memory, policy.episode()
 
     def __call__(self, observation: Any, info: Mapping[str, Any], time: int) -> Any:
@@ -55,7 +56,7 @@ class Actor:
             self._choose = policy.episode()
         inputs: dict[str, Any] = {"time": time} if policy.needs_time else {}
         if policy.needs_mask:
-            mask, count = action_mask(self._env, info), len(self._numbers)
+            mask, count = action_mask(self._env, info, observation), len(self._numbers)
             inputs["mask"] = np.ones(count, bool) if mask is None and count else mask
         try:
             action = self._choose(observation, **inputs)
@@ -139,23 +140,19 @@ def bare_model(env: Environment) -> MDP:
     observed = env.observation_space
     parts = observed.spaces if isinstance(observed, spaces.Tuple) else (observed,)
     is_finite = all(isinstance(part, spaces.Discrete) for part in (*parts, env.action_space))
-    if not is_finite or math.prod(len(_numbers(part)) for part in parts) > _MOST_LISTED_STATES:
+    if not is_finite or math.prod(len(values_in(part)) for part in parts) > _MOST_LISTED_STATES:
         raise BellmarkError(
             f"A table cannot list the observations and actions of {name_of(env)}. "
             "Give the policy as a function."
         )
-    grid = np.stack(np.meshgrid(*map(_numbers, parts), indexing="ij"), -1).reshape(-1, len(parts))
-    states = Labels("state", grid if isinstance(observed, spaces.Tuple) else _numbers(observed))
+    grid = np.stack(np.meshgrid(*map(values_in, parts), indexing="ij"), -1).reshape(-1, len(parts))
+    states = Labels("state", grid if isinstance(observed, spaces.Tuple) else values_in(observed))
     return MDP(
         states=states,
-        actions=Labels("action", _numbers(env.action_space)),
+        actions=Labels("action", values_in(env.action_space)),
         rows=Rows.of(np.zeros(len(states) + 1), [0], [], [], []),
         pair_action=np.empty(0, np.uint32),
     )
-
-
-def _numbers(space: Any) -> range:
-    return range(int(space.start), int(space.start + space.n))
 
 
 def _is_own_environment(env: Environment, policy: ModelPolicy) -> bool:
@@ -247,7 +244,7 @@ def _checked_action(space: spaces.Space[Any], observation: Any, action: Any) -> 
         number = np.asarray(action).item() if np.size(action) == 1 else None
         if isinstance(number, float) and number.is_integer():
             number = int(number)
-        if isinstance(number, int) and number in _numbers(space):
+        if isinstance(number, int) and number in values_in(space):
             return int(number)
     elif space.contains(action):
         return action

@@ -17,13 +17,18 @@ def list_actions(space: spaces.Space[Any]) -> list[Any]:
     """List a space's actions. A continuous range gives evenly spaced values, ends included."""
     if isinstance(space, spaces.Discrete):
         _check_count(space, int(space.n))
-        return list(_values(space.start, space.n))
+        return list(values_in(space))
     if isinstance(space, spaces.Tuple):
         return list(_combinations(space, [list_actions(part) for part in space]))
     return [
         np.array(action, space.dtype).reshape(space.shape or ())
         for action in _combinations(space, _levels(space))
     ]
+
+
+def values_in(space: Any) -> range:
+    """Return the members of a Discrete space."""
+    return _values(space.start, space.n)
 
 
 def _levels(space: spaces.Space[Any]) -> list[Any]:

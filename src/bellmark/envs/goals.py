@@ -12,7 +12,7 @@ from gymnasium.vector import AsyncVectorEnv
 from bellmark.core.arrays import Bools, Floats
 from bellmark.core.errors import BellmarkError
 from bellmark.envs import spaces, vectors
-from bellmark.envs.masks import MASK_KEY, action_mask
+from bellmark.envs.masks import action_mask
 from bellmark.envs.multi_agent import is_multi_agent
 from bellmark.envs.opening import Environment, name_of
 
@@ -171,7 +171,7 @@ def _trial_step(env: Environment) -> tuple[Any, Any, dict[str, Any]]:
     observation, info = env.reset(seed=0)
     actions = deepcopy(env.action_space)
     actions.seed(0)
-    action, mask = actions.sample(), observation.get(MASK_KEY, action_mask(env, info))
+    action, mask = actions.sample(), action_mask(env, info, observation)
     if mask is not None and isinstance(actions, spaces.Discrete):
         action = int(actions.start + np.argmax(mask))
     observation, *_, info = env.step(action)

@@ -17,6 +17,7 @@ from bellmark.core.grid_actions import action_kinds, nearest_action
 from bellmark.core.labels import Label
 from bellmark.core.mdp import MDP
 from bellmark.core.records import parts_of
+from bellmark.envs.masks import mask_info
 
 
 class GridEnvironment(gymnasium.Env[Any, int]):
@@ -143,7 +144,7 @@ class GridEnvironment(gymnasium.Env[Any, int]):
         return numbers.clip(space.low, space.high)
 
     def _info(self, illegal: bool) -> dict[str, Any]:
-        return {"action_mask": self.action_masks().view(np.int8), "illegal_action": illegal}
+        return mask_info(self.action_masks(), illegal)
 
 
 def _codes(labels: Sequence[Label]) -> dict[Label, float]:

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from bellmark.core.results.run import MAIN_COLUMNS
-from bellmark.envs.masks import MASK_KEY
+from bellmark.envs.masks import ILLEGAL_KEY, MASK_KEY
 
 _MAX_KEYS = 100  # Each is a column, and an environment may invent keys without end.
 _PREFIX = "info/"
 # Built-in environments give these at every step, and they say nothing of the episode.
-_IGNORED = frozenset({MASK_KEY, "illegal_action", "prob", "env_id"})
+_IGNORED = frozenset({MASK_KEY, ILLEGAL_KEY, "prob", "env_id"})
 _NUMBERS = float, int, np.floating, np.integer, np.bool_
 
 Totals = tuple[tuple[str, float, int], ...]  # each key, with its sum and its count

@@ -1,4 +1,4 @@
-"""Action masks, in both usual conventions: `info["action_mask"]` and `env.action_masks()`."""
+"""Action masks, from `info["action_mask"]`, `env.action_masks()` or a Dict observation."""
 
 from collections.abc import Callable, Mapping
 from itertools import repeat
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 MASK_KEY = "action_mask"
 MASK_METHOD = "action_masks"
+ILLEGAL_KEY = "illegal_action"  # In `info`: the last action was not legal, and was replaced.
 
 
 def join_mask(mask: Any, space: Any = None) -> NDArray[Any]:
@@ -38,9 +39,21 @@ def mask_method(env: "Env[Any, Any]") -> Callable[[], Any] | None:
     return env.get_wrapper_attr(MASK_METHOD) if env.has_wrapper_attr(MASK_METHOD) else None
 
 
-def action_mask(env: "Env[Any, Any]", info: Mapping[str, Any]) -> Bools | None:
+def action_mask(
+    env: "Env[Any, Any]", info: Mapping[str, Any], observation: Any = None
+) -> Bools | None:
     """Return which actions are legal in the current state, if the environment says so."""
     if MASK_KEY in info:
-        return join_mask(info[MASK_KEY], env.action_space).astype(bool)
-    method = mask_method(env)
-    return None if method is None else join_mask(method(), env.action_space).astype(bool)
+        mask = info[MASK_KEY]
+    elif method := mask_method(env):
+        mask = method()
+    elif isinstance(observation, Mapping) and MASK_KEY in observation:
+        mask = observation[MASK_KEY]
+    else:
+        return None
+    return join_mask(mask, env.action_space).astype(bool)
+
+
+def mask_info(mask: Bools, illegal: bool) -> dict[str, Any]:
+    """Return the `info` of a model's environment. As int8, the mask suits `space.sample(mask)`."""
+    return {MASK_KEY: mask.view(np.int8), ILLEGAL_KEY: illegal}

@@ -11,6 +11,7 @@ from gymnasium.spaces import Discrete
 from bellmark.core.arrays import Bools
 from bellmark.core.errors import BellmarkError
 from bellmark.core.pomdp import POMDP, BeliefBatch
+from bellmark.envs.masks import mask_info
 from bellmark.envs.opening import Environment, time_limit
 from bellmark.models.observing import observation_position, offers_every_action
 
@@ -77,4 +78,4 @@ class POMDPEnvironment(gymnasium.Env[int, int]):
             )
 
     def _info(self, illegal: bool) -> dict[str, Any]:
-        return {"action_mask": self.action_masks().view(np.int8), "illegal_action": illegal}
+        return mask_info(self.action_masks(), illegal)

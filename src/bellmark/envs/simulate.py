@@ -10,6 +10,7 @@ from bellmark.core.objective import Objective
 from bellmark.core.results.evaluation import SimulatedEvaluation
 from bellmark.core.system.progress import Progress
 from bellmark.envs.acting import actor_for
+from bellmark.envs.masks import ILLEGAL_KEY
 from bellmark.envs.opening import Environment, name_of
 
 _NEGLIGIBLE_WEIGHT = 1e-12
@@ -31,7 +32,7 @@ def simulate_environment(
             while not done and time < max_steps:
                 state, action = observation, act(observation, info, time)
                 observation, reward, terminated, truncated, info = env.step(action)
-                if info.get("illegal_action"):
+                if info.get(ILLEGAL_KEY):
                     raise BellmarkError(
                         f"In state {state!r} the policy takes {action!r}, which is not legal there."
                         " Give it a parameter `mask` to receive the legal actions."

@@ -9,6 +9,7 @@ from gymnasium import spaces
 
 from bellmark.core.learning.rewards import checked_reward
 from bellmark.core.simulator import Simulator, State
+from bellmark.envs.masks import MASK_KEY
 
 
 class SimulatorEnvironment(gymnasium.Env[Any, Any]):
@@ -45,7 +46,7 @@ class SimulatorEnvironment(gymnasium.Env[Any, Any]):
 
     def _info(self) -> dict[str, Any]:
         mask = self.simulator.action_mask(np, self.state)
-        return {} if mask is None else {"action_mask": np.array(mask, np.int8)}
+        return {} if mask is None else {MASK_KEY: np.array(mask, np.int8)}
 
 
 def _cast_to_space(space: gymnasium.Space[Any], value: Any) -> Any:

@@ -9,7 +9,7 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Sp
 from bellmark.core.errors import BellmarkError
 
 __all__ = ["Box", "Dict", "Discrete", "MultiBinary", "MultiDiscrete", "Space", "Text", "Tuple"]
-__all__ += ["choices_of", "describe_space", "make_space", "nest", "unbatch"]
+__all__ += ["choices_of", "describe_space", "make_space", "nest", "sample_legal", "unbatch"]
 
 _KINDS: dict[str, Any] = {
     kind.__name__: kind for kind in (Box, Discrete, MultiDiscrete, MultiBinary, Text, Tuple, Dict)
@@ -21,6 +21,33 @@ def choices_of(space: Any) -> tuple[Any, Any]:
     if isinstance(space, MultiBinary):
         return np.full(space.shape, 2).ravel(), np.zeros(space.shape, int).ravel()
     return np.ravel(space.n if isinstance(space, Discrete) else space.nvec), np.ravel(space.start)
+
+
+def sample_legal(space: Space[Any], mask: Any) -> Any:
+    """Draw an action that a mask allows. The mask is one array, as `join_mask` gives it."""
+    rest = np.asarray(mask, np.int8)
+
+    def split(part: Any) -> Any:
+        """Return the next part of the mask, in the form that Gymnasium's `sample` takes."""
+        nonlocal rest
+        if isinstance(part, Dict):
+            return {key: split(it) for key, it in part.spaces.items()}
+        if isinstance(part, Tuple):
+            return tuple(map(split, part.spaces))
+        if isinstance(part, Box):
+            return None
+        *choices, rest = np.split(rest, choices_of(part)[0].cumsum())
+        if isinstance(part, MultiBinary):  # Each bit is fixed at 0 or 1, or left free by a 2.
+            return np.array([one + (zero & one) for zero, one in choices], np.int8).reshape(
+                part.shape
+            )
+        return _nested(iter(choices), part.shape)
+
+    return space.sample(split(space))
+
+
+def _nested(items: Iterator[Any], shape: tuple[int, ...]) -> Any:
+    return tuple(_nested(items, shape[1:]) for _ in range(shape[0])) if shape else next(items)
 
 
 def nest(space: Space[Any], leaves: Iterator[Any]) -> Any:

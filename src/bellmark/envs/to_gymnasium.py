@@ -17,6 +17,7 @@ from bellmark.core.pomdp import POMDP
 from bellmark.core.rows import draw_outcome
 from bellmark.core.simulator import Simulator
 from bellmark.envs.grid_env import GridEnvironment
+from bellmark.envs.masks import mask_info
 from bellmark.envs.opening import Environment
 from bellmark.envs.pomdp_env import POMDPEnvironment
 from bellmark.envs.simulator_env import SimulatorEnvironment
@@ -170,6 +171,4 @@ class ModelEnvironment(gymnasium.Env[int, int]):
         return state, float(outcomes.rewards_of(pair, outcome)), bool(self._terminal[state])
 
     def _info(self, illegal: bool) -> dict[str, Any]:
-        # As int8, the mask suits `action_space.sample(mask)`.
-        mask = self.action_masks().view(np.int8)
-        return {"action_mask": mask, "illegal_action": illegal, **self._timing}
+        return mask_info(self.action_masks(), illegal) | self._timing
