@@ -98,3 +98,19 @@ def test_the_vector_environment_shows_what_a_single_game_does(monkeypatch):
 def test_a_game_registered_with_other_options_is_not_vectorised_by_ale():
     spec = gymnasium.spec("ALE/Pong-v5")
     assert make_atari_vector(replace(spec, kwargs=spec.kwargs | {"difficulty": 1}), 8) is None
+
+
+def test_a_vector_of_games_must_step_them_all():
+    games = gymnasium.make_vec("ALE/Pong-v5", 2, batch_size=1, num_threads=1)
+    with pytest.raises(bm.BellmarkError, match=r"steps 1 of its 2 games.*without batch_size"):
+        bm.learn(games, "dqn", steps=10, discount=0.9)
+
+
+def test_the_vectors_time_limit_counts_frames_as_a_single_games_does():
+    spec = gymnasium.spec("ALE/Pong-v5")
+    games = make_atari_vector(
+        replace(spec, kwargs=spec.kwargs | {"max_num_frames_per_episode": 80}), 1
+    )
+    games.reset(seed=0)
+    ends = [games.step(np.zeros(1, np.int64))[3].item() for _ in range(20)]
+    assert 80 - 30 <= 4 * (ends.index(True) + 1) <= 80  # The no-ops may count.

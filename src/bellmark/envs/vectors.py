@@ -41,6 +41,16 @@ def autoreset_mode(env: VectorEnvironment) -> AutoresetMode:
     return AutoresetMode(getattr(env.unwrapped, "autoreset_mode", declared))
 
 
+def refuse_partial_batches(env: VectorEnvironment) -> None:
+    """With a `batch_size`, ALE's vector returns whichever games finish their step first."""
+    inner: Any = env.unwrapped
+    if is_atari(inner) and inner.batch_size != env.num_envs:
+        raise BellmarkError(
+            f"The vector environment steps {inner.batch_size} of its {env.num_envs} games at a "
+            "time, but learning needs them all at each step. Make it without batch_size."
+        )
+
+
 def vector_stacks_frames(env: VectorEnvironment) -> bool:
     """Tell whether each observation is a stack of the latest frames, unchanged by wrappers."""
     inner, space = env.unwrapped, env.single_observation_space

@@ -39,6 +39,7 @@ class EnvSource:
                 raise BellmarkError(
                     "A vector environment sets its own time limit. Leave out episode_steps."
                 )
+            vectors.refuse_partial_batches(self._first)
             vectors.protect_final_steps(self._first, exits)
             self.example: EnvBatch = VectorEnvBatch(self._first)
         else:
