@@ -39,6 +39,12 @@ def test_a_table_survives_its_first_updates(trained, name):
     assert np.allclose(run.estimates.tables[0], trained.estimates.tables[0], atol=0.15)
 
 
+def test_dyna_q_plus_starts_both_of_its_tables_from_the_initial_one():
+    trained = bm.learn(Lever, steps=1000, discount=0.9, seed=0)
+    tuned = bm.learn(Lever, "dyna-q-plus", steps=1, discount=0.9, seed=0, initial=trained)
+    assert tuned.q(0) == pytest.approx({0: 1, 1: 2})
+
+
 def test_a_table_adapts_to_a_changed_problem(tmp_path):
     bm.save(bm.learn(Lever, steps=5000, discount=0.9, seed=0).policy, tmp_path / "lever")
     options = dict(discount=0.5, seed=1, initial=tmp_path / "lever")

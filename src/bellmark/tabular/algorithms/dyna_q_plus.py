@@ -83,5 +83,8 @@ class DynaQPlus(Planning, name="dyna-q-plus"):
             bonus_free_values=allocator.initial_values(),
         )
 
+    def start_from(self, table: Table, rule: DynaQPlusRule) -> None:
+        rule.bonus_free_values[:] = table.values
+
     def preferences(self, table: Table, rule: Any) -> Floats:
         return rule.bonus_free_values  # type: ignore[no-any-return]
