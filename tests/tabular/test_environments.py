@@ -1,3 +1,5 @@
+from copy import deepcopy
+
 import gymnasium
 import numpy as np
 import pytest
@@ -5,6 +7,7 @@ from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
 import bellmark as bm
+from bellmark.tabular.drivers import on_environment
 from tests.tabular.worlds import OneShot, Script
 
 
@@ -256,3 +259,10 @@ def test_a_reward_that_is_no_number_is_refused(reward):
 def test_spaces_that_no_table_can_hold_are_refused(observations, actions, message):
     with pytest.raises(bm.BellmarkError, match=message):
         learnt(OneShot(observations, actions, lambda *_: 0))
+
+
+def test_the_table_is_not_copied_at_each_evaluation_point(monkeypatch):
+    copies = []
+    monkeypatch.setattr(on_environment, "deepcopy", lambda it: copies.append(it) or deepcopy(it))
+    bm.learn("MountainCar-v0", "q-learning", steps=50, checkpoints=50, discount=0.9, seed=0)
+    assert len(copies) == 1  # for the final policy

@@ -72,8 +72,8 @@ class EnvironmentTraining:
     def run(self, steps: int) -> None:
         # Lookups are made once, here, since a step may take only a few microseconds.
         table, env_step, advance = self._table, self._step_function(), self._advance
-        state_index, known_index = self._state_index, table.state_indices.get
-        key_type = None if self._get_mask else self._plain_type
+        cell_of, known_index = table.indexer.cell, table.state_indices.get
+        plain_type, has_mask_method = self._plain_type, self._get_mask is not None
         choices = self._actions if isinstance(self._actions, list) else None
         actor: Any = self._actions
         pair_action, isfinite = table.pair_action, math.isfinite
@@ -97,10 +97,11 @@ class EnvironmentTraining:
                 raise bad_reward(raw_reward, name_of(self._env), where)
             if terminated:
                 next_state = TERMINAL
-            elif type(observation) is key_type and MASK_KEY not in info:  # It is its own key.
-                next_state = known_index(observation) or state_index(observation, info)
-            else:
-                next_state = state_index(observation, info)
+            elif has_mask_method or MASK_KEY in info:
+                next_state = self._state_index(observation, info)
+            else:  # With no mask, the cell is the key.
+                cell = observation if type(observation) is plain_type else cell_of(observation)
+                next_state = known_index(cell) or table.add_state(cell, cell, self._every_action)
             time += 1
             current += reward
             truncate = True if truncated else time == limit

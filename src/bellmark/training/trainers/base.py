@@ -24,10 +24,10 @@ _NOT_COMPARED = "step", "episodes", "unfinished"
 _SHORT_CHUNK_SECONDS = 0.05
 
 
-def policy_scorer(problem: Problem, objective: Objective) -> Callable[[Policy], Row]:
+def policy_scorer(problem: Problem, objective: Objective) -> Callable[[Policy], Row] | None:
     """Return what gives a policy's exact columns in the curve. A plain environment has none."""
     if (pomdp := problem.view(POMDP)) is None:
-        return lambda _: {}
+        return None
     from bellmark.training.pomdp_task import POMDPTask
 
     return POMDPTask(pomdp, objective).metrics

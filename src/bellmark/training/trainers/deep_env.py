@@ -45,7 +45,7 @@ class DeepEnvTrainer(DeepTrainer):
         objective: Objective,
         source: EnvSource,
         episodes: int,
-        score_policy: Callable[[NetworkPolicy], Row],
+        score_policy: Callable[[NetworkPolicy], Row] | None = None,
     ) -> None:
         super().__init__(driver, seeds, objective)
         self._source, self._episodes, self._score_policy = source, episodes, score_policy
@@ -59,7 +59,7 @@ class DeepEnvTrainer(DeepTrainer):
 
     def _policy_metrics(self, policy: NetworkPolicy) -> Row:
         unscored = {"score": math.nan, "unfinished": 0} if self._episodes else {}
-        return self._score_policy(policy) | unscored
+        return (self._score_policy(policy) if self._score_policy else {}) | unscored
 
     def _evaluate_policy(self, policy: NetworkPolicy, seed: int) -> Row:
         row = self._policy_metrics(policy)

@@ -78,7 +78,7 @@ class OfflineFactory(DeepFactory):
         driver = OfflineDriver(learner, encode_dataset(self._dataset, self._task), seeds[0], arrays)
         source: Any = self._evaluation_source(exits)
         episodes = self.options.episodes_to_score()
-        trainer = OfflineTrainer(driver, seeds, self._objective, source, episodes, lambda _: {})
+        trainer = OfflineTrainer(driver, seeds, self._objective, source, episodes)
         trainer.schema = self._dataset.schema
         return trainer
 

@@ -93,7 +93,7 @@ class TabularEnvTrainer(TabularTrainer):
         self._options = options = factory.options
         self._config, self._seed, self.objective = config, seed, factory.objective
         self._predicts = isinstance(config, Prediction)
-        self._score_policy = factory.score_policy
+        self._score_policy = None if self._predicts else factory.score_policy
         self.score_sign = -1 if self._predicts else 1
         self._env = env = exits.enter_context(open_environment(factory.environments.source))
         refuse_multi_agent(env)
@@ -128,7 +128,8 @@ class TabularEnvTrainer(TabularTrainer):
 
     def metrics(self) -> Row:
         unscored = {} if self._eval_env is None else {"score": math.nan, "unfinished": 0}
-        exact = {} if self._predicts else self._score_policy(self._greedy())
+        # In mid-episode the greedy policy is a copy of the table, so it is made only if needed.
+        exact = self._score_policy(self._greedy()) if self._score_policy else {}
         return super().metrics() | exact | unscored
 
     def evaluate(self) -> Row:
