@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -12,13 +11,13 @@ from bellmark.core.arrays import Bools, Floats
 from bellmark.core.errors import ModelError
 from bellmark.core.labels import Labels
 from bellmark.datasets.schema import Column
-from bellmark.io.reading.parsing.numbers import BOOLEANS, parse_number
+from bellmark.io.reading.categories import are_numbers
+from bellmark.io.reading.parsing.numbers import BOOLEANS
 from bellmark.io.reading.spellings import refuse_two_spellings
 from bellmark.io.reading.table import InputTable
 
 _FEW_LABELS, _MAX_LABELS = 100, 10_000
 _SAMPLE_ROWS = 200
-_CODE = re.compile(r"0\d+")  # such as a postcode
 _LIST = re.compile(r"[\[(]([-+\d\s.,e\[\]]*|.*(nan|inf).*)[\])]", re.I | re.S)
 
 
@@ -70,20 +69,8 @@ def _sort_key(label: Any) -> tuple[float, str]:
 
 
 def _are_numbers(sample: list[Any], has_flags: bool) -> bool:
-    """Go by the majority, so that a stray word among numbers is refused and not made a category."""
-    if any(isinstance(cell, str) and _CODE.fullmatch(cell) for cell in sample):
-        return False
-    if all(str(cell).casefold() in BOOLEANS for cell in sample):
-        return has_flags
-    return 2 * sum(map(_is_number, sample)) > len(sample)
-
-
-def _is_number(cell: Any) -> bool:
-    for mark in ".,":
-        with suppress(ValueError):
-            parse_number(cell, mark)
-            return True
-    return False
+    are_flags = all(str(cell).casefold() in BOOLEANS for cell in sample)
+    return has_flags if are_flags else are_numbers(sample, share=0.5)
 
 
 def _is_list(cell: Any) -> bool:

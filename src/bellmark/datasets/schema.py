@@ -10,17 +10,11 @@ from numpy.typing import NDArray
 from bellmark.core.errors import BellmarkError
 from bellmark.core.labels import Labels
 from bellmark.core.records import names_of, tuple_with_names
+from bellmark.core.system.dataframes import is_dataframe
 from bellmark.datasets.arrays import Batch
 from bellmark.envs import spaces
 from bellmark.envs.spaces import Space
 from bellmark.io.reading.header import heading_key
-
-
-@runtime_checkable
-class _DataFrame(Protocol):
-    """One from pandas or Polars. A Series has no `pivot`."""
-
-    def pivot(self) -> Any: ...
 
 
 @runtime_checkable
@@ -113,7 +107,7 @@ class Columns:
 
     def encode(self, rows: Any) -> Batch:
         """Return the learner's batch for a list of values, a DataFrame or a dict of columns."""
-        if issubclass(type(rows), _DataFrame | Mapping):
+        if is_dataframe(rows) or isinstance(rows, Mapping):
             names = rows.keys() if isinstance(rows, Mapping) else rows.columns
             cells: Iterable[Any] = (list(rows[key]) for key in self._keys(names))
         else:
@@ -135,15 +129,15 @@ class Columns:
 
     def _cells(self, row: Any) -> Sequence[Any]:
         """Return a value's cell in each column."""
-        kind, first = type(row), self.columns[0]
-        if issubclass(kind, _DataFrame):
+        first = self.columns[0]
+        if is_dataframe(row):
             if len(row) != 1:
                 raise BellmarkError(
                     f"The table has {len(row):,} rows. A policy takes one observation, and "
                     "policy.batch takes many."
                 )
             return [next(iter(row[key])) for key in self._keys(row.columns)]
-        if issubclass(kind, _HasKeys):
+        if issubclass(type(row), _HasKeys):
             return [row[key] for key in self._keys(row.keys())]
         if len(self.columns) == 1:
             return [row[0] if first.labels is None and names_of(row) == self.names else row]

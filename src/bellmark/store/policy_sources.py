@@ -1,7 +1,7 @@
 """Taking a policy out of whatever holds it: a saved folder, a file, a DataFrame or a result."""
 
 import os
-from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -9,18 +9,12 @@ from bellmark.core.errors import BellmarkError
 from bellmark.core.mdp import MDP
 from bellmark.core.policy import policy_of
 from bellmark.core.pomdp import POMDP
+from bellmark.core.system.dataframes import is_dataframe
 from bellmark.core.system.paths import expand_path
 from bellmark.io.reading.table import TableFile
 
 if TYPE_CHECKING:
     from bellmark.envs.opening import Environment
-
-
-@runtime_checkable
-class _DataFrame(Protocol):
-    """One from pandas or Polars. A Series has no `pivot`."""
-
-    def pivot(self) -> Any: ...
 
 
 def policy_for(
@@ -31,7 +25,7 @@ def policy_for(
     With `allow_unknown`, a table may name states and actions that an MDP lacks.
     """
     policy = load_if_folder(policy)
-    if issubclass(type(policy), str | os.PathLike | TableFile | _DataFrame):
+    if isinstance(policy, str | os.PathLike | TableFile) or is_dataframe(policy):
         from bellmark.models.policies.controllers import read_controller
         from bellmark.models.policies.files import read_policy
 

@@ -1,7 +1,7 @@
 """Checking the rewards that a live bandit is told of directly, singly or in a batch."""
 
 from collections.abc import Iterable
-from typing import Any, Protocol, runtime_checkable
+from typing import Any
 
 import numpy as np
 
@@ -11,16 +11,8 @@ from bellmark.bandits.requests.learner import RequestLearner
 from bellmark.bandits.requests.request import Request
 from bellmark.core.errors import BellmarkError
 from bellmark.core.learning.settings import checked_count
+from bellmark.core.system.dataframes import is_dataframe
 from bellmark.core.system.forks import fork_safe
-
-
-@runtime_checkable
-class _DataFrame(Protocol):
-    """A DataFrame of Polars or pandas."""
-
-    columns: Any
-
-    def to_numpy(self) -> Any: ...
 
 
 class RowError(BellmarkError):
@@ -72,4 +64,4 @@ def as_rows(arms: Iterable[Any], *columns: Any) -> list[tuple[Any, ...]]:
 
 def _by_row(column: Any) -> Any:
     """A DataFrame iterates over its columns."""
-    return fork_safe(np.asarray)(column) if isinstance(column, _DataFrame) else column
+    return fork_safe(np.asarray)(column) if is_dataframe(column) else column

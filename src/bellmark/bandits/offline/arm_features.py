@@ -12,6 +12,7 @@ from bellmark.bandits.features.vocabulary import Features
 from bellmark.bandits.offline.contexts import read_features
 from bellmark.core.errors import ModelError
 from bellmark.core.labels import Label
+from bellmark.core.system.dataframes import is_dataframe
 from bellmark.io.reading.spellings import refuse_two_spellings, spelling_key
 from bellmark.io.reading.table import read_table
 
@@ -26,7 +27,7 @@ def read_arms(arms: Any, heading: str | None = None) -> dict[Label, Features]:
     """
     if isinstance(arms, Mapping):
         return dict(zip(checked_arms(arms), arms.values(), strict=True))
-    if not isinstance(arms, str | os.PathLike) and "columns" not in dir(arms):
+    if not (isinstance(arms, str | os.PathLike) or is_dataframe(arms)):
         return {arm: {} for arm in checked_arms(arms)}
     aliases = {"arm": [*filter(None, [heading]), *ARM_HEADINGS]}
     table = read_table(arms, ["arm"], aliases=aliases, naming="the heading that the log has")

@@ -13,12 +13,11 @@ from bellmark.bandits.live.log_frames import NAMED_CONTEXT
 from bellmark.bandits.state import LARGEST
 from bellmark.core.arrays import Bools, Floats, Integers
 from bellmark.core.errors import ModelError
-from bellmark.io.reading.parsing.numbers import BOOLEANS, parse_number
+from bellmark.io.reading.categories import are_numbers, has_codes, read_number
+from bellmark.io.reading.parsing.numbers import BOOLEANS
 from bellmark.io.reading.spellings import refuse_two_spellings
 from bellmark.io.reading.table import InputTable
 
-# A leading zero, a slash, or more digits than a float holds.
-_CODE = re.compile(r"^(0\d|\d{16,}$|\d+/)", re.MULTILINE)
 _NEGATIVE_ZERO = re.compile(r"-0[.,]?0*")
 _MOST_CODES = 10_000  # Fractions with more distinct values than this are measurements.
 _MOST_LEVELS = 50  # of a category in the reward model; rarer ones share the intercept
@@ -71,8 +70,7 @@ def _read_column(table: InputTable, name: str, scored: Bools) -> _Column:
     except ModelError:
         column = _read_categories(table, name, scored)
         texts = [str(value) for value in column.values]
-        is_text = name.startswith(NAMED_CONTEXT) or _CODE.search("\n".join(texts))
-        if np.mean(list(map(_is_number, texts))) > 0.9 and not is_text:
+        if are_numbers(texts, share=0.9) and not name.startswith(NAMED_CONTEXT):
             raise  # It is a column of numbers with a typo in it.
         return column
     example = table.cell(name, int(np.isnan(numbers).argmin()))
@@ -85,11 +83,10 @@ def _read_column(table: InputTable, name: str, scored: Bools) -> _Column:
         return _Column(np.array(flags, object), levels, codes)
     if not table.is_typed and (len(levels) <= _MOST_CODES or not (np.floor(levels) < levels).any()):
         labels = list(filter(None, table.labels(name, allow_empty=True)[0]))
-        if _CODE.search("\n".join(labels)):
+        if has_codes(labels):
             return _read_categories(table, name, scored)
         if len(labels) > np.count_nonzero(~np.isnan(levels)):
-            spelled = (it for it in labels if _is_number(it) and not _NEGATIVE_ZERO.fullmatch(it))
-            refuse_two_spellings(table, name, spelled)
+            refuse_two_spellings(table, name, filter(_is_level, labels))
     return _Column(levels, levels, codes)
 
 
@@ -99,11 +96,10 @@ def _read_categories(table: InputTable, name: str, scored: Bools) -> _Column:
     return _Column(np.fromiter(labels, object), None, codes[scored].astype(np.int64))
 
 
-def _is_number(text: str) -> bool:
-    try:
-        return not np.isnan(parse_number(text, "."))
-    except ValueError:
-        return False
+def _is_level(text: str) -> bool:
+    """Tell whether a cell is a number other than a missing one, or -0, which rounding gives."""
+    number = read_number(text)
+    return not (number is None or np.isnan(number) or _NEGATIVE_ZERO.fullmatch(text))
 
 
 def _features(column: _Column, rows: Integers) -> Floats:

@@ -11,6 +11,7 @@ from bellmark.core.arrays import Floats
 from bellmark.core.errors import BellmarkError
 from bellmark.core.labels import Label
 from bellmark.core.learning.settings import checked_count
+from bellmark.core.system.dataframes import is_dataframe
 
 
 class RequestChecker:
@@ -52,7 +53,7 @@ class RequestChecker:
         return self._checked(context, [arm], [] if features is None else [features])
 
     def offer(self, arms: Offer) -> list[Label]:
-        if isinstance(arms, int) or hasattr(arms, "columns"):
+        if isinstance(arms, int) or is_dataframe(arms):
             raise missing_offer(f"arms is {arms if isinstance(arms, int) else 'a DataFrame'}")
         labels = checked_arms(arms)
         return labels if self._learner.is_open else list(map(self._learner.checked_arm, labels))

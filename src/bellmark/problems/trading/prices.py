@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable
 from os import PathLike
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bellmark.core.arrays import Floats
 from bellmark.core.errors import ModelError
+from bellmark.core.system.dataframes import is_dataframe
 from bellmark.io.reading.parsing.dates import DAY
 from bellmark.io.reading.table import Source, TableFile
 from bellmark.io.reading.times import read_times
@@ -27,12 +28,6 @@ _DATE_COUNTS = [
 _NAMING = "{name}_column='HEADING' (--set {name}_column=HEADING)"
 
 
-@runtime_checkable
-class _DataFrame(Protocol):
-    @property
-    def columns(self) -> Any: ...
-
-
 class Prices(NamedTuple):
     """Oldest first."""
 
@@ -45,7 +40,7 @@ def read_prices(
 ) -> Prices:
     """Read a file, a DataFrame or a list of prices. `date` and `price` name the columns."""
     file = TableFile.of(source)
-    if not isinstance(file.source, str | PathLike | _DataFrame):
+    if not (isinstance(file.source, str | PathLike) or is_dataframe(file.source)):
         return _from_list(file.source)
     columns = {name: heading for name, heading in [("date", date), ("price", price)] if heading}
     table = file.read(
