@@ -12,14 +12,14 @@ import numpy as np
 from bellmark.deep.algorithms.base import DeepLearner, LearnerState
 from bellmark.deep.backend.libraries import jax
 from bellmark.deep.backend.portable import Array
-from bellmark.deep.networks.model import TrainableWeights
+from bellmark.deep.networks.model import is_weights
 
 Means = tuple[Array, ...]  # `diagnostics` of each `TrainableWeights`, or empty to record nothing
 
 
 def start_means(learner: DeepLearner, state: LearnerState) -> Means:
     shape = 2, len(learner.diagnostics)
-    return tuple(np.zeros(shape, np.float32) for it in _parts(state)[0] if _is_weights(it))
+    return tuple(np.zeros(shape, np.float32) for it in _parts(state)[0] if is_weights(it))
 
 
 def recording(
@@ -43,16 +43,12 @@ def _exchange(state: LearnerState, means: Sequence[Array]) -> tuple[LearnerState
     """Put these means in the networks, and return those that were there."""
     (parts, structure), new = _parts(state), iter(means)
     networks = structure.unflatten(
-        it._replace(diagnostics=next(new)) if _is_weights(it) else it for it in parts
+        it._replace(diagnostics=next(new)) if is_weights(it) else it for it in parts
     )
     return state._replace(networks=networks), tuple(
-        it.diagnostics for it in parts if _is_weights(it)
+        it.diagnostics for it in parts if is_weights(it)
     )
 
 
 def _parts(state: LearnerState) -> tuple[list[Any], Any]:
-    return jax.tree.flatten(state.networks, is_leaf=_is_weights)
-
-
-def _is_weights(part: object) -> bool:
-    return isinstance(part, TrainableWeights)
+    return jax.tree.flatten(state.networks, is_leaf=is_weights)

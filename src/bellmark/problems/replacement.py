@@ -11,6 +11,7 @@ from bellmark.core.arrays import Integers
 from bellmark.core.errors import ModelError
 from bellmark.core.mdp import MDP
 from bellmark.core.parameter_limits import Limits
+from bellmark.io.input_files import input_path
 from bellmark.models.builders.functions import from_function
 from bellmark.problems.overrides import by_pair, with_measures
 from bellmark.problems.parameters import Amount
@@ -65,7 +66,7 @@ def replacement(
 
 def count_wear(path: str | PathLike[str]) -> list[int]:
     """Count the months in which the state rose by 0, 1, 2, ..., in a file of Rust's format."""
-    buses = _read_buses(Path(path))
+    buses = _read_buses(input_path(path))
     readings = buses[:, _HEADER:]
     # The odometer is not reset at a replacement, so subtract its reading at the latest one.
     fitted_at = np.zeros_like(readings)

@@ -50,9 +50,8 @@ def savings(
 
     def keep(state: Household, amount: float) -> tuple[tuple[float, float], float]:
         consumed = state.wealth + state.income - amount
-        return (amount, state.income), (consumed**power - 1) / power if power else math.log(
-            consumed
-        )
+        utility = (consumed**power - 1) / power if power else math.log(consumed)
+        return (amount, state.income), utility
 
     def next_period(kept: tuple[float, float]) -> list[tuple[float, Household, float]]:
         grown = (1 + interest) * kept[0]

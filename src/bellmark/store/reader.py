@@ -198,10 +198,8 @@ def _check_layout(manifest: Manifest) -> None:
 
 
 def _open_file(path: Path, manifest: Manifest, name: str, stack: ExitStack) -> BinaryIO | None:
-    for directory in (
-        staging_path(path, manifest["checkpoint"]),
-        path,
-    ):  # A file moves in this direction.
+    # A file moves in this direction.
+    for directory in staging_path(path, manifest["checkpoint"]), path:
         try:
             if (directory / name).is_file():
                 opener = partial((directory / name).open, "rb")

@@ -25,7 +25,7 @@ class LocalExecutor:
     Helpers only add speed. One thread here works while they start, and runs again any item that
     fails in a helper, so every error is raised in this process with its traceback.
 
-    With several threads as well as helpers, a thread hands closed to a helper once it measures that
+    With several threads as well as helpers, a thread hands over to a helper once it measures that
     waiting for the GIL costs more than starting a process.
     """
 

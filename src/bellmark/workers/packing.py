@@ -36,9 +36,7 @@ def unpack_work(package: bytes) -> Any:
     """Set this process up as a worker, and return the work."""
     os.environ["BELLMARK_THREADS"] = "1"  # The other cores have workers of their own.
     os.environ.setdefault("JAX_PLATFORMS", "cpu")  # Each would claim most of a GPU's memory.
-    logging.getLogger(
-        "bellmark"
-    ).disabled = True  # The caller has already logged the same messages.
+    logging.getLogger("bellmark").disabled = True  # The caller has logged the same messages.
     os.environ["PJRT_NPROC"], environments, work = pickle.loads(package)
     for environment in environments:
         with suppress(Exception):  # It matters only if the work asks for it, which then fails.

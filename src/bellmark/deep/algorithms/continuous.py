@@ -13,13 +13,11 @@ from bellmark.deep.algorithms.base import LearnerState, Settings
 from bellmark.deep.algorithms.off_policy import OffPolicy, OffPolicyLearner, UpdateContext
 from bellmark.deep.backend.libraries import jnp
 from bellmark.deep.backend.portable import Array, is_zero, linear_scan
-from bellmark.deep.networks.actions import Actions, BoxActions
+from bellmark.deep.networks.actions import Actions, BoxActions, saturation
 from bellmark.deep.networks.model import BoundModule, FlatModule, TrainableWeights
 from bellmark.deep.networks.observations import Observation
 from bellmark.deep.replay.buffer import Sample
 from bellmark.deep.task import DeepTask
-
-_SATURATED = 2.5  # Beyond this, the gradient of tanh is too small for the actor to recover.
 
 
 class Continuous(OffPolicy):
@@ -127,8 +125,7 @@ class ContinuousLearner(OffPolicyLearner):
         """Return the penalty on the actor's pre-tanh outputs."""
         if is_zero(self.config.saturation_cost):
             return 0.0
-        excess = jnp.where(jnp.abs(outputs) > _SATURATED, jnp.abs(outputs) - _SATURATED, 0)
-        return self.config.saturation_cost * jnp.mean(excess**2)
+        return self.config.saturation_cost * jnp.mean(saturation(outputs))
 
     def cloning_penalty(self, actor: TrainableWeights, outputs: Array, batch: Sample) -> Array:
         """Return the penalty on leaving the initial policy, before the critic can be trusted."""

@@ -24,10 +24,10 @@ from bellmark.core.learning.schedule import Schedule
 from bellmark.core.learning.settings import setting
 from bellmark.core.simulator import Namespace
 from bellmark.deep.algorithms.base import LearnerState, Settings
-from bellmark.deep.algorithms.offline import Offline, OfflineLearner, OfflineNetworks, saturation
+from bellmark.deep.algorithms.offline import Offline, OfflineLearner, OfflineNetworks
 from bellmark.deep.backend.libraries import jax, jnp
 from bellmark.deep.backend.portable import Array, is_zero
-from bellmark.deep.networks.actions import Actions, DiscreteActions, log_softmax
+from bellmark.deep.networks.actions import Actions, DiscreteActions, log_softmax, saturation
 from bellmark.deep.networks.model import BoundModule, TrainableWeights
 from bellmark.deep.networks.observations import Observation
 from bellmark.deep.networks.running_statistics import RunningMeanStd

@@ -12,7 +12,7 @@ from bellmark.core.simulator import Namespace, Random
 from bellmark.deep.algorithms.base import Deep, DeepLearner, LearnerState, Settings
 from bellmark.deep.backend.libraries import jnp, optax
 from bellmark.deep.backend.portable import Array, Tree
-from bellmark.deep.networks.actions import Actions, DiscreteActions, HybridActions
+from bellmark.deep.networks.actions import Actions, DiscreteActions, HybridActions, saturation
 from bellmark.deep.networks.dataset_scaling import fit_scaling
 from bellmark.deep.networks.input_scaling import normalise
 from bellmark.deep.networks.model import BoundModule, TrainableWeights
@@ -156,7 +156,3 @@ class OfflineLearner(DeepLearner):
         return networks._replace(
             actor=networks.actor._replace(weights=average), online_actor=online
         )
-
-
-def saturation(outputs: Array) -> Array:
-    return jnp.where(jnp.abs(outputs) > 2.5, jnp.abs(outputs) - 2.5, 0) ** 2

@@ -93,9 +93,7 @@ class SACLearner(ContinuousLearner):
     def _sample(self, gaussian: tuple[Array, Array], noise: Array) -> tuple[Array, Array]:
         """Return a tanh-squashed sample and its log probability."""
         raw = self.actions.sample(jnp, gaussian, noise)
-        log_jacobian = 2 * (
-            math.log(2) - raw - jax.nn.softplus(-2 * raw)
-        )  # of tanh, in a stable form
+        log_jacobian = 2 * (math.log(2) - raw - jax.nn.softplus(-2 * raw))  # tanh's, kept stable
         return jnp.tanh(raw), (log_density(noise, gaussian[1]) - log_jacobian).sum(axis=1)
 
 

@@ -3,6 +3,8 @@
 from itertools import compress
 from typing import Any, Protocol
 
+import numpy as np
+
 from bellmark.core.errors import BellmarkError
 from bellmark.core.simulator import Namespace
 from bellmark.deep.algorithms.base import DeepLearner, LearnerState
@@ -59,6 +61,12 @@ def find_data_errors(xp: Namespace, learner: DeepLearner, rollout: Transition) -
         mask, valid = flatten_batch((rollout.observation.mask, rollout.valid))
         empty_mask = (learner.actions.allows_nothing(xp, mask) & valid).any()
     return xp.array([~xp.isfinite(rollout.reward).all(), not_finite, outside, empty_mask])
+
+
+def check_finite(learner: DeepLearner, state: LearnerState, iterations: int) -> None:
+    weights = learner.actor_weights(state.networks)
+    if not (np.isfinite(state.loss).all() and np.isfinite(weights).all()):
+        raise training_error(learner, iterations)
 
 
 def stopped_at(learner: DeepLearner, step: int) -> str:

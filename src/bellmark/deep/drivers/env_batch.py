@@ -50,9 +50,7 @@ class StepResult(NamedTuple):
 class EnvBatch(ABC):
     observation: Observation  # What to act on next.
     info_shapes: InfoShapes = ()  # the entries of `info` that each step reports
-    _resets_on_next_step = (
-        False  # Next-step autoreset: the action after a final observation is ignored.
-    )
+    _resets_on_next_step = False  # The action after a final observation is then ignored.
 
     def __init__(
         self, count: int, observation_space: Any, action_space: Any, stacked: bool

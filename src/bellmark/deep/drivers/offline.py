@@ -11,7 +11,7 @@ from bellmark.deep.algorithms.off_policy import OffPolicy
 from bellmark.deep.algorithms.offline import OfflineLearner
 from bellmark.deep.backend.portable import Array
 from bellmark.deep.diagnostics import recording, start_means
-from bellmark.deep.drivers.base import training_error
+from bellmark.deep.drivers.base import check_finite
 from bellmark.deep.drivers.stepped import make_rng
 from bellmark.deep.replay.buffer import ReplayBuffer, ReplayState
 from bellmark.deep.replay.transitions import EpisodeTotals, Transition
@@ -59,11 +59,8 @@ class OfflineDriver:
         return [EpisodeTotals.start(np.zeros(1))]
 
     def states(self) -> list[LearnerState]:
-        state = self.train_state.state
-        weights = self.learner.actor_weights(state.networks)
-        if not (np.isfinite(state.loss).all() and np.isfinite(weights).all()):
-            raise training_error(self.learner, self.iterations)
-        return [state]
+        check_finite(self.learner, self.train_state.state, self.iterations)
+        return [self.train_state.state]
 
     def get_env_state(self) -> None:
         """There are no environments."""

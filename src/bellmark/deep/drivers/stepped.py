@@ -11,7 +11,7 @@ from bellmark.core.seeds import Stream, new_stream
 from bellmark.deep.algorithms.base import DeepLearner, LearnerState
 from bellmark.deep.backend.portable import Array, tree_map
 from bellmark.deep.diagnostics import recording, start_means
-from bellmark.deep.drivers.base import find_data_errors, stopped_at, training_error
+from bellmark.deep.drivers.base import check_finite, find_data_errors, stopped_at, training_error
 from bellmark.deep.drivers.blas import one_blas_thread
 from bellmark.deep.drivers.env_batch import EnvBatch
 from bellmark.deep.networks.input_scaling import normalise
@@ -70,7 +70,7 @@ class SteppedDriver:
         return [totals]
 
     def states(self) -> list[LearnerState]:
-        self._check_finite(self.train_state.state, self.iterations)
+        check_finite(self.learner, self.train_state.state, self.iterations)
         return [self.train_state.state]
 
     def get_env_state(self) -> Any:
@@ -100,14 +100,14 @@ class SteppedDriver:
         if (data_errors := find_data_errors(np, learner, rollout)).any():
             raise training_error(learner, iterations + 1, data_errors)
         self._totals = self._totals.update(np, rollout)
-        with np.errstate(all="ignore"):  # `_check_finite` reports these.
+        with np.errstate(all="ignore"):  # `check_finite` reports these.
             state, self.means = recording(
                 previous._replace(noise=noise[-1]),
                 self.means,
                 lambda state: learner.learn(np, state, rollout, rng, iterations),
             )
         ready = previous if learner.allows_stale_weights else state
-        self._check_finite(ready, iterations + (ready is state))
+        check_finite(self.learner, ready, iterations + (ready is state))
         stream = rng.bit_generator.state["state"]["state"]
         self.train_state = SteppedTrainState(
             state, learner.actor_weights(ready.networks), stream, np.int64(iterations + 1)
@@ -135,11 +135,6 @@ class SteppedDriver:
             rows.append(Transition(*fields))
             self._carry = learner.memory.after(np, hidden, rows[-1])
         return tree_map(lambda *column: np.array(column), *rows)
-
-    def _check_finite(self, state: LearnerState, iterations: int) -> None:
-        weights = self.learner.actor_weights(state.networks)
-        if not (np.isfinite(state.loss).all() and np.isfinite(weights).all()):
-            raise training_error(self.learner, iterations)
 
 
 def make_rng(stream: Stream, spare: np.random.Generator | None = None) -> np.random.Generator:

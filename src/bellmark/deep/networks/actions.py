@@ -11,7 +11,7 @@ import numpy as np
 
 from bellmark.core.errors import BellmarkError
 from bellmark.core.simulator import Namespace, Random
-from bellmark.deep.backend.libraries import jax
+from bellmark.deep.backend.libraries import jax, jnp
 from bellmark.deep.backend.portable import Array
 from bellmark.deep.networks.observations import leaf_spaces, part_at
 from bellmark.envs import spaces
@@ -19,6 +19,7 @@ from bellmark.envs.spaces import Space
 
 _MASKED_LOGIT = -1e30  # Finite, so that 0 times it is 0.
 _DISCRETE_SPACES = spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary
+_SATURATED = 2.5  # Beyond this, the gradient of tanh is too small for an actor to recover.
 _LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 
 
@@ -269,6 +270,11 @@ def log_softmax(xp: Namespace, logits: Array) -> Array:
         shifted = logits - logits.max(axis=-1, keepdims=True)
         return shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True))
     return jax.nn.log_softmax(logits)
+
+
+def saturation(outputs: Array) -> Array:
+    """Return the squared distance by which each input of a tanh is in its flat part, in JAX."""
+    return jnp.where(jnp.abs(outputs) > _SATURATED, jnp.abs(outputs) - _SATURATED, 0) ** 2
 
 
 def log_density(noise: Array, log_std: Array) -> Array:

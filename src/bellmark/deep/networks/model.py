@@ -182,16 +182,17 @@ class TrainableWeights(NamedTuple):
         return self._replace(target=optax.incremental_update(self.weights, self.target, rate))
 
 
+def is_weights(part: object) -> bool:
+    return isinstance(part, TrainableWeights)
+
+
 def map_trainable(function: Callable[..., Any], networks: Tree, *others: Tree) -> Tree:
     """Apply a function to each `TrainableWeights` in a tree, and leave the rest as it is."""
 
-    def is_trainable(part: Any) -> bool:
-        return isinstance(part, TrainableWeights)
-
     def apply(part: Any, *matching: Any) -> Any:
-        return function(part, *matching) if is_trainable(part) else part
+        return function(part, *matching) if is_weights(part) else part
 
-    return jax.tree.map(apply, networks, *others, is_leaf=is_trainable)
+    return jax.tree.map(apply, networks, *others, is_leaf=is_weights)
 
 
 class Optimiser:

@@ -17,11 +17,7 @@ from bellmark.envs.spaces import Space
 MAX_ONE_HOT_SIZE = 2**16
 _SMALLEST_IMAGE = 8
 _SMALLEST_SCREEN = 36  # the Nature CNN's minimum input size
-_CONVERSION_ERRORS = (
-    TypeError,
-    ValueError,
-    LookupError,
-)
+_CONVERSION_ERRORS = TypeError, ValueError, LookupError
 
 Path = tuple[Any, ...]  # The keys and positions that lead to a part of a Dict or Tuple.
 
@@ -201,10 +197,10 @@ class Encoder:
             if not np.can_cast(space.dtype, np.float32):
                 self.float_type = np.float64
         elif isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
-            sizes = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec)
+            sizes, starts = spaces.choices_of(space)
             self._discrete_parts.append((path, len(sizes)))
             self._sizes = np.append(self._sizes, sizes.astype(np.int64))
-            self._starts = np.append(self._starts, np.asarray(space.start, np.int64))
+            self._starts = np.append(self._starts, starts.astype(np.int64))
         else:
             where = f" at {list(path)}" if path else ""
             raise BellmarkError(

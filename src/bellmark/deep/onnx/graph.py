@@ -94,16 +94,16 @@ class _Graph:
         order = list(map(int, order))
         return value if order == sorted(order) else self.add("Transpose", value, perm=order)
 
-    def broadcast(self, value: str, input_avals: Shape, shape: Shape, axes: Sequence[int]) -> str:
+    def broadcast(self, value: str, sides: Shape, shape: Shape, axes: Sequence[int]) -> str:
         """Broadcast an array to `shape`, in which its own dimensions become `axes`."""
-        placed = dict(zip(axes, input_avals, strict=True))
+        placed = dict(zip(axes, sides, strict=True))
         aligned = [placed.get(axis, 1) for axis in range(len(shape))]
         value = self.reshape(value, aligned)
         repeats = [1 if old == new else new for old, new in zip(aligned, shape, strict=True)]
         if all(count == 1 for count in repeats):
             return value
-        sides = [self.constant([n]) if isinstance(n, int) else self._batch_size for n in repeats]
-        return self.add("Expand", value, self.add("Concat", *sides, axis=0))
+        counts = [self.constant([n]) if isinstance(n, int) else self._batch_size for n in repeats]
+        return self.add("Expand", value, self.add("Concat", *counts, axis=0))
 
     def call(self, function: Any, arguments: list[str]) -> list[str]:
         """Add the operations of a jaxpr, and return the names of its results."""

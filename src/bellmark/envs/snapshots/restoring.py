@@ -38,9 +38,7 @@ class Restorer:
     """Takes each value's class from the fresh object, so that no class is looked up by name."""
 
     def __init__(self) -> None:
-        self.changes: list[
-            Callable[[], object]
-        ] = []  # applied only after every part has been checked
+        self.changes: list[Callable[[], object]] = []  # applied once every part has been checked
         self.unchecked: set[str] = set()  # attributes that a replay may not have rebuilt
         self._built: list[Any] = []
         self._claimed: set[int] = set()

@@ -24,9 +24,7 @@ class GridLayout:
 
     state_count: int
     numbers: Integers  # [row, column]: the state there, or BLOCKED
-    directions: (
-        Integers  # [actions, 2]: columns to the right and rows down; zeros if it does not move
-    )
+    directions: Integers  # [actions, 2]: columns to the right and rows down, or zeros for no move
     placement: Floats  # affine, from (column, row, 1) to the coordinates on the axes
     axis_names: tuple[str, str] | None  # None where cells are labelled by a single number
     unknown: Bools | None = None  # [row, column]

@@ -18,7 +18,7 @@ from bellmark.tabular.learner import TabularTask
 
 TERMINAL = 0  # The one state with no pairs.
 _FIRST_SIZE = 1024
-_UNCHECKED_BYTES = 2**27  # bytes
+_UNCHECKED_BYTES = 2**27  # A smaller table is made without asking how much memory is free.
 
 
 class Indexer(Protocol):

@@ -38,9 +38,8 @@ def schedule(setup: TrainingSetup, config: Algorithm, seeds: int, small_jobs: bo
         is_small = max(mdp.transition_count, len(mdp.pair_action)) <= _FEW_TRANSITIONS
         return JobPlan(1, LocalExecutor(cores, _processes(problem, 0).helpers if is_small else 0))
     if config.family == "self-play" and _has_accelerator():
-        return JobPlan(
-            1, LocalExecutor()
-        )  # Other processes would use the CPU, which rounds differently.
+        # Other processes would use the CPU, which rounds differently.
+        return JobPlan(1, LocalExecutor())
     return JobPlan(1, _processes(problem, 0))
 
 
