@@ -11,6 +11,7 @@
 - `learners`: every control learner on Taxi's table, with its defaults.
 - `traces`: SARSA(λ) on corridors of growing length.
 - `catalogue`: the exact regret of Q-learning with its defaults, as runs grow longer.
+- `noise`: why that regret falls slowly on `queue`.
 
 Each figure is the best of a few runs, on one thread, with compiled code already cached.
 """
@@ -163,7 +164,47 @@ def catalogue():
     )
 
 
-CASES = {case.__name__: case for case in (taxi, environments, learners, traces, catalogue)}
+def fitted_to_samples(mdp, visits):
+    """Return the model that is estimated from this many fresh samples of each pair."""
+    from scipy import sparse
+
+    rows, rng = mdp.rows, np.random.default_rng(0)
+    outcomes = np.split(rows.probability, rows.first_outcome[1:-1])
+    shares = [rng.multinomial(n, p / p.sum()) / n for n, p in zip(visits, outcomes, strict=True)]
+    transition = sparse.csr_array((np.concatenate(shares), rows.next_state, rows.first_outcome))
+    state = np.repeat(np.arange(len(mdp.states)), np.diff(mdp.first_pair))
+    return bm.from_pairs(state, mdp.pair_action, transition, mdp.pair_reward, average=True)
+
+
+def noise_row(mdp, run):
+    """The medians are over the 25 states with at most four jobs in each queue."""
+    solution = bm.solve(mdp)
+    states = [state for state in mdp.states if max(state) <= 4]
+    exact, learnt = (
+        np.array([[*it.q(state).values()] for state in states]) for it in (solution, run)
+    )
+    errors = learnt - exact
+    errors -= np.median(errors, axis=1, keepdims=True)
+    visits = run.state.arrays()["table.visits"][: len(mdp.pair_action)].astype(int)
+    tries = np.median([visits[mdp.pairs_of(mdp.states.index(state))] for state in states])
+    fitted = bm.solve(fitted_to_samples(mdp, visits)).policy
+    policy = {state: mdp.actions[fitted(at)] for at, state in enumerate(mdp.states)}
+    gap = np.median(np.diff(np.sort(exact, axis=1))[:, 0])
+    figures = gap, np.median(np.abs(errors)), run.curve["regret"][-1]
+    return f"{run.steps:,}", f"{tries:,.0f}", *figures, bm.evaluate(mdp, policy).regret
+
+
+def noise():
+    mdp = bm.problem("queue")
+    short = bm.learn(mdp, "q-learning", steps=10**7, seed=0, checkpoints=1)
+    long = bm.learn(mdp, short, steps=9 * 10**7, seed=0, checkpoints=1)
+    print_table(
+        ["Steps", "tries", "gap", "error", "regret", "regret of a model from as many tries"],
+        (noise_row(mdp, run) for run in (short, long)),
+    )
+
+
+CASES = {case.__name__: case for case in (taxi, environments, learners, traces, catalogue, noise)}
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or CASES:
