@@ -40,6 +40,11 @@ class Blank(gym.Env):
         (Blank(spaces.Box(0, 255, (84, 84, 3), np.uint8), FOUR), "ppo"),
         (Blank(spaces.MultiDiscrete([10] * 12), FOUR), "ppo"),
         (Blank(FOUR, spaces.Box(-1, 1, (1,))), "ppo"),
+        (Blank(FOUR, spaces.Tuple([FOUR, FOUR])), "q-learning"),
+        (Blank(WALKER[0], spaces.Tuple([FOUR, FOUR])), "ppo"),
+        (Blank(FOUR, spaces.Tuple([FOUR, WALKER[1]])), "ppo"),
+        (Blank(FOUR, spaces.Dict(a=FOUR)), "ppo"),
+        (Blank(FOUR, spaces.Tuple([spaces.Dict(a=FOUR)])), "ppo"),
     ],
 )
 def test_the_default_algorithm_suits_the_spaces(problem, name):

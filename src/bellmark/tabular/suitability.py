@@ -27,8 +27,8 @@ _MAX_CONFUSED = 0.25  # the fraction of pairs of different values that may share
 def suits_a_table(env: Environment) -> bool:
     """Tell whether a table is a better default for this environment than a network."""
     observations, actions = env.observation_space, env.action_space
-    if isinstance(actions, spaces.Tuple):
-        return True  # No network takes these.
+    if _has_keys(actions):
+        return False
     if not (isinstance(actions, spaces.Discrete) or space_size(actions) <= _FEW_ACTIONS):
         return False
     if isinstance(observations, spaces.Box) and observations.dtype.kind == "f":
@@ -39,6 +39,13 @@ def suits_a_table(env: Environment) -> bool:
         parts = zip(_sample_observations(env).T, bounds, strict=True)
         return all(_tiles_resolve(values, low, high) for values, (low, high) in parts)
     return isinstance(observations, spaces.Discrete) or space_size(observations) <= _FEW_STATES
+
+
+def _has_keys(actions: spaces.Space[Any]) -> bool:
+    """A table cannot list the actions of a Dict."""
+    if isinstance(actions, spaces.Tuple):
+        return any(map(_has_keys, actions))
+    return isinstance(actions, spaces.Dict)
 
 
 def _sample_observations(env: Environment) -> Floats:
