@@ -219,3 +219,9 @@ def test_a_series_is_not_a_table():
 def test_a_name_that_only_looks_like_a_home_folder_is_an_ordinary_path():
     with pytest.raises(bm.BellmarkError, match="cannot be read"):
         bm.from_table("~$missing.csv")
+
+
+def test_pandas_dates_in_whole_seconds_are_read():
+    days = np.array(["1970-01-02", "1970-01-03"], "datetime64[s]")
+    table = read_table(pd.DataFrame({"time": days}), ["time"])
+    assert read_times(table, "time").values.tolist() == [86_400, 172_800]

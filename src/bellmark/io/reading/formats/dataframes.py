@@ -72,9 +72,9 @@ class PolarsCells:
         is_uniform = all(series.dtype == columns[0].dtype for series in columns)
         suits_kernels = len(self) > _FEW_ROWS and is_uniform and _is_simple(columns[0].dtype)
         if suits_kernels and (
-            factorize := _factorize_integers(columns) or _factorize_by_hash(columns)
+            found := _factorize_integers(columns) or _factorize_by_hash(columns)
         ):
-            return factorize
+            return found
         first, *rest = (PythonCells(_objects(series)) for series in columns)
         return first.factorize(rest)
 
@@ -167,6 +167,8 @@ def _collected(query: pl.LazyFrame) -> pl.DataFrame:
 
 def _from_pandas(name: str, column: Any) -> pl.Series:
     """Convert without PyArrow, and without changing the type of any label."""
+    if column.dtype == "datetime64[s]":  # Polars has no such unit.
+        column = column.astype("datetime64[ms]")
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biufM":
         return pl.Series(name, column.to_numpy(), nan_to_null=True)
     cells = column.astype(object).to_numpy(na_value=None).tolist()
