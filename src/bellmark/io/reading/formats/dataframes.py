@@ -71,9 +71,7 @@ class PolarsCells:
         columns = _with_common_type([column._series for column in [self, *others]])
         is_uniform = all(series.dtype == columns[0].dtype for series in columns)
         suits_kernels = len(self) > _FEW_ROWS and is_uniform and _is_simple(columns[0].dtype)
-        if suits_kernels and (
-            found := _factorize_integers(columns) or _factorize_by_hash(columns)
-        ):
+        if suits_kernels and (found := _factorize_integers(columns) or _factorize_by_hash(columns)):
             return found
         first, *rest = (PythonCells(_objects(series)) for series in columns)
         return first.factorize(rest)
