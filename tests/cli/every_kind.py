@@ -5,6 +5,7 @@ import numpy as np
 import polars as pl
 
 import bellmark as bm
+from tests.search.dice_games import Reroll
 
 DEMANDS = [(0.2, 0), (0.5, 1), (0.3, 2)]
 OPTIONS = {"start": 0, "discount": 0.9}
@@ -128,6 +129,10 @@ def dice():
 
 def solo():
     return bm.problem("2048")
+
+
+def short_solo():
+    return Reroll()
 
 
 def idle(state):
