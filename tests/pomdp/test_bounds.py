@@ -154,6 +154,17 @@ def test_a_part_of_the_state_that_is_seen_splits_the_states_into_blocks():
     assert np.diff(block_model(pomdp, Objective.given(0.9)).first_slot).tolist() == [3] * 6
 
 
+def test_blocks_that_grow_by_a_state_at_a_time_are_found_whole():
+    # A blind random walk on a ring is at an odd cell after an odd number of steps.
+    cells = 10_000
+    mdp = bm.from_function(
+        lambda cell, _: [(0.5, (cell + step) % cells, 0) for step in (-1, 1)], ["walk"], start=0
+    )
+    pomdp = bm.partially_observed(mdp, lambda action, cell: [(1, "nothing")])
+    sizes = np.diff(block_model(pomdp, Objective.given(0.9)).first_slot)
+    assert sizes.tolist() == [1, cells // 2, cells // 2]
+
+
 TIGER_VALUE = 19.37136837  # published as 19.3714
 
 

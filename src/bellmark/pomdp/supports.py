@@ -129,10 +129,15 @@ def _list_supports(steps: _Steps, start: Integers) -> Supports:
 
 
 class _Parts(NamedTuple):
-    """A union-find structure, with a queue of the parts that have grown since their last step."""
+    """A union-find structure, with a queue of the parts that have grown since their last step.
+
+    After a step, a part lists only its root and the first state to give each action and
+    observation. The others' successors are already joined to theirs. A part that grows by a few
+    states at a time, as along a corridor, would otherwise take quadratic time.
+    """
 
     parent: Integers  # -1 until a state is reached
-    following: Integers  # a circular list of each part's states
+    following: Integers  # a circular list of the states from which each part's next step is taken
     waiting: Bools
     queue: Integers  # circular
     ends: Integers  # of the queue
@@ -190,6 +195,7 @@ def _join_until_closed(
                         observation = seen.observation[entry]
                         if first_with[observation, 0] != step:
                             first_with[observation, 0], first_with[observation, 1] = step, state
+                            _relist(parts, members[member])
                         _join(parts, first_with[observation, 1], state)
         if parts.ends[0] == parts.ends[1]:
             break
@@ -199,6 +205,7 @@ def _join_until_closed(
         size = 0
         while parts.parent[root] == root and (size == 0 or state != root):
             members[size], state = state, parts.following[state]
+            parts.following[members[size]] = members[size]
             size += 1
     for state in range(states):
         if parts.parent[state] >= 0:
@@ -214,6 +221,17 @@ def _root(parts: _Parts, state: int) -> int:
 
 
 @inlined
+def _splice(following: Integers, one: int, other: int) -> None:
+    following[one], following[other] = following[other], following[one]
+
+
+@inlined
+def _relist(parts: _Parts, state: int) -> None:
+    if parts.following[state] == state and parts.parent[state] >= 0:
+        _splice(parts.following, _root(parts, state), state)
+
+
+@inlined
 def _join(parts: _Parts, known: int, state: int) -> None:
     is_new = parts.parent[state] < 0
     if is_new:
@@ -221,10 +239,7 @@ def _join(parts: _Parts, known: int, state: int) -> None:
     root, other = _root(parts, known), _root(parts, state)
     if root != other:
         parts.parent[other] = root
-        parts.following[root], parts.following[other] = (
-            parts.following[other],
-            parts.following[root],
-        )
+        _splice(parts.following, root, other)
     if (is_new or root != other) and not parts.waiting[root]:
         parts.waiting[root] = True
         parts.queue[parts.ends[1] % len(parts.queue)] = root
