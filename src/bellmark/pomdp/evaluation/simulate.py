@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from bellmark.core.arrays import Floats, Indices, Integers, offsets, spans
 from bellmark.core.objective import Objective
@@ -41,7 +42,8 @@ def simulate(
     """Return each episode's discounted reward and its length, and how many were truncated."""
     rng, batches = np.random.default_rng(seed), []
     size = max(_ENTRIES_AT_ONCE // (len(pomdp.states) if agent.needs_beliefs else 1), 100)
-    with Progress("Simulating") as progress:
+    # A network's products are small, and BLAS's threads would spin while another core is busy.
+    with Progress("Simulating") as progress, threadpool_limits(1, "blas"):
         for done in range(0, episodes, size):
             count = min(size, episodes - done)
 
