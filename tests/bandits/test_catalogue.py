@@ -148,6 +148,20 @@ def test_mistakes_with_a_fitted_policy_or_a_ranking_are_pointed_out(logs):
         bm.evaluate_logs(logs[1], lambda _, arms: [min(arms)] * 2)
 
 
+def test_a_long_log_fits_as_one_batch_would_and_a_bad_row_leaves_a_bandit_unchanged():
+    rng = np.random.default_rng(0)
+    arm, reward, age = rng.integers(3, size=700), rng.integers(2, size=700), rng.random(700)
+    log = pl.DataFrame({"arm": arm, "reward": reward, "age": age, "city": [None] * 699 + ["rare"]})
+    visitor, bandit = {"age": 0.5, "city": "rare"}, bm.Bandit(None, "logistic")
+    bad = log.with_columns(age=log["age"].clone().scatter([600], np.inf))
+    for algorithm in None, bandit:
+        with pytest.raises(bm.BellmarkError, match=r"row 60[01]\b.*'age' of the context is inf"):
+            bm.fit_logs(bad, algorithm, context=list(visitor))
+    assert not bandit.arms
+    in_parts, whole = (bm.fit_logs(log, it, context=list(visitor)) for it in (None, bandit))
+    assert in_parts.q(visitor) == whole.q(visitor)
+
+
 def test_a_bad_row_of_a_log_is_named():
     log = pl.DataFrame({"arm": ["a", "b"], "reward": [0, 1], "age": [30.0, np.inf]})
     with pytest.raises(bm.BellmarkError, match=r"row .*'age' of the context is inf"):

@@ -1,6 +1,7 @@
 """Fitting a policy to a bandit's log."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,9 @@ from bellmark.bandits.requests.policy import FeaturePolicy
 from bellmark.core.errors import ModelError
 from bellmark.core.labels import Label
 from bellmark.io.reading.table import Source
+
+# A batch is held in memory once checked, and its rows are encoded again if it has new features.
+_BATCH_ROWS = 256
 
 
 def fit_logs(
@@ -41,27 +45,32 @@ def fit_logs(
     played, features = _played_arms(log, bandit.arms)
     contexts = log.contexts_for(bandit.context_names)
     # A log may be sorted by arm or by reward, and one pass would then favour its end.
-    order = np.random.default_rng(0).permutation(len(played))
-    rows = order.tolist() if bandit.algorithm.contextual else range(len(played))
-    try:
-        bandit.update_many(
-            [played[row] for row in rows],
-            log.reward[rows].tolist(),
-            [contexts[at] for at in log.context[rows]],
-            [features[row] for row in rows],
-            [log.positions[at] for at in log.context[rows]],
-        )
-    except RowError as error:
-        raise ModelError(f"{log.where(rows[error.row])}: {error.reason}") from None
+    order = np.arange(len(played))
+    if bandit.algorithm.contextual:
+        np.random.default_rng(0).shuffle(order)
+    # A user's bandit gets one batch, so that a refused row leaves it unchanged.
+    size = len(order) if bandit is algorithm else _BATCH_ROWS
+    for rows in np.split(order, range(size, len(order), size)):
+        listed, places = rows.tolist(), log.context[rows].tolist()
+        try:
+            bandit.update_many(
+                [played[row] for row in listed],
+                log.reward[rows].tolist(),
+                [contexts[at] for at in places],
+                [features[row] for row in listed],
+                [log.positions[at] for at in places],
+            )
+        except RowError as error:
+            raise ModelError(f"{log.where(rows[error.row])}: {error.reason}") from None
     return bandit.policy(log.catalogue or dict(zip(played, features, strict=True)))
 
 
 def _played_arms(log: BanditLog, known: list[Label]) -> tuple[list[Label], list[Features]]:
     """Return each row's arm, by the name that its offer or the bandit has, and its features."""
-    played, features, own = [], [], ArmNames(known)
+    played, features, own_name, labels = [], [], cache(ArmNames(known).find), list(log.arms)
     catalogue = log.catalogue and ArmNames(log.catalogue)
     for row, (position, context) in enumerate(zip(log.arm, log.context, strict=True)):
-        arm, offer = log.arms[position], log.offers[context]
+        arm, offer = labels[position], log.offers[context]
         if offer is not None and arm not in offer:
             names = catalogue if catalogue and offer is log.catalogue else ArmNames(offer)
             if (found := names.find(arm)) is None:
@@ -71,5 +80,5 @@ def _played_arms(log: BanditLog, known: list[Label]) -> tuple[list[Label], list[
                 )
             arm = found
         features.append({} if offer is None else offer[arm])
-        played.append(arm if (name := own.find(arm)) is None else name)
+        played.append(arm if (name := own_name(arm)) is None else name)
     return played, features
