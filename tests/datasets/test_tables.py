@@ -92,6 +92,20 @@ def test_shuffled_rows_need_their_time_to_be_named():
         bm.Dataset.from_table(frame.sample(60, shuffle=True, seed=0))
 
 
+def test_a_state_of_charge_is_one_column_of_the_observation():
+    columns = {"state_of_charge": [0.5, 0.25, 0.75], "price": [1.5, 0.5, 2.5], "episode": 0}
+    log = bm.Dataset.from_table(pl.DataFrame(columns | {"action": [0, 1, 0], "reward": 1}))
+    assert log.observations.tolist() == [[0.5, 1.5], [0.25, 0.5]]
+
+
+def test_a_capital_t_with_a_next_value_is_observed_and_does_not_order_the_rows():
+    now, then = {"T": [21.5, 19.5], "H": [0.5, 0.25]}, {"next_T": [19.5, 20], "next_H": [0.25, 1]}
+    others = {"action": [0, 1], "reward": [1, 2], "episode": 0}
+    log = bm.Dataset.from_table(pl.DataFrame(now | then | others, strict=False))
+    assert log.observations.tolist() == [[21.5, 0.5], [19.5, 0.25]]
+    assert log.next_observations.tolist() == [[19.5, 0.25], [20, 1]]
+
+
 def test_a_timestamp_under_another_heading_is_not_taken_for_a_category():
     rows = np.random.default_rng(0).permutation(200)
     times = (np.datetime64("2026-03-01T00:00:00") + 61 * rows).astype(str)

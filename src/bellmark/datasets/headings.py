@@ -28,7 +28,8 @@ _OTHER_NAMES = {
     "terminated": "done",
     "episode": "unit",
 }
-_OBSERVATION = re.compile(r"(obs|observations?|state)([\W_]|\d).*", re.I)
+# A heading such as state_of_charge names one quantity, and does not mark the observation.
+_OBSERVATION = re.compile(r"(obs|observations?|state)(?![\W_]of[\W_])([\W_]|\d).*", re.I)
 _ACTION = re.compile(r"(act|actions?)(?!.*(prob|mask))([\W_]|\d).*", re.I)
 _NOT_OBSERVED = re.compile(
     r"|index|unnamed\d+|(action)?(log)?prob(ability)?|propensity|next.*|.*next"
@@ -46,7 +47,12 @@ def with_roles(columns: Columns | None, unit: str | None, time: str | None) -> d
 
 def infer_columns(source: Source, given: dict[str, Any], **reading: Any) -> dict[str, Any]:
     """Add the headings of the observation and the action, where no one column has their name."""
-    found, others = _survey(source, given, **reading)
+    found, others = _survey(source, given, ALIASES, **reading)
+    (time, *_) = found.get("time") or [""]
+    if "time" not in given and without_unit(time).strip() == "T" and _next_of(time, others):
+        # With a next value, a capital T is a quantity such as a temperature.
+        times = [it for it in ALIASES["time"] if it != "t"]
+        found, others = _survey(source, given, ALIASES | {"time": times}, **reading)
     inferred = {}
     if "action" not in found and (listed := list(filter(_ACTION.fullmatch, others))):
         inferred["action"] = listed
@@ -63,7 +69,7 @@ def infer_columns(source: Source, given: dict[str, Any], **reading: Any) -> dict
 def is_log(source: Source, columns: Columns | None, **reading: Any) -> bool:
     """Say whether a table is a log, and cannot be a model whose probabilities are misnamed."""
     try:
-        found, others = _survey(source, with_roles(columns, None, None), **reading)
+        found, others = _survey(source, with_roles(columns, None, None), ALIASES, **reading)
     except ModelError:
         return False
     has_episodes = bool(found.keys() & {"done", "truncated", "unit"})
@@ -77,12 +83,12 @@ def is_log(source: Source, columns: Columns | None, **reading: Any) -> bool:
 
 
 def _survey(
-    source: Source, given: dict[str, Any], **reading: Any
+    source: Source, given: dict[str, Any], aliases: dict[str, list[str]], **reading: Any
 ) -> tuple[dict[str, Any], list[str]]:
     """Return the headings of the roles that have any, and the other headings."""
     lists = {name: _listed(it) for name, it in given.items()}
     single = {name: it[0] for name, it in lists.items() if name in _ROLES and len(it) == 1}
-    table = read_table(source, [], _ROLES, aliases=ALIASES, columns=single, **reading)
+    table = read_table(source, [], _ROLES, aliases=aliases, columns=single, **reading)
     used = {heading_key(heading) for it in lists.values() for heading in it}
     others = [heading for heading in table.other_headings if heading_key(heading) not in used]
     return {name: [table.heading(name)] for name in _ROLES if name in table} | lists, others
