@@ -96,8 +96,6 @@ def describe_space(space: Space[Any]) -> dict[str, Any]:
 
 def make_space(keywords: dict[str, Any]) -> Space[Any]:
     kind = keywords.pop("kind")
-    if kind == "Discrete" and keywords["dtype"] == "int64":  # Gymnasium 1.2.0 takes no other.
-        del keywords["dtype"]
     space: Space[Any] = _KINDS[kind](**keywords)
     return space
 

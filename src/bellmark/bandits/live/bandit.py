@@ -16,7 +16,7 @@ from bellmark.bandits.live import decision_log, log_frames, logged_requests
 from bellmark.bandits.live.database import Database
 from bellmark.bandits.live.decision_buffer import DecisionBuffer
 from bellmark.bandits.live.decision_log import Decision
-from bellmark.bandits.live.logged_requests import label_text
+from bellmark.bandits.live.logged_requests import label_json
 from bellmark.bandits.live.missing_rewards import MissingRewards, Replay
 from bellmark.bandits.live.outcomes import as_rows, checked_batch, checked_outcome
 from bellmark.bandits.live.store_sync import StoreSync
@@ -213,7 +213,7 @@ class Bandit:
         """Add an arm, unless it is active. A retired one returns with its statistics."""
         (arm,) = checked_arms([arm])
         if self._sync is not None:
-            label_text(arm)
+            label_json(arm)
         with self._exclusive(durable=True):
             self._learner.add(arm)
 

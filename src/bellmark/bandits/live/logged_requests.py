@@ -31,7 +31,7 @@ class Outcome(NamedTuple):
 def check_labels(arms: list[Label] | None) -> None:
     if arms and not PLAIN_NAMES.issuperset(map(type, arms)):
         for arm in arms:
-            label_text(arm)
+            label_json(arm)
 
 
 def read_offer(text: str) -> list[Label] | dict[Label, Features]:
@@ -56,7 +56,7 @@ def load(logged: Logged) -> Outcome:
     return Outcome(np.array(context) if isinstance(context, list) else context, features, position)
 
 
-def label_text(arm: Label) -> str:
+def label_json(arm: Label) -> str:
     try:
         text = json.dumps(arm, allow_nan=False)
     except (TypeError, ValueError):

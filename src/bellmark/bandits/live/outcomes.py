@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from bellmark.bandits.live.logged_requests import label_text
+from bellmark.bandits.live.logged_requests import label_json
 from bellmark.bandits.requests.checker import RequestChecker
 from bellmark.bandits.requests.learner import RequestLearner
 from bellmark.bandits.requests.request import Request
@@ -33,7 +33,7 @@ def checked_outcome(
     arm, reward, context, features, position = row
     outcome = checker.outcome(arm, context, features)
     if learner.is_stored and learner.is_open:
-        label_text(learner.offered(outcome)[0])
+        label_json(learner.offered(outcome)[0])
     place = 1 if position is None else checked_count("position", position, at_least=1, at_most=1e9)
     return outcome, learner.checked_reward(reward), place - 1
 

@@ -12,7 +12,7 @@ from sqlite3 import Connection
 
 from bellmark.bandits.algorithms.base import AUTO
 from bellmark.bandits.live.feature_sync import FeatureSync
-from bellmark.bandits.live.logged_requests import from_bytes, label_from, label_text, to_bytes
+from bellmark.bandits.live.logged_requests import from_bytes, label_from, label_json, to_bytes
 from bellmark.bandits.requests.learner import RequestLearner
 from bellmark.core.arrays import Floats
 from bellmark.core.errors import BellmarkError
@@ -34,7 +34,7 @@ class StoreSync:
         self._features = FeatureSync(learner)
         self._process: int | None = None  # the ID of the process that seeded the learner's RNG
         for arm in learner.arms:
-            label_text(arm)
+            label_json(arm)
 
     def attach(self, connection: Connection) -> None:
         """Start a new store from the learner, or check that an old one holds the same bandit."""
@@ -90,7 +90,7 @@ class StoreSync:
             row = learner.retired[arm] if retired else learner.state.arms[learner.positions[arm]]
             numbers = to_bytes(row)
             if arm in learner.changed or numbers != self._stored.get(arm):
-                rows.append((keys[arm], label_text(arm), retired, self._revision, numbers))
+                rows.append((keys[arm], label_json(arm), retired, self._revision, numbers))
                 self._remember(arm, numbers)
         connection.executemany("REPLACE INTO arms VALUES (?, ?, ?, ?, ?)", rows)
         self._features.push(connection)

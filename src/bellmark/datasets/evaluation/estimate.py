@@ -16,7 +16,7 @@ from bellmark.datasets.arrays import leaves
 from bellmark.datasets.dataset import Dataset
 from bellmark.datasets.evaluation.counts import fit_counts, is_tabular
 from bellmark.datasets.evaluation.fitted_q import MAX_UNCOVERED
-from bellmark.datasets.evaluation.points import Steps, choices_of
+from bellmark.datasets.evaluation.points import Steps, ask_policy
 from bellmark.datasets.evaluation.rollouts import fit_measurements
 
 FEWEST_EPISODES, _ENOUGH_EPISODES, _FEWEST_STEPS = 10, 20, 200
@@ -143,7 +143,7 @@ def _estimate(
         steps = min(steps, math.ceil(math.log(negligible, discount)) if discount else 1)
     elif given.horizon is None and (objective is None or not tabular):
         steps = longest  # A time limit that the log never met may come just after.
-    steps, choose = min(steps, _MAX_STEPS), partial(choices_of, policy, dataset)
+    steps, choose = min(steps, _MAX_STEPS), partial(ask_policy, policy, dataset)
     if tabular:
         found = fit_counts(log, choose, discount, steps, rng)
     else:

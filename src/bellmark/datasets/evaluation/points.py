@@ -97,7 +97,7 @@ class Choices(NamedTuple):
         return self.action.take(np.minimum(drawn, len(self.row) - 1))
 
 
-def choices_of(policy: Policy, dataset: Dataset, states: Points) -> Choices:
+def ask_policy(policy: Policy, dataset: Dataset, states: Points) -> Choices:
     """Call a policy on observations in the user's form. An action need not be in the log."""
     space, schema = dataset.action_space, dataset.schema
     observations = states.batch(dataset.observation_space)
