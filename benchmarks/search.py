@@ -1,6 +1,7 @@
 """Monte Carlo tree search by rollouts, beside OpenSpiel's C++ search. Needs open_spiel."""
 
 import argparse
+import runpy
 import subprocess
 import sys
 import time
@@ -12,7 +13,6 @@ import pyspiel
 
 import bellmark as bm
 from benchmarks.timing import best_seconds, print_table
-from tests.search.user_games import CompiledNoughts, Noughts
 
 EXPLORATION = 1.4
 # Our game, OpenSpiel's, and the simulations of one search.
@@ -67,9 +67,10 @@ def main() -> None:
     print_table(header, (race(*row) for row in (PIG_RACES if only_pig else RACES + PIG_RACES)))
     if only_pig:
         return
+    games = runpy.run_path("tests/search/user_games.py")  # pgx installs a package named `tests`.
     forms = {
-        "Python": Noughts(),
-        "Compiled": CompiledNoughts(),
+        "Python": games["Noughts"](),
+        "Compiled": games["CompiledNoughts"](),
         "Built in": bm.problem("tic-tac-toe"),
     }
     print_table(

@@ -2,9 +2,10 @@
 
     python -m benchmarks.self_play [connect-four] [go]
 
-Both sides run the same untrained network, of AlphaZero's default size, with its default number of
-simulations, on all cores. mctx gets the best of several searches and batch sizes, and
-no more input planes than bellmark has. Compiling is left out.
+Both sides run the same untrained network, of AlphaZero's default size, with a full search of the
+default number of simulations at every move, on all cores. bellmark is timed with its default 8-bit
+convolutions, and with floats. mctx gets the best of several searches and batch sizes, and no more
+input planes than bellmark has. Compiling is left out.
 """
 
 import sys
@@ -19,38 +20,41 @@ import pgx
 from pgx.experimental import auto_reset
 
 import bellmark as bm
+from bellmark.core.system.blas import one_blas_thread
 from bellmark.core.system.threads import in_parallel
-from bellmark.deep.alpha_zero.network import ResNet, ResNetEvaluator
-from bellmark.search.self_play import SelfPlayConfig, self_play
+from bellmark.deep.alpha_zero.evaluator import ResNetEvaluator
+from bellmark.deep.alpha_zero.quantised import for_self_play
+from bellmark.search.self_play.driver import self_play
+from bellmark.search.self_play.moves import SelfPlayConfig
 from benchmarks.timing import print_table
 
 USUAL = bm.AlphaZero()
-# Our game, the games in one of its rounds, its exploring moves, and pgx's game.
-GAMES = {
-    "connect-four": (bm.problem("connect-four"), 158, 13, "connect_four"),
-    "go": (bm.problem("go", size=9), 26, 30, "go_9x9"),
+GAMES = {  # ours, and pgx's
+    "connect-four": (bm.problem("connect-four"), "connect_four"),
+    "go": (bm.problem("go", size=9), "go_9x9"),
 }
 SETTINGS = [(mctx.gumbel_muzero_policy, batch) for batch in (16, 64, 256)]
 SETTINGS += [(mctx.muzero_policy, 16)]
-PEER_POSITIONS = 512
+PEER_POSITIONS = 1024
 
 
-def ours(game, resnet, games, exploring_moves):
-    network = ResNetEvaluator(resnet, resnet.initial_weights(np.random.default_rng(0)))
+def ours(game, network, settings):
     evaluated = []
-    settings = vars(USUAL) | {"exploring_moves": exploring_moves}
-    config = SelfPlayConfig(*(settings[name] for name in SelfPlayConfig._fields))
 
-    def counting(planes):
-        evaluated.append(len(planes))
-        return network(planes)
+    def play(games, seed):
+        def counting(planes):
+            evaluated.append(len(planes))
+            return network(planes)
 
-    self_play(game, network, config._replace(simulations=2), 1, 0)
-    for count in range(1, 33):
-        network(np.zeros((count, resnet.rows * resnet.columns, resnet.inputs), np.float32))
-    shard = partial(self_play, game, counting, config, games // USUAL.shards)
+        config = SelfPlayConfig(*(getattr(settings, name) for name in SelfPlayConfig._fields))
+        with one_blas_thread():
+            return self_play(game, counting, config._replace(full_searches=1), games, seed)
+
+    shard = partial(play, settings.games // settings.shards)
+    shard(settings.shards)  # to compile
+    evaluated.clear()
     began = time.perf_counter()
-    positions = sum(played.lengths.sum() for played in in_parallel(shard, range(USUAL.shards)))
+    positions = sum(played.lengths.sum() for played in in_parallel(shard, range(settings.shards)))
     return positions / (time.perf_counter() - began), sum(evaluated) / positions
 
 
@@ -90,18 +94,24 @@ def theirs(name, resnet, search, batch):
 
 
 def row(name):
-    game, games, exploring_moves, peer_name = GAMES[name]
-    resnet = ResNet(*game.encoding[:5], USUAL.channels, USUAL.blocks)
-    speed, evaluations = ours(game, resnet, games, exploring_moves)
+    game, peer_name = GAMES[name]
+    run = bm.learn(game, USUAL, steps=1, seed=0)
+    resnet = run.policy.network.resnet
+    floats = ResNetEvaluator(resnet, resnet.initial_weights(np.random.default_rng(0)))
+    usual = for_self_play(floats, run.state.train_state.replay.planes)
+    speed, evaluations = ours(game, usual, run.state.settings)
+    float_speed, _ = ours(game, floats, run.state.settings)
     speeds = {
         f"{search.__name__}, {batch}": theirs(peer_name, resnet, search, batch)
         for search, batch in SETTINGS
     }
     print(name, speeds, file=sys.stderr)
     best = max(speeds, key=speeds.get)
-    return name, round(speed), round(evaluations), round(speeds[best]), best, speed / speeds[best]
+    figures = map(round, (speed, float_speed, evaluations, speeds[best]))
+    return name, *figures, best, speed / speeds[best], float_speed / speeds[best]
 
 
 if __name__ == "__main__":
-    header = "Game", "bellmark", "Evaluations a position", "mctx", "Its best setting", "Ratio"
+    header = "Game", "bellmark", "With floats", "Evaluations a position", "mctx", "Its best setting"
+    header += "Ratio", "With floats"
     print_table(header, map(row, sys.argv[1:] or GAMES))

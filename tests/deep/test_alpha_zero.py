@@ -13,11 +13,11 @@ from bellmark.core.game.training_examples import Examples
 from bellmark.deep.alpha_zero.training import augment
 from bellmark.search.compilation import compile_game
 from bellmark.search.encoded_position import recorded_examples
-from bellmark.search.self_play import SelfPlayConfig, self_play
 from bellmark.training.comparison.scheduling import schedule
 from bellmark.training.options import train_options
 from bellmark.training.selection import TrainingSetup
-from tests.search.user_games import Graph, Nim, Noughts
+from tests.search.dice_games import Reroll
+from tests.search.user_games import Nim, Noughts, SeenGraph
 
 TIC_TAC_TOE = bm.problem("tic-tac-toe")
 BRIEF = bm.AlphaZero(games=6, simulations=8)
@@ -99,39 +99,19 @@ def test_a_users_game_in_plain_python_is_learnt():
     assert policy.value((4, 0)) < -0.5
 
 
-class SeenGraph(Graph):
-    def all_moves(self):
-        return ["on", "off"]
-
-    def planes(self, state):
-        return np.array([name == state for name in self.states])
-
-
-def uniform_network(planes):
-    return np.zeros((len(planes), 2), np.float32), np.zeros(len(planes))
+def test_a_game_of_one_player_with_dice_is_learnt():
+    settings = replace(TINY, games=200, simulations=32, passes=4, step_size=0.01)
+    run = bm.learn(Reroll(), settings, steps=4_000, seed=0, checkpoints=1, evaluation_episodes=200)
+    assert [run.policy((total, 0, 1)) for total in (3, 5, 9, 11)] == [1, 1, 0, 0]
+    assert run.value((4, 0, 1)) == pytest.approx(7, abs=0.5)
+    assert run.value((10, 0, 1)) == pytest.approx(10, abs=0.5)
+    # A total below 7 is rolled again: (15 * 7 + 42 + 40 + 36 + 30 + 22 + 12) / 36.
+    assert run.curve["score"][-1] == pytest.approx(287 / 36, abs=0.6)
 
 
-def test_self_play_keeps_the_sign_over_an_extra_turn_and_targets_the_proved_move():
-    game = SeenGraph(
-        start=(0, {"on": "theirs"}),
-        theirs=(1, {"off": "first wins", "on": "again"}),
-        again=(1, {"off": "drawn", "on": "second wins"}),
-    )
-    played = self_play(
-        game, uniform_network, SelfPlayConfig(16, 1.4, 0.25, 0, 0, 0.8), games=1, seed=0
-    )
-    assert played.examples.values.tolist() == [-1, 1, 1]
-    assert played.examples.policy_targets.tolist() == [[1, 0], [0, 1], [0, 1]]
-    assert played.results.tolist() == [-1]
-
-
-def test_an_endless_game_of_self_play_is_a_draw():
-    game = SeenGraph(here=(0, {"on": "there"}), there=(1, {"on": "here"}))
-    played = self_play(
-        game, uniform_network, SelfPlayConfig(2, 1.4, 0.25, 0, 0, 0.8), games=1, seed=0
-    )
-    assert played.results.tolist() == [0]
-    assert not played.examples.values.any()
+def test_a_round_always_has_a_position_to_train_on():
+    run = bm.learn(TIC_TAC_TOE, replace(TINY, full_searches=0.01), steps=1, seed=0)
+    assert run.curve["policy_loss"][-1] > 0
 
 
 class TurningNoughts(Noughts):

@@ -11,7 +11,8 @@ from gymnasium.vector.utils import concatenate, create_empty_array
 
 import bellmark as bm
 from bellmark.core.learning.registry import algorithm_config
-from bellmark.deep.alpha_zero.network import ResNet, ResNetEvaluator
+from bellmark.deep.alpha_zero.evaluator import ResNetEvaluator
+from bellmark.deep.alpha_zero.network import ResNet
 from bellmark.deep.networks.actions import make_actions
 from bellmark.deep.networks.observations import Encoder
 from bellmark.deep.policy import NetworkPolicy
@@ -147,7 +148,10 @@ def test_rounding_to_32_bits_leaves_no_action_outside_its_range(exported):
 
 
 def test_a_games_network(exported):
-    resnet, random = ResNet(3, 4, 2, 13, 1, 8, 1), np.random.default_rng(1)
+    resnet, random = (
+        ResNet(3, 4, 2, 13, 1, 8, 2, cell_targets=1, global_targets=1),
+        np.random.default_rng(1),
+    )
     weights = random.normal(0, 0.1, len(resnet.initial_weights(random))).astype(np.float32)
     network = ResNetEvaluator(resnet, weights)
     planes = random.uniform(size=(32, 3, 4, 2)).astype("f4")

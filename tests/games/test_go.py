@@ -8,6 +8,7 @@ import pytest
 import bellmark as bm
 from bellmark.games.go.clock import Clock
 from bellmark.games.go.gtp import Engine, serve
+from bellmark.search.encoded_position import encode_position
 
 GO = bm.problem("go", size=5, komi=0.5)
 KO = "B3 C3 C2 D2 C4 D4 A1 E3 D3"  # Black has just taken the stone on C3.
@@ -413,3 +414,22 @@ def test_a_bad_game_is_skipped_with_its_place(tmp_path, caplog, bad, place):
     assert [it.moves for it in read(tmp_path, "\n".join(games))] == [("C3", "D2"), ("B4",)]
     (message,) = caplog.messages
     assert "game.sgf:" in message
+
+
+def test_the_planes_show_liberties_the_last_move_and_areas():
+    state = GO.read("A5 B5 E1 C3 E2")  # White is to move.
+    planes = encode_position(GO, GO.pack(state)).planes.reshape(5, 5, -1)[::-1]
+
+    def marked(plane):
+        return {f"{'ABCDE'[x]}{5 - y}" for y, x in np.argwhere(planes[..., plane] > 0)}
+
+    assert (marked(2), marked(3)) == (set(), {"A5"})  # in atari: White's, then Black's
+    assert (marked(10), marked(11), marked(12)) == ({"B5"}, set(), {"E1", "E2"})
+    assert (marked(13), marked(14), marked(15)) == ({"E2"}, {"B5", "C3"}, set())
+
+
+def test_the_extra_targets_are_ownership_and_the_score():
+    state = GO.set_up([f"B{row}" for row in range(1, 6)], [f"D{row}" for row in range(1, 6)])
+    targets = GO.extra_targets(state, 1)
+    assert targets["ownership"].reshape(5, 5).tolist() == [[-1, -1, 0, 1, 1]] * 5
+    assert targets["score"] == pytest.approx(np.arctan(0.5 / 10))

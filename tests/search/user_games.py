@@ -103,3 +103,11 @@ class CompiledNoughts(Noughts):
 
 class CompiledNim(Nim):
     compiled = True
+
+
+class SeenGraph(Graph):
+    def all_moves(self):
+        return ["on", "off"]
+
+    def planes(self, state):
+        return np.array([name == state for name in self.states])

@@ -245,6 +245,7 @@ def _format_2_runs():
     pole, pendulum = (bm.Dataset.record(it, steps=40, seed=0) for it in NETWORKS)
     return {
         "run-catalogue": lambda path: bm.learn(_catalogue(), steps=100, **KEEPING, out=path),
+        "run-alphazero-gumbel": stopped(bm.problem("go", size=5), f"{SELF_PLAY},window=50", 600),
         "run-bc": stopped(pole, "bc:hidden=4,batch_size=8", 80),
         "run-iql": stopped(pendulum, "iql:hidden=4,batch_size=8", 80),
         "run-dqn-dataset": stopped("CartPole-v1", f"dqn:{SMALL_REPLAY}", 96, dataset=pole),

@@ -25,6 +25,7 @@ from tests.store.sampling import (
 
 ANSWERS = recorded("answers.json")
 RESUMED = recorded("resumed.json") | recorded("resumed.json", FORMAT_2)
+del RESUMED["run-alphazero"]  # Its self-play had another search, so it has tests of its own.
 USABLE = [name for name in ANSWERS if find_spec("jax") or not needs_jax(name)]
 
 
@@ -78,6 +79,28 @@ def test_a_sample_run_goes_on(name, tmp_path, caplog, saved_classes):
     ours = [kind for kind in saved_classes - bases if kind.__module__.startswith("bellmark.")]
     unlisted = {class_path(kind) for kind in ours if not issubclass(kind, Settings)} - STORED.keys()
     assert not unlisted, "List these in core/learning/stored_names.py."
+
+
+@pytest.mark.parametrize("name", ["run-alphazero", "run-alphazero-go"])
+def test_self_play_of_format_1_goes_on_with_all_that_it_had(name, tmp_path):
+    pytest.importorskip("jax")
+    before, after = bm.load(SAMPLES / name), resumed(name, tmp_path)
+    old, new = before.state.arrays(), after.state.arrays()
+    count, _, channels = old["replay.planes"].shape
+    assert after.steps >= before.steps + 100
+    assert after.curve.head(len(before.curve)).equals(before.curve)
+    assert new["pupil.updates"] > old["pupil.updates"]
+    assert (new["replay.planes"][:count, :, :channels] == old["replay.planes"]).all()
+    for key in "replay.slots", "replay.shares", "replay.values":
+        assert (new[key][:count] == old[key]).all()
+
+
+def test_a_go_network_of_format_1_ignores_the_planes_that_it_never_had():
+    pytest.importorskip("jax")
+    policy = bm.load(SAMPLES / "run-alphazero-go").policy
+    state = "C3 C4 B4 D3 D4 A1 C5"
+    found = policy.value(state), policy.probabilities(state)["B2"]
+    assert found == pytest.approx((0.198818, 0.053425), 1e-4)  # as under the version that wrote it
 
 
 def test_a_sample_run_has_its_best_policy():

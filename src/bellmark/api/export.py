@@ -79,7 +79,7 @@ def is_network(result: Any) -> bool:
 
 def _write_network(policy: Any, path: PathLike) -> None:
     from_extra("onnx", "onnx", "Exporting a network")
-    from bellmark.deep.alpha_zero.network import ResNetEvaluator
+    from bellmark.deep.alpha_zero.evaluator import ResNetEvaluator
     from bellmark.deep.onnx.export import game_model, policy_model
     from bellmark.pomdp.learnt import LearntPolicy
     from bellmark.search.policy import GamePolicy

@@ -1,16 +1,26 @@
 """Encoding positions as network inputs, and recorded games as training examples."""
 
-from typing import NamedTuple
+import math
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from bellmark.core.errors import BellmarkError
 from bellmark.core.game.base import Game
+from bellmark.core.game.chance import is_chance
 from bellmark.core.game.record import GameRecord
-from bellmark.core.game.rules import DRAW, NO_MOVE, CompiledGame, Moves, Planes, Position, Rules
+from bellmark.core.game.rules import (
+    DRAW,
+    NO_MOVE,
+    CompiledGame,
+    Moves,
+    Planes,
+    Position,
+    Rules,
+    value_for_player_0,
+)
 from bellmark.core.game.training_examples import Examples
 from bellmark.jit.records import compiled_for
-from bellmark.search.mcts.tree import value_for_player_0
 
 
 class EncodedPosition(NamedTuple):
@@ -31,36 +41,33 @@ def encode_position(game: CompiledGame, position: Position, move: int = NO_MOVE)
     return EncodedPosition(moves[:count], policy_indices[:count], planes, 1 - 2 * player, winner)
 
 
-def examples_from(
-    game: CompiledGame, encodings: list[EncodedPosition], policy_targets: list[np.ndarray]
-) -> Examples:
-    """Return examples whose values are yet to be filled in."""
-    examples = Examples.allocate(game, len(encodings))
-    for row, (encoded, targets) in enumerate(zip(encodings, policy_targets, strict=True)):
-        examples.planes[row] = encoded.planes
-        examples.policy_indices[row, : len(targets)] = encoded.policy_indices
-        examples.policy_targets[row, : len(targets)] = targets
-    return examples
-
-
 def recorded_examples(game: Game, compiled: CompiledGame, record: GameRecord) -> Examples:
     """Return examples whose targets are the moves played and, if it is known, the result."""
-    state, encodings, policy_targets = record.start, [], []
+    state, examples, signs = record.start, Examples.allocate(compiled, len(record.moves)), []
+    paid = []
     for number, move in enumerate(record.moves, 1):
-        encoded = encode_position(compiled, compiled.pack(state))
-        labels = [compiled.move_label(legal) for legal in encoded.moves.tolist()]
         try:
-            move = move if move in labels else game.read_move(state, str(move))
+            if move not in game.legal_moves(state):
+                move = game.read_move(state, str(move))
         except BellmarkError as error:
             raise BellmarkError(f"Move {number} of a recorded game: {error}") from None
-        encodings.append(encoded)
-        policy_targets.append(np.arange(len(labels)) == labels.index(move))
+        if not is_chance(game, state):
+            encoded, row = encode_position(compiled, compiled.pack(state)), len(signs)
+            labels = [compiled.move_label(legal) for legal in encoded.moves.tolist()]
+            examples.planes[row] = encoded.planes
+            examples.policy_indices[row, : len(labels)] = encoded.policy_indices
+            examples.policy_targets[row, labels.index(move)] = 1
+            signs.append(encoded.sign)
+            paid.append(compiled.rewards_so_far(state))
         state = game.play(state, move)
-    examples = examples_from(compiled, encodings, policy_targets)
-    result = value_for_player_0(DRAW if record.winner is None else record.winner)
-    examples.values[:] = [
-        encoded.sign * result if record.finished else np.nan for encoded in encodings
-    ]
+    examples = examples.take(slice(len(signs)))
+    if not record.finished:
+        result = math.nan
+    elif compiled.is_scored:
+        result = cast(Any, game).score(state)
+    else:
+        result = value_for_player_0(DRAW if record.winner is None else record.winner)
+    examples.values[:] = np.multiply(signs, np.subtract(result, paid))
     return examples
 
 

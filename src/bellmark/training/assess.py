@@ -18,6 +18,7 @@ from bellmark.core.pomdp import POMDP
 from bellmark.core.problem import Environments, Problem
 from bellmark.core.results.resampling import Resampling
 from bellmark.core.results.run import Run
+from bellmark.core.results.scores import Scores
 
 _TRIFLE = 0.01  # a relative difference between two scores
 
@@ -51,10 +52,7 @@ def assess(
         last = _last_row(run, "mean_reward", "regret", "total_regret")
         return last if arms.features or arms.catalogue else {"best_arm": run.policy()} | last
     if (game := problem.view(Game)) is not None:
-        from bellmark.training.trainers.self_play import match_against_rollouts
-
-        match = match_against_rollouts(game, run.policy.on(game), run.algorithm, episodes, run.seed)
-        return {"score": match.score, "interval": match.interval, "games": len(match.games)}
+        return _in_game(game, run, episodes)
     if problem.view(Environments) is None:
         return _on_dataset(problem, run)
     trained = _last_row(run, "mean_return").get("mean_return", math.nan)
@@ -68,6 +66,15 @@ def for_user(run: Run) -> Run:
 
         return in_labels(run)
     return replace(run, resampler=_resample) if run.origin and run.state is not None else run
+
+
+def _in_game(game: Game, run: Run, games: int) -> dict[str, Any]:
+    from bellmark.training.trainers.self_play import trial_match
+
+    played = trial_match(game, run.policy.on(game), run.algorithm, games, run.seed)
+    if isinstance(played, Scores):
+        return {"mean_return": played.mean, "interval": played.interval, "episodes": games}
+    return {"score": played.score, "interval": played.interval, "games": len(played.games)}
 
 
 def _resample(run: Run) -> Resampling | None:

@@ -10,6 +10,7 @@ from bellmark.core.game.base import Game
 from bellmark.core.game.record import GameRecord, skip_bad_records
 from bellmark.core.game.training_examples import Examples
 from bellmark.core.results.match import Match
+from bellmark.core.system.paths import expand_path
 from bellmark.core.system.progress import Progress
 from bellmark.search.compilation import compile_game
 from bellmark.search.encoded_position import recorded_examples
@@ -40,7 +41,7 @@ def _records(game: Game, source: Any) -> Iterator[GameRecord | BellmarkError]:
     elif isinstance(source, Match):
         yield from source.games
     elif isinstance(source, str | os.PathLike):
-        for path in _files(Path(source)):
+        for path in _files(expand_path(source)):
             try:
                 yield from game.read_games(path)
             except BellmarkError as error:

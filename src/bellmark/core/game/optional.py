@@ -4,7 +4,7 @@ A game need not inherit from these protocols. Test for one when a search is set 
 node, since `isinstance` on a protocol is slow.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Protocol, runtime_checkable
 
 
@@ -30,6 +30,12 @@ class HasPlanes(Protocol):
 class HasSymmetries(Protocol):
     def symmetries(self) -> Iterable[tuple[Callable[[Any], Any], Callable[[Any], Any]]]:
         """Return pairs of functions that transform a board and a move in the same way."""
+
+
+@runtime_checkable
+class HasExtraTargets(Protocol):
+    def extra_targets(self, state: Any, player: int) -> Mapping[str, Any]:
+        """Return numbers and boards that describe a game's last state, from a player's side."""
 
 
 @runtime_checkable

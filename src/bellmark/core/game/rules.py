@@ -70,6 +70,10 @@ class Rules(Protocol):
         """Return what the end of the game pays to player 0: 1, 0 or -1, or the unpaid score."""
         return value_for_player_0(self.winner_of(position))
 
+    def training_value(self, position: Position) -> float:
+        """Return the final value that self-play learns, which may also count the winning margin."""
+        return self.final_value(position)
+
     def policy_index(self, position: Position, move: int) -> int:
         """Return the index of a move in the network's policy output."""
         return move

@@ -32,7 +32,7 @@ STORED: dict[str, Stored] = {
     "bandits.simulation.SimulationState": Stored("Players", "arms overall streams"),
     "core.game.training_examples.Examples": Stored(
         "Examples",
-        "planes slots shares values",
+        "planes slots shares values cell_targets global_targets",
         renamed={"policy_indices": "slots", "policy_targets": "shares"},
     ),
     "core.mdp.MDP": Stored("MDP"),
@@ -53,7 +53,8 @@ STORED: dict[str, Stored] = {
     ),
     "deep.alpha_zero.network.ResNet": Stored(
         "Tower",
-        "rows columns inputs slots slots_a_cell channels blocks",
+        "rows columns inputs slots slots_a_cell channels blocks cell_targets global_targets"
+        " value_centre value_scale",
         renamed={"policy_size": "slots", "outputs_per_cell": "slots_a_cell"},
     ),
     "deep.alpha_zero.training.NetworkState": Stored(

@@ -8,11 +8,11 @@ from bellmark.core.errors import BellmarkError
 from bellmark.core.learning.rewards import RewardError
 from bellmark.core.learning.snapshot import Arrays, restore_arrays
 from bellmark.core.seeds import Stream, new_stream
+from bellmark.core.system.blas import one_blas_thread
 from bellmark.deep.algorithms.base import DeepLearner, LearnerState
 from bellmark.deep.backend.portable import Array, tree_map
 from bellmark.deep.diagnostics import recording, start_means
 from bellmark.deep.drivers.base import check_finite, find_data_errors, stopped_at, training_error
-from bellmark.deep.drivers.blas import one_blas_thread
 from bellmark.deep.drivers.env_batch import EnvBatch
 from bellmark.deep.networks.input_scaling import normalise
 from bellmark.deep.replay.transitions import EpisodeTotals, Transition

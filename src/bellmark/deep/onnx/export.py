@@ -13,7 +13,7 @@ from onnx import checker, helper
 
 from bellmark.core.errors import BellmarkError
 from bellmark.core.system.extras import from_extra
-from bellmark.deep.alpha_zero.network import ResNetEvaluator
+from bellmark.deep.alpha_zero.evaluator import ResNetEvaluator
 from bellmark.deep.backend.libraries import jax
 from bellmark.deep.backend.portable import Array
 from bellmark.deep.backend.programs import Program
@@ -84,7 +84,8 @@ def game_model(network: ResNetEvaluator, game: str) -> bytes:
     examples = np.random.default_rng(0).integers(2, size=(_TEST_INPUTS, *planes.shape)).astype("f4")
     with _full_precision():
         logits, values = map(np.asarray, Program(resnet.apply)(np, network.weights, examples))
-    expected = [_Expected(logits, _LOGIT_RANGE), _Expected(values, 2.0)]
+    value_range = 2 * max(np.abs(values).max(), 1.0)  # Points have no bounds.
+    expected = [_Expected(logits, _LOGIT_RANGE), _Expected(values, value_range)]
 
     def predict(position: Array) -> list[Array]:
         return [part[0] for part in resnet.apply(network.weights, position[None])]

@@ -6,6 +6,10 @@ liberty once for every stone that touches it. The count, the sum and the sum of 
 points show when they are all the same point, which is atari.
 """
 
+from typing import Any
+
+import numpy as np
+
 from bellmark.core.game.rules import Position
 from bellmark.jit.bits import scrambled
 from bellmark.jit.decorators import inlined, lean
@@ -15,7 +19,7 @@ PASS = 0
 
 # The header. The log holds the HASH of each earlier board, and a Bloom filter saves most searches
 # of it.
-TURN, PASSES, HASH, HISTORY_KEY, LOGGED, EMPTIES, FILTER = range(7)
+TURN, PASSES, HASH, HISTORY_KEY, LOGGED, EMPTIES, LAST_MOVE, FILTER = range(8)
 _FILTER_WORDS = 64
 # Then come these words for each point. The four after NEXT are kept at a chain's root. VACANT is
 # the list of empty points, one entry to a point, and PLACE is where an empty point is in it.
@@ -108,6 +112,51 @@ def is_eye(position: Position, stride: int, point: int, colour: int) -> bool:
 
 
 @lean
+def is_self_atari(position: Position, stride: int, point: int, colour: int) -> bool:
+    """Return whether a stone would capture nothing and leave its chain one liberty."""
+    found = int(np.int64(PASS))
+    for near in neighbours(point, stride):
+        there, liberty = position[at(near, COLOUR)], int(np.int64(PASS))
+        if there == 1 - colour and in_atari(position, near):
+            return False
+        if there == EMPTY:
+            liberty = near
+        elif there == colour:
+            liberty = liberty_besides(position, stride, near, point)
+            if liberty_besides(position, stride, near, point, liberty) != PASS:
+                return False
+        if liberty != PASS and found not in (PASS, liberty):
+            return False
+        found = found or liberty
+    return True
+
+
+@lean
+def liberty_besides(
+    position: Position,
+    stride: int,
+    chain: int,
+    first: int = PASS,
+    second: int = PASS,
+    third: int = PASS,
+) -> int:
+    """Return a liberty of a chain other than those given, or PASS if it has none."""
+    stone = chain
+    while True:
+        for near in neighbours(stone, stride):
+            if (
+                position[at(near, COLOUR)] == EMPTY
+                and near != first
+                and near != second
+                and near != third
+            ):
+                return near
+        stone = position[at(stone, NEXT)]
+        if stone == chain:
+            return PASS
+
+
+@lean
 def place(position: Position, stride: int, point: int, colour: int) -> None:
     """Place a stone that is not suicide, and remove what it captures."""
     position[EMPTIES] -= 1
@@ -141,13 +190,18 @@ def log_board(position: Position, stride: int) -> None:
 
 
 @lean
-def area_lead(position: Position, stride: int) -> int:
-    """Return Black's stones and the empty points that reach only them, less White's."""
+def area_lead(position: Position, stride: int, owners: Any = None) -> int:
+    """Return Black's stones and the empty points that reach only them, less White's.
+
+    Each cell of `owners`, if given, gets 1 for Black, -1 for White or 0.
+    """
     lead = 0
     # An empty point's NEXT is unused, so the flood fill uses it for its queue.
     for point in range(stride + 1, stride * stride):
         colour = position[at(point, COLOUR)]
         lead += (colour == BLACK) - (colour == WHITE)
+        if owners is not None and colour < EMPTY:
+            owners[cell_of(point, stride)] = 1 - 2 * colour
         if colour == EMPTY and not position[at(point, NEXT)]:
             here, tail, size, borders = point, point, 0, 0
             position[at(point, NEXT)] = -1
@@ -159,10 +213,21 @@ def area_lead(position: Position, stride: int) -> int:
                         position[at(tail, NEXT)], position[at(near, NEXT)] = near, -1
                         tail = near
                 here = position[at(here, NEXT)]
-            lead += size * ((borders >> BLACK & 1) - (borders >> WHITE & 1))
+            here, owner = point, (borders >> BLACK & 1) - (borders >> WHITE & 1)
+            lead += size * owner
+            if owners is not None:
+                while here > 0:
+                    owners[cell_of(here, stride)] = owner
+                    here = position[at(here, NEXT)]
     for entry in range(position[EMPTIES]):
         position[at(position[at(entry, VACANT)], NEXT)] = 0
     return lead
+
+
+@inlined
+def cell_of(point: int, stride: int) -> int:
+    """Return a point's number on a board with no border."""
+    return point - point // stride - stride
 
 
 @inlined

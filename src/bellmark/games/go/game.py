@@ -29,7 +29,8 @@ from bellmark.games.go.board import (
     place,
     repeats,
 )
-from bellmark.games.go.rules import CHANNELS, GoRules
+from bellmark.games.go.planes import CHANNELS
+from bellmark.games.go.rules import GoRules
 from bellmark.games.go.sgf import MainLine, main_lines, write_sgf
 from bellmark.games.go.vertices import LETTERS
 from bellmark.games.symmetries import square_orders
@@ -151,6 +152,12 @@ class Go(BuiltInGame):
     def score(self, state: State | str) -> float:
         """Return Black's lead by area, less komi, with every stone counted as alive."""
         return area_lead(self.pack(state), self.size + 1) - self.komi
+
+    def extra_targets(self, state: State, player: int) -> dict[str, Any]:
+        """Return who owns each point at the end, and the score, as KataGo predicts them."""
+        owners, sign = np.zeros(self.size**2, np.float32), 1 - 2 * player
+        lead = area_lead(self.pack(state), self.size + 1, owners) - self.komi
+        return {"ownership": sign * owners, "score": sign * np.arctan(lead / (2 * self.size))}
 
     def ending(self, state: State | str) -> str | None:
         lead = 0 if self.moves(state) else abs(self.score(state))

@@ -1,5 +1,6 @@
 """The rules of Go, for the compiled searches. A move is a point, or PASS."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from bellmark.games.go.board import (
     EMPTY,
     HASH,
     HISTORY_KEY,
+    LAST_MOVE,
     PASS,
     PASSES,
     TURN,
@@ -21,16 +23,17 @@ from bellmark.games.go.board import (
     WHITE,
     area_lead,
     at,
+    cell_of,
     header_size,
-    in_atari,
     is_eye,
     is_legal,
     log_board,
     place,
 )
+from bellmark.games.go.planes import write_planes
 from bellmark.jit.decorators import lean
 
-CHANNELS = 10
+_MARGIN_WEIGHT = 0.15  # of the score in self-play, so that a decided game is still played well
 
 
 @with_defaults(Rules, SearchHints)
@@ -55,10 +58,16 @@ class GoRules(NamedTuple):
             place(position, self.stride, int(np.int64(move)), position[TURN])
             log_board(position, self.stride)
         position[TURN] ^= 1
+        position[LAST_MOVE] = move
 
     def winner_of(self, position: Position) -> int:
         margin = area_lead(position, self.stride) - self.komi
         return BLACK if margin > 0 else WHITE if margin < 0 else DRAW
+
+    def training_value(self, position: Position) -> float:
+        margin = area_lead(position, self.stride) - self.komi
+        result = (margin > 0) - (margin < 0)
+        return result + _MARGIN_WEIGHT * (2 / math.pi * math.atan(margin / self.stride) - result)
 
     def position_key(self, position: Position) -> int:
         return int(position[HASH] ^ position[PASSES])
@@ -68,10 +77,10 @@ class GoRules(NamedTuple):
 
     def policy_index(self, position: Position, move: int) -> int:
         size = self.stride - 1
-        return size * size if move == PASS else move - move // self.stride - self.stride
+        return size * size if move == PASS else cell_of(move, self.stride)
 
     def write_planes(self, position: Position, planes: Planes) -> None:
-        _write_planes(position, self.stride, self.komi, planes)
+        write_planes(position, self.stride, self.komi, planes)
 
     def static_eval(self, position: Position) -> int:
         margin = (area_lead(position, self.stride) - self.komi) * (1 - 2 * position[TURN])
@@ -108,20 +117,3 @@ def _random_move(position: Position, stride: int, rng: Stream) -> int:
             return int(point)
         entry = entry + 1 if entry + 1 < empties else 0
     return PASS
-
-
-@lean
-def _write_planes(position: Position, stride: int, komi: float, planes: Planes) -> None:
-    colour, size = position[TURN], stride - 1
-    is_ahead = (area_lead(position, stride) - komi) * (1 - 2 * colour) > 0
-    for cell in range(size * size):
-        point = cell + cell // size + stride + 1
-        found = position[at(point, COLOUR)]
-        if found == EMPTY:
-            planes[cell, 4] = is_legal(position, stride, point, colour)
-            planes[cell, 5] = is_eye(position, stride, point, colour)
-        else:
-            planes[cell, found ^ colour] = 1
-            planes[cell, 2 + (found ^ colour)] = in_atari(position, point)
-        planes[cell, 6], planes[cell, 7] = colour, position[PASSES]
-        planes[cell, 8], planes[cell, 9] = is_ahead, 1

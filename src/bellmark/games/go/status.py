@@ -24,6 +24,8 @@ from bellmark.games.go.board import (
     in_atari,
     is_eye,
     is_legal,
+    is_self_atari,
+    liberty_besides,
     log_board,
     neighbours,
     place,
@@ -86,7 +88,7 @@ def _play_out(position: Position, stride: int, colour: int, rng: Stream, points:
 def _reply(position: Position, stride: int, colour: int, last: int, points: Integers) -> int:
     """Capture the last stone, save a chain that it threatens, or take a vital point beside it."""
     if in_atari(position, last):
-        liberty = _liberty_besides(position, stride, last, int(np.int64(PASS)))
+        liberty = liberty_besides(position, stride, last)
         if _is_sound(position, stride, liberty, colour, points):
             return liberty
     for near in neighbours(last, stride):
@@ -110,17 +112,15 @@ def _escape(position: Position, stride: int, chain: int, points: Integers) -> in
     while True:
         for near in neighbours(stone, stride):
             if position[at(near, COLOUR)] == 1 - colour and in_atari(position, near):
-                liberty = _liberty_besides(position, stride, near, int(np.int64(PASS)))
+                liberty = liberty_besides(position, stride, near)
                 if _is_sound(position, stride, liberty, colour, points):
                     return liberty
         stone = position[at(stone, NEXT)]
         if stone == chain:
             break
-    liberty = _liberty_besides(position, stride, chain, int(np.int64(PASS)))
+    liberty = liberty_besides(position, stride, chain)
     is_possible = is_legal(position, stride, liberty, colour)
-    return (
-        liberty if is_possible and not _is_self_atari(position, stride, liberty, colour) else PASS
-    )
+    return liberty if is_possible and not is_self_atari(position, stride, liberty, colour) else PASS
 
 
 @lean
@@ -143,46 +143,12 @@ def _is_sound(position: Position, stride: int, point: int, colour: int, points: 
     """Allow a self-atari only by stones whose capture would not make two eyes."""
     if not is_legal(position, stride, point, colour):
         return False
-    if not _is_self_atari(position, stride, point, colour):
+    if not is_self_atari(position, stride, point, colour):
         return True
     size = _flood(position, stride, point, colour, points)
     return (
         size <= 2 or _vital_point(stride, points, size) != PASS or _is_square(stride, points, size)
     )
-
-
-@lean
-def _is_self_atari(position: Position, stride: int, point: int, colour: int) -> bool:
-    """Return whether a stone would capture nothing and leave its chain one liberty."""
-    found = int(np.int64(PASS))
-    for near in neighbours(point, stride):
-        there, liberty = position[at(near, COLOUR)], int(np.int64(PASS))
-        if there == 1 - colour and in_atari(position, near):
-            return False
-        if there == EMPTY:
-            liberty = near
-        elif there == colour:
-            liberty = _liberty_besides(position, stride, near, point)
-            if _liberty_besides(position, stride, near, point, liberty) != PASS:
-                return False
-        if liberty != PASS and found not in (PASS, liberty):
-            return False
-        found = found or liberty
-    return True
-
-
-@lean
-def _liberty_besides(
-    position: Position, stride: int, chain: int, known: int, also_known: int = PASS
-) -> int:
-    stone = chain
-    while True:
-        for near in neighbours(stone, stride):
-            if position[at(near, COLOUR)] == EMPTY and near != known and near != also_known:
-                return near
-        stone = position[at(stone, NEXT)]
-        if stone == chain:
-            return PASS
 
 
 @lean

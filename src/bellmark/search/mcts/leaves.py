@@ -6,18 +6,16 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bellmark.core.arrays import Floats, Integers
+from bellmark.core.arrays import Floats, Integers, Singles
 from bellmark.core.game.rules import Rules, copy_header
 from bellmark.jit.bits import scrambled
 from bellmark.jit.decorators import lean
 from bellmark.jit.records import compiled_for
-from bellmark.search.mcts.simulation import TreeBatch, back_up_leaf, expand, select_leaf
+from bellmark.search.mcts.simulation import TreeBatch, back_up_leaf, end_value, expand, select_leaf
 from bellmark.search.mcts.tree import Nodes, mark_terminal, prove
 
-Float32s = NDArray[np.float32]
-
 _CACHE_BYTES = 32_000_000
-_FEW_MOVES = 64  # With so few moves, looking for terminal children costs less than a network call.
+_FEW_MOVES = 16  # With so few moves, looking for terminal children costs less than a network call.
 _NO_KEY = 0
 
 
@@ -28,14 +26,12 @@ class LeafBatch(NamedTuple):
     lengths: Integers  # [rows]
     paths: NDArray[np.int32]  # [rows, path length]
     rewards: Floats  # [rows, path length]
-    planes: Float32s  # [rows, cells, channels]. There are no cells unless a network evaluates.
+    planes: Singles  # [rows, cells, channels]. There are no cells unless a network evaluates.
     plane_bits: NDArray[np.uint32]  # [rows, cells * channels]: the same memory
     policy_indices: NDArray[np.int32]  # [rows, moves]: which logit belongs to each child
     keys: Integers  # a hash of the planes and policy indices
     cache_keys: Integers  # [entries]
-    cache: Float32s  # [entries, 1 + moves]: a value, then the priors
-    noise: Float32s  # the unnormalised Dirichlet noise for each root's priors
-    noise_weight: float
+    cache: Singles  # [entries, 1 + moves]: a value, then the priors
     header: Integers  # scratch space
 
     @classmethod
@@ -45,7 +41,6 @@ class LeafBatch(NamedTuple):
         rows: int,
         plane_shape: tuple[int, int] = (0, 0),
         evaluations: float = 0,
-        noise_weight: float = 0.0,
     ) -> "LeafBatch":
         """Allocate a batch of `rows` leaves, and a cache for about `evaluations` results."""
         moves, length = len(batch.moves), batch.path_length()
@@ -62,8 +57,6 @@ class LeafBatch(NamedTuple):
             keys=np.zeros(rows, np.int64),
             cache_keys=np.full(entries, _NO_KEY),
             cache=np.empty((entries, 1 + moves), np.float32),
-            noise=np.ones((len(batch.used), moves), np.float32),
-            noise_weight=noise_weight,
             header=batch.headers[0].copy(),
         )
 
@@ -104,9 +97,7 @@ def collect_leaves(
 
 
 @lean
-def apply_evaluations(
-    batch: TreeBatch, leaves: LeafBatch, logits: Float32s, values: Floats
-) -> None:
+def apply_evaluations(batch: TreeBatch, leaves: LeafBatch, logits: Singles, values: Floats) -> None:
     """Back up the collected leaves, given their logits and their values for the player to move."""
     for row in range(len(values)):
         count = batch.nodes[leaves.paths[row, leaves.lengths[row] - 1]]["count"]
@@ -127,14 +118,10 @@ def apply_evaluations(
 @lean
 def _apply_cached(batch: TreeBatch, leaves: LeafBatch, row: int) -> None:
     path, length = leaves.paths[row], leaves.lengths[row]
-    leaf, noise = batch.nodes[path[length - 1]], leaves.noise[leaves.trees[row]]
+    leaf = batch.nodes[path[length - 1]]
     cached = leaves.cache[leaves.keys[row] % len(leaves.cache_keys)]
-    noise_weight, total_noise = leaves.noise_weight if length == 1 else 0.0, 1e-30
     for index in range(leaf["count"]):
-        total_noise += noise[index]
-    for index in range(leaf["count"]):
-        prior = (1 - noise_weight) * cached[1 + index] + noise_weight * noise[index] / total_noise
-        batch.nodes[leaf["first"] + index]["prior"] = prior
+        batch.nodes[leaf["first"] + index]["prior"] = cached[1 + index]
     back_up_leaf(batch, path, leaves.rewards[row], length, leaf["sign"] * float(cached[0]))
 
 
@@ -147,7 +134,7 @@ def _mark_terminal_children(
     for child in range(nodes[node]["first"], nodes[node]["first"] + nodes[node]["count"]):
         rules.make_move(position, nodes[child]["move"])
         if rules.list_moves(position, batch.moves) == 0:
-            mark_terminal(nodes[child], rules.final_value(position))
+            mark_terminal(nodes[child], end_value(rules, batch, position))
         copy_header(header, position, rules.header_size())
     prove(nodes, node)
 

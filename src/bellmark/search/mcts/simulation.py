@@ -11,6 +11,7 @@ from bellmark.core.game.rules import (
     NO_MOVE,
     CompiledGame,
     Moves,
+    Position,
     Rules,
     copy_header,
 )
@@ -56,6 +57,7 @@ class TreeConfig(NamedTuple):
     # the action that led there. Otherwise it would pass through known states to the game's end.
     known_ratio: float = math.inf
     penalises_loops: bool = False  # A game with points pays nothing until it ends, so it must end.
+    is_training: bool = False  # Whether a game's end has its `training_value`.
 
     @classmethod
     def for_game(cls, game: CompiledGame, exploration: float, guided: bool) -> "TreeConfig":
@@ -86,6 +88,8 @@ class TreeBatch(NamedTuple):
     chance_table: ChanceTable
     moves: Moves  # scratch space
     rng: Stream
+    # [trees, any]: if given, a simulation starts with the root's child at `remaining - 1`.
+    root_queue: Integers
 
     @classmethod
     def allocate(
@@ -116,6 +120,7 @@ class TreeBatch(NamedTuple):
             chance_table,
             moves,
             rng,
+            np.zeros((len(roots), 0), np.int64),
         )
         if tree_config.chance:
             for tree in range(len(positions)):
@@ -195,7 +200,9 @@ def select_leaf(rules: Rules, batch: TreeBatch, tree: int, path: Path, rewards: 
         if here["proved"] or not here["count"] or (tree_config.guided and not here["visits"]):
             break
         scale = half_range(batch.chance_table, nodes, node) if tree_config.is_scored else 1.0
-        if tree_config.guided:
+        if length == 1 and batch.root_queue.shape[1]:
+            node = batch.root_queue[tree, batch.remaining[tree] - 1]
+        elif tree_config.guided:
             node = select_by_puct(
                 nodes, node, tree_config.exploration, scale, 1.0 - tree_config.chance
             )
@@ -225,7 +232,7 @@ def expand(rules: Rules, batch: TreeBatch, tree: int, node: int) -> None:
     position, moves, first = batch.positions[tree], batch.moves, batch.used[tree]
     count = rules.list_moves(position, moves)
     if count == 0:
-        mark_terminal(batch.nodes[node], rules.final_value(position))
+        mark_terminal(batch.nodes[node], end_value(rules, batch, position))
         return
     batch.nodes[node]["sign"] = 1 - 2 * rules.to_move(position)
     if first + count <= (tree + 1) * batch.capacity:
@@ -235,6 +242,12 @@ def expand(rules: Rules, batch: TreeBatch, tree: int, node: int) -> None:
                 moves[index], moves[other] = moves[other], moves[index]
         add_children(batch.nodes, node, first, moves, count)
         batch.used[tree] += count
+
+
+@compiled_for(Rules)
+def end_value(rules: Rules, batch: TreeBatch, position: Position) -> float:
+    is_training = batch.tree_config.is_training
+    return rules.training_value(position) if is_training else rules.final_value(position)
 
 
 @inlined

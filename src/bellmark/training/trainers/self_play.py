@@ -15,28 +15,29 @@ import numpy as np
 from bellmark.core.arrays import Floats, Integers
 from bellmark.core.errors import BellmarkError
 from bellmark.core.game.base import Game
-from bellmark.core.game.rules import BatchEvaluator
+from bellmark.core.game.rules import BatchEvaluator, CompiledGame, Encoding
 from bellmark.core.game.training_examples import Examples
 from bellmark.core.learning.snapshot import Snapshot, named_arrays, restore_arrays
 from bellmark.core.results.match import Match
 from bellmark.core.results.run import Run
+from bellmark.core.results.scores import Scores
+from bellmark.core.system.blas import one_blas_thread
 from bellmark.core.system.executors import Executor
 from bellmark.core.system.memory import available_memory
 from bellmark.core.system.threads import in_parallel
 from bellmark.deep.alpha_zero.config import AlphaZero
-from bellmark.deep.alpha_zero.network import ResNet, ResNetEvaluator
+from bellmark.deep.alpha_zero.evaluator import ResNetEvaluator
+from bellmark.deep.alpha_zero.migration import upgraded_arrays
+from bellmark.deep.alpha_zero.network import ResNet
+from bellmark.deep.alpha_zero.quantised import for_self_play
 from bellmark.deep.alpha_zero.training import NetworkState, train_network, training_bytes
 from bellmark.search.adapters.symmetries import check_symmetries
 from bellmark.search.compilation import compile_game
-from bellmark.search.match import play_match, search_players
+from bellmark.search.match import has_one_player, play_alone, play_match, search_players
 from bellmark.search.mcts.config import MCTS
 from bellmark.search.policy import GamePolicy, describe_game
-from bellmark.search.self_play import (
-    SelfPlayConfig,
-    SelfPlayResult,
-    mean_random_game_length,
-    self_play,
-)
+from bellmark.search.self_play.driver import SelfPlayResult, self_play, trial_games
+from bellmark.search.self_play.moves import SelfPlayConfig
 from bellmark.training.game_records import recorded_positions
 from bellmark.training.hooks.progress import StepCounter
 from bellmark.training.initial import initial_policy
@@ -44,20 +45,20 @@ from bellmark.training.options import DEFAULT_EVALUATION_EPISODES, TrainOptions
 from bellmark.training.trainer import Row, Trainer, snapshot_of
 from bellmark.training.trainers.base import TrainerFactory
 
-_MOVES_PER_ROUND = 3_000
-_MAX_GAMES_PER_ROUND = 256
+_MOVES_PER_ROUND, _SIMULATIONS_PER_GAME = 3_000, 360
+_MIN_GAMES_PER_ROUND, _MAX_GAMES_PER_ROUND = 32, 256
 _DEFAULT_WINDOW, _DEFAULT_WINDOW_BYTES = 100_000, 256_000_000
-_MIN_WINDOW = 8_000  # Beyond this, the older half of all positions is too stale to keep.
+_MIN_WINDOW, _RECENT = 8_000, 0.3  # Beyond the first, only this share of all positions is kept.
 _MIN_RECORD_UPDATES = 100
+_MIN_TRIAL_SIMULATIONS = 64  # With fewer, rollouts play little better than random moves.
 _FINE_TUNING_STEP_SIZE = 5e-4
 _POLL_SECONDS = 0.1
 _NETWORK, _RECORDS, _PLAY, _TRAINING = range(4)  # the random streams
 _STORED_FAMILY = "self-play"
 
 _Job = tuple[int, int]  # a shard's number of games, and its seed
-_Round = Generator[
-    None, None, list[SelfPlayResult]
-]  # It yields often, and returns each shard's games.
+# A round yields often, and returns each shard's games.
+_Round = Generator[None, None, list[SelfPlayResult]]
 
 
 class SelfPlayTrainState(NamedTuple):
@@ -75,7 +76,7 @@ class SelfPlayTrainState(NamedTuple):
 
 
 class SelfPlayTrainer(Trainer):
-    """The score is the share of points won against MCTS with random rollouts.
+    """The score is the share of points won against MCTS with rollouts, or a lone player's mean.
 
     The state changes only at the end of a round, so it can be saved at any time during one.
     """
@@ -97,13 +98,19 @@ class SelfPlayTrainer(Trainer):
         if earlier is None:
             self._initial = None if options.initial is None else _initial_network(options, game)
             config = config if self._initial is None else _fine_tuning(config, self._initial.resnet)
-            self._config: Any = self._with_defaults(config)
+            trial = trial_games(game)
+            self._config: Any = _with_defaults(config, self._form.encoding, trial)
+            self._resnet = _architecture(self._config, self._form, trial)
+            if self._initial is not None:
+                self._resnet = self._initial.resnet
+            self._check_memory(trial)
             self._state, self.row_step = self._first_state(), 0
             return
         snapshot = snapshot_of(earlier, _STORED_FAMILY, "in a game")
         earlier.policy.check_game(game)
         options.refuse("A continued run", "records")
         self._config, self.row_step = snapshot.settings, earlier.steps
+        self._resnet = earlier.policy.network.resnet
         self._state = self._restore_state(snapshot)
         if options.resumes:
             self.row_step = snapshot.row_step
@@ -136,10 +143,8 @@ class SelfPlayTrainer(Trainer):
     def evaluate(self) -> Row:
         row, self._row, self.row_step = self._row or {}, None, self.steps
         if games := self._options.episodes_to_score():
-            match = match_against_rollouts(
-                self._game, self.policy(), self._config, games, self._seed
-            )
-            row = row | {"score": match.score}
+            played = trial_match(self._game, self.policy(), self._config, games, self._seed)
+            row = row | {"score": played.mean if isinstance(played, Scores) else played.score}
         return row
 
     def policy(self) -> GamePolicy:
@@ -159,7 +164,8 @@ class SelfPlayTrainer(Trainer):
         return float(row["first_player_result"])
 
     def _start_round(self) -> _Round:
-        config, evaluator = self._config, self._evaluator()
+        config = self._config
+        evaluator = for_self_play(self._evaluator(), self._state.replay.planes)
         play_config = SelfPlayConfig(*(getattr(config, name) for name in SelfPlayConfig._fields))
         shards = min(config.shards, config.games)
         seeds = _rng(self._seed, _PLAY, int(self._state.rounds)).integers(2**63, size=shards)
@@ -172,11 +178,11 @@ class SelfPlayTrainer(Trainer):
         config, state, number = self._config, self._state, int(self._state.rounds)
         lengths = np.concatenate([shard.lengths for shard in shards])
         results = np.concatenate([shard.results for shard in shards])
-        new = int(lengths.sum())
-        steps, games = self.steps + new, int(state.games) + len(lengths)
-        window = min(config.window, max(steps // 2, _MIN_WINDOW))
+        new = sum(len(shard.examples.values) for shard in shards)
+        steps, games = self.steps + int(lengths.sum()), int(state.games) + len(lengths)
+        window = min(config.window, max(int(steps * config.full_searches * _RECENT), _MIN_WINDOW))
         kept = state.replay.latest(max(window - new, 0))
-        replay = Examples.concatenate([kept, *(shard.examples for shard in shards)])
+        replay = Examples.concatenate([kept, *(self._fitted(shard.examples) for shard in shards)])
         updates, rng = config.passes * new / config.batch_size, _rng(self._seed, _TRAINING, number)
         network, losses = self._train(state.network, replay, updates, steps, rng)
         self._state = SelfPlayTrainState(
@@ -201,40 +207,30 @@ class SelfPlayTrainer(Trainer):
         rng: np.random.Generator,
     ) -> tuple[NetworkState, Floats]:
         config, encoding = self._config, self._form.encoding
-        resnet = self._resnet(config)
         return train_network(
-            network, resnet, encoding, config, replay, math.ceil(updates), step, rng
+            network, self._resnet, encoding, config, replay, math.ceil(updates), step, rng
         )
 
-    def _with_defaults(self, config: AlphaZero) -> Any:
-        """Return the config with nothing left unset, if the run fits in memory."""
-        length = mean_random_game_length(self._game)
-        row_bytes = sum(array.nbytes for array in Examples.allocate(self._form, 1))
-        defaults = dict(
-            games=min(math.ceil(_MOVES_PER_ROUND / length), _MAX_GAMES_PER_ROUND),
-            exploring_moves=min(math.ceil(2 * length / 3), 30),
-            window=min(_DEFAULT_WINDOW, _DEFAULT_WINDOW_BYTES // row_bytes + 1),
-        )
-        unset: Any = {name: it for name, it in defaults.items() if getattr(config, name) is None}
-        full: Any = replace(config, **unset)
-        positions = min(full.window, int(self._options.eval_steps[-1])) + full.games * length
-        network = training_bytes(self._resnet(full), full.batch_size)
+    def _check_memory(self, trial: SelfPlayResult) -> None:
+        config, row_bytes = self._config, _row_bytes(trial)
+        positions = min(config.window, int(self._options.eval_steps[-1]))
+        positions += config.games * int(trial.lengths.mean())
+        network = training_bytes(self._resnet, config.batch_size)
         if (needed := 2 * positions * row_bytes + network) > available_memory():
             remedy = "fewer channels or blocks, or a smaller batch_size"
             raise BellmarkError(
                 f"AlphaZero would need {needed / 1e9:,.1f} GB, which is more than is free. Choose "
                 f"{remedy if network > needed / 2 else 'a smaller window or fewer games'}."
             )
-        return full
 
     def _first_state(self) -> SelfPlayTrainState:
         """Return a new network, trained on any recorded games."""
         config, records = self._config, self._options.records
-        network = NetworkState.new(self._resnet(config), _rng(self._seed, _NETWORK))
+        network = NetworkState.new(self._resnet, _rng(self._seed, _NETWORK))
         if self._initial is not None:
             weights = self._initial.weights
             network = network._replace(weights=np.array(weights), average=np.array(weights))
-        replay, rng = Examples.allocate(self._form, 0), _rng(self._seed, _RECORDS)
+        replay, rng = self._fitted(Examples.allocate(self._form, 0)), _rng(self._seed, _RECORDS)
         if records is None:
             return SelfPlayTrainState.first(network, replay)
         with closing(recorded_positions(self._game, records, config.window)) as batches:
@@ -243,21 +239,24 @@ class SelfPlayTrainer(Trainer):
                 updates = max(updates, _MIN_RECORD_UPDATES - int(network.updates))
                 # The last batch may be a single game, which the network would overfit.
                 kept = replay.latest(max(config.window - len(new.values), 0))
-                replay = Examples.concatenate([kept, new])
+                replay = Examples.concatenate([kept, self._fitted(new)])
                 network, _ = self._train(network, replay, updates, 0, rng)
         return SelfPlayTrainState.first(network, replay)
 
     def _restore_state(self, snapshot: Snapshot) -> SelfPlayTrainState:
-        arrays = snapshot.arrays()
-        network = NetworkState.new(self._resnet(self._config), _rng(0, _NETWORK))
-        replay = Examples.allocate(self._form, len(arrays["replay.values"]))
+        arrays = upgraded_arrays(snapshot.arrays(), self._resnet)
+        network = NetworkState.new(self._resnet, _rng(0, _NETWORK))
+        replay = self._fitted(Examples.allocate(self._form, len(arrays["replay.values"])))
         return restore_arrays(SelfPlayTrainState.first(network, replay), arrays, exact=True)
 
-    def _resnet(self, config: AlphaZero) -> ResNet:
-        return ResNet(*self._form.encoding[:5], config.channels, config.blocks)
+    def _fitted(self, examples: Examples) -> Examples:
+        """A network learns the extra targets that it was made for, where they are known."""
+        wanted = self._resnet.cell_targets, self._resnet.global_targets
+        fits = examples.extra_target_counts() == wanted
+        return examples if fits else examples.with_unknown_targets(*wanted)
 
     def _evaluator(self) -> ResNetEvaluator:
-        return ResNetEvaluator(self._resnet(self._config), self._state.network.average)
+        return ResNetEvaluator(self._resnet, self._state.network.average)
 
 
 class SelfPlayFactory(TrainerFactory):
@@ -280,14 +279,43 @@ class SelfPlayFactory(TrainerFactory):
         return {"score": TrainerFactory.curves(scored, config, seeds, counter)["score"]}
 
 
-def match_against_rollouts(
+def trial_match(
     game: Game, policy: GamePolicy, config: Any, games: int, seed: int
-) -> Match:
-    """Play MCTS guided by the network against MCTS with rollouts, at equal simulations."""
-    opponent = MCTS(simulations=config.simulations)
-    guided = replace(opponent, evaluator=policy)
-    return play_match(
-        game, search_players(guided), search_players(opponent), games + games % 2, seed
+) -> Match | Scores:
+    """Play MCTS guided by the network: alone, or against rollouts at equal simulations."""
+    plain = MCTS(simulations=max(config.simulations or 0, _MIN_TRIAL_SIMULATIONS))
+    guided = search_players(replace(plain, evaluator=policy))
+    if has_one_player(game):
+        return play_alone(game, guided, games, seed)
+    return play_match(game, guided, search_players(plain), games + games % 2, seed)
+
+
+def _with_defaults(config: AlphaZero, encoding: Encoding, trial: SelfPlayResult) -> AlphaZero:
+    length, games = trial.lengths.mean(), math.ceil(_MOVES_PER_ROUND / trial.lengths.mean())
+    simulations = config.simulations or min(max(int(_SIMULATIONS_PER_GAME / length), 16), 64)
+    defaults = dict(
+        simulations=simulations,
+        passes=min(max(simulations / 8, 2.0), 4.0),  # Training then takes about as long as play.
+        blocks=min(max(max(encoding[:2]) // 2, 2), 6),
+        games=min(max(games, _MIN_GAMES_PER_ROUND), _MAX_GAMES_PER_ROUND),
+        exploring_moves=min(math.ceil(2 * length / 3), 30),
+        window=min(_DEFAULT_WINDOW, _DEFAULT_WINDOW_BYTES // _row_bytes(trial) + 1),
+    )
+    unset: Any = {name: it for name, it in defaults.items() if getattr(config, name) is None}
+    return replace(config, **unset)
+
+
+def _row_bytes(trial: SelfPlayResult) -> int:
+    return sum(array[:1].nbytes for array in trial.examples)
+
+
+def _architecture(config: Any, game: CompiledGame, trial: SelfPlayResult) -> ResNet:
+    values, extra = trial.examples.values, trial.examples.extra_target_counts()
+    resnet = ResNet(*game.encoding[:5], config.channels, config.blocks, *extra)
+    if not game.is_scored:
+        return resnet
+    return resnet._replace(
+        value_centre=float(values.mean()), value_scale=float(values.std()) or 1.0
     )
 
 
@@ -353,7 +381,8 @@ def _play_on_cluster(
 def _play_shard(
     game: Game, evaluator: BatchEvaluator, config: SelfPlayConfig, job: _Job
 ) -> SelfPlayResult:
-    return self_play(game, evaluator, config, *job)
+    with one_blas_thread():
+        return self_play(game, evaluator, config, *job)
 
 
 def _connect(address: str, shards: int, exits: ExitStack) -> Executor:

@@ -6,7 +6,9 @@ import numpy as np
 
 from bellmark.core.learning.snapshot import Arrays, require
 from bellmark.core.learning.stored_names import loaded_fields, stored_fields
-from bellmark.deep.alpha_zero.network import ResNet, ResNetEvaluator
+from bellmark.deep.alpha_zero.evaluator import ResNetEvaluator
+from bellmark.deep.alpha_zero.migration import upgraded_weights
+from bellmark.deep.alpha_zero.network import ResNet, weight_count
 from bellmark.problems import catalogue
 from bellmark.search.policy import GamePolicy, describe_game
 from bellmark.store.reader import Folder
@@ -16,11 +18,12 @@ from bellmark.store.writer import Contents
 def pack(policy: GamePolicy, estimates: Any, contents: Contents) -> tuple[Any, Arrays]:
     network, listed = policy.network, catalogue.listed_as(policy.game)
     assert isinstance(network, ResNetEvaluator)
+    contents.require_format(2)  # Format 1 had no global pooling.
     sizes = stored_fields(ResNet, network.resnet._asdict())
     data = {
         "trained_on": policy.trained_on,
         "game": listed and {"name": listed[0], "parameters": listed[1]},
-        "tower": {name: int(size) for name, size in sizes.items()},
+        "tower": {name: np.asarray(size).item() for name, size in sizes.items()},
     }
     return data, {"weights": network.weights}
 
@@ -28,12 +31,18 @@ def pack(policy: GamePolicy, estimates: Any, contents: Contents) -> tuple[Any, A
 def unpack(data: dict[str, Any], arrays: Arrays, folder: Folder) -> tuple[Any, Any]:
     resnet, weights, game = ResNet(**loaded_fields(ResNet, data["tower"])), arrays["weights"], None
     require(resnet.blocks <= len(weights), "network's sizes")
-    count = sum(int(np.prod(shape)) + shape[-1] for shape in resnet.layers().values())
-    require(weights.dtype == np.float32 and weights.shape == (count,), "network's weights")
+    trained_on, inputs = data["trained_on"], resnet.inputs
+    is_format_1 = "cell_targets" not in data["tower"]
     if (named := data["game"]) is not None:
         require(named["name"] in catalogue.GAMES, "network and game")
         game = catalogue.problem(named["name"], **named["parameters"])
-        fits = describe_game(game) == data["trained_on"] and resnet[:5] == game.encoding[:5]
+        if is_format_1:
+            resnet, trained_on = resnet._replace(inputs=game.encoding[2]), describe_game(game)
+        fits = describe_game(game) == trained_on and resnet[:5] == game.encoding[:5]
         require(fits, "network and game")
-    policy = GamePolicy(ResNetEvaluator(resnet, weights), data["trained_on"], game)
+    if is_format_1:
+        weights = upgraded_weights(weights, inputs, resnet)
+    count = weight_count(resnet.shapes())
+    require(weights.dtype == np.float32 and weights.shape == (count,), "network's weights")
+    policy = GamePolicy(ResNetEvaluator(resnet, weights), trained_on, game)
     return policy, policy

@@ -1,4 +1,4 @@
-"""Limits NumPy's BLAS to one thread while rollouts are collected.
+"""Limits NumPy's BLAS to one thread while rollouts are collected or games are played.
 
 The products are small, and idle BLAS threads spin on the cores that JAX's updates need.
 """
