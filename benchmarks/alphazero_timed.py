@@ -25,7 +25,7 @@ from benchmarks.go import GNU_GO_RULES, engine
 from benchmarks.timing import print_table
 
 BEGAN = time.perf_counter()
-SHARES = 1 / 15, 1 / 6, 1 / 3, 2 / 3, 1  # of the time, at which the policy is saved
+SHARES = 1 / 15, 1 / 6, 1 / 2, 1  # of the time, at which the policy is saved
 INTERVAL, MOST_CHECKPOINTS = 4_000, 10_000
 
 

@@ -58,7 +58,7 @@ def ours(game, network, settings):
     return positions / (time.perf_counter() - began), sum(evaluated) / positions
 
 
-def theirs(name, resnet, search, batch):
+def theirs(name, resnet, simulations, search, batch):
     environment = pgx.make(name)
     resnet = resnet._replace(inputs=min(resnet.inputs, environment.observation_shape[-1]))
     weights, rows = jnp.asarray(resnet.initial_weights(np.random.default_rng(0))), jnp.arange(batch)
@@ -80,7 +80,7 @@ def theirs(name, resnet, search, batch):
     def move(weights, state, key):
         logits, values = judged(weights, state)
         root = mctx.RootFnOutput(prior_logits=logits, value=values, embedding=state)
-        found = search(weights, key, root, expand, USUAL.simulations, ~state.legal_action_mask)
+        found = search(weights, key, root, expand, simulations, ~state.legal_action_mask)
         step = jax.vmap(auto_reset(environment.step, environment.init))
         return step(state, found.action, jax.random.split(key, batch)), found.action_weights
 
@@ -102,7 +102,9 @@ def row(name):
     speed, evaluations = ours(game, usual, run.state.settings)
     float_speed, _ = ours(game, floats, run.state.settings)
     speeds = {
-        f"{search.__name__}, {batch}": theirs(peer_name, resnet, search, batch)
+        f"{search.__name__}, {batch}": theirs(
+            peer_name, resnet, run.state.settings.simulations, search, batch
+        )
         for search, batch in SETTINGS
     }
     print(name, speeds, file=sys.stderr)

@@ -148,8 +148,6 @@ def test_a_problem_is_taken_or_refused_with_a_remedy(row, column, command, monke
     works = table("Problem", PROBLEMS, VERBS)[row][column]
     if algorithm in ("bc", ALPHA_ZERO) and column in ("learn, resume", "compare"):
         pytest.importorskip("jax")
-        if make in (kinds.dice, kinds.solo):
-            pytest.xfail("Self-play does not yet draw chance moves.")
         make = kinds.short_solo if make is kinds.solo else make  # Scoring 2048 takes a minute.
     shutil.copy(kinds.__file__, "kinds.py")
     arguments = make(), {"discount": discount}, algorithm

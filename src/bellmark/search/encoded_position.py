@@ -43,8 +43,9 @@ def encode_position(game: CompiledGame, position: Position, move: int = NO_MOVE)
 
 def recorded_examples(game: Game, compiled: CompiledGame, record: GameRecord) -> Examples:
     """Return examples whose targets are the moves played and, if it is known, the result."""
-    state, examples, signs = record.start, Examples.allocate(compiled, len(record.moves)), []
-    paid = []
+    state, examples = record.start, Examples.allocate(compiled, len(record.moves))
+    signs: list[int] = []
+    paid: list[float] = []
     for number, move in enumerate(record.moves, 1):
         try:
             if move not in game.legal_moves(state):

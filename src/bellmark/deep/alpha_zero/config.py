@@ -12,7 +12,7 @@ class AlphaZero(Algorithm, name="alphazero"):
 
     simulations: int | None = setting(
         None,
-        "Simulations in a full search. By default 16, or up to 64 in a short game.",
+        "Simulations in a full search. By default 16, or 64 in a short game.",
         at_least=2,
         at_most=100_000,
     )
@@ -57,7 +57,7 @@ class AlphaZero(Algorithm, name="alphazero"):
     )
     passes: float | None = setting(
         None,
-        "Epochs over self-play positions. By default 2 to 4, by the simulations.",
+        "Epochs over self-play positions. By default 2, or 8 in a short game.",
         above=0,
         at_most=1000,
     )

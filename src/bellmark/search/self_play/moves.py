@@ -164,7 +164,7 @@ def _choose(batch: TreeBatch, games: Games, tree: int, row: int) -> int:
     move["game"], move["sign"], move["is_full"] = game["number"], root["sign"], game["is_full"]
     move["proved"], move["played_value"] = root["proved"], batch.nodes[played]["mean"]
     move["value"] = root["mean"] if root["proved"] else value / tried
-    return played
+    return int(played)
 
 
 @compiled_for(Rules)

@@ -45,7 +45,8 @@ from bellmark.training.options import DEFAULT_EVALUATION_EPISODES, TrainOptions
 from bellmark.training.trainer import Row, Trainer, snapshot_of
 from bellmark.training.trainers.base import TrainerFactory
 
-_MOVES_PER_ROUND, _SIMULATIONS_PER_GAME = 3_000, 360
+_MOVES_PER_ROUND = 3_000
+_SHORT_GAME = 12  # Such a game can be learnt perfectly, which takes more care over rare positions.
 _MIN_GAMES_PER_ROUND, _MAX_GAMES_PER_ROUND = 32, 256
 _DEFAULT_WINDOW, _DEFAULT_WINDOW_BYTES = 100_000, 256_000_000
 _MIN_WINDOW, _RECENT = 8_000, 0.3  # Beyond the first, only this share of all positions is kept.
@@ -292,10 +293,10 @@ def trial_match(
 
 def _with_defaults(config: AlphaZero, encoding: Encoding, trial: SelfPlayResult) -> AlphaZero:
     length, games = trial.lengths.mean(), math.ceil(_MOVES_PER_ROUND / trial.lengths.mean())
-    simulations = config.simulations or min(max(int(_SIMULATIONS_PER_GAME / length), 16), 64)
+    is_short = length < _SHORT_GAME
     defaults = dict(
-        simulations=simulations,
-        passes=min(max(simulations / 8, 2.0), 4.0),  # Training then takes about as long as play.
+        simulations=64 if is_short else 16,
+        passes=8.0 if is_short else 2.0,
         blocks=min(max(max(encoding[:2]) // 2, 2), 6),
         games=min(max(games, _MIN_GAMES_PER_ROUND), _MAX_GAMES_PER_ROUND),
         exploring_moves=min(math.ceil(2 * length / 3), 30),
