@@ -53,10 +53,8 @@ def is_central(game, vertex: str) -> bool:
 
 
 def reaches_2048(game, policy, number: int) -> bool:
-    player, rng = (
-        bm.MCTS(simulations=200, evaluator=policy).player(game, number),
-        np.random.default_rng(number),
-    )
+    player = bm.MCTS(simulations=50, evaluator=policy).player(game, number)
+    rng = np.random.default_rng(number)
     state = game.after_chance(game.start(), rng)
     while game.moves(state) and game.largest_tile(state) < 2048:
         state = game.after_chance(game.play(state, player.think(state).action), rng)
@@ -65,7 +63,7 @@ def reaches_2048(game, policy, number: int) -> bool:
 
 TRIALS = {
     "go": (beats_gnu_go, 30, "Games won against GNU Go at level 10, with 800 simulations"),
-    "2048": (reaches_2048, 20, "Games that reach the 2048 tile, with 200 simulations"),
+    "2048": (reaches_2048, 20, "Games that reach the 2048 tile, with 50 simulations"),
 }
 
 
