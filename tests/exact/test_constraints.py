@@ -177,6 +177,14 @@ def test_few_points_are_not_spent_on_a_nearly_vertical_end():
     assert bm.frontier(model, "risk", points=7)["value"].to_list() == [-9, -5, -4, -3, -2, -1, 0]
 
 
+def test_two_corners_of_nearly_equal_value_do_not_end_the_frontier():
+    corners = {0: 0, 1: 10, 1.1: 10.04, 101: 20}  # the reward for each risk
+    bets = {risk: [(1, "end", reward, risk)] for risk, reward in corners.items()}
+    frame = bm.frontier(table_model({"start": bets}, discount=1), "risk", tolerance=0.1)
+    assert frame["risk"].to_list() == pytest.approx([*corners])
+    assert frame["gap"].max() <= 0.1
+
+
 def table_model(table, start="start", **options):
     """Build from {state: {action: [(probability, next state, reward, risk)]}}."""
 

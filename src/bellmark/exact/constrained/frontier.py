@@ -80,7 +80,7 @@ def _corners(
             if gap > tolerance and is_between and len(corners) < points:
                 corners.append(middle)
                 add_segment(tight, middle)
-                if middle.totals[0] < loose.totals[0] - tolerance / 2:
+                if middle.totals[0] < loosest.totals[0] - tolerance / 2:
                     add_segment(middle, loose)
                 else:  # It is as good as the unconstrained optimum, and has a better measure.
                     corners = [it for it in corners if it.totals[1] >= middle.totals[1]]
