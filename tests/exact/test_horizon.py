@@ -282,6 +282,26 @@ def test_functions_need_make_sense_only_where_the_start_can_be():
         solution.value("C")
 
 
+def test_costs_keep_their_sign_if_probabilities_are_wrong_where_the_start_cannot_be():
+    def drain(level, action, time):
+        return [(0.5, 0, 1), (0.5, 0, 3)] if level + time < 2 else [(0.5, 0, 0)]
+
+    # Both levels are possible at time 0, and only level 0 after it. Each step costs 2 on average.
+    mdp = bm.from_function(drain, "a", start={0: 0.5, 1: 0.5}, horizon=2, minimize=True)
+    assert bm.solve(mdp).value(1) == 4
+
+
+def test_a_shorter_horizon_is_sampled_as_it_is_evaluated():
+    # There is no action at time 2, but a horizon of 2 ends first and pays its final reward.
+    mdp = bm.from_function(
+        lambda s, a: [(1, s, 1)], lambda s, time: "a" * (time != 2), start=0, horizon=4
+    )
+    result = bm.evaluate(mdp, horizon=2, final_reward=10)
+    assert result.mean == 12
+    assert not result.endings()
+    assert not result.sample()["done"].any()
+
+
 def test_a_bad_stage_is_refused_with_its_time():
     with pytest.raises(bm.ModelError, match=r"At time 3: .* sum to 0\.5"):
         bm.from_function(lambda s, a, time: [(1 - (time == 3) / 2, s, 0)], "a", start=0, horizon=5)

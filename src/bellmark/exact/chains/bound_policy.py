@@ -121,7 +121,7 @@ class BoundPolicy:
     def ends_at(self, time: int) -> Bools:
         """Mark the states that are terminal after `time` steps."""
         stages = self.mdp.stages
-        if stages is None or time < len(stages.schedule):
+        if stages is None or time < (self.horizon or len(stages.schedule)):
             return self.mdp.at(time).is_terminal
         return stages.terminal
 

@@ -94,15 +94,16 @@ def explore_changing(
     if not exploration.is_listed and work < len(states) * horizon <= 2 * work + _EXTRA_STATE_TIMES:
         # The functions may fail at a state and time that cannot be reached.
         with suppress(ModelError):
-            completed = _complete_stages(exploration, stages, len(states))
-            return _assemble_stages(exploration, completed, states, explorer.action_count, minimize)
+            stages = _complete_stages(exploration, stages, states)
+            action_count = explorer.action_count
     return _assemble_stages(exploration, stages, states, action_count, minimize)
 
 
 def _complete_stages(
-    exploration: Exploration, stages: list[_Stage], state_count: int
+    exploration: Exploration, stages: list[_Stage], states: Labels
 ) -> list[_Stage]:
     """Add the rows of every known state at every time, unless they lead to further states."""
+    explorer, state_count = exploration.explorer, len(states)
     everywhere = np.arange(state_count, dtype=np.uint32)
     seen: dict[bytes, _Stage] = {}
     completed = []
@@ -110,9 +111,12 @@ def _complete_stages(
         if len(stage.expanded) < state_count:
             buffer = deepcopy(stage.buffer)
             exploration.expand(np.delete(everywhere, stage.expanded), buffer, time)
-            if exploration.explorer.state_count > state_count:
+            if explorer.state_count > state_count:
                 raise ModelError("More states were found.")
             stage = _deduplicate(_Stage(time, everywhere, buffer), seen)
+            if stage.time == time:  # Check the new rows on a copy, as assembling edits a buffer.
+                actions = explorer.actions(explorer.action_count)
+                assemble(deepcopy(buffer).draft(states, actions), {})
         completed.append(stage)
     return completed
 
