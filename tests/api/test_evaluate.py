@@ -129,6 +129,7 @@ def test_a_table_from_a_model_in_another_order_goes_by_labels():
         ({"ownr": "sell"}, "Did you mean 'owner'"),
         ({}, "no action for state 'owner'"),
         (lambda state: None, "no action for state 'owner'"),
+        ({"owner": {"keep": 0.5, None: 0.5}}, "takes None, which is not legal"),
         (lambda state: [0.5, 0.5], "state 'owner'.*not legal"),
         ({"owner": {"keep": 0.5, "sell": 0.4}}, "state 'owner'.*sum to 0.9"),
         ({"owner": {"keep": 1.5, "sell": -0.5}}, "state 'owner'.*-0.5"),

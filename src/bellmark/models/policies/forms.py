@@ -275,7 +275,7 @@ def _from_answers(mdp: MDP, answers: Iterable[tuple[int, Any]]) -> _Entries:
         except (KeyError, TypeError):
             found = mdp.actions.find(action)
             if found is None:
-                if action is None:  # The policy gives no action here.
+                if action is None and weight == 1:  # The policy gives no action here.
                     return
                 _refuse_action(mdp, index, action)
             position = known[mdp.actions[found]] = found
