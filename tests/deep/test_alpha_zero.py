@@ -109,6 +109,20 @@ def test_a_game_of_one_player_with_dice_is_learnt():
     assert run.curve["score"][-1] == pytest.approx(287 / 36, abs=0.6)
 
 
+@pytest.mark.parametrize(
+    ("method", "given", "message"),
+    [
+        ("planes", lambda state: np.array([state[0] * 1000]), "Divide its numbers"),
+        ("planes", lambda state: (np.zeros(3), 1), "one array"),
+        ("symmetries", lambda: [np.fliplr], "pairs of functions"),
+    ],
+)
+def test_a_badly_encoded_game_with_points_is_refused(method, given, message):
+    setattr(game := Reroll(), method, given)
+    with pytest.raises(bm.BellmarkError, match=message):
+        bm.learn(game, TINY, steps=1, seed=0)
+
+
 def test_a_round_always_has_a_position_to_train_on():
     run = bm.learn(TIC_TAC_TOE, replace(TINY, full_searches=0.01), steps=1, seed=0)
     assert run.curve["policy_loss"][-1] > 0

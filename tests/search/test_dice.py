@@ -270,6 +270,17 @@ def test_bad_chances_deep_in_a_search_are_refused(game, message):
         bm.plan(game, (-5, 0, 0, 0, False), seed=0)
 
 
+def test_an_outcome_that_is_listed_twice_can_be_read():
+    game = changed(Reroll(), chances=lambda _: [(0.25, 1), (0.5, 2), (0.25, 1)])
+    assert game.read("1 2") == (3, 0, 1)
+
+
+def test_printed_tuples_can_be_read_as_moves():
+    game = changed(Reroll(), moves=lambda _: [(2, 4), (6,)], play=lambda state, move: move)
+    game.player, game.start = lambda _: 0, lambda: ()
+    assert [game.read(text) for text in ("(6,) (2, 4)", "2,4 6")] == [(2, 4), (6,)]
+
+
 class Unscored(bm.Game):
     start, moves, play = Walk.start, Walk.moves, Walk.play
 
@@ -293,6 +304,10 @@ def rolling_its_own(state, move):
         ((changed(Pig(), chances=None),), "add `chances"),
         ((changed(Reroll(), player=lambda _: bm.CHANCE),), "still CHANCE after 10,000"),
         ((changed(Ends(), score=lambda _: (1, 2)),), "less player 1's"),
+        ((changed(Pig(), chances=lambda _: [(1, random.randint(2, 6))]),), "chances gave .* then"),
+        ((changed(Ends(), score=lambda _: random.random()),), "score gave .* and then"),
+        ((changed(Pig(), side_names=("me",)),), "one player, so it needs `score"),
+        ((Reroll(), "3 4"), r"game.read\(text\)"),
         ((Unscored(),), r"needs `winner\(state\)`, or `score"),
         ((Playerless(),), "needs `player"),
         (("pig", "roll"), "next move is by chance"),

@@ -54,7 +54,10 @@ def match(
         scores, *other = (play_alone(game, it, games, seed, openings) for it in players)
         return replace(scores, second=other[0]) if other else scores
     if second is None:
-        raise BellmarkError(f'{game!r} has two players. Give a second, such as "random".')
+        raise BellmarkError(
+            f'{game!r} has two players. Give a second, such as "random". A game of one player '
+            "has `score` in place of `winner`."
+        )
     games = checked_count("games", games, at_least=2, at_most=10**6)
     if games % 2:
         raise BellmarkError(f"games is {games}. It must be even, so that both play each side.")

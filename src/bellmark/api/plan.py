@@ -86,6 +86,8 @@ def _plan_in_game(game: Game, state: Any, searcher: Any, seed: int) -> Plan:
     except BellmarkError:
         raise
     except Exception as error:  # It may not be a state of the user's game at all.
+        if isinstance(state, str) and not isinstance(game.start(), str):
+            raise BellmarkError(f"{state!r} is text, not a state. Pass game.read(text).") from error
         raise locate_error(error, game) from error
     if not legal:
         raise BellmarkError(

@@ -1,5 +1,6 @@
 """The base class of games of perfect information."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from os import PathLike
@@ -64,7 +65,7 @@ class Game(ABC):
 
     def read(self, text: str) -> Any:
         """Return the state that text stands for. By default it lists moves from the start."""
-        return self.after(text.split())
+        return self.after(re.findall(r"\([^()]*\)(?!\S)|\S+", text))  # A tuple may hold spaces.
 
     def as_state(self, given: Any) -> Any:
         """Return the state that an argument stands for. Built-in games also accept text."""
@@ -73,7 +74,7 @@ class Game(ABC):
     def read_move(self, state: Any, text: str) -> Label:
         """Return the legal move that text stands for."""
         legal = self.legal_moves(state)
-        for tidy in (str.strip, lambda written: "".join(written.casefold().split()).strip("()")):
+        for tidy in (str.strip, lambda written: "".join(written.casefold().split()).strip("(,)")):
             matches = [move for move in legal if tidy(str(move)) == tidy(text)]
             if len(matches) == 1:
                 return matches[0]
@@ -99,7 +100,7 @@ class Game(ABC):
         if self.winner(state) is not None:
             return []
         if has_chance(self) and self.player(state) == CHANCE:
-            return [move for _, move in checked_chances(self, state)]
+            return list(dict.fromkeys(move for _, move in checked_chances(self, state)))
         return list(self.moves(state))
 
     def after_chance(self, state: Any, rng: Any = None) -> Any:

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from bellmark.core.arrays import SUM_TOLERANCE
 from bellmark.core.errors import BellmarkError
 from bellmark.core.labels import Label
 
 CHANCE = -1  # What `Game.player` returns where dice, not a player, choose the move.
 MAX_CHANCES_IN_A_ROW = 10_000
 MAX_OUTCOMES = 100_000  # of one chance move
-TOTAL_TOLERANCE = 1e-6
 
 
 def has_chance(game: Any) -> bool:
@@ -42,7 +42,7 @@ def checked_chances(game: Any, state: Any) -> list[tuple[float, Label]]:
     if len(pairs) > MAX_OUTCOMES:
         fault = f"gave more than {MAX_OUTCOMES:,} moves"
         raise _error(game, state, fault, "Split it into several chance moves in a row.")
-    if abs(total - 1) > TOTAL_TOLERANCE:
+    if abs(total - 1) > SUM_TOLERANCE:
         remedy = (
             "Yield (probability, move) for every outcome, or divide the weights by their total."
             if pairs

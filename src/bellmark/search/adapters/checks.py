@@ -3,6 +3,7 @@
 import math
 import traceback
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from numbers import Real
 from typing import Any
@@ -106,25 +107,24 @@ def encoding_of(game: Any) -> Encoding:
             "lists every move that can ever be played, and `planes(state)` returns an array of "
             "what the player to move sees."
         )
-    shape = np.shape(game.planes(start := first_decision(game)))
+    planes, shape = game.planes(start := first_decision(game)), tuple[int, ...]()
+    with suppress(ValueError):  # Its parts have different shapes.
+        shape = np.shape(planes)
     if not (1 <= len(shape) <= 3 and all(shape)):
-        raise bad_result(game, "planes", start, shape, "a vector, or [rows, columns, channels]")
+        wanted = "one array: a vector, or [rows, columns, channels]"
+        raise bad_result(game, "planes", start, shape or planes, wanted)
     rows, columns, channels = _full_shape(shape)
     policy_indices = {move: policy_index for policy_index, move in enumerate(all_moves(game))}
     cells = np.arange(rows * columns).reshape(rows, columns)
     orders = [(cells.ravel(), np.arange(len(policy_indices)))]
-    for transform_board, transform_move in (
-        game.symmetries() if isinstance(game, HasSymmetries) else []
-    ):
-        orders.append(
-            _permutations(
-                game,
-                cells,
-                np.asarray(transform_board(cells.copy())),
-                policy_indices,
-                transform_move,
+    for pair in game.symmetries() if isinstance(game, HasSymmetries) else []:
+        if not (isinstance(pair, tuple | list) and len(pair) == 2):
+            raise BellmarkError(
+                f"{type(game).__name__}.symmetries gave {pair!r}. It must give pairs of functions: "
+                "one for a board, and one for a move."
             )
-        )
+        transformed = np.asarray(pair[0](cells.copy()))
+        orders.append(_permutations(game, cells, transformed, policy_indices, pair[1]))
     cell_orders, policy_orders = map(np.array, zip(*orders, strict=True))
     return Encoding(rows, columns, channels, len(policy_indices), 0, cell_orders, policy_orders)
 
@@ -170,7 +170,8 @@ def _permutations(
     if sorted(images) != list(range(len(policy_indices))) or not is_rearranged:
         raise BellmarkError(
             f"A symmetry of {type(game).__name__} must rearrange the cells within the board's "
-            "shape, and permute the moves of `all_moves()`."
+            "shape, which is that of `planes` as [rows, columns, channels], and permute the moves "
+            "of `all_moves()`."
         )
     return transformed.ravel().astype(int), np.argsort(images)
 

@@ -10,9 +10,10 @@ from typing import Any
 import numba
 import numpy as np
 
+from bellmark.core.arrays import SUM_TOLERANCE
 from bellmark.core.errors import BellmarkError
 from bellmark.core.game.base import Game, is_scored
-from bellmark.core.game.chance import CHANCE, TOTAL_TOLERANCE, has_chance, is_chance
+from bellmark.core.game.chance import CHANCE, has_chance, is_chance
 from bellmark.core.game.optional import HasEstimate, HasPlanes
 from bellmark.core.game.rules import DRAW, CompiledGame, Encoding, Position
 from bellmark.core.game.search_hints import MAX_EVAL
@@ -193,7 +194,7 @@ def _make_callback(
                 if probability > 0 and total <= draw:
                     chosen = encode(move)
                 total += probability
-        if not abs(total - 1) <= TOTAL_TOLERANCE:
+        if not abs(total - 1) <= SUM_TOLERANCE:
             raise ValueError
         return chosen
 

@@ -1,6 +1,6 @@
 """Validates a user's game by random play, to catch mistakes that would make a search wrong."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from contextlib import suppress
 from copy import deepcopy
 from itertools import islice
@@ -10,7 +10,7 @@ from weakref import WeakValueDictionary
 
 from bellmark.core.errors import BellmarkError
 from bellmark.core.game.base import Game, defines, is_scored, needs_mcts
-from bellmark.core.game.chance import chance_move, has_chance, is_chance
+from bellmark.core.game.chance import chance_move, checked_chances, has_chance, is_chance
 from bellmark.core.game.rules import DRAW, CompiledGame
 from bellmark.search.adapters import checks
 
@@ -45,6 +45,13 @@ def _check_methods(game: Game) -> None:
         raise BellmarkError(
             f"{name} needs `winner(state)`, or `score(state)` if it has one player or points."
         )
+    if isinstance(game.side_names, str) and is_scored(game):
+        raise BellmarkError(f"{name}.side_names must be a tuple, as in ({game.side_names!r},).")
+    if len(game.side_names) == 1 and not is_scored(game):
+        raise BellmarkError(
+            f"{name} has one player, so it needs `score(state)` in place of `winner`, such as 1 "
+            "for a win and 0 for a loss."
+        )
     if not defines(game, "player") and (has_chance(game) or not is_scored(game)):
         raise BellmarkError(
             f"{name} needs `player(state)`, which returns 0, 1 or CHANCE. Only a game with a "
@@ -74,6 +81,7 @@ def _play_at_random(game: Game) -> None:
         if has_ended and played >= _MOVES:
             return
         if is_chance(game, state):
+            _check_repeatable(game, "chances", state, checked_chances)
             move = chance_move(game, state, rng.random())
             state = _after(game, state, _hashable(game, "chances", state, move))
         elif checks.checked_winner(game, state) == DRAW and (moves := _moves(game, state)):
@@ -81,8 +89,16 @@ def _play_at_random(game: Game) -> None:
             state = _after(game, state, rng.choice(moves))
         else:
             if is_scored(game):
-                checks.checked_score(game, state)
+                _check_repeatable(game, "score", state, checks.checked_score)
             state, has_ended = start, True
+
+
+def _check_repeatable(game: Game, method: str, state: Any, ask: Callable[[Game, Any], Any]) -> None:
+    if checks.identity(first := ask(game, state)) != checks.identity(again := ask(game, state)):
+        raise BellmarkError(
+            f"{type(game).__name__}.{method} gave {first!r} and then {again!r} for the state "
+            f"{state!r}. It must be deterministic. {_ROLL_DICE}"
+        )
 
 
 def _moves(game: Game, state: Any) -> list[Any]:

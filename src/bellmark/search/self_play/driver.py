@@ -32,6 +32,7 @@ _MAX_MOVES_WITH_CHANCE = 100_000  # in all the games of one call
 _MAX_TREES = 128
 _MAX_NODES = 2**23  # in all trees together: 335 MB
 _CACHED_MOVES = 20  # The cache has room for the evaluations of about this many moves of each game.
+_LARGEST_INPUT = 30
 _TRIAL_GAMES = 16
 _TRIAL = SelfPlayConfig(
     simulations=2,
@@ -72,6 +73,12 @@ def trial_games(game: Game) -> SelfPlayResult:
         raise BellmarkError(
             f"No random game was over after {limit:,} moves, so there is no final score to learn. "
             "End the game after a number of turns."
+        )
+    # The value of a game with points has no bound, so large inputs would make it explode.
+    if compiled.is_scored and (largest := np.abs(played.examples.planes).max()) > _LARGEST_INPUT:
+        raise BellmarkError(
+            f"{type(game).__name__}.planes holds a number of size {largest:,.0f}, and the limit is "
+            f"{_LARGEST_INPUT}. Divide its numbers so that they are near 0 to 1."
         )
     return played
 
