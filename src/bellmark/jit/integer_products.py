@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bellmark.core.arrays import Integers, Singles
 from bellmark.jit.intrinsics import lazy_intrinsic
 
 LARGEST = 127  # of the inputs, and in size of the weights
@@ -58,12 +57,12 @@ def _define(
 @lazy_intrinsic(_define)
 def rectified_tile(
     inputs: NDArray[np.uint8],
-    starts: Integers,
-    offsets: Integers,
+    starts: NDArray[np.int64],
+    offsets: NDArray[np.int64],
     weights: NDArray[np.int8],
-    affine: Singles,
-    added: Singles,
-    outputs: Singles,
+    affine: NDArray[np.float32],
+    added: NDArray[np.float32],
+    outputs: NDArray[np.float32],
     first_row: int,
     first_column: int,
 ) -> None:
