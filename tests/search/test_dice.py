@@ -307,7 +307,7 @@ def rolling_its_own(state, move):
         ((changed(Pig(), chances=lambda _: [(1, random.randint(2, 6))]),), "chances gave .* then"),
         ((changed(Ends(), score=lambda _: random.random()),), "score gave .* and then"),
         ((changed(Pig(), side_names=("me",)),), "one player, so it needs `score"),
-        ((Reroll(), "3 4"), r"game.read\(text\)"),
+        ((Pig(), "0 0 4"), r"game.read\(text\)"),
         ((Unscored(),), r"needs `winner\(state\)`, or `score"),
         ((Playerless(),), "needs `player"),
         (("pig", "roll"), "next move is by chance"),

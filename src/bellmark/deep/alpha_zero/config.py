@@ -46,8 +46,11 @@ class AlphaZero(Algorithm, name="alphazero"):
         at_least=0,
         at_most=500,
     )
-    random_openings: float = setting(
-        0.5, "Fraction of games that open with random moves.", at_least=0, at_most=1
+    random_openings: float | None = setting(
+        None,
+        "Fraction of games that open with random moves. By default half, or all in a short game.",
+        at_least=0,
+        at_most=1,
     )
     trace_decay: float = setting(
         0.9, "TD lambda of value targets: 0 is the search, 1 the result.", at_least=0, at_most=1

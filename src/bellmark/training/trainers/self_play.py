@@ -297,7 +297,8 @@ def _with_defaults(config: AlphaZero, encoding: Encoding, trial: SelfPlayResult)
     defaults = dict(
         simulations=64 if is_short else 16,
         passes=8.0 if is_short else 2.0,
-        blocks=min(max(max(encoding[:2]) // 2, 2), 6),
+        random_openings=1.0 if is_short else 0.5,
+        blocks=min(max((min(encoding[:2]) - 1) // 2, 2), 6),
         games=min(max(games, _MIN_GAMES_PER_ROUND), _MAX_GAMES_PER_ROUND),
         exploring_moves=min(math.ceil(2 * length / 3), 30),
         window=min(_DEFAULT_WINDOW, _DEFAULT_WINDOW_BYTES // _row_bytes(trial) + 1),
