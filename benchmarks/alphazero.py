@@ -92,7 +92,7 @@ def solver(game):
 
 TRIALS = {
     "tic-tac-toe": ({}, tic_tac_toe, 30_000),
-    "connect-four": ({}, connect_four, 100_000),
+    "connect-four": ({}, connect_four, 160_000),
     "go": ({"size": 5}, go, 30_000),
     "chess": ({}, chess, 3_000),
 }

@@ -60,7 +60,7 @@ def play_chances(rules: Rules, position: Position, rng: Stream) -> float:
     return play_chances_from(rules, position, uniform(rng), rng)
 
 
-@compiled_for(Rules)
+@inlined
 def play_chances_from(rules: Rules, position: Position, draw: float, rng: Stream) -> float:
     """Like `play_chances`, with a given draw for the first chance move."""
     reward = 0.0
@@ -95,7 +95,7 @@ def clear_tables(chance_table: ChanceTable, tree: int) -> None:
         chance_table.edges[tree, slot]["visits"] = 0
 
 
-@lean
+@inlined
 def node_of(
     chance_table: ChanceTable, nodes: Nodes, used: Integers, tree: int, stop: int, key: int
 ) -> int:
@@ -126,7 +126,7 @@ def half_range(chance_table: ChanceTable, nodes: Nodes, state: int) -> float:
     return float(max(width, _MIN_RANGE, _MIN_RELATIVE_RANGE * abs(nodes[state]["mean"]))) / 2
 
 
-@lean
+@inlined
 def back_up_returns(
     chance_table: ChanceTable,
     nodes: Nodes,

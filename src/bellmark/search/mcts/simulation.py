@@ -182,7 +182,7 @@ def run_rollouts(rules: Rules, batch: TreeBatch, path: Path, rewards: Floats) ->
         back_up_leaf(batch, path, rewards, length, value)
 
 
-@compiled_for(Rules)
+@inlined
 def select_leaf(rules: Rules, batch: TreeBatch, tree: int, path: Path, rewards: Floats) -> int:
     """Select moves from a root down to a leaf, write the path, and return its length."""
     nodes, tree_config, position = batch.nodes, batch.tree_config, batch.positions[tree]

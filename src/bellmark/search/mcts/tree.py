@@ -54,7 +54,7 @@ def add_children(nodes: Nodes, parent: int, first: int, moves: Moves, count: int
     nodes[parent]["first"], nodes[parent]["count"] = first, count
 
 
-@lean
+@inlined
 def select_by_uct(nodes: Nodes, parent: int, exploration: float, chance: bool) -> int:
     """UCT: try every move once, then take the highest bound (Kocsis and Szepesvári, 2006)."""
     here = nodes[parent]
