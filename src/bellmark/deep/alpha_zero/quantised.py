@@ -1,4 +1,4 @@
-"""The network with 8-bit convolutions, which makes self-play on a CPU about three times as fast.
+"""The network with 8-bit convolutions, which makes self-play on a CPU three or four times as fast.
 
 Each kernel has a scale for each output channel, and each position's features have their own.
 """
