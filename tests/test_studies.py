@@ -21,7 +21,7 @@ def run(tmp_path, monkeypatch):
     def run(name):
         """Return the study's variables, and its section of the page as one line."""
         monkeypatch.chdir(tmp_path)
-        study = runpy.run_path(ROOT / "examples" / "studies" / f"{name}.py")
+        study = runpy.run_path(str(ROOT / "examples" / "studies" / f"{name}.py"))
         assert (tmp_path / f"{name}.png").exists()
         (section,) = (it for it in PAGE.split("\n## ")[1:] if f"studies/{name}.py" in it)
         return SimpleNamespace(**study), " ".join(section.split())
